@@ -44,7 +44,7 @@ pub fn status_style(status: RunStatus) -> Style {
 }
 
 pub fn moment(time: Time) -> String {
-    time.timestamp().strftime("%Y-%m-%d %H:%M:%SZ").to_string()
+    time.in_utc().strftime("%Y-%m-%d %H:%M:%SZ").to_string()
 }
 
 pub fn count(number: usize, noun: &str) -> String {

@@ -70,8 +70,11 @@ fn unique_names<'a>(items: &'a [Node], what: &str, report: &mut Report) -> HashM
 pub(super) fn check_subscription(workflow: &Workflow, node: &Node, report: &mut Report) {
     for pattern in node.items_of("events") {
         let text = pattern.text().unwrap_or_default();
-        if text != "*" && (text.is_empty() || text.strip_suffix(".*").unwrap_or(text).contains('*')) {
-            report.error(pattern.at, format!("{text:?} is not an event pattern; write an exact type, prefix.* or *"));
+        // After a letter, as in `order*`, a star would also take `orders.paid`.
+        let stem = text.strip_suffix('*').filter(|stem| !stem.ends_with(char::is_alphanumeric)).unwrap_or(text);
+        if text.is_empty() || stem.contains('*') {
+            let hint = "write an exact type, prefix/*, prefix.* or *";
+            report.error(pattern.at, format!("{text:?} is not an event pattern; {hint}"));
         }
     }
     for field in ["events", "filter"] {

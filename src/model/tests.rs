@@ -14,15 +14,43 @@ fn a_duration_is_seconds_or_has_a_unit() {
         ("1.5 h", 5_400_000, "90m"),
         ("7d", 604_800_000, "7d"),
         ("0", 0, "0s"),
+        ("1h30m", 5_400_000, "90m"),
+        ("1d 12h", 129_600_000, "36h"),
+        ("1m0.5s", 60_500, "60500ms"),
+        ("1d1h1m1s1ms", 90_061_001, "90061001ms"),
     ];
     for (text, millis, normal) in cases {
         let duration: Duration = text.parse().unwrap();
         assert_eq!((duration.as_millis(), &*duration.to_string()), (millis, normal));
     }
-    for text in ["", "-1", "5 minutes", "1h30m", "5M", "1e3", "1.2.3", "inf"] {
+    for text in ["", "-1", "5 minutes", "1h30", "30m1h", "1m30m", "1hm", "h", "1h-5m", "5M", "1e3", "1.2.3", "inf"] {
         assert!(text.parse::<Duration>().unwrap_err().contains("write a number of seconds"), "{text}");
     }
     assert!("9".repeat(400).parse::<Duration>().unwrap_err().contains("at most 36500d"));
+}
+
+#[test]
+fn a_duration_in_json_is_a_number_or_a_string() {
+    for (json, millis) in [("90", 90_000), ("1.50", 1500), (r#""90""#, 90_000), (r#""1h30m""#, 5_400_000)] {
+        assert_eq!(serde_json::from_str::<Duration>(json).unwrap(), Duration::millis(millis));
+    }
+    for json in ["-1", "true", "[1]"] {
+        assert!(serde_json::from_str::<Duration>(json).unwrap_err().to_string().contains("not a duration"), "{json}");
+    }
+}
+
+#[test]
+fn a_time_is_read_and_shown_up_to_the_end_of_9999() {
+    for (text, millis, shown) in [
+        ("1970-01-01T01:00:00.25+01:00", 250, "1970-01-01T00:00:00.25Z"),
+        ("0001-01-01T00:00:00Z", -62_135_596_800_000, "0001-01-01T00:00:00Z"),
+        ("9999-12-31T23:59:59Z", 253_402_300_799_000, "9999-12-31T23:59:59Z"),
+        ("9999-12-31T23:59:59-05:00", 253_402_300_799_999, "9999-12-31T23:59:59.999Z"),
+    ] {
+        assert_eq!((text.parse(), &*Time(millis).to_string()), (Ok(Time(millis)), shown));
+    }
+    assert_eq!(Time(i64::MAX).to_string().parse(), Ok(Time::LAST));
+    assert!(["2030-01-01", "2030-01-01T12:00:00", "soon"].iter().all(|text| text.parse::<Time>().is_err()));
 }
 
 #[test]
@@ -80,6 +108,8 @@ fn an_event_must_fit_a_pattern_and_the_filter() {
         (json!({"events": "order.*"}), "order.item.added", true),
         (json!({"events": "order.*"}), "orders.paid", false),
         (json!({"events": "order.*"}), "order", false),
+        (json!({"events": "orders/*"}), "orders/create", true),
+        (json!({"events": "orders/*"}), "orders.create", false),
         (json!({"filter": "$.total > 5"}), "anything", true),
         (json!({"filter": "$$.event.type == other"}), "anything", false),
     ];

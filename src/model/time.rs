@@ -4,15 +4,35 @@ use std::fmt;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
 
-use jiff::Timestamp;
+use jiff::civil::{DateTime, date};
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::expr::string_form;
+use crate::expr::{as_text, inline_schema, string_form};
+
+const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
 
 /// Milliseconds since the Unix epoch. Written as RFC 3339, in UTC.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub i64);
 
 impl Time {
+    /// The end of the year 9999, which many systems write for "never". RFC 3339 can spell nothing later.
+    pub const LAST: Self = Self(253_402_300_799_999);
+
+    /// When clocks that are `offset` ahead of UTC show `shown`, rounded down, and [`Time::LAST`] at the latest.
+    pub fn from_clock(shown: DateTime, offset: Offset) -> Self {
+        let nanos = (shown.duration_since(EPOCH) - SignedDuration::from_secs(offset.seconds().into())).as_nanos();
+        Self(nanos.div_euclid(1_000_000) as i64).min(Self::LAST)
+    }
+
+    pub fn in_utc(self) -> DateTime {
+        EPOCH.saturating_add(SignedDuration::from_millis(self.0.min(Self::LAST.0)))
+    }
+
+    /// A `Timestamp` ends a day before [`Time::LAST`], so times are neither read nor shown through one.
     pub fn timestamp(self) -> Timestamp {
         Timestamp::from_millisecond(self.0).unwrap_or(if self.0 < 0 { Timestamp::MIN } else { Timestamp::MAX })
     }
@@ -60,15 +80,19 @@ impl Sub for Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.timestamp().fmt(f)
+        write!(f, "{}Z", self.in_utc())
     }
 }
 
 impl FromStr for Time {
-    type Err = jiff::Error;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, jiff::Error> {
-        text.parse::<Timestamp>().map(Self::from)
+    fn from_str(text: &str) -> Result<Self, String> {
+        let read = |pieces: Pieces| {
+            Some(Self::from_clock(pieces.date().to_datetime(pieces.time()?), pieces.to_numeric_offset()?))
+        };
+        let time = Pieces::parse(text).ok().and_then(read);
+        time.ok_or_else(|| format!("{text:?} is not a time; write one with its offset, as in 2030-01-01T12:00:00Z"))
     }
 }
 
@@ -93,12 +117,6 @@ impl Duration {
 
     pub const fn days(days: u64) -> Self {
         Self(days.saturating_mul(86_400_000))
-    }
-
-    /// For an optional field of a request's body, where a number is seconds, as it is in a config file.
-    pub fn from_json<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
-        let given: Option<serde_json::Value> = serde::Deserialize::deserialize(deserializer)?;
-        given.map(|value| crate::expr::as_text(&value).parse().map_err(serde::de::Error::custom)).transpose()
     }
 
     pub fn as_millis(self) -> u64 {
@@ -129,17 +147,34 @@ impl FromStr for Duration {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-        let unit = if unit.is_empty() { "s" } else { unit.trim_start() };
-        let size = UNITS.into_iter().find(|(name, _)| *name == unit).map(|(_, size)| size);
-        let (Ok(number), Some(size)) = (number.parse::<f64>(), size) else {
-            return Err(format!("{text:?} is not a duration; write a number of seconds, or 250ms, 30s, 5m, 2h or 7d"));
-        };
-        let duration = Self((number * size as f64).round() as u64);
+        let millis = text.parse::<f64>().ok().filter(|_| text.chars().all(is_in_number)).map(|seconds| seconds * 1e3);
+        let millis = millis.or_else(|| sum_of_parts(text)).ok_or_else(|| {
+            format!("{text:?} is not a duration; write a number of seconds, or 250ms, 30s, 5m, 1h30m or 7d")
+        })?;
+        let duration = Self(millis.round() as u64);
         if duration > LONGEST {
             return Err(format!("{text} is too long; a duration is at most {LONGEST}"));
         }
         Ok(duration)
+    }
+}
+
+fn is_in_number(c: char) -> bool {
+    c.is_ascii_digit() || c == '.'
+}
+
+/// The milliseconds in numbers with units. Each unit is smaller than the last, since `1m30m` is surely a slip.
+fn sum_of_parts(mut text: &str) -> Option<f64> {
+    let (mut units, mut millis) = (UNITS.into_iter(), 0.0);
+    loop {
+        let (number, rest) = text.split_at(text.find(|c| !is_in_number(c))?);
+        let (unit, rest) = rest.split_at(rest.find(is_in_number).unwrap_or(rest.len()));
+        let (_, size) = units.find(|(name, _)| *name == unit.trim())?;
+        millis += number.parse::<f64>().ok()? * size as f64;
+        if rest.is_empty() {
+            return Some(millis);
+        }
+        text = rest;
     }
 }
 
@@ -151,9 +186,22 @@ impl fmt::Display for Duration {
     }
 }
 
-string_form!(Duration, {
+impl Serialize for Duration {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// From text or from a number, in every format.
+impl<'de> Deserialize<'de> for Duration {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        as_text(&serde_json::Value::deserialize(deserializer)?).parse().map_err(serde::de::Error::custom)
+    }
+}
+
+inline_schema!(Duration, {
     "type": ["string", "number"],
     "minimum": 0,
-    "pattern": "^([0-9.]+ ?(ms|s|m|h|d)?|.*\\$\\{.*)$",
-    "patternErrorMessage": "Write a number of seconds, or 250ms, 30s, 5m, 2h or 7d.",
+    "pattern": "^([0-9.]+|([0-9.]+ ?(ms|s|m|h|d) ?)+|.*\\$\\{.*)$",
+    "patternErrorMessage": "Write a number of seconds, or 250ms, 30s, 5m, 1h30m or 7d.",
 });

@@ -24,7 +24,7 @@ pub struct Workflow {
     /// The source whose events start it. A hook's target or a child workflow needs none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Name>,
-    /// The event types that start it: an exact type, `prefix.*` or `*`. Default: all.
+    /// The event types that start it: an exact type, `prefix.*`, `prefix/*` or `*`. Default: all.
     #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "means_all")]
     #[schemars(schema_with = "one_or_many_schema")]
     pub events: BTreeSet<String>,
@@ -180,7 +180,7 @@ words! {
 pub struct Handler {
     /// The source whose events it delivers.
     pub source: Name,
-    /// The event types that it delivers: an exact type, `prefix.*` or `*`. Default: all.
+    /// The event types that it delivers: an exact type, `prefix.*`, `prefix/*` or `*`. Default: all.
     #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "means_all")]
     #[schemars(schema_with = "one_or_many_schema")]
     pub events: BTreeSet<String>,

@@ -40,7 +40,7 @@ pub struct Ability {
 #[serde(deny_unknown_fields)]
 pub struct TokenRequest {
     pub subject: String,
-    #[serde(default, deserialize_with = "Duration::from_json")]
+    #[serde(default)]
     pub expires: Option<Duration>,
 }
 

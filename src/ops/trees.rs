@@ -73,7 +73,7 @@ pub struct TreeRequest {
     #[serde(default)]
     pub resume: bool,
     /// Match the stored events of this period against the old and the new config.
-    #[serde(default, deserialize_with = "Duration::from_json")]
+    #[serde(default)]
     pub replay: Option<Duration>,
 }
 

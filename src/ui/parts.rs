@@ -44,7 +44,7 @@ pub fn run_badge(status: RunStatus) -> Markup {
 
 /// The script turns it into a distance from now. The server does not, so that an unchanged page stays the same.
 pub fn moment(time: Time) -> Markup {
-    let text = time.timestamp().strftime("%Y-%m-%d %H:%M:%S UTC").to_string();
+    let text = time.in_utc().strftime("%Y-%m-%d %H:%M:%S UTC").to_string();
     html! { time datetime=(time) title=(text) { (text) } }
 }
 

@@ -1,7 +1,7 @@
 //! `wait`: pauses for a while, or until a time in the payload.
 
-use jiff::tz::TimeZone;
-use jiff::{Timestamp, ZonedDateTime};
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::{AmbiguousOffset, TimeZone};
 
 use super::{Attempt, Exit, Machine, Phase};
 use crate::expr::{Path, as_text};
@@ -29,17 +29,22 @@ pub(super) fn timestamp(machine: &Machine, path: &Path) -> Result<Time, Failure>
     })
 }
 
+/// Rounds up, so that no wait ends early.
 fn parse(text: &str) -> Option<Time> {
     if let Ok(seconds) = text.parse::<f64>() {
         // Unix milliseconds fall outside the range, and so are an error rather than a wait of millennia.
-        let timestamp = Timestamp::from_millisecond((seconds * 1000.0).ceil() as i64).ok();
-        return timestamp.filter(|_| seconds.is_finite()).map(Time::from);
+        let is_in_range = seconds.abs() <= (Time::LAST.seconds() + 1) as f64;
+        return is_in_range.then(|| Time((seconds * 1000.0).ceil() as i64).min(Time::LAST));
     }
-    // Read as a civil time, `12:00[Europe/Paris]` would lose its zone without a word.
-    let without_offset = || match text.contains('[') {
-        true => text.parse::<ZonedDateTime>().ok().map(|zoned| zoned.timestamp()),
-        false => TimeZone::UTC.to_timestamp(text.parse().ok()?).ok(),
+    let pieces = Pieces::parse(text).ok()?;
+    let shown = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+    let offset = match pieces.to_numeric_offset() {
+        Some(offset) => offset,
+        None => match pieces.to_time_zone().ok()?.unwrap_or(TimeZone::UTC).to_ambiguous_timestamp(shown).offset() {
+            AmbiguousOffset::Unambiguous { offset } => offset,
+            AmbiguousOffset::Gap { before, .. } | AmbiguousOffset::Fold { before, .. } => before,
+        },
     };
-    let timestamp = text.parse::<Timestamp>().ok().or_else(without_offset)?;
-    Some(Time::from(timestamp) + Duration::millis((timestamp.subsec_nanosecond() % 1_000_000 != 0).into()))
+    let rest = Duration::millis((shown.subsec_nanosecond() % 1_000_000 != 0).into());
+    Some((Time::from_clock(shown, offset) + rest).min(Time::LAST))
 }

@@ -49,6 +49,50 @@ workflows:
 }
 
 #[test]
+fn a_wait_may_last_until_the_last_second_of_9999() {
+    let (site, _backend) = set_up("workflows: { until: { steps: [{ name: a, type: wait, timestamp_path: $ }] } }");
+    let mut daemon = site.serve();
+    let (second, end) = ("9999-12-31T23:59:59Z", "9999-12-31T23:59:59.999Z");
+    let runs = [
+        (json!(second), second),
+        (json!("9999-12-31 23:59:59"), second),
+        (json!("9999-12-31T18:59:59-05:00"), second),
+        (json!("9999-12-31T18:59:59[America/New_York]"), second),
+        (json!(253402300799_u64), second),
+        (json!("253402300799"), second),
+        (json!("9999-12-31"), "9999-12-31T00:00:00Z"),
+        (json!("9999-12-31T23:59:59.9999999"), end),
+        (json!("9999-12-31T23:59:59-08:00"), end),
+    ]
+    .map(|(written, until)| (daemon.start_run("default/until", written), until));
+    daemon.wait_runs("default/until", "paused", runs.len());
+    daemon = daemon.crash_and_restart();
+    for (id, until) in &runs {
+        assert_eq!(daemon.wait_run(id, "paused")["waiting_until"], *until);
+    }
+    assert_has(site.ok(&["runs", "show", &runs[0].0]), "9999-12-31 23:59:59Z");
+}
+
+#[test]
+fn a_duration_may_have_several_units_wherever_one_is_given() {
+    let (site, _backend) = set_up("workflows: { nap: { steps: [{ name: a, type: wait, seconds: 1h30m }] } }");
+    let site = site.env("HOOKWRIGHT_SYNC__POLL_INTERVAL", "1m30s");
+    let daemon = site.serve();
+    let run = daemon.wait_run(&daemon.start_run("default/nap", json!({})), "paused");
+    assert!(millis(&run["waiting_until"]) - millis(&run["created_at"]) >= 5_400_000);
+    assert_has(site.ok(&["export"]), "seconds: 90m");
+
+    site.ok(&["token", "create", "owner", "--expires", "1h30m"]);
+    for expires in [json!("1h 30m"), json!(5400)] {
+        daemon.post("/tokens", json!({"subject": "owner", "expires": expires})).expect(201);
+    }
+    let tokens = daemon.get("/tokens");
+    let expiring = items(&tokens).iter().filter(|token| token["expires_at"].is_string());
+    let lives: Vec<i64> = expiring.map(|token| millis(&token["expires_at"]) - millis(&token["created_at"])).collect();
+    assert_eq!(lives, [5_400_000; 3]);
+}
+
+#[test]
 fn a_wait_lasts_until_its_time_however_that_is_written() {
     let (site, _backend) = set_up(
         r#"
