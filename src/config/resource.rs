@@ -10,6 +10,7 @@ use super::decode::decode;
 use super::diagnostic::{Position, Report};
 use super::yaml::{Field, Node, Shape};
 use crate::expr::{Root, suggestion};
+use crate::model::schedule::{Flaw, Schedule};
 use crate::model::{
     BUILT_IN_ROLES, Definition, Handler, Hook, Key, Kind, Name, OWNER, Principal, Resource, Source, SourceType,
     StepType, WorkflowName,
@@ -148,6 +149,12 @@ fn source(node: &mut Node, report: &mut Report) -> Option<Source> {
             let message =
                 "whoever can read this file can sign events; write ${NAME}, and set it with `hookwright secret set`";
             report.warning(node.place_of("secret"), message);
+        }
+    }
+    for flaw in source.schedule.iter().flat_map(Schedule::flaws) {
+        match flaw {
+            Flaw::Error(message) => report.error(node.place_of("schedule"), message),
+            Flaw::Warning(message) => report.warning(node.place_of("schedule"), message),
         }
     }
     if source.event_type.as_ref().is_some_and(|path| *path.root() != Root::Current) {

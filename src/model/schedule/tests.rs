@@ -34,6 +34,66 @@ fn a_day_matches_by_either_day_field_when_both_are_set() {
     check_ticks("0 0 13 * FRI", "UTC", "2026-01-08T00:00Z", &["2026-01-09T00:00Z", "2026-01-13T00:00Z"]);
 }
 
+/// The days of January 2026, which starts on a Thursday, on which the two day fields fire.
+fn days(of_the_month: &str, of_the_week: &str) -> Vec<i8> {
+    let (schedule, zone) = read(&format!("0 12 {of_the_month} * {of_the_week}"), "UTC");
+    let ticks = std::iter::successors(Some(at("2026-01-01T00:00Z")), |&time| schedule.next_after(&zone, time));
+    let dates = ticks.skip(1).map(|tick| TimeZone::UTC.to_datetime(tick));
+    dates.take_while(|date| date.month() == 1).map(|date| date.day()).collect()
+}
+
+#[test]
+fn a_day_must_match_both_day_fields_when_one_starts_with_a_star() {
+    assert_eq!(days("*/2", "MON"), [5, 19]);
+    assert_eq!(days("1-7", "*/7"), [4]);
+    assert_eq!(days("*/10,2", "FRI"), [2]);
+    assert_eq!(days("*/10", "*/2"), [1, 11, 31]);
+    assert_eq!(days("?", "MON"), [5, 12, 19, 26]);
+    assert_eq!(days("1-31/10", "MON"), [1, 5, 11, 12, 19, 21, 26, 31]);
+}
+
+#[test]
+fn a_step_through_the_week_reaches_sunday_only_if_its_range_does() {
+    let first_week = |field| days("*", field).into_iter().filter(|day| (4..=10).contains(day)).map(|day| day - 4);
+    for (field, weekdays) in [
+        ("MON/2", &[1, 3, 5][..]),
+        ("1/3", &[1, 4]),
+        ("5/1", &[5, 6]),
+        ("TUE,THU/3", &[2, 4]),
+        ("SUN/2", &[0, 2, 4, 6]),
+        ("*/3", &[0, 3, 6]),
+        ("1-7/2", &[0, 1, 3, 5]),
+        ("FRI-SUN", &[0, 5, 6]),
+        ("5-0", &[0, 5, 6]),
+        ("3-0/2", &[0, 3, 5]),
+        ("0-0", &[0]),
+        ("7", &[0]),
+    ] {
+        assert_eq!(first_week(field).collect::<Vec<_>>(), weekdays, "{field}");
+    }
+}
+
+#[test]
+fn a_schedule_that_cannot_do_what_it_says_loads_and_has_a_flaw() {
+    let flaws = |text: &str| format!("{:?}", text.parse::<Schedule>().unwrap().flaws()).replace('\\', "");
+    for (text, expected) in [
+        ("*/90 * * * *", r#"[Error(""*/90" selects only 0 as the minute"#),
+        ("*/61 * * * * *", r#"[Error(""*/61" selects only 0 as the second"#),
+        ("0 3,6/36 * * *", r#"[Error(""6/36" selects only 6 as the hour"#),
+        ("0 0 */45 * *", r#"[Error(""*/45" selects only 1 as the day of the month"#),
+        ("0 0 1 */18 *", r#"[Error(""*/18" selects only 1 as the month"#),
+        ("0 0 * * MON/14", r#"[Error(""1/14" selects only 1 as the day of the week"#),
+        ("*/60 * * * *", r#"[Warning(""*/60" selects only 0 as the minute"#),
+        ("0 9-17/12 * * *", r#"[Warning(""9-17/12" selects only 9 as the hour"#),
+        ("0 0 30 2 *", "never fires"),
+        ("0 0 30 2 */2", "never fires"),
+        ("*/59 9-17/8 */30 */11 */6", "[]"),
+        ("@daily", "[]"),
+    ] {
+        assert!(flaws(text).contains(expected), "{text}: {}", flaws(text));
+    }
+}
+
 #[test]
 fn a_skipped_local_time_fires_once_when_the_gap_ends() {
     let after = "2026-03-08T00:00-05";
@@ -125,6 +185,8 @@ fn spellings_of_one_schedule_share_a_normal_form() {
         ("0 0 9 * * 1-5", "0 9 * * 1-5"),
         ("@weekly", "0 0 * * 0"),
         ("*/10 * * * jan *", "*/10 * * * 1 *"),
+        ("0 0 */2 * mon/2", "0 0 */2 * 1/2"),
+        ("0 0 * * fri-0", "0 0 * * 5-7"),
     ] {
         assert_eq!(text.parse::<Schedule>().unwrap().to_string(), normal);
         assert_eq!(normal.parse::<Schedule>().unwrap().to_string(), normal);
@@ -142,7 +204,7 @@ fn a_bad_schedule_is_explained() {
         ("*/0 * * * *", "\"*/0\" is not a valid minute"),
         ("0 0 * * MONDÄY", "is not a valid day of the week"),
         ("@reboot", "use @hourly"),
-        ("0 0 30 2 *", "never fires"),
+        ("0 0 * * 5-2", "is not a valid day of the week"),
     ] {
         let error = text.parse::<Schedule>().unwrap_err();
         assert!(error.contains(expected), "{text}: {error}");

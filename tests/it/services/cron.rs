@@ -79,3 +79,16 @@ fn a_changed_schedule_takes_effect_without_a_restart() {
     wait_until("the old schedule to be due again", || unix_now() > stopped + 1);
     assert_eq!(super::run_ids(&daemon), runs);
 }
+
+#[test]
+fn validate_refuses_a_step_beyond_its_field_and_a_schedule_that_never_fires() {
+    let site = Site::new();
+    for (schedule, code, said) in [
+        ("*/90 * * * *", 1, r#""*/90" selects only 0 as the minute"#),
+        ("0 0 30 2 *", 1, "never fires"),
+        ("*/60 * * * *", 0, "write 0, or a shorter step"),
+    ] {
+        site.write("config/main.yaml", EVERY_SECOND.replace("* * * * * *", schedule));
+        assert_has(site.run(&["validate", "config"]).exits(code).all(), said);
+    }
+}
