@@ -1,5 +1,7 @@
 //! The daemon's own settings: `hookwright.toml`, overridden by variables. They never come from the watched tree.
 
+mod variables;
+
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
@@ -182,12 +184,12 @@ impl Settings {
         } else {
             Vec::new()
         };
-        let variables = || {
-            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-        };
+        let variables =
+            || std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
         Self::parse(&encoding_rs::UTF_8.decode(&bytes).0, variables()).map_err(|problem| {
             // The library does not say which layer is at fault, so each variable is tried alone.
-            let variable = variables().find_map(|it| Some((it.0.clone(), Self::parse("", [it].into_iter()).err()?)));
+            let variable =
+                variables().find_map(|it: (String, _)| Some((it.0.clone(), Self::parse("", [it].into_iter()).err()?)));
             Error::invalid(match variable {
                 Some((name, problem)) => format!("bad setting in the variable {name}: {problem}"),
                 None => format!("bad settings in {}: {problem}", path.display()),
@@ -196,10 +198,7 @@ impl Settings {
     }
 
     fn parse(toml: &str, variables: impl Iterator<Item = (String, String)>) -> std::result::Result<Self, String> {
-        let is_setting = |name: &str| {
-            name.starts_with("HOOKWRIGHT_") && name.contains("__") && !name.starts_with("HOOKWRIGHT_SECRET_")
-        };
-        let variables = variables.filter(|(name, _)| is_setting(name)).collect();
+        let variables = variables::settings_among(variables)?;
         let environment =
             Environment::with_prefix("HOOKWRIGHT").prefix_separator("_").separator("__").source(Some(variables));
         let layers = Config::builder().add_source(File::from_str(toml, FileFormat::Toml)).add_source(environment);
@@ -272,7 +271,7 @@ mod tests {
     #[test]
     fn an_unknown_key_or_an_unfit_value_is_named() {
         assert!(parse("[hooks]\nhop_limt = 2", &[]).unwrap_err().contains("hop_limt"));
-        assert!(parse("", &[("HOOKWRIGHT_HOKS__HOP_LIMIT", "2")]).unwrap_err().contains("hoks"));
+        assert!(parse("", &[("HOOKWRIGHT_FISH__COUNT", "2")]).unwrap_err().contains("fish"));
         assert!(parse("[steps]\nmax_per_host = 0", &[]).unwrap_err().contains("steps.max_per_host"));
     }
 }

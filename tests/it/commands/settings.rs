@@ -1,6 +1,6 @@
 use super::with_shop;
 use crate::support::site::finish;
-use crate::support::{Daemon, Site, assert_has, free_port};
+use crate::support::{Daemon, Site, assert_has, assert_lacks, free_port};
 
 #[test]
 fn a_variable_beats_the_file_and_a_flag_beats_both() {
@@ -58,6 +58,58 @@ fn a_bad_setting_is_named() {
     let mut command = site.command(&["status", "--settings", "other.toml"]);
     let said = finish(command.env("HOOKWRIGHT_HOOKS__HOP_LIMT", "2"), b"").exits(1).stderr;
     assert_has(said, "the variable HOOKWRIGHT_HOOKS__HOP_LIMT");
+}
+
+#[test]
+fn a_variable_that_is_nearly_a_setting_is_refused() {
+    let site = Site::new();
+    for (name, meant) in [
+        ("HOOKWRIGHT_RETENTION_RETENTION_DAYS", "RETENTION__RETENTION_DAYS"),
+        ("HOOKWRIGHT_RETENTION_DAYS", "RETENTION__RETENTION_DAYS"),
+        ("HOOKWRIGHT_RETENTION__DAYS", "RETENTION__RETENTION_DAYS"),
+        ("hookwright_retention__retention_days", "RETENTION__RETENTION_DAYS"),
+        ("HOOKWRITE_RETENTION__RETENTION_DAYS", "RETENTION__RETENTION_DAYS"),
+        ("HOOKWRIGHT_STEP_DENY_NETWORK", "STEPS__DENY_NETWORKS"),
+        ("HOOKWRIGHT__STEPS__DENY_NETWORKS", "STEPS__DENY_NETWORKS"),
+        ("HOOKWRIGHT_STEPS.DENY-NETWORKS", "STEPS__DENY_NETWORKS"),
+        ("HOOKWRIGHT_DENY_NETWORKS", "STEPS__DENY_NETWORKS"),
+        ("HOOKWRIGHT_HOOKS__HOP_LIMT", "HOOKS__HOP_LIMIT"),
+        ("HOOKWRIGHT_LIMITS_MAX_BODY_BYTES", "LIMITS__MAX_BODY_BYTES"),
+        ("HOOKWRIGHT_LOG_LEVEL", "LOG__LEVEL"),
+        ("HOOKWRIGHT_SERVER__URL", "SERVER_URL"),
+        ("HOOKWRIGHT_STROE", "STORE"),
+        ("HOOKWRIGHT_store", "STORE"),
+        ("HOOKWRIGHT_KEYS", "KEY"),
+    ] {
+        let said = finish(site.command(&["status"]).env(name, "hunter2"), b"").exits(1).stderr;
+        assert_has(&said, &format!("the variable {name}: "));
+        assert_has(&said, &format!("did you mean HOOKWRIGHT_{meant}?"));
+        assert_lacks(&said, "hunter2");
+    }
+}
+
+#[test]
+fn variables_of_kubernetes_and_of_other_programs_are_left_alone() {
+    let site = Site::new();
+    let mut command = site.command(&["status"]);
+    for service in ["", "_DB", "_SERVER", "_STORE", "__CANARY", "_RETENTION_RETENTION_DAYS"] {
+        for (ending, value) in [
+            ("SERVICE_HOST", "10.0.0.11"),
+            ("SERVICE_PORT", "8888"),
+            ("SERVICE_PORT_HTTP", "8888"),
+            ("PORT", "tcp://10.0.0.11:8888"),
+            ("PORT_8888_TCP", "tcp://10.0.0.11:8888"),
+            ("PORT_8888_TCP_ADDR", "10.0.0.11"),
+            ("PORT_53_UDP_PROTO", "udp"),
+        ] {
+            command.env(format!("HOOKWRIGHT{service}_{ending}"), value);
+        }
+    }
+    for name in ["VERSION", "HOME", "IMAGE", "TOKEN", "SECRET_LOG_LEVEL", "TEST_SEEDS", "hooks__hop_limit"] {
+        command.env(format!("HOOKWRIGHT_{name}"), "1");
+    }
+    finish(command.env("LOG_LEVEL", "1").env("RETENTION__RETENTION_DAYS", "x"), b"").exits(0);
+    assert_has(finish(command.env("HOOKWRIGHT_SERVER__PORT", "8888"), b"").exits(1).stderr, "HOOKWRIGHT_SERVER__PORT");
 }
 
 #[test]
