@@ -161,6 +161,7 @@ pub(super) fn check_call(step: &Step, branch: usize, node: &Node, input_field: &
         report.error(at, "max counts all attempts, the first included; write 1 for no retry");
     }
     check_request(step, branch, node, input_field, report);
+    super::check_grpc::check_input(step, node.get(input_field), report);
 }
 
 fn check_request(step: &Step, branch: usize, node: &Node, input_field: &str, report: &mut Report) {

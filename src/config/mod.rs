@@ -1,6 +1,7 @@
 //! Turns a set of files into a [`State`], or into every reason why it cannot.
 
 mod check_expr;
+mod check_grpc;
 mod check_step;
 mod check_tree;
 mod check_workflow;

@@ -55,6 +55,11 @@ impl Template {
         texts
     }
 
+    /// The JSON as it is written, with `null` for each bare placeholder. Other placeholders stay in their strings.
+    pub fn outline(&self) -> Value {
+        self.root.outline()
+    }
+
     /// Makes JSON text. Secrets stand inside strings, so their values need [`Template::escape`].
     pub fn fill(&self, scope: &dyn Scope, limit: usize) -> Result<Filled, String> {
         let mut filled = Filled::default();
@@ -162,6 +167,16 @@ impl Node {
             Self::Text(key) => Ok(key),
             _ => Err("a placeholder that makes a key needs quotes around it".into()),
         })
+    }
+
+    fn outline(&self) -> Value {
+        match self {
+            Self::Scalar(value) => value.clone(),
+            Self::Text(text) => text.source().into(),
+            Self::Value(_) => Value::Null,
+            Self::Array(items) => items.iter().map(Self::outline).collect(),
+            Self::Object(fields) => fields.iter().map(|(key, value)| (key.source(), value.outline())).collect(),
+        }
     }
 
     fn depth(&self) -> usize {

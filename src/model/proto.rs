@@ -1,12 +1,18 @@
 //! gRPC methods described by `.proto` files in the config tree, and their messages as JSON.
 
+mod fitting;
+mod numbers;
+
 use std::collections::BTreeMap;
 
 use prost::Message;
 use prost_reflect::prost_types::FileDescriptorProto;
-use prost_reflect::{DescriptorPool, DynamicMessage, Kind, MessageDescriptor, MethodDescriptor, SerializeOptions};
+use prost_reflect::{DescriptorPool, DynamicMessage, MethodDescriptor, SerializeOptions};
 use protox::file::{ChainFileResolver, File, FileResolver, GoogleFileResolver};
-use serde_json::{Number, Value};
+use serde_json::Value;
+
+use crate::expr::Json;
+pub use fitting::{Fault, Misfit, Segment};
 
 /// The text of each file, by its path in the config tree.
 pub type ProtoFiles = BTreeMap<String, String>;
@@ -15,7 +21,7 @@ pub type ProtoFiles = BTreeMap<String, String>;
 const MAX_FILES: usize = 200;
 
 /// Reads `entry` and all that it imports, except Google's well-known types, which are built in.
-/// An import is looked for from the tree's root, then from the entry's folder.
+/// An import is looked for from the tree's root, then from the entry's folder and from each folder above that.
 pub fn collect(entry: &str, read: &dyn Fn(&str) -> Option<String>) -> Result<ProtoFiles, String> {
     Ok(Sources::load(entry, read)?.texts)
 }
@@ -33,7 +39,8 @@ impl Sources {
         let (entry, text) = tree_path(entry)
             .and_then(|path| read(&path).map(|text| (path, text)))
             .ok_or_else(|| format!("there is no file {entry:?} in the config tree; give its path from the root"))?;
-        let folder = entry.rsplit_once('/').map_or("", |(folder, _)| folder);
+        let folders = entry.rmatch_indices('/').map(|(at, _)| &entry[..=at]);
+        let roots: Vec<&str> = std::iter::once("").chain(folders).collect();
         let mut texts = ProtoFiles::from([(entry.clone(), text)]);
         let mut parsed = BTreeMap::new();
         let mut pending = vec![entry.clone()];
@@ -45,14 +52,14 @@ impl Sources {
                 if GoogleFileResolver::new().open_file(import).is_ok() {
                     continue;
                 }
-                let found = [import.clone(), format!("./{folder}/{import}")]
+                let found = roots
                     .iter()
-                    .filter_map(|candidate| tree_path(candidate))
+                    .filter_map(|root| tree_path(&format!("{root}{import}")))
                     .find_map(|path| read(&path).map(|text| (path, text)));
                 let Some((found, text)) = found else {
                     let place = import_place(&file, index);
                     return Err(format!(
-                        "{place}: the import {import:?} is neither at the tree's root nor beside {entry}"
+                        "{place}: the import {import:?} is neither beside {entry} nor in a folder above it"
                     ));
                 };
                 if texts.insert(found.clone(), text).is_none() {
@@ -153,21 +160,33 @@ impl Rpc {
 
     /// Makes the request message by protobuf's JSON rules, ignoring what the message has no field for.
     pub fn encode(&self, json: &str) -> Result<Vec<u8>, String> {
-        let mut payload: Value =
-            serde_json::from_str(json).map_err(|error| format!("the payload is not JSON: {error}"))?;
+        let json = Json::from_text(json.into()).map_err(|error| format!("the payload is not JSON: {error}"))?;
         let request = self.method.input();
-        drop_unknown_fields(&mut payload, &request);
-        narrow_numbers(&mut payload);
+        let unfit = |place: String, problem: &dyn std::fmt::Display| {
+            let place = if place.is_empty() { place } else { format!(" at {place}") };
+            format!("the payload does not fit {}{place}: {problem}", request.full_name())
+        };
+        let mut refusal = None;
+        let payload = fitting::fit(json.value(), request.clone(), &mut |misfit| {
+            if let Fault::Number(problem) = &misfit.fault {
+                refusal.get_or_insert_with(|| unfit(misfit.place(), problem));
+            }
+        });
+        refusal.map_or(Ok(()), Err)?;
         let mut track = serde_path_to_error::Track::new();
         let tracked = serde_path_to_error::Deserializer::new(&payload, &mut track);
         match DynamicMessage::deserialize(request.clone(), tracked) {
             Ok(message) => Ok(message.encode_to_vec()),
             Err(error) => {
                 let path = track.path();
-                let place = if path.iter().len() == 0 { String::new() } else { format!(" at {path}") };
-                Err(format!("the payload does not fit {}{place}: {error}", request.full_name()))
+                Err(unfit(if path.iter().len() == 0 { String::new() } else { path.to_string() }, &error))
             }
         }
+    }
+
+    /// Tells `found` of each field and each number in `json` that the request message cannot take.
+    pub fn check(&self, json: &Value, found: &mut dyn FnMut(Misfit)) {
+        fitting::fit(json, self.method.input(), found);
     }
 
     /// The response as JSON text. For conditions' sake, fields at their default are included, and
@@ -178,55 +197,10 @@ impl Rpc {
             |error: &dyn std::error::Error| format!("the response is not a valid {}: {error}", response.full_name());
         let message = DynamicMessage::decode(response.clone(), message).map_err(|error| unfit(&error))?;
         let options = SerializeOptions::new().skip_default_fields(false).stringify_64_bit_integers(false);
-        let json = message.serialize_with_options(serde_json::value::Serializer, &options);
-        json.map(|json| json.to_string()).map_err(|error| unfit(&error))
+        let mut writer = serde_json::Serializer::with_formatter(Vec::new(), numbers::WholeNumbers);
+        message.serialize_with_options(&mut writer, &options).map_err(|error| unfit(&error))?;
+        String::from_utf8(writer.into_inner()).map_err(|error| unfit(&error))
     }
-}
-
-/// The decoder's own option for this would also let a misspelt enum name pass, and send the enum's default instead.
-fn drop_unknown_fields(value: &mut Value, message: &MessageDescriptor) {
-    const TAKE_ANY_KEY: [&str; 3] = ["google.protobuf.Struct", "google.protobuf.Value", "google.protobuf.Any"];
-    let Some(fields) = value.as_object_mut().filter(|_| !TAKE_ANY_KEY.contains(&message.full_name())) else { return };
-    fields.retain(|name, value| {
-        let Some(field) = message.get_field_by_json_name(name).or_else(|| message.get_field_by_name(name)) else {
-            return message.get_extension_by_json_name(name).is_some();
-        };
-        let (kind, inner): (Kind, Vec<&mut Value>) = match (field.kind(), value) {
-            (Kind::Message(entry), Value::Object(entries)) if field.is_map() => {
-                (entry.map_entry_value_field().kind(), entries.values_mut().collect())
-            }
-            (kind, Value::Array(items)) => (kind, items.iter_mut().collect()),
-            (kind, value) => (kind, vec![value]),
-        };
-        if let Kind::Message(message) = kind {
-            inner.into_iter().for_each(|value| drop_unknown_fields(value, &message));
-        }
-        true
-    });
-}
-
-/// Respells numbers as 64-bit ones. With `arbitrary_precision`, any other (even `1.50`) reaches a visitor as a map.
-fn narrow_numbers(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(narrow_numbers),
-        Value::Object(fields) => fields.values_mut().for_each(narrow_numbers),
-        Value::Number(number) => *value = narrow(number),
-        _ => {}
-    }
-}
-
-fn narrow(number: &Number) -> Value {
-    let text = match number.as_str().split_once('.') {
-        Some((whole, fraction)) if fraction.bytes().all(|digit| digit == b'0') => whole,
-        _ => number.as_str(),
-    };
-    let narrowed = if text.contains(['.', 'e', 'E']) {
-        number.as_f64().map(Value::from)
-    } else {
-        text.parse::<i64>().map(Value::from).or_else(|_| text.parse::<u64>().map(Value::from)).ok()
-    };
-    // As text, an integer past 64 bits still suits a `double`, and an integer field refuses it instead of rounding.
-    narrowed.unwrap_or_else(|| text.into())
 }
 
 /// The method that a gRPC step calls when it names none.

@@ -55,6 +55,22 @@ fn imports_are_found_from_the_root_and_then_beside_the_entry() {
 }
 
 #[test]
+fn imports_may_be_relative_to_any_folder_above_the_entry() {
+    let shop = SHOP.replace("money.proto", "common/v1/money.proto");
+    let money = "syntax = 'proto3'; package shop.v1; import 'common/v1/cents.proto'; message Money { Cents c = 1; }";
+    let tree = [
+        ("team/proto/shop/v1/shop.proto", &*shop),
+        ("team/proto/common/v1/money.proto", money),
+        ("team/proto/common/v1/cents.proto", "syntax = 'proto3'; package shop.v1; message Cents { int32 n = 1; }"),
+        ("team/common/v1/money.proto", "further away"),
+    ];
+    assert_eq!(
+        compile(&tree, PLACE).unwrap().encode(r#"{"prices":[{"c":{"n":7}}]}"#).unwrap(),
+        b"\x1a\x04\x0a\x02\x08\x07"
+    );
+}
+
+#[test]
 fn a_file_imported_by_two_spellings_is_compiled_once() {
     let entry = "\u{feff}syntax = 'proto3'; import 'shop.proto'; import 'api/money.proto';";
     let tree = [("api/all.proto", entry), ("api/shop.proto", SHOP), ("api/money.proto", MONEY)];
@@ -154,6 +170,93 @@ fn fractions_and_well_known_types_go_both_ways() {
     assert_eq!(amounts, [1.5, 0.25, 1e23]);
     assert_eq!(order["due"], "2026-01-01T00:00:00Z");
     assert_eq!(order["extra"], json!({"rate": 0.1}));
+}
+
+const NUMBERS: &str = "syntax = 'proto3';
+    import 'google/protobuf/any.proto'; import 'google/protobuf/struct.proto'; import 'google/protobuf/wrappers.proto';
+    message N {
+        optional double d = 1; optional float f = 2; optional int64 i = 3; optional string s = 4;
+        google.protobuf.Value v = 5; google.protobuf.Struct o = 6; google.protobuf.DoubleValue w = 7;
+        google.protobuf.Any a = 8; Many many = 9;
+    }
+    message Many { repeated double list = 1; map<string, double> map = 2; }
+    service S { rpc Echo(N) returns (N); }";
+
+fn echo(json: &str) -> Result<String, String> {
+    let rpc = compile(&[("n.proto", NUMBERS)], "S/Echo").unwrap();
+    rpc.decode(&rpc.encode(json)?)
+}
+
+/// Each place that holds a `double`, with `X` for it.
+const DOUBLES: [(&str, &str); 8] = [
+    (r#"{"d":X}"#, "d"),
+    (r#"{"v":X}"#, "v"),
+    (r#"{"o":{"ids":[X]}}"#, "o.ids[0]"),
+    (r#"{"w":X}"#, "w"),
+    (r#"{"a":{"@type":"type.googleapis.com/N","d":X}}"#, "a.d"),
+    (r#"{"a":{"@type":"type.googleapis.com/google.protobuf.Value","value":X}}"#, "a.value"),
+    (r#"{"many":{"list":[X],"map":{}}}"#, "many.list[0]"),
+    (r#"{"many":{"list":[],"map":{"k":X}}}"#, "many.map.k"),
+];
+
+#[test]
+fn a_double_comes_back_with_the_value_that_was_sent_and_whole_without_a_fraction() {
+    for (sent, back) in [
+        ("42", "42"),
+        ("-42.00", "-42"),
+        ("0", "0"),
+        ("1.50", "1.5"),
+        ("0.1", "0.1"),
+        ("0.10000000000000001", "0.1"),
+        ("0.30000000000000004", "0.30000000000000004"),
+        ("1e16", "10000000000000000"),
+        ("1152921504606846976", "1152921504606846976"),
+        ("18446744073709551616", "18446744073709551616"),
+        ("6.02e23", "6.02e+23"),
+    ] {
+        for (nest, _) in DOUBLES {
+            assert_eq!(echo(&nest.replace('X', sent)), Ok(nest.replace('X', back)));
+        }
+    }
+    for json in [r#"{"f":42}"#, r#"{"f":0.1}"#, r#"{"f":16777216}"#, r#"{"d":"NaN"}"#, r#"{"v":"9007199254740993"}"#] {
+        assert_eq!(echo(json).as_deref(), Ok(json));
+    }
+}
+
+#[test]
+fn a_number_that_would_be_rounded_is_refused() {
+    let long = ["9007199254740993", "1152921504606847000", "123456789012345678901234567890", "0.1234567890123456789"];
+    for number in long.into_iter().chain(["9007199254740993.0", "9.007199254740993e15", "1e999", "1e-999"]) {
+        for (nest, place) in DOUBLES {
+            check_error(echo(&nest.replace('X', number)), &format!("at {place}: a double cannot hold"));
+        }
+    }
+    check_error(echo(r#"{"d":"9007199254740993"}"#), "a double cannot hold");
+    for number in ["16777217", "1234567.89", "1e39"] {
+        check_error(echo(&format!(r#"{{"f":{number}}}"#)), "at f: a float cannot hold");
+    }
+    assert_eq!(echo(r#"{"i":9.007199254740993e15}"#).unwrap(), r#"{"i":9007199254740993}"#);
+    for number in ["1.0000000000000000001", "9223372036854775808", "1e99999999999999999999", "1e-99999999999999999999"]
+    {
+        check_error(echo(&format!(r#"{{"i":{number}}}"#)), "at i");
+    }
+}
+
+#[test]
+fn a_number_never_becomes_an_object_or_a_string() {
+    for json in [r#"{"o":1.50}"#, r#"{"many":{"map":1.50}}"#, r#"{"s":123456789012345678901234567890}"#] {
+        check_error(echo(json), "does not fit N");
+    }
+}
+
+#[test]
+fn no_key_is_special() {
+    for key in ["$serde_json::private::Number", "$serde_json::private::RawValue"] {
+        for nest in [r#"{"o":{"K":"1"}}"#, r#"{"v":[{"K":"x"}]}"#, r#"{"many":{"list":[],"map":{"K":1}}}"#] {
+            assert_eq!(echo(&nest.replace('K', key)), Ok(nest.replace('K', key)));
+        }
+        assert_eq!(echo(&format!(r#"{{"{key}":"1","i":2}}"#)).unwrap(), r#"{"i":2}"#);
+    }
 }
 
 #[test]

@@ -158,3 +158,68 @@ fn a_run_keeps_the_proto_file_that_it_started_with() {
     site.ok(&["runs", "approve", text(&old["id"])]);
     assert_eq!(daemon.wait_run(text(&old["id"]), "completed")["output"]["accepted"], true);
 }
+
+const STOCK_PROTO: &str = r#"syntax = "proto3";
+package stock.v1;
+import "google/protobuf/struct.proto";
+message Line { string sku = 1; double unit_price = 2; }
+message Request {
+  bool dry_run = 1; repeated Line lines = 2; map<string, Line> by_shop = 3; google.protobuf.Struct extra = 4;
+  double id = 5;
+}
+service Stock { rpc Reserve(Request) returns (Request); }
+"#;
+const RESERVE: &str = "type: grpc, url: SERVER, proto: proto/api/v1/api.proto, rpc: stock.v1.Stock/Reserve";
+
+/// With imports that are relative to `proto/`.
+fn stock_site(yaml: &str, url: &str) -> Site {
+    let site = Site::new();
+    site.write("config/proto/api/v1/api.proto", "syntax = 'proto3'; import 'stock/v1/stock.proto';");
+    site.write("config/proto/stock/v1/stock.proto", STOCK_PROTO);
+    site.write("config/main.yaml", yaml.replace("RESERVE", RESERVE).replace("SERVER", url));
+    site
+}
+
+#[test]
+fn a_whole_number_stays_whole_and_one_that_would_be_rounded_is_not_sent() {
+    let (server, backend) = (GrpcServer::start(STOCK_PROTO, |call: &Call| Ok(call.request.clone())), Backend::start());
+    let yaml = "workflows: { flow: { steps: [{ name: a, RESERVE, result_path: $.got },
+        { name: b, url: 'BACKEND/orders/{{$.got.id}}/{{$.got.extra.line}}' }] } }";
+    let site = stock_site(&yaml.replace("BACKEND", &backend.url), &server.url);
+    let daemon = site.serve();
+    run(&daemon, "flow", json!({"id": 42, "extra": {"line": 7}}), "completed");
+    assert_eq!(backend.requests("/orders/42/7").len(), 1);
+
+    let failed = run(&daemon, "flow", json!({"extra": {"line": 9007199254740993_u64}}), "failed");
+    assert_has(text(&failed["error"]), "at extra.line: a double cannot hold");
+    assert_eq!((&failed["error_type"], server.calls().len()), (&json!("data"), 1));
+}
+
+#[test]
+fn a_field_that_is_written_out_must_be_in_the_message() {
+    let step = "workflows: { flow: { steps: [{ name: a, RESERVE,\n  input: X }] } }";
+    let handler = "sources: { app: { type: event } }\nhandlers: { h: { source: app, RESERVE, transform: X } }";
+    let validate = |yaml: &str, input| {
+        stock_site(&yaml.replace('X', input), "http://h").run(&["validate", "config", "--format", "json"])
+    };
+    for (input, said) in [
+        ("{ dry_rum: true }", r#"stock.v1.Request: unknown field "dry_rum"; did you mean "dry_run"?"#),
+        ("{ dryRum: '{{$.dry}}' }", r#"did you mean "dryRun"?"#),
+        (r#"'{"lines": [{"skew": {{$.sku}}}]}'"#, r#"stock.v1.Line: unknown field "skew"; did you mean "sku"?"#),
+        ("{ by_shop: { '{{$.shop}}': { colour: red } } }", r#""colour"; use one of sku, unit_price"#),
+        ("{ id: 9007199254740993 }", "id does not fit the request: a double cannot hold"),
+    ] {
+        for yaml in [step, handler] {
+            assert_has(text(&validate(yaml, input).exits(1).json()["errors"][0]["message"]), said);
+        }
+    }
+    let nested = validate(step, "{ lines: [{ sku: a }, { skew: b }] }").json();
+    assert_eq!([&nested["errors"][0]["line"], &nested["errors"][0]["column"]], [2, 34]);
+    for input in [
+        "{ dryRun: true, lines: [{ unit_price: 1.50 }, '{{$.line}}'], by_shop: { any: '{{$}}' }, extra: { a: { b: 1 } } }",
+        "{ '{{$.field}}': 1 }",
+        "'{{$}}'",
+    ] {
+        validate(step, input).exits(0);
+    }
+}

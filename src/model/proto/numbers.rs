@@ -1,0 +1,91 @@
+//! Numbers between JSON, where they have any length, and protobuf, where they have 32 or 64 bits.
+
+use std::io::{self, Write};
+
+use serde_json::Value;
+use serde_json::ser::{CompactFormatter, Formatter};
+
+/// From here on, a whole number is written with an exponent, as in JavaScript.
+const FIRST_WITH_EXPONENT: f64 = 1e21;
+/// More than the exact value of any `double` has.
+const MOST_DIGITS: usize = 800;
+
+/// The size of a number: `0.digits × 10^point`, with no zero at either end of `digits`.
+#[derive(PartialEq)]
+struct Magnitude {
+    digits: String,
+    point: i64,
+}
+
+impl Magnitude {
+    fn of(number: &str) -> Self {
+        let unsigned = number.trim_start_matches(['-', '+']);
+        let (mantissa, power) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let all = format!("{whole}{fraction}");
+        let digits = all.trim_start_matches('0');
+        let point = power.parse().unwrap_or(i64::MAX).saturating_add(digits.len() as i64 - fraction.len() as i64);
+        Self { digits: digits.trim_end_matches('0').into(), point: if digits.is_empty() { 0 } else { point } }
+    }
+}
+
+/// Whether a string stands for a number, as protobuf's JSON lets it. `NaN` and `Infinity` do not.
+pub fn is_number(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_digit()) && text.parse::<f64>().is_ok()
+}
+
+/// `number` for an integer field, however it is written: `150`, `150.0` or `1.5e2`.
+pub fn integer(number: &str) -> Result<Value, String> {
+    let Magnitude { digits, point } = Magnitude::of(number);
+    let sign = if number.starts_with('-') { "-" } else { "" };
+    let width = usize::try_from(point).ok().filter(|width| (digits.len()..=20).contains(width));
+    let whole = width.map(|width| format!("{sign}0{digits:0<width$}"));
+    let value =
+        whole.and_then(|it| it.parse::<i64>().map(Value::from).or_else(|_| it.parse::<u64>().map(Value::from)).ok());
+    value.ok_or_else(|| "the number is not a whole one of at most 64 bits".into())
+}
+
+pub fn double(number: &str) -> Result<Value, String> {
+    let nearest: f64 = number.parse().unwrap_or(f64::NAN);
+    unless_rounded(number, nearest, &format!("{nearest:e}"), "double")
+}
+
+pub fn float(number: &str) -> Result<Value, String> {
+    let nearest: f32 = number.parse().unwrap_or(f32::NAN);
+    unless_rounded(number, nearest.into(), &format!("{nearest:e}"), "float")
+}
+
+/// No binary number is exactly `0.1`, so what counts is that every digit that was written can be read back.
+fn unless_rounded(number: &str, nearest: f64, shortest: &str, r#type: &str) -> Result<Value, String> {
+    let given = Magnitude::of(number);
+    let is_written_whole = !number.contains(['e', 'E']) && given.point >= given.digits.len() as i64;
+    let is_kept = if is_written_whole && nearest.abs() < FIRST_WITH_EXPONENT {
+        // The zeros at the end of an id count too.
+        given == Magnitude::of(&format!("{nearest:.0}"))
+    } else {
+        let precision = given.digits.len().clamp(1, MOST_DIGITS) - 1;
+        given == Magnitude::of(shortest) || given == Magnitude::of(&format!("{nearest:.precision$e}"))
+    };
+    if is_kept && nearest.is_finite() {
+        Ok(nearest.into())
+    } else {
+        Err(format!("a {type} cannot hold every digit of the number; round it first, or send it as a string field"))
+    }
+}
+
+/// Writes a whole `double` or `float` as `42`, since `42.0` in a URL or a key is another id.
+pub struct WholeNumbers;
+
+impl Formatter for WholeNumbers {
+    fn write_f32<W: ?Sized + Write>(&mut self, out: &mut W, number: f32) -> io::Result<()> {
+        write_whole(out, number.into()).unwrap_or_else(|| CompactFormatter.write_f32(out, number))
+    }
+
+    fn write_f64<W: ?Sized + Write>(&mut self, out: &mut W, number: f64) -> io::Result<()> {
+        write_whole(out, number).unwrap_or_else(|| CompactFormatter.write_f64(out, number))
+    }
+}
+
+fn write_whole<W: ?Sized + Write>(out: &mut W, number: f64) -> Option<io::Result<()>> {
+    (number.fract() == 0.0 && number.abs() < FIRST_WITH_EXPONENT).then(|| write!(out, "{}", number as i128))
+}
