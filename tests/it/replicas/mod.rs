@@ -2,6 +2,7 @@
 
 #[cfg(feature = "system-tests")]
 mod system;
+mod unit;
 
 use crate::support::{Site, assert_has, assert_lacks, free_port};
 
