@@ -14,12 +14,16 @@ pub enum Location {
 
 impl Location {
     pub fn parse(given: &Path) -> Result<Self> {
-        match given.to_str() {
-            Some(url) if Address::is_one(url) => Ok(Self::Postgres(Address::parse(url)?.into())),
-            // It would otherwise become a folder, with the password in its name.
-            Some(url) if url.contains("://") => Err(Error::invalid("a store is a file, or a postgres:// address")),
-            _ => Ok(Self::File(given.into())),
+        let text = given.to_string_lossy();
+        if given.to_str().is_some_and(Address::is_one) {
+            return Ok(Self::Postgres(Address::parse(&text)?.into()));
         }
+        // It would otherwise become a file or a folder, with the password in its name.
+        let has_scheme = text.contains("://") || text.starts_with("postgres:") || text.starts_with("postgresql:");
+        if has_scheme || Address::is_list_of_options(&text) {
+            return Err(Error::invalid("a store is a file, or a postgres:// address"));
+        }
+        Ok(Self::File(given.into()))
     }
 
     pub fn file(&self) -> Option<&Path> {

@@ -13,6 +13,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::{AsyncMessage, Client, Statement};
 
 use super::Address;
+use super::dial::dial;
 use super::dialect::{self, Form};
 use super::value::Value;
 use crate::error::{Error, Result};
@@ -84,12 +85,15 @@ struct Driver {
 }
 
 impl Driver {
-    fn wait<T>(&self, future: impl Future<Output = Sent<T>>) -> Sent<T> {
+    fn run<T>(&self, future: impl Future<Output = T>) -> T {
         let runtime = self.runtime.as_ref().expect("it is taken only when dropped");
+        tokio::task::block_in_place(|| runtime.block_on(future))
+    }
+
+    fn wait<T>(&self, future: impl Future<Output = Sent<T>>) -> Sent<T> {
         let timed = async { tokio::time::timeout(self.patience, future).await };
         let message = || format!("PostgreSQL has not answered in {} s", self.patience.as_secs());
-        tokio::task::block_in_place(|| runtime.block_on(timed))
-            .unwrap_or_else(|_| Err(Fault { cause: Cause::Lost, message: message() }))
+        self.run(timed).unwrap_or_else(|_| Err(Fault { cause: Cause::Lost, message: message() }))
     }
 }
 
@@ -111,12 +115,12 @@ pub struct Link {
 impl Link {
     /// `name` is what `pg_stat_activity` shows, and `patience` bounds each wait for the server.
     pub fn connect(address: &Address, name: &str, patience: Duration) -> Result<Self> {
+        let unreachable = |cause: String| Error::unavailable(format!("cannot connect to {address}: {cause}"));
         let runtime = Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|cause| Error::unavailable(format!("cannot connect to {address}: {cause}")))?;
-        let (driver, tls) = (Driver { runtime: Some(runtime), patience }, address.tls.connector()?);
+        let driver = Driver { runtime: Some(runtime.map_err(|cause| unreachable(cause.to_string()))?), patience };
+        let (client, mut connection) = driver.run(dial(address, name, patience)).map_err(unreachable)?;
         let (notify, notifications) = unbounded_channel();
         let connected = driver.wait(async {
-            let (client, mut connection) = address.config.clone().application_name(name).connect(tls).await?;
             let is_utf8 = connection.parameter("server_encoding") == Some("UTF8");
             tokio::spawn(async move {
                 while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
@@ -133,7 +137,7 @@ impl Link {
                 Ok(Self { client, prepared: HashMap::new(), takes_locks: false, notifications, driver })
             }
             Ok(_) => Err(Error::invalid(format!("{address} is not a UTF8 database; create one with ENCODING 'UTF8'"))),
-            Err(fault) => Err(Error::unavailable(format!("cannot connect to {address}: {}", fault.message))),
+            Err(fault) => Err(unreachable(fault.message)),
         }
     }
 

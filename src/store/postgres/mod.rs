@@ -4,11 +4,16 @@
 mod address;
 mod backlog;
 mod cluster;
+mod dial;
 mod dialect;
 mod link;
+mod options;
+mod passfile;
 mod reader;
+mod service;
 mod tls;
 mod transfer;
+mod uri;
 mod value;
 mod writer;
 

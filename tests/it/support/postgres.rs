@@ -1,7 +1,9 @@
 //! A PostgreSQL server of the tests' own, on loopback. Its programs must be on `PATH`.
 
+use std::fs::File;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
@@ -66,10 +68,20 @@ impl Postgres {
         format!("postgres://test@127.0.0.1:{}", self.port)
     }
 
+    pub fn socket_folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.folder.path().join("log")).unwrap()
+    }
+
     pub fn resume(&mut self) {
         let mut command = self.command("sh");
-        command.args(["-c", SUPERVISOR, "sh", "-D", "data", "-h", "127.0.0.1", "-k", "", "-N", "300"]);
-        command.args(["-p", &self.port.to_string()]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        command.args(["-c", SUPERVISOR, "sh", "-D", "data", "-h", "127.0.0.1", "-N", "300", "-k"]);
+        let log = File::options().create(true).append(true).open(self.folder.path().join("log")).unwrap();
+        command.arg(self.socket_folder()).args(["-p", &self.port.to_string()]);
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(log);
         self.supervisor = Some(command.spawn().unwrap());
         wait_until("PostgreSQL to start", || sql(&format!("{}/postgres", self.url()), "SELECT 1").is_ok());
     }

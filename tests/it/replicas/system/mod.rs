@@ -1,5 +1,6 @@
 mod faults;
 mod lost_commit;
+mod psql;
 mod setup;
 mod sharing;
 

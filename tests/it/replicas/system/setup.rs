@@ -1,8 +1,6 @@
-//! Getting onto PostgreSQL: the first start, TLS, `migrate`, and databases that are not fit.
+//! Getting onto PostgreSQL: the first start, `migrate`, and databases that are not fit.
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
-
-use super::{Postgres, SHARED, SOURCE, count, query, replicas, site_on};
+use super::{SHARED, SOURCE, count, query, replicas, site_on};
 use crate::support::{Backend, Site, assert_has, json, text};
 
 #[test]
@@ -39,45 +37,6 @@ fn secrets_need_the_key_in_the_environment() {
     let site = site.env("HOOKWRIGHT_KEY", key);
     set(&site).exits(0);
     assert_has(site.env("HOOKWRIGHT_KEY", "another").fails(1, &["serve", "--listen", "127.0.0.1:0"]), "is wrong");
-}
-
-#[test]
-fn each_sslmode_checks_what_it_promises() {
-    let authority = || {
-        let mut parameters = CertificateParams::default();
-        parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap()
-    };
-    let (ours, theirs, key) = (authority(), authority(), KeyPair::generate().unwrap());
-    let certificate = CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &ours).unwrap();
-    let server = Postgres::with_files(&[
-        ("server.crt", &certificate.pem()),
-        ("server.key", &key.serialize_pem()),
-        ("postgresql.auto.conf", "ssl = on"),
-        ("pg_hba.conf", "host postgres all 127.0.0.1/32 trust\nhostssl all all 127.0.0.1/32 trust"),
-    ]);
-    let site = Site::on_postgres(&server.url());
-    site.write("ours.pem", ours.pem());
-    site.write("theirs.pem", theirs.pem());
-    let cases = [
-        ("localhost", "sslmode=verify-full&sslrootcert=ours.pem", None),
-        ("127.0.0.1", "sslmode=verify-full&sslrootcert=ours.pem", Some("not valid for name")),
-        ("localhost", "sslmode=verify-full&sslrootcert=theirs.pem", Some("invalid peer certificate")),
-        ("localhost", "sslmode=verify-full", Some("invalid peer certificate")),
-        ("127.0.0.1", "sslmode=verify-ca&sslrootcert=ours.pem", None),
-        ("127.0.0.1", "sslmode=verify-ca&sslrootcert=theirs.pem", Some("invalid peer certificate")),
-        ("127.0.0.1", "sslmode=require", None),
-        ("127.0.0.1", "", None),
-        ("127.0.0.1", "sslmode=disable", Some("no encryption")),
-    ];
-    for (host, options, refusal) in cases {
-        let store = format!("{}?{options}", site.variable("HOOKWRIGHT_STORE").replace("127.0.0.1", host));
-        let output = site.run(&["token", "create", "owner", "--store", &store]).exits(refusal.is_some().into());
-        assert_has(output.stderr, refusal.unwrap_or_default());
-    }
-    let plain = Site::on_postgres(&SHARED.url());
-    let store = format!("{}?sslmode=require", plain.variable("HOOKWRIGHT_STORE"));
-    assert_has(plain.fails(1, &["status", "--store", &store]), "does not support TLS");
 }
 
 #[test]
