@@ -69,16 +69,18 @@ fn draw(screen: &mut Screen, status: &Status, target: &str) {
         format!("revision {number}{}", commit.as_ref().map(|commit| format!(", commit {commit}")).unwrap_or_default())
     };
     let applied = &status.applied;
-    let by =
-        applied.by.as_ref().zip(applied.at).map(|(by, at)| format!(", by {by} at {}", moment(at))).unwrap_or_default();
+    let at = applied.at.map(|at| format!(", at {}", moment(at))).unwrap_or_default();
     screen.field(
         "Applied",
         cell(if applied.revision == 0 {
             "nothing yet".into()
         } else {
-            revision(applied.revision, &applied.commit) + &by
+            revision(applied.revision, &applied.commit) + &at
         }),
     );
+    if let Some(by) = &applied.by {
+        screen.field("Judged as", cell(by));
+    }
     if let Some(attempted) = &status.attempted {
         screen.field(
             "Attempted",

@@ -30,10 +30,10 @@ words! {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Applied {
-    /// 0 before the first.
+    /// 0 before the first. In a status, the store's newest, which a command such as `hook update` may have made.
     pub revision: u64,
     pub commit: Option<String>,
-    /// Who that revision was judged as.
+    /// Who the last change from a tree was judged as. A command that changes one resource leaves it alone.
     pub by: Option<String>,
     pub at: Option<Time>,
 }
@@ -150,9 +150,7 @@ impl SyncRecord {
     /// The revision comes from the store, since another process may have made one that `state` does not have yet.
     fn into_status(self, tx: &mut Tx, state: &State, daemon: bool) -> Result<Status> {
         let applied = match tx.revisions(u64::MAX, 1)?.pop() {
-            Some(Revision { revision, actor, created_at, .. }) => {
-                Applied { revision, by: Some(actor), at: Some(created_at), commit: self.applied.commit }
-            }
+            Some(Revision { revision, created_at, .. }) => Applied { revision, at: Some(created_at), ..self.applied },
             None => self.applied,
         };
         let (outcome, attempted) = self.setback.unzip();

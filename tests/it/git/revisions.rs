@@ -26,15 +26,21 @@ fn revisions_are_listed_newest_first_and_shown_with_their_diffs() {
 }
 
 #[test]
-fn the_status_credits_a_stop_to_whoever_made_it() {
+fn a_revision_that_is_not_from_the_tree_leaves_the_commit_credited_to_its_signer() {
     let repo = Repository::new();
     let daemon = repo.follow();
     let head = repo.commit("lead", &[HOOK]);
     applies(&daemon, &head);
-    repo.ok(&["hook", "update", "page", "--disable", "--as", "dev"]);
-    let applied = applies(&daemon, &head)["applied"].take();
-    assert_eq!((&applied["revision"], text(&applied["by"])), (&json!(3), "dev (via owner)"));
-    assert_eq!(applied["at"], daemon.get("/revisions/3")["created_at"]);
+    let create = "hook create mine --on sync:refused --workflow ops/notify --principal ops-sa";
+    for (revision, command) in (3..).zip(["hook update page --disable --as dev", create, "principal disable dev"]) {
+        repo.ok(&command.split(' ').collect::<Vec<_>>());
+        let applied = applies(&daemon, &head)["applied"].take();
+        assert_eq!((&applied["revision"], text(&applied["by"])), (&json!(revision), "lead"), "{command}");
+    }
+    assert_eq!(daemon.get("/revisions/3")["actor"], "dev (via owner)");
+    let status = repo.ok(&["status"]);
+    assert_has(status.split_whitespace().collect::<Vec<_>>().join(" "), "Judged as lead");
+    assert_lacks(status, "owner");
 }
 
 #[test]
