@@ -1,8 +1,11 @@
 //! What the buttons do. Each is one operation, which checks the permissions and records a refusal.
 
+use parking_lot::Mutex;
+
 use super::parts::{hook_path, run_path};
 use super::request::{Fields, Viewer};
-use crate::error::Result;
+use crate::engine::Run;
+use crate::error::{Error, Result};
 use crate::model::{Id, Key, Kind, Name, Permission, words};
 use crate::ops::{Decision, RedriveOptions};
 use crate::plan::edit::HookPatch;
@@ -61,6 +64,14 @@ pub fn cancel(viewer: &Viewer, fields: &Fields) -> Outcome {
 
 pub fn redrive(viewer: &Viewer, fields: &Fields) -> Outcome {
     let options = RedriveOptions { latest: fields.optional("latest")?.unwrap_or(false) };
+    // A run can fail again at once, so the form says how long the history was at the failure that it is for. The
+    // two posts of a double click take turns, or both would find it so.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
+    let Run { id, workflow, state, .. } = viewer.service.find_run(fields.text("id"))?;
+    if fields.optional::<u32>("events")?.is_some_and(|events| events != state.events) && viewer.may_read(&workflow) {
+        return Err(Error::conflict(format!("the run {id} has been redriven since that page was shown")));
+    }
     let run = viewer.service.redrive_run(&viewer.caller, fields.text("id"), options)?;
     Ok((Done::Redriven, after_steering(viewer, run.id)))
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use maud::{Markup, html};
 
-use super::request::{Viewer, address};
+use super::request::{Fields, Viewer, address};
 use crate::expr::{shortened, unmasked};
 use crate::model::{Id, Permission, RunStatus, Time};
 
@@ -95,12 +95,20 @@ pub fn sentence(message: &str) -> String {
 /// `back` is the page to offer if the action fails.
 pub fn form(viewer: &Viewer, action: &str, back: &str, content: Markup) -> Markup {
     html! {
-        form method="post" action=(action) {
+        form.action method="post" action=(action) {
             input type="hidden" name="form_key" value=(viewer.form_key);
             input type="hidden" name="back" value=(back);
             (content)
         }
     }
+}
+
+/// Holds a form that stands where another has just stood, so that a click meant for that one only unfolds it.
+///
+/// The page that follows an action has it folded. The script folds one that comes with an update.
+pub fn offer(id: &str, summary: &str, fields: &Fields, form: Markup) -> Markup {
+    let is_open = fields.text("done").is_empty();
+    html! { details.offer id=(id) open[is_open] { summary.button hidden[is_open] { (summary) } (form) } }
 }
 
 /// A button for what cannot be taken back. It asks first, in a popover, which needs no script.

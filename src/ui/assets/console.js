@@ -4,6 +4,8 @@
 const SHORTEST_PAUSE = 1000;
 const LONGEST_PAUSE = 5000;
 const PATIENCE = 30000;
+/** How long a button takes no click after an update has moved it. */
+const SETTLING = 1000;
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
 const distances = new Intl.RelativeTimeFormat("en");
@@ -41,7 +43,8 @@ function patch(old, fresh) {
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     // What is unfolded is the reader's choice.
-    if (name === "open" || value === old.getAttribute(name)) continue;
+    const isFolding = name === "open" || (name === "hidden" && old.tagName === "SUMMARY");
+    if (isFolding || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
@@ -54,6 +57,72 @@ function patch(old, fresh) {
     if (next && kept === next) next = next.nextSibling;
     else old.insertBefore(kept ?? child, next);
   }
+}
+
+/**
+ * An offer that comes with an update is folded, since the reader may be about to press the one that it replaces.
+ * @param {Document} page
+ */
+function foldOffers(page) {
+  for (const summary of page.querySelectorAll(".offer > summary")) {
+    summary.removeAttribute("hidden");
+    summary.parentElement?.removeAttribute("open");
+  }
+}
+
+let pointer = { x: -1, y: -1 };
+/** @type {Map<Element, Animation>} Buttons that have slid under the pointer. They take no click until it leaves. */
+const underPointer = new Map();
+
+/** @param {DOMRect | undefined} box */
+function isPointedAt(box) {
+  return !!box && pointer.x >= box.left && pointer.x <= box.right && pointer.y >= box.top && pointer.y <= box.bottom;
+}
+
+/** @returns {Map<Element, DOMRect>} */
+function placesOfButtons() {
+  return new Map([...document.querySelectorAll("main .action button")].map((it) => [it, it.getBoundingClientRect()]));
+}
+
+/**
+ * When rows come and go, one's button takes the place of another's.
+ * @param {Map<Element, DOMRect>} before
+ */
+function holdMovedButtons(before) {
+  for (const [button, box] of placesOfButtons()) {
+    const old = before.get(button);
+    if (old && Math.hypot(old.x - box.x, old.y - box.y) < box.height / 2) continue;
+    const hold = button.animate({ pointerEvents: ["none", "none"], opacity: [0.6, 0.6] }, SETTLING);
+    if (isPointedAt(box) && !isPointedAt(old) && !underPointer.has(button)) {
+      hold.pause();
+      underPointer.set(button, hold);
+    }
+  }
+}
+
+/** @param {PointerEvent} event */
+function trackPointer(event) {
+  // A finger does not rest on the page.
+  pointer = event.pointerType === "touch" ? { x: -1, y: -1 } : { x: event.clientX, y: event.clientY };
+  for (const [button, hold] of underPointer) {
+    if (isPointedAt(button.getBoundingClientRect())) continue;
+    hold.cancel();
+    underPointer.delete(button);
+  }
+}
+
+let isSending = false;
+
+/**
+ * A second post would be refused, and its answer would hide that the first went through.
+ * @param {SubmitEvent} event
+ */
+function sendOnce(event) {
+  if (!(event.target instanceof Element && event.target.matches(".action"))) return;
+  if (isSending) return event.preventDefault();
+  isSending = true;
+  // The reader may stop a post that hangs, and try again.
+  setTimeout(() => (isSending = false), LONGEST_PAUSE);
 }
 
 /** @param {HTMLElement} main */
@@ -69,7 +138,10 @@ async function follow(main) {
     if (text !== null && text !== last) {
       const page = new DOMParser().parseFromString(text, "text/html");
       showDistances(page);
+      foldOffers(page);
+      const places = placesOfButtons();
       patch(main, page.querySelector("main") ?? main);
+      holdMovedButtons(places);
       document.title = page.title;
       [pause, last] = [SHORTEST_PAUSE, text];
     }
@@ -94,5 +166,8 @@ async function fetchAgain() {
 if (document.getElementById("notice")) history.replaceState(null, "", location.pathname);
 showDistances(document);
 setInterval(() => showDistances(document), SHORTEST_PAUSE);
+addEventListener("pointermove", trackPointer);
+addEventListener("pointerdown", trackPointer);
+addEventListener("submit", sendOnce);
 const main = document.querySelector("main");
 if (main) follow(main);

@@ -1,6 +1,7 @@
 //! Each action, for someone who may and for someone who may not.
 
-use super::{Session, TEAM, dead_delivery, header, run_until, team, wait_delivery, words};
+use super::{Session, TEAM, all, dead_delivery, header, run_until, team, wait_delivery, words};
+use crate::support::daemon::Answer;
 use crate::support::{Reply, Site, assert_has, assert_lacks, items, json, text, wait_until};
 
 impl Session<'_> {
@@ -85,6 +86,28 @@ fn redriving_a_hooks_run_takes_the_grant_and_can_move_to_the_current_definition(
 }
 
 #[test]
+fn a_form_that_is_sent_several_times_redrives_once_and_retries_once() {
+    let (backend, site) = team();
+    let daemon = site.serve();
+    let owner = Session::of(&daemon, "owner");
+    let send_four_times = |path: &str, fields: &[(&str, &str)]| {
+        let requests = [(); 4].map(|()| owner.form(path, fields));
+        let mut statuses = std::thread::scope(|scope| {
+            requests.map(|request| scope.spawn(|| Answer::to(request).status)).map(|post| post.join().unwrap())
+        });
+        statuses.sort();
+        assert_eq!(statuses, [303, 409, 409, 409]);
+    };
+    send_four_times(&format!("/ui/hooks/alert/deliveries/{}/retry", dead_delivery(&daemon)), &[]);
+    backend.wait("/notify", 1);
+
+    let page = format!("/ui/runs/{}", run_until(&daemon, "ops/broken", json!({"why": "no disk"}), "failed"));
+    let events = all(r#"name="events" value="(\d+)""#, &owner.page(&page)).remove(0);
+    send_four_times(&format!("{page}/redrive"), &[("events", &events)]);
+    assert_eq!(owner.reads(&page).matches("Run redriven").count(), 1);
+}
+
+#[test]
 fn retrying_a_delivery() {
     let (backend, site) = team();
     let daemon = site.serve();
@@ -107,7 +130,7 @@ fn stopping_a_hook_takes_either_permission_and_never_deletes_one() {
     for session in [&operator, &brake] {
         assert_has(session.press("/ui/hooks/alert", "stop", &[]), "hookwright hook update alert --enable");
         assert_eq!(daemon.get("/hooks/alert")["stopped"], true);
-        assert_has(watcher.reads("/ui"), "Stopped hook alert");
+        assert_has(watcher.reads("/ui"), "Judged as owner Stopped hook alert");
         site.ok(&["hook", "update", "alert", "--enable"]);
     }
 

@@ -33,6 +33,7 @@ fn read(viewer: &Viewer, fields: &Fields, after: u32) -> Result<(Run, RunDetail)
     viewer.needs(&Permission::workflow(&run.workflow, "read"))?;
     let detail = viewer.service.run(&viewer.caller, &run.id.to_string(), after)?;
     // It may have moved on between the two reads, and the page of an ended run is not fetched again.
+    let run = if run.status == detail.summary.status { run } else { viewer.service.find_run(&run.id.to_string())? };
     Ok((Run { status: detail.summary.status, ..run }, detail))
 }
 
@@ -62,10 +63,10 @@ pub fn run(viewer: &Viewer, fields: &Fields) -> Result<Page> {
         header.heading {
             h1 { a href=(address("/ui/runs", &[("workflow", &run.workflow)])) { (run.workflow) } }
             span #status role="status" { (parts::run_badge(status)) }
-            .actions { (buttons(viewer, &run)) }
+            .actions { (buttons(viewer, fields, &run)) }
         }
         .card { (facts(viewer, &detail)) }
-        (standing(viewer, &run, &detail, &values))
+        (standing(viewer, fields, &run, &detail, &values))
         (retries(&detail))
         .columns {
             .stack {
@@ -120,7 +121,7 @@ fn has_failed_its_parent(viewer: &Viewer, run: &Run) -> bool {
     parent.is_some_and(|parent| parent.ended_on(run.id))
 }
 
-fn buttons(viewer: &Viewer, run: &Run) -> Markup {
+fn buttons(viewer: &Viewer, fields: &Fields, run: &Run) -> Markup {
     let (path, may_run) = (run_path(run.id), viewer.may(&Permission::workflow(&run.workflow, "run")));
     let has_grant = run.principal.as_ref().is_none_or(|principal| viewer.may(&Permission::impersonate(principal)));
     let snapshot = viewer.service.snapshot();
@@ -130,24 +131,25 @@ fn buttons(viewer: &Viewer, run: &Run) -> Markup {
             (parts::guarded(viewer, &format!("{path}/cancel"), &path, "Cancel run",
                 "The run and its child runs end here, and cannot be redriven. Calls that were made are not undone."))
         } @else if may_run && has_grant && run.status == RunStatus::Failed && !has_failed_its_parent(viewer, run) {
-            (parts::form(viewer, &format!("{path}/redrive"), &path, html! {
-                @if has_changed { button name="latest" value="true" { "Redrive on the current definition" } }
-                button.primary { "Redrive" }
-            }))
+            @let form = parts::form(viewer, &format!("{path}/redrive"), &path, html! {
+                input type="hidden" name="events" value=(run.state.events);
+                @if has_changed { button #latest name="latest" value="true" { "Redrive on the current definition" } }
+                button.primary #redrive { "Redrive" }
+            });
+            (parts::offer(&format!("failure-{}", run.state.events), "Redrive…", fields, form))
         }
     }
 }
 
 /// What the run waits for, or why it failed.
-fn standing(viewer: &Viewer, run: &Run, detail: &RunDetail, values: &Values) -> Markup {
+fn standing(viewer: &Viewer, fields: &Fields, run: &Run, detail: &RunDetail, values: &Values) -> Markup {
     let step = detail.step.as_deref().unwrap_or_default();
     let expiry = html! { @if let Some(at) = detail.waiting_until { span.quiet { "Expires " (moment(at)) } } };
     html! {
         @match (detail.waiting_for, &detail.error) {
-            // Another visit is another element, so that a reason typed for one gate is not left in the next one's form.
-            (Some(WaitingFor::Approval), _) => section.panel.waiting id={ "gate-" (step) "-" (run.state.visit) } {
+            (Some(WaitingFor::Approval), _) => section.panel.waiting {
                 header { h2 { "Waiting for approval before " code { (step) } } (expiry) }
-                (approval(viewer, run, detail, step, values))
+                (approval(viewer, fields, run, detail, step, values))
             },
             (Some(WaitingFor::Callback), _) => section.panel.waiting {
                 header { h2 { "Waiting for a callback at " code { (step) } } (expiry) }
@@ -186,24 +188,28 @@ fn retries(detail: &RunDetail) -> Markup {
     }
 }
 
-fn approval(viewer: &Viewer, run: &Run, detail: &RunDetail, step: &str, values: &Values) -> Markup {
+fn approval(viewer: &Viewer, fields: &Fields, run: &Run, detail: &RunDetail, step: &str, values: &Values) -> Markup {
     let (path, needed) = (run_path(detail.summary.id), Permission::approve(&detail.summary.workflow, step));
     let newest = detail.events.iter().rfind(|event| event.r#type == TaskEvent::AwaitingApproval.as_str());
     let asked = newest.filter(|_| detail.more_after.is_none());
     let decide = |verb| format!("{path}/steps/{step}/{verb}");
+    let visit = asked.and_then(|event| event.visit).unwrap_or(run.state.visit);
+    // Each wait is another element, so that an update never turns one gate's form into the next one's.
+    let id = format!("gate-{step}-{visit}-{}", asked.map_or(0, |event| event.id));
     html! {
         @if let Some((event, payload)) = asked.and_then(|event| Some((event.id, event.value.as_ref()?))) {
             (values.show("Payload", payload, event, true))
         }
         @if viewer.may(&needed) {
-            (parts::form(viewer, &decide("approve"), &path, html! {
+            @let form = parts::form(viewer, &decide("approve"), &path, html! {
                 // Enter in the field presses a form's first button. It must not approve what was about to be rejected.
                 button disabled hidden {}
-                input type="hidden" name="visit" value=(asked.and_then(|event| event.visit).unwrap_or(run.state.visit));
+                input type="hidden" name="visit" value=(visit);
                 input name="reason" aria-label="Reason" placeholder="Reason (optional)" maxlength="1000" autocomplete="off";
                 button.primary #approve { "Approve" }
                 button.danger #reject formaction=(decide("reject")) { "Reject" }
-            }))
+            });
+            (parts::offer(&id, &format!("Decide on {step}…"), fields, form))
         } @else {
             p.quiet { "Deciding needs " code { (needed) } ", which you do not hold." }
         }

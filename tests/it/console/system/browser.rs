@@ -12,6 +12,8 @@ use crate::support::{Site, Value, chromium, items, json, text, wait_for};
 /// What WebDriver calls the id of an element.
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 
+pub type Point = (i32, i32);
+
 pub struct Browser {
     driver: Child,
     session: String,
@@ -48,7 +50,7 @@ impl Browser {
     #[track_caller]
     pub fn resize(&self, width: u32) {
         let params = json!({"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false});
-        self.command("/goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": params}));
+        self.devtools("Emulation.setDeviceMetricsOverride", params);
     }
 
     #[track_caller]
@@ -56,14 +58,73 @@ impl Browser {
         self.command("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
     }
 
-    /// Waits until there is such an element, and then acts on it.
+    /// Waits until there is such an element, and it is ready for a click.
+    #[track_caller]
+    fn find(&self, xpath: &str) -> Value {
+        wait_for(xpath, || {
+            let found = self.attempt("/element", json!({"using": "xpath", "value": xpath}));
+            let element = (found.status == 200).then(|| found.expect(200)["value"].take())?;
+            let script = "return arguments[0].getAnimations().every(it => it.playState != 'running')";
+            let is_ready = self.attempt("/execute/sync", json!({"script": script, "args": [element]}));
+            (is_ready.status == 200 && is_ready.expect(200)["value"] == true).then_some(element)
+        })
+    }
+
     #[track_caller]
     fn act(&self, xpath: &str, action: &str, body: Value) {
-        let element = wait_for(xpath, || {
-            let found = self.attempt("/element", json!({"using": "xpath", "value": xpath}));
-            (found.status == 200).then(|| text(&found.expect(200)["value"][ELEMENT]).to_owned())
-        });
-        self.command(&format!("/element/{element}/{action}"), body);
+        self.command(&format!("/element/{}/{action}", text(&self.find(xpath)[ELEMENT])), body);
+    }
+
+    /// Moves the mouse to the middle of an element, and says where that is.
+    #[track_caller]
+    pub fn point_at(&self, xpath: &str) -> Point {
+        let script = "const box = arguments[0].getBoundingClientRect(); \
+            return [box.x + box.width / 2, box.y + box.height / 2].map(Math.round)";
+        let middle = self.command("/execute/sync", json!({"script": script, "args": [self.find(xpath)]}));
+        let point = serde_json::from_value(middle).unwrap();
+        self.move_to(point);
+        point
+    }
+
+    #[track_caller]
+    pub fn move_to(&self, (x, y): Point) {
+        self.devtools("Input.dispatchMouseEvent", json!({"type": "mouseMoved", "x": x, "y": y}));
+    }
+
+    /// Clicks as a mouse does, on whatever is there.
+    #[track_caller]
+    pub fn click_at(&self, (x, y): Point) {
+        for r#type in ["mousePressed", "mouseReleased"] {
+            let event = json!({"type": r#type, "x": x, "y": y, "button": "left", "clickCount": 1});
+            self.devtools("Input.dispatchMouseEvent", event);
+        }
+    }
+
+    /// Presses keys wherever the focus is.
+    #[track_caller]
+    pub fn type_keys(&self, keys: &[char]) {
+        let strokes = keys.iter().flat_map(|key| ["keyDown", "keyUp"].map(|it| json!({"type": it, "value": key})));
+        let keyboard = json!({"type": "key", "id": "keyboard", "actions": strokes.collect::<Vec<_>>()});
+        self.command("/actions", json!({"actions": [keyboard]}));
+    }
+
+    /// Makes animations stand still, so that a test is in time however slow the machine is.
+    #[track_caller]
+    pub fn freeze(&self, is_frozen: bool) {
+        self.devtools("Animation.enable", json!({}));
+        self.devtools("Animation.setPlaybackRate", json!({"playbackRate": u8::from(!is_frozen)}));
+    }
+
+    /// The console's script does not load from now on.
+    #[track_caller]
+    pub fn block_script(&self) {
+        self.devtools("Network.enable", json!({}));
+        self.devtools("Network.setBlockedURLs", json!({"urls": ["*console.js*"]}));
+    }
+
+    #[track_caller]
+    fn devtools(&self, command: &str, params: Value) -> Value {
+        self.command("/goog/cdp/execute", json!({"cmd": command, "params": params}))
     }
 
     #[track_caller]

@@ -1,6 +1,7 @@
 //! The console in a real browser, and on several replicas.
 
 mod browser;
+mod stray_clicks;
 
 use browser::Browser;
 
