@@ -10,6 +10,7 @@ use super::decode::decode;
 use super::diagnostic::{Position, Report};
 use super::yaml::{Field, Node, Shape};
 use crate::expr::{Root, suggestion};
+use crate::model::key::Unsupported;
 use crate::model::schedule::{Flaw, Schedule};
 use crate::model::{
     BUILT_IN_ROLES, Definition, Handler, Hook, Key, Kind, Name, OWNER, Principal, Resource, Source, SourceType,
@@ -113,6 +114,13 @@ fn uses(kind: Kind, node: &Node) -> Vec<(Key, Position)> {
 
 fn principal(node: &mut Node, report: &mut Report) -> Option<Principal> {
     let mut principal: Principal = decode(node, report)?;
+    for (key, item) in principal.keys.iter().zip(node.items_of("keys")) {
+        match key.unsupported() {
+            Some(Unsupported::Key(problem)) => report.error(item.at, problem),
+            Some(Unsupported::Subkey(problem)) => report.warning(item.at, problem),
+            None => {}
+        }
+    }
     principal.keys.sort_by_cached_key(ToString::to_string);
     principal.emails = principal.emails.iter().map(|email| email.trim().to_lowercase()).collect();
     for email in node.items_of("emails").iter().filter(|email| !email.text().is_some_and(|text| text.contains('@'))) {

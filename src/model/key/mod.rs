@@ -24,10 +24,25 @@ enum Material {
     OpenPgp(Box<openpgp::Certificate>),
 }
 
+/// The part of a key whose signatures cannot be checked, with a message that names its kind.
+pub enum Unsupported {
+    Key(String),
+    /// The key's other signers still count.
+    Subkey(String),
+}
+
 impl PublicKey {
     /// The primary key's, then those of any subkeys. Comments and user ids play no part in them.
     pub fn fingerprints(&self) -> &[String] {
         &self.fingerprints
+    }
+
+    /// This is no error of parsing, since a store that holds such a key must still open.
+    pub fn unsupported(&self) -> Option<Unsupported> {
+        match &*self.material {
+            Material::Ssh(_) => None,
+            Material::OpenPgp(certificate) => certificate.unsupported(),
+        }
     }
 }
 

@@ -1,13 +1,15 @@
 //! OpenPGP keys. The `pgp` crate does the mathematics, and leaves expiry, revocation and subkey binding to us.
 
+use std::io::{BufReader, Read};
 use std::sync::OnceLock;
 
+use pgp::armor::Dearmor;
 use pgp::composed::{Deserializable, DetachedSignature, SignedPublicKey, SignedPublicSubKey};
 use pgp::crypto::hash::HashAlgorithm;
-use pgp::packet::{Signature, SignatureType, SubpacketData};
-use pgp::types::{Fingerprint, KeyDetails, KeyId, Tag};
+use pgp::packet::{PacketHeader, Signature, SignatureType, SubpacketData};
+use pgp::types::{EcdsaPublicParams, EddsaLegacyPublicParams, Fingerprint, KeyDetails, KeyId, PublicParams, Tag};
 
-use super::{MISMATCH, SEVERAL_KEYS};
+use super::{MISMATCH, SEVERAL_KEYS, Unsupported};
 
 #[derive(Debug)]
 pub struct Certificate {
@@ -40,7 +42,8 @@ impl Certificate {
             return Err(UNREADABLE.into());
         }
         let (mut keys, _) = SignedPublicKey::from_string_many(text).map_err(|_| UNREADABLE)?;
-        let key = keys.next().and_then(Result::ok).ok_or(UNREADABLE)?;
+        let unreadable = || unparsable_kind(text).map_or(UNREADABLE.into(), |kind| unsupported("key", &kind));
+        let key = keys.next().and_then(Result::ok).ok_or_else(unreadable)?;
         if let Some(second) = keys.next() {
             return Err(if second.is_ok() { SEVERAL_KEYS } else { UNREADABLE }.into());
         }
@@ -51,6 +54,16 @@ impl Certificate {
 
     pub fn fingerprints(&self) -> Vec<String> {
         self.signers.iter().map(|signer| hex::encode_upper(signer.fingerprint.as_bytes())).collect()
+    }
+
+    pub fn unsupported(&self) -> Option<Unsupported> {
+        if let Some(kind) = unverifiable_kind(&self.key.primary_key) {
+            return Some(Unsupported::Key(unsupported("key", &kind)));
+        }
+        // A subkey for encryption may be of any kind.
+        let signing = self.key.public_subkeys.iter().filter(|it| it.signatures.iter().any(|it| it.key_flags().sign()));
+        let kind = signing.filter_map(|subkey| unverifiable_kind(&subkey.key)).next()?;
+        Some(Unsupported::Subkey(unsupported("signing subkey", &kind)))
     }
 
     /// `None` if the signature is by another key.
@@ -68,6 +81,10 @@ impl Certificate {
         data: &[u8],
         now: i64,
     ) -> Result<(), String> {
+        let kind = unverifiable_kind(&self.key.primary_key).or_else(|| unverifiable_kind(&subkey?.key));
+        if let Some(kind) = kind {
+            return Err(unsupported("key", &kind));
+        }
         // The other types cover keys or nothing, and not the data that they are checked against.
         if !matches!(signature.typ(), Some(SignatureType::Binary | SignatureType::Text)) {
             return Err(MISMATCH.into());
@@ -103,6 +120,41 @@ impl Signer {
             Some(fingerprint) => **fingerprint == self.fingerprint,
             None => signature.issuer_key_id().first() == Some(&&self.id),
         }
+    }
+}
+
+fn unsupported(what: &str, kind: &str) -> String {
+    format!("this OpenPGP {what} uses {kind}, which is not supported; use Ed25519, RSA, or ECDSA on a NIST curve")
+}
+
+/// What makes a key one whose signatures the `pgp` crate cannot check.
+fn unverifiable_kind(key: &impl KeyDetails) -> Option<String> {
+    match key.public_params() {
+        PublicParams::ECDSA(EcdsaPublicParams::Unsupported { curve, .. })
+        | PublicParams::EdDSALegacy(EddsaLegacyPublicParams::Unsupported { curve, .. }) => Some(match curve.name() {
+            name if name.starts_with("brainpool") => format!("the Brainpool curve {name}"),
+            _ => format!("the curve with the OID {}", curve.oid_str()),
+        }),
+        PublicParams::Elgamal(_) => Some("Elgamal".into()),
+        PublicParams::Unknown { .. } => Some(format!("the algorithm number {}", u8::from(key.algorithm()))),
+        _ => None,
+    }
+}
+
+/// What makes a key one that the `pgp` crate passes over, as told by the start of its first packet (RFC 9580, 5.5.2).
+fn unparsable_kind(armored: &str) -> Option<String> {
+    const RSA: u8 = 1;
+    const MAX_RSA_BITS: u16 = 8192;
+    let (mut packets, mut start) = (BufReader::new(Dearmor::new(armored.as_bytes())), [0; 8]);
+    PacketHeader::try_from_reader(&mut packets).ok().filter(|header| header.tag() == Tag::PublicKey)?;
+    packets.read_exact(&mut start).ok()?;
+    match start {
+        [5, ..] => Some("the version 5 format (GnuPG's for Ed448)".into()),
+        [version @ 7..=u8::MAX, ..] => Some(format!("the version {version} format")),
+        [4, _, _, _, _, RSA, high, low] if u16::from_be_bytes([high, low]) > MAX_RSA_BITS => {
+            Some(format!("more than {MAX_RSA_BITS} bits of RSA"))
+        }
+        _ => None,
     }
 }
 

@@ -1,6 +1,7 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
 use pgp::composed::{Deserializable, SignedPublicKey};
 
-use super::{PublicKey, Signature, Verdict};
+use super::{PublicKey, Signature, Unsupported, Verdict};
 use crate::source::testing::{signature_fixture as fixture, ssh_signed};
 
 /// 2024-01-10. The fixtures that expire do so on 2024-01-31.
@@ -113,6 +114,26 @@ fn mistakes_in_a_key_are_named() {
     ] {
         let error = text.parse::<PublicKey>().unwrap_err();
         assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_key_that_cannot_be_checked_still_loads_from_a_store_and_names_its_kind() {
+    let stored: PublicKey = serde_json::from_value(fixture("brainpool.asc").into()).unwrap();
+    assert!(matches!(stored.unsupported(), Some(Unsupported::Key(problem)) if problem.contains("Brainpool")));
+    assert_rejected(signature("brainpool").check(&stored, EARLY), "brainpoolP256r1");
+    assert!(key("subkey").unsupported().is_none());
+}
+
+#[test]
+fn a_kind_of_key_that_cannot_be_parsed_is_named() {
+    let long_rsa = [&[4, 0, 0, 0, 0, 1, 0x40, 0][..], &[0xff; 2048], &[0, 17, 1, 0, 1]].concat();
+    let version_5 = [&[5, 0, 0, 0, 0, 22, 0, 0, 0, 63, 3, 0x2b, 0x65, 0x71, 1, 0xc8][..], &[0xff; 57]].concat();
+    for (body, kind) in [(long_rsa, "more than 8192 bits of RSA"), (version_5, "version 5")] {
+        let packet = BASE64_STANDARD.encode([&[0x99][..], &(body.len() as u16).to_be_bytes(), &body].concat());
+        let armor = format!("-----BEGIN PGP PUBLIC KEY BLOCK-----\n\n{packet}\n-----END PGP PUBLIC KEY BLOCK-----");
+        let error = armor.parse::<PublicKey>().unwrap_err();
+        assert!(error.contains(kind), "{error}");
     }
 }
 

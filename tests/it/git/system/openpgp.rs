@@ -1,6 +1,7 @@
 //! Commits that the real `gpg` has signed.
 
 use crate::git::repository::*;
+use crate::support::assert_has;
 
 /// The keyring in the site's home folder. Its agent is ended when it is dropped.
 struct Keyring<'a>(&'a Repository);
@@ -87,4 +88,31 @@ fn a_revoked_key_counts_for_nothing_from_the_commit_that_says_so() {
     std::fs::remove_file(repo.path(".gnupg/trustdb.gpg")).unwrap();
     keyring.commit(EDITED);
     refuses(&daemon, &["a key of release: the key is revoked"]);
+}
+
+#[test]
+fn a_brainpool_key_is_named_where_it_is_declared() {
+    let repo = Repository::new();
+    let (daemon, keyring) = (repo.follow(), Keyring(&repo));
+    keyring.gpg("--quick-generate-key release brainpoolP256r1 sign never");
+    keyring.publish();
+    ends(&daemon, "invalid", &["this OpenPGP key uses the Brainpool curve brainpoolP256r1, which is not supported"]);
+    assert_has(repo.fails(1, &["validate", "repo"]), "release.yaml:1");
+}
+
+#[test]
+fn a_brainpool_subkey_matters_only_if_it_signs() {
+    let repo = Repository::new();
+    let (daemon, keyring) = (repo.follow(), Keyring(&repo));
+    let primary = keyring.generate("sign never");
+    keyring.gpg(&format!("--quick-add-key {primary} brainpoolP256r1 encr never"));
+    keyring.publish();
+    assert_has(repo.ok(&["validate", "repo"]), "0 warnings");
+    applies(&daemon, &keyring.commit(WORKFLOW));
+
+    keyring.gpg(&format!("--quick-add-key {primary} brainpoolP384r1/ecdsa sign never"));
+    applies(&daemon, &keyring.publish());
+    assert_has(repo.run(&["validate", "repo"]).exits(0).stderr, "signing subkey uses the Brainpool curve");
+    keyring.commit(EDITED);
+    refuses(&daemon, &["a key of release", "brainpoolP384r1, which is not supported"]);
 }
