@@ -11,7 +11,7 @@ use super::{Context, Exit, plan_view, print_json};
 use crate::config::{self, Diagnostic, Diagnostics};
 use crate::error::{Error, Kind, Result};
 use crate::ops::{ApplyOptions, Report, SyncInfo, TreeRequest, Upload, git_access};
-use crate::source::{Address, Reader, SourceError, SourceId, Tree, shell_word};
+use crate::source::{Address, Reader, SourceId, Tree, shell_word};
 
 /// What `plan --out` writes.
 #[derive(Serialize, Deserialize)]
@@ -35,8 +35,8 @@ fn print_findings(context: &Context, errors: &[Diagnostic], warnings: &[Diagnost
     plan_view::findings(&errors, &warnings).to_stderr();
 }
 
-/// Reads a source in this process, and says whether it leaves `base` behind. A fetch leaves nothing on disk.
-pub fn read(context: &mut Context, address: &Address, base: Option<&str>) -> Result<(Tree, bool)> {
+/// Reads a source in this process, for the store that `store` describes, if any. A fetch leaves nothing on disk.
+pub fn read(context: &mut Context, address: &Address, store: Option<&SyncInfo>) -> Result<Tree> {
     let sync = &context.settings.sync;
     let names_a_secret = address.id.is_git() && (sync.token_secret.is_some() || sync.ssh_passphrase_secret.is_some());
     let secrets = context.client.secrets(names_a_secret)?;
@@ -51,29 +51,23 @@ pub fn read(context: &mut Context, address: &Address, base: Option<&str>) -> Res
         cache.as_ref().map_or(Path::new(""), |cache| cache.path()),
         context.settings.limits.max_file_bytes,
     );
-    let mut read = || -> std::result::Result<_, SourceError> {
-        let tree = reader.read(address.id.reference.as_deref(), || git_access(sync, &secrets))?;
-        let descends = reader.descends(base, tree.commit.as_deref())?;
-        Ok((tree, !descends))
-    };
-    Ok(read()?)
+    let reference = address.id.reference_or(store.and_then(|store| store.default_branch.as_ref()));
+    let applied = store.and_then(|store| store.base_commit.as_deref());
+    Ok(reader.read(reference.as_deref(), applied, || git_access(sync, &secrets))?)
 }
 
 /// With `keep_files`, a folder is uploaded even if it is the daemon's own, so that the request can be saved.
 pub fn request(context: &mut Context, address: &Address, keep_files: bool) -> Result<TreeRequest> {
     let info = match context.client.get::<SyncInfo>(route("/sync/source")) {
         // Someone who may change config but not read it can still upload.
-        Err(error) if error.kind == Kind::Forbidden => SyncInfo { own_source: None, base_commit: None },
+        Err(error) if error.kind == Kind::Forbidden => SyncInfo::default(),
         info => info?,
     };
-    let is_own = info.own_source.is_some_and(|own| own.is_same(&address.id));
-    let upload =
-        (!is_own || (keep_files && !address.id.is_git())).then(|| read(context, address, info.base_commit.as_deref()));
-    let upload =
-        upload.transpose()?.map(|(tree, rewrites_history)| Upload::new(&tree.files, tree.commit, rewrites_history));
+    let is_own = info.own_source.as_ref().is_some_and(|own| own.is_same(&address.id));
+    let upload = (!is_own || (keep_files && !address.id.is_git())).then(|| read(context, address, Some(&info)));
     Ok(TreeRequest {
         source: address.id.clone(),
-        upload,
+        upload: upload.transpose()?.map(Upload::new),
         commit: None,
         options: ApplyOptions::default(),
         resume: false,
@@ -83,7 +77,7 @@ pub fn request(context: &mut Context, address: &Address, keep_files: bool) -> Re
 
 pub fn validate(context: &mut Context, source: &SourceArgs) -> Result<Exit> {
     let (found, resources) = match address(context, source).and_then(|address| read(context, &address, None)) {
-        Ok((tree, _)) => {
+        Ok(tree) => {
             let mut loaded = config::load(&tree.files, &context.settings.limits);
             let is_empty = "the tree has no .yaml or .yml file; `hookwright init` writes some to start from";
             loaded.diagnostics.warnings.extend(tree.files.is_empty().then(|| Diagnostic::new(is_empty)));

@@ -12,7 +12,7 @@ use crate::rehearsal::find_workflow;
 use crate::source::Address;
 
 pub fn graph(context: &mut Context, dir: &Path, paths: &[String], workflow: Option<WorkflowName>) -> Result<Exit> {
-    let (tree, _) = config::read(context, &Address::folder(dir, paths), None)?;
+    let tree = config::read(context, &Address::folder(dir, paths), None)?;
     let loaded = load(&tree.files, &context.settings.limits);
     let Some(state) = loaded.state else {
         plan_view::findings(&loaded.diagnostics.errors, &[]).to_stderr();

@@ -3,6 +3,7 @@
 mod access;
 mod args;
 mod client;
+mod committed;
 mod config;
 mod graph;
 mod history;

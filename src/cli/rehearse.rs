@@ -29,7 +29,7 @@ struct Report {
 pub fn test(context: &mut Context, dir: &Path, paths: &[String]) -> Result<Exit> {
     let read = config::read(context, &Address::folder(dir, paths), None);
     let (suite, found) =
-        read.and_then(|(tree, _)| Suite::load(&tree.files, context.settings.clone())).unwrap_or_else(|error| {
+        read.and_then(|tree| Suite::load(&tree.files, context.settings.clone())).unwrap_or_else(|error| {
             (None, Diagnostics { errors: vec![Diagnostic::new(error.message)], warnings: Vec::new() })
         });
     let mut report = Report { found, ..Report::default() };

@@ -1,7 +1,6 @@
 //! `serve`: the log, and what is printed once the daemon is up.
 
 use std::io::IsTerminal;
-use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
@@ -10,25 +9,26 @@ use tracing_subscriber::prelude::*;
 
 use super::args::{Global, ServeArgs};
 use super::screen::{Screen, style};
-use super::{Context, Exit, client};
+use super::{Context, Exit, client, committed};
 use crate::daemon::{self, Options};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::{Kind, SourceType, State};
 use crate::runner::Log;
-use crate::settings::{self, LogFormat, Settings};
+use crate::settings::{LogFormat, Settings};
 use crate::source::shell_word;
 use crate::store::Location;
 
 pub fn serve(context: &mut Context, args: ServeArgs) -> Result<Exit> {
     let (global, mut settings) = (&context.global, Settings::clone(&context.settings));
-    if let Some(folder) = args.source.folder.as_ref().filter(|_| global.settings.is_none()) {
-        forbid_settings_inside(folder)?;
+    if global.settings.is_none() {
+        committed::forbid_settings(&args.source)?;
     }
     settings.server.listen = args.listen.unwrap_or(settings.server.listen);
     if context.wants_json() {
         settings.log.format = LogFormat::Json;
     }
     let store = Location::parse(&global.store)?;
+    store.file().map_or(Ok(()), |file| committed::forbid_store(&args.source, file))?;
     start_log(&settings);
     let options = Options {
         store,
@@ -57,21 +57,6 @@ pub fn serve(context: &mut Context, args: ServeArgs) -> Result<Exit> {
     });
     runtime.shutdown_background();
     served.map(|()| Exit::Success)
-}
-
-fn forbid_settings_inside(folder: &Path) -> Result<()> {
-    let file = Path::new(settings::DEFAULT_FILE);
-    // The file itself may be a link into the folder.
-    let mut places = [Path::new("."), file].into_iter().flat_map(Path::canonicalize);
-    let is_inside = folder.canonicalize().is_ok_and(|folder| places.any(|place| place.starts_with(&folder)));
-    let file = if is_inside && file.exists() { file.into() } else { folder.join(file) };
-    if file.exists() {
-        return Err(Error::invalid(format!(
-            "{} is inside the watched folder, where anyone who commits could configure the daemon; move it, or name it with --settings",
-            file.display()
-        )));
-    }
-    Ok(())
 }
 
 /// Libraries log only their warnings: at other levels they can quote addresses and headers, and so secrets.

@@ -46,12 +46,15 @@ pub fn refused_commits(
     (stored, wanted): (&State, &State),
     objections: Vec<(Key, Vec<Objection>)>,
 ) -> Setback {
-    let (mut problems, mut refusals) = (Vec::new(), Vec::new());
+    let (mut problems, mut refusals, mut unplaced_merge) = (Vec::new(), Vec::new(), None);
     for (key, objections) in objections {
         if objections.is_empty() {
             problems.push(Diagnostic::about(&key, "the head differs from the store, and no new commit says why"));
         }
-        for Objection { commit, signer, missing } in objections {
+        for Objection { commit, signer, missing, is_unplaced_merge } in objections {
+            if is_unplaced_merge {
+                unplaced_merge.get_or_insert_with(|| commit.clone());
+            }
             let missing: Vec<String> = missing.iter().map(Permission::to_string).collect();
             let lacks = missing.join(", ");
             let problem = format!("commit {commit} changes it, and is judged as {signer}, who lacks {lacks}");
@@ -64,6 +67,12 @@ pub fn refused_commits(
         problems.splice(MOST_OBJECTIONS.., [more]);
         refusals.truncate(MOST_OBJECTIONS);
     }
+    problems.extend(unplaced_merge.map(|commit| {
+        Diagnostic::new(format!(
+            "the forge does not vouch for the author of {commit}, since that is not known to be a merge into the \
+             followed branch: it may be an update of a proposal, or a merge into another branch"
+        ))
+    }));
     problems.push(how_to_accept(source, Some(head), false));
     problems.extend(held_up_disablings(stored, wanted));
     Setback { refusals, ..Setback::new(SyncOutcome::Refused, Some(head), problems) }

@@ -3,24 +3,35 @@
 use std::time::Duration;
 
 use super::advice;
-use super::sync::{Halt, Synced, Syncer, valid};
-use crate::config::{Files, Loaded};
+use super::sync::{Candidate, Halt, Synced, Syncer, valid};
 use crate::model::OWNER;
 use crate::ops::{SyncRecord, Warrant, git_access};
-use crate::plan::walk::{Claims, Judgement, Walk};
+use crate::plan::walk::{Branch, Claims, Judgement, Walk};
 use crate::runner::now;
-use crate::source::git::Mirror;
-use crate::source::{Selection, SourceError};
+use crate::source::git::{Commit, Mirror};
+use crate::source::{Contents, DefaultBranch, Selection, SourceError};
 
 type Read<T> = Result<T, SourceError>;
 
 impl Syncer<'_> {
-    pub(super) fn fetch(&self) -> Read<String> {
+    /// Gives the head. If no ref is named, the first fetch chooses the branch for good.
+    pub(super) fn fetch(&self, record: &SyncRecord) -> Synced<String> {
+        let source = &self.syncing.source;
         let access = git_access(&self.service.settings.sync, &self.service.snapshot().secrets)?;
-        self.with_mirror(|mirror, _| {
-            mirror.compact()?;
-            mirror.fetch(self.syncing.source.reference.as_deref(), &access)
-        })
+        self.with_mirror(|mirror, _| mirror.compact())?;
+        if let Some(reference) = record.reference_for(source) {
+            return Ok(self.with_mirror(|mirror, _| mirror.fetch(Some(&reference), &access))?);
+        }
+        let choice = self.with_mirror(|mirror, _| mirror.choose(record.base_commit.as_deref(), &access))?;
+        let Some(name) = choice.branch else { return Ok(choice.commit) };
+        self.check_turn()?;
+        let branch = DefaultBranch { location: source.location.clone(), name: name.into() };
+        self.service.update_sync(move |record, _| {
+            record.default_branch = Some(branch.clone());
+            Ok(())
+        })?;
+        tracing::info!(branch = name, "following this branch until --ref names another");
+        Err(Halt::Later(Duration::ZERO))
     }
 
     pub(super) fn apply_commits(&mut self, began: &SyncRecord, head: &str) -> Synced {
@@ -35,42 +46,48 @@ impl Syncer<'_> {
             (None, None) => return Err(Halt::Setback(advice::no_known_signer(source, head))),
         };
         let Some(subject) = self.subject.clone() else { return self.judge(began, &commits, head) };
-        let loaded = self.load(head)?;
-        self.apply(began, Some(head), &loaded, &Warrant::Subject(subject))
+        let candidate = self.load(head)?;
+        self.apply(began, Some(head), &candidate, &Warrant::Subject(subject))
     }
 
     /// An empty store has no keys to judge by, so its first commit is taken on the owner's word.
     fn apply_trust_root(&mut self, began: &SyncRecord, root: &str) -> Synced {
         let resolved = self.with_mirror(|mirror, _| mirror.resolve(root));
         let root = resolved.map_err(|error| SourceError::Unreachable(format!("--trust-root: {error}")))?;
-        let loaded = self.load(&root)?;
-        self.apply(began, Some(&root), &loaded, &Warrant::Subject(OWNER.into()))?;
+        let candidate = self.load(&root)?;
+        self.apply(began, Some(&root), &candidate, &Warrant::Subject(OWNER.into()))?;
         Err(Halt::Later(Duration::ZERO))
     }
 
     fn judge(&mut self, began: &SyncRecord, commits: &[String], head: &str) -> Synced {
         let catalog = self.service.snapshot().catalog.clone();
-        let mut walk = Walk::new(&catalog.state);
+        let heads = began.base_commit.iter().chain(&began.unapplied_heads).cloned();
+        let followed = began.reference_for(&self.syncing.source).unwrap_or_default();
+        let mut walk = Walk::new(&catalog.state, Branch::new(&followed, heads));
         // Those of the commit before, if they loaded.
         let mut previous = None;
         for id in commits {
-            let files = match self.files(id) {
-                // In a repository that holds more than config, most commits change none and need no judging.
-                Ok(files) if previous.as_ref() == Some(&files) => continue,
+            let Commit { parents, subject, author_email, signature } =
+                &self.with_mirror(|mirror, _| mirror.commit(id))?;
+            let claims = Claims { id, parents, subject, author_email, signature: signature.as_ref() };
+            let files = match self.contents(id).map(|contents| contents.files) {
+                // In a repository that holds more than config, most commits change none.
+                Ok(files) if previous.as_ref() == Some(&files) => {
+                    walk.pass(&claims, now());
+                    continue;
+                }
                 Ok(files) => Some(files),
                 Err(SourceError::Invalid(_)) => None,
                 Err(unreachable) => return Err(unreachable.into()),
             };
             let tree = files.as_ref().and_then(|files| self.loader.load(files).state);
             previous = files.filter(|_| tree.is_some());
-            let commit = self.with_mirror(|mirror, _| mirror.commit(id))?;
-            let (author_email, signature) = (&commit.author_email, commit.signature.as_ref());
-            walk.step(&Claims { id, parents: commit.parents, author_email, signature }, tree.as_ref(), now());
+            walk.step(&claims, tree.as_ref(), now());
         }
-        let loaded = self.load(head)?;
-        match walk.finish(valid(&loaded, Some(head))?) {
+        let candidate = self.load(head)?;
+        match walk.finish(valid(&candidate.loaded, Some(head))?) {
             Judgement::Granted { signers } => {
-                self.apply(began, Some(head), &loaded, &Warrant::Signers { revision: catalog.revision, signers })
+                self.apply(began, Some(head), &candidate, &Warrant::Signers { revision: catalog.revision, signers })
             }
             Judgement::Refused { head: wanted, objections } => {
                 let states = (&catalog.state, &wanted);
@@ -79,13 +96,13 @@ impl Syncer<'_> {
         }
     }
 
-    fn load(&mut self, commit: &str) -> Synced<Loaded> {
-        let files = self.files(commit).map_err(|error| Halt::at(Some(commit), &error))?;
-        Ok(self.loader.load(&files))
+    fn load(&mut self, commit: &str) -> Synced<Candidate> {
+        let Contents { files, submodules } = self.contents(commit).map_err(|error| Halt::at(Some(commit), &error))?;
+        Ok(Candidate { loaded: self.loader.load(&files), submodules })
     }
 
-    fn files(&self, commit: &str) -> Read<Files> {
-        self.with_mirror(|mirror, selection| mirror.files(commit, selection))
+    fn contents(&self, commit: &str) -> Read<Contents> {
+        self.with_mirror(|mirror, selection| mirror.contents(commit, selection))
     }
 
     /// The lock is taken for each read, so that a plan of the same source need not wait for a long walk.

@@ -6,13 +6,13 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::{Options, advice};
-use crate::config::{Diagnostic, Files, Loaded, Loader};
+use crate::config::{Diagnostic, Loaded, Loader};
 use crate::error::{Error, Kind, Result};
 use crate::model::{OWNER, State, SyncOutcome};
 use crate::ops::{Service, Setback, SyncRecord, Syncing, Wake, Warrant};
 use crate::runner::now;
 use crate::source::watch::Watch;
-use crate::source::{SourceError, folder};
+use crate::source::{Contents, SourceError, folder};
 use crate::store::Duty;
 
 /// An editor's save is several events. Reading waits for a gap this long, but no longer than `LONGEST_BURST`.
@@ -34,7 +34,7 @@ pub(super) struct Syncer<'a> {
     /// Kept between syncs, so that only changed files are parsed.
     pub loader: Loader,
     /// A folder's files as last read, and since when they have been so.
-    seen: (Files, Instant),
+    seen: (Contents, Instant),
     /// While the source and the store stay like this, a sync has nothing to do.
     settled: Option<Situation>,
     /// The problems that were last logged, so that a poll does not repeat them.
@@ -46,6 +46,12 @@ struct Situation {
     commit: Option<String>,
     revision: u64,
     record: SyncRecord,
+}
+
+/// A tree that is up for applying.
+pub(super) struct Candidate {
+    pub loaded: Loaded,
+    pub submodules: Vec<String>,
 }
 
 /// Why a sync ended early.
@@ -85,7 +91,7 @@ pub fn start(service: &Arc<Service>, options: &Options, wakes: Receiver<Wake>) -
     let Some(syncing) = &service.syncing else { return Ok(()) };
     let source = syncing.source.clone();
     service.update_sync(move |record, _| {
-        record.source = Some(source.clone());
+        record.follow(&source);
         Ok(())
     })?;
     if let Some(pause) = service.sync_record()?.pause {
@@ -96,7 +102,7 @@ pub fn start(service: &Arc<Service>, options: &Options, wakes: Receiver<Wake>) -
     let (service, subject, trust_root) = (service.clone(), options.subject.clone(), options.trust_root.clone());
     let run = move || {
         let Some(syncing) = &service.syncing else { return };
-        let (loader, seen) = (Loader::new(&service.settings.limits), (Files::new(), Instant::now()));
+        let (loader, seen) = (Loader::new(&service.settings.limits), (Contents::default(), Instant::now()));
         Syncer { service: &service, syncing, subject, trust_root, loader, seen, settled: None, logged: Vec::new() }
             .run(&wakes);
     };
@@ -145,9 +151,9 @@ impl Syncer<'_> {
         if record.applied.revision > revision {
             return Err(Halt::Later(QUIET));
         }
-        let commit = match self.look() {
+        let commit = match self.look(&record) {
             Ok(commit) => commit,
-            Err(error) => return self.conclude(&record, Err(error.into())).map(drop),
+            Err(halt) => return self.conclude(&record, Err(halt)).map(drop),
         };
         let situation = Situation { commit, revision, record };
         if self.settled.as_ref() == Some(&situation) {
@@ -177,14 +183,14 @@ impl Syncer<'_> {
     }
 
     /// Fetches a repository and gives its head, or reads a folder.
-    fn look(&mut self) -> std::result::Result<Option<String>, SourceError> {
+    fn look(&mut self, record: &SyncRecord) -> Synced<Option<String>> {
         let source = &self.syncing.source;
         if source.is_git() {
-            return self.fetch().map(Some);
+            return self.fetch(record).map(Some);
         }
-        let files = folder::read(Path::new(&source.location), &self.syncing.reader.lock().selection)?;
-        if files != self.seen.0 {
-            (self.seen, self.settled) = ((files, Instant::now()), None);
+        let contents = folder::read(Path::new(&source.location), &self.syncing.reader.lock().selection)?;
+        if contents != self.seen.0 {
+            (self.seen, self.settled) = ((contents, Instant::now()), None);
         }
         Ok(None)
     }
@@ -219,25 +225,27 @@ impl Syncer<'_> {
     }
 
     fn apply_folder(&mut self, began: &SyncRecord) -> Synced {
-        let (loaded, snapshot) = (self.loader.load(&self.seen.0), self.service.snapshot());
+        let (loaded, snapshot) = (self.loader.load(&self.seen.0.files), self.service.snapshot());
         let tree = valid(&loaded, None)?;
         if let Some(rest) = STILLNESS.checked_sub(self.seen.1.elapsed())
             && snapshot.state().entries.iter().any(|(key, entry)| entry.managed && !tree.entries.contains_key(key))
         {
             return Err(Halt::Later(rest));
         }
-        self.apply(began, None, &loaded, &Warrant::Subject(self.subject.as_deref().unwrap_or(OWNER).into()))
+        let candidate = Candidate { loaded, submodules: self.seen.0.submodules.clone() };
+        self.apply(began, None, &candidate, &Warrant::Subject(self.subject.as_deref().unwrap_or(OWNER).into()))
     }
 
     /// A replica that was frozen since it read the source may hold an old one.
-    fn check_turn(&self) -> Synced {
+    pub fn check_turn(&self) -> Synced {
         if self.service.leads(Duty::Sync) { Ok(()) } else { Err(Halt::Later(QUIET)) }
     }
 
-    pub fn apply(&self, began: &SyncRecord, commit: Option<&str>, loaded: &Loaded, warrant: &Warrant) -> Synced {
+    pub fn apply(&self, began: &SyncRecord, commit: Option<&str>, candidate: &Candidate, warrant: &Warrant) -> Synced {
         self.check_turn()?;
+        let Candidate { loaded, submodules } = candidate;
         let (source, tree) = (&self.syncing.source, valid(loaded, commit)?);
-        let report = self.service.apply_synced(began, (source, commit), (loaded, tree), warrant)?;
+        let report = self.service.apply_synced(began, (source, commit), (loaded, tree, submodules), warrant)?;
         if let Some(revision) = report.revision {
             tracing::info!(revision, commit, changes = report.changes.len(), "applied");
             for warning in report.warnings.iter().take(MOST_LOGGED) {

@@ -1,6 +1,6 @@
 //! How syncing stands: what is kept of it in the store, and what `status` shows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,12 +11,14 @@ use crate::error::Result;
 use crate::expr::Json;
 use crate::model::{Key, Permission, State, SyncOutcome, Time, words};
 use crate::runner::Work;
-use crate::source::SourceId;
+use crate::source::git::DEFAULT_BRANCHES;
+use crate::source::{DefaultBranch, SourceId};
 use crate::store::{Revision, Tx};
 
 const KEY: &str = "sync";
 /// The record is read often, and `validate` lists every error.
 const MOST_PROBLEMS: usize = 100;
+const MOST_UNAPPLIED_HEADS: usize = 100;
 
 words! {
     SyncState {
@@ -60,15 +62,20 @@ pub struct Pause {
 #[serde(default)]
 pub struct SyncRecord {
     pub source: Option<SourceId>,
+    pub default_branch: Option<DefaultBranch>,
     /// The last revision that came from a tree.
     pub applied: Applied,
     /// The last commit that was applied, which later ones must descend from. A rollback does not move it.
     pub base_commit: Option<String>,
+    /// The heads that were found since and not applied, oldest first. A forge's merge may build on any of them.
+    pub unapplied_heads: Vec<String>,
     pub setback: Option<(SyncOutcome, Attempted)>,
     pub problems: Vec<Diagnostic>,
     pub pause: Option<Pause>,
     /// Where each managed hook is declared, to tell someone who tries to update it.
     pub hook_files: BTreeMap<String, String>,
+    /// The submodules that the last applied tree had, which are known to hold nothing of the store's.
+    pub submodules: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -112,6 +119,37 @@ impl SyncRecord {
         Ok(())
     }
 
+    /// Notes the source that a daemon starts with. Naming a ref is how another default branch is chosen.
+    pub fn follow(&mut self, source: &SourceId) {
+        let followed = |record: &Self| record.source.as_ref().map(|it| (it.location.clone(), record.reference_for(it)));
+        let before = followed(self);
+        if let Some(reference) = &source.reference {
+            let name = reference.strip_prefix("refs/heads/").unwrap_or(reference);
+            let branch = DefaultBranch { location: source.location.clone(), name: name.into() };
+            self.default_branch = DEFAULT_BRANCHES.contains(&name).then_some(branch);
+        }
+        self.source = Some(source.clone());
+        if followed(self) != before {
+            self.unapplied_heads.clear();
+        }
+    }
+
+    /// The ref to fetch for a source. `None` if it names none, and no branch has been chosen for it.
+    pub fn reference_for(&self, source: &SourceId) -> Option<String> {
+        source.reference_or(self.default_branch.as_ref())
+    }
+
+    /// A submodule is not read, so a folder that turns into one looks as if it had been deleted.
+    pub fn check_submodules(&self, submodules: &[String], stored: &State, tree: &State) -> Option<Diagnostic> {
+        let known: BTreeSet<&String> = self.submodules.iter().collect();
+        let new = submodules.iter().find(|path| !known.contains(path))?;
+        let (lost, _) = stored.entries.iter().find(|(key, entry)| entry.managed && !tree.entries.contains_key(key))?;
+        Some(Diagnostic::new(format!(
+            "{new:?} is a new submodule, and those are not read, so {lost} would be deleted; keep config in ordinary \
+             folders, or if the deletion is meant, list the submodule in .hookwrightignore"
+        )))
+    }
+
     /// Returns whether this is news, rather than the same setback again.
     pub(super) fn note_setback(&mut self, attempt: &Setback, work: &Work) -> bool {
         let scrub = |text: &str| work.snapshot.secrets.scrubber.text(text, &Default::default()).into_owned();
@@ -133,6 +171,10 @@ impl SyncRecord {
                 Some((attempt.outcome, Attempted { revision, commit: attempt.commit.clone(), at: work.now }));
         }
         self.problems = problems;
+        if let Some(head) = attempt.commit.as_ref().filter(|head| !self.unapplied_heads.contains(head)) {
+            self.unapplied_heads.push(head.clone());
+            self.unapplied_heads.drain(..self.unapplied_heads.len().saturating_sub(MOST_UNAPPLIED_HEADS));
+        }
         !is_same
     }
 
@@ -162,7 +204,10 @@ impl SyncRecord {
                 Some(SyncOutcome::Invalid) => SyncState::Invalid,
                 Some(SyncOutcome::Unreachable) => SyncState::Unreachable,
             },
-            source: self.source,
+            source: self.source.map(|source| {
+                let chosen = self.default_branch.filter(|branch| branch.is_of(&source)).map(|branch| branch.name);
+                SourceId { reference: source.reference.or(chosen), ..source }
+            }),
             attempted: attempted.map(|attempted| Attempted { revision: applied.revision + 1, ..attempted }),
             applied,
             problems: self.problems,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::caller::record_refusal;
 use super::trees::Landing;
 use super::{Caller, Proposal, Report, Service, SyncRecord};
-use crate::config::{Diagnostic, Loaded};
+use crate::config::{Diagnostic, Diagnostics, Loaded};
 use crate::error::{Error, Result};
 use crate::model::{Actor, OWNER, State, SyncOutcome};
 use crate::plan::plan;
@@ -60,9 +60,12 @@ impl Service {
         &self,
         began: &SyncRecord,
         (source, commit): (&SourceId, Option<&str>),
-        (loaded, tree): (&Loaded, &State),
+        (loaded, tree, submodules): (&Loaded, &State, &[String]),
         warrant: &Warrant,
     ) -> Result<Report> {
+        if let Some(error) = began.check_submodules(submodules, self.snapshot().state(), tree) {
+            return Ok(Report::unloadable(Diagnostics { errors: vec![error], warnings: Vec::new() }));
+        }
         let actor = match warrant {
             Warrant::Subject(subject) if subject != OWNER => {
                 Actor { via: Some(OWNER.into()), ..Actor::nobody(subject) }
@@ -73,7 +76,8 @@ impl Service {
             Warrant::Subject(_) => actor.to_string(),
             Warrant::Signers { signers, .. } => signers.join(", "),
         };
-        let (began, landing) = (began.clone(), Landing::new(source, commit.map(Into::into), loaded, by.clone()));
+        let (began, landing) =
+            (began.clone(), Landing::new(source, commit.map(Into::into), (loaded, submodules), by.clone()));
         let proposal = Proposal {
             source: source.to_string(),
             commit: commit.map(Into::into),
@@ -81,7 +85,10 @@ impl Service {
             on_behalf_of: Some(by),
             afterwards: Some(Arc::new(move |work, made| {
                 SyncRecord::update(work, |record, work| {
-                    record.check_still(&began).map(|()| landing.note(record, made, work))
+                    record.check_still(&began)?;
+                    landing.note(record, made, work);
+                    record.unapplied_heads.clear();
+                    Ok(())
                 })
             })),
             ..Proposal::default()

@@ -13,7 +13,7 @@ use super::{Caller, Service, Status, SyncRecord};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Permission, Time};
 use crate::runner::now;
-use crate::source::{Reader, SourceId};
+use crate::source::{DefaultBranch, Reader, SourceId};
 use crate::webhook::Scheme;
 
 /// Tells the sync loop to look again.
@@ -33,19 +33,22 @@ pub struct Syncing {
 }
 
 /// What a client needs to know before it sends a tree.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct SyncInfo {
     /// The source that the daemon reads itself, so that it need not be uploaded.
     pub own_source: Option<SourceId>,
     /// The commit that later ones must descend from.
     pub base_commit: Option<String>,
+    /// The branch to read from that repository when no ref is named.
+    pub default_branch: Option<DefaultBranch>,
 }
 
 impl Service {
     pub fn sync_info(&self, caller: &Caller) -> Result<SyncInfo> {
         self.require(&caller.real(self.snapshot().state()), [Permission::sync("read")], "read the source")?;
         let own_source = self.syncing.as_ref().map(|syncing| syncing.source.clone());
-        Ok(SyncInfo { own_source, base_commit: self.sync_record()?.base_commit })
+        let SyncRecord { base_commit, default_branch, .. } = self.sync_record()?;
+        Ok(SyncInfo { own_source, base_commit, default_branch })
     }
 
     pub(super) fn wake_sync(&self, done: Option<mpsc::Sender<Error>>) -> Result<()> {

@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Basis, Caller, Proposal, Report, Service, SyncRecord, git_access};
-use crate::config::{self, Diagnostic, Files, Loaded};
+use crate::config::{self, Diagnostic, Diagnostics, Files, Loaded};
 use crate::error::{Error, Result};
 use crate::model::{Duration, Kind, Permission};
 use crate::plan::plan;
 use crate::runner::Work;
-use crate::source::SourceId;
+use crate::source::{SourceId, Tree};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -36,15 +36,19 @@ pub struct Upload {
     /// Whether that commit does not descend from the last applied one.
     #[serde(default)]
     pub rewrites_history: bool,
+    /// The paths of the submodules that were not read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub submodules: Vec<String>,
 }
 
 impl Upload {
-    pub fn new(files: &Files, commit: Option<String>, rewrites_history: bool) -> Self {
+    pub fn new(Tree { files, submodules, commit, rewrites_history }: Tree) -> Self {
         let files = files.iter().filter(|(path, _)| !config::is_test_file(path));
         Self {
             files: files.map(|(path, bytes)| (path.clone(), BASE64_STANDARD.encode(bytes))).collect(),
             commit,
             rewrites_history,
+            submodules,
         }
     }
 
@@ -77,12 +81,6 @@ pub struct TreeRequest {
     pub replay: Option<Duration>,
 }
 
-struct Obtained {
-    files: Files,
-    commit: Option<String>,
-    rewrites_history: bool,
-}
-
 impl Service {
     pub fn plan_tree(&self, caller: &Caller, mut request: TreeRequest) -> Result<Report> {
         request.options.dry_run = true;
@@ -108,7 +106,7 @@ impl Service {
         let followed = self.followed_source(&record)?;
         let exclusive = followed.clone().filter(|followed| !followed.is_same(source) && !options.dry_run);
         check_turn(&record, exclusive.as_ref(), *resume)?;
-        let Obtained { files, commit, rewrites_history } = self.obtain(&request, is_own, &record, &real)?;
+        let Tree { files, submodules, commit, rewrites_history } = self.obtain(&request, is_own, &record, &real)?;
         let mut loaded = config::load(&files, &self.settings.limits);
         if is_own && !real.actor.holds(&Permission::sync("read")) {
             // They would quote the daemon's files to someone who may not read the config.
@@ -116,10 +114,13 @@ impl Service {
             found.errors.iter_mut().chain(&mut found.warnings).for_each(|finding| finding.source_line = None);
         }
         let Some(tree) = &loaded.state else { return Ok(Report::unloadable(loaded.diagnostics)) };
+        if let Some(error) = record.check_submodules(&submodules, self.snapshot().state(), tree) {
+            return Ok(Report::unloadable(Diagnostics { errors: vec![error], ..loaded.diagnostics }));
+        }
 
         let needs =
             [approves.then(|| Permission::sync("manage")), (approves && rewrites_history).then(Permission::everything)];
-        let landing = Landing::new(source, commit.clone(), &loaded, caller.actor.to_string());
+        let landing = Landing::new(source, commit.clone(), (&loaded, &submodules), caller.actor.to_string());
         let (resume, keeps_source) = (*resume, followed.is_some());
         let steers_syncing = caller.actor.holds(&Permission::sync("manage"));
         let proposal = Proposal {
@@ -162,18 +163,15 @@ impl Service {
         Ok(Report { replay, ..report })
     }
 
-    fn obtain(&self, request: &TreeRequest, is_own: bool, record: &SyncRecord, real: &Caller) -> Result<Obtained> {
+    fn obtain(&self, request: &TreeRequest, is_own: bool, record: &SyncRecord, real: &Caller) -> Result<Tree> {
         // What claims to be the daemon's source is read from it, or a forged upload could pass for a commit. Only a
         // saved plan of a paused folder is taken as it was saved.
         let prefers_upload = request.upload.is_some() && !request.source.is_git() && record.pause.is_some();
         if let Some(syncing) = self.syncing.as_ref().filter(|_| is_own && !prefers_upload) {
-            let mut reader = syncing.reader.lock();
-            let reference =
-                request.commit.as_ref().or(request.source.reference.as_ref()).or(syncing.source.reference.as_ref());
-            let tree = reader
-                .read(reference.map(String::as_str), || git_access(&self.settings.sync, &self.snapshot().secrets))?;
-            let rewrites_history = !reader.descends(record.base_commit.as_deref(), tree.commit.as_deref())?;
-            return Ok(Obtained { files: tree.files, commit: tree.commit, rewrites_history });
+            let named = if request.source.reference.is_some() { &request.source } else { &syncing.source };
+            let reference = request.commit.clone().or_else(|| record.reference_for(named));
+            let access = || git_access(&self.settings.sync, &self.snapshot().secrets);
+            return Ok(syncing.reader.lock().read(reference.as_deref(), record.base_commit.as_deref(), access)?);
         }
         let not_ours = || {
             Error::invalid(format!("{} is not the daemon's own source, so its files must be uploaded", request.source))
@@ -181,7 +179,8 @@ impl Service {
         let upload = request.upload.as_ref().ok_or_else(not_ours)?;
         let commit =
             upload.commit.clone().filter(|_| real.actor.holds(&Permission::everything()) || request.options.dry_run);
-        Ok(Obtained { files: upload.files()?, commit, rewrites_history: upload.rewrites_history })
+        let (submodules, rewrites_history) = (upload.submodules.clone(), upload.rewrites_history);
+        Ok(Tree { files: upload.files()?, submodules, commit, rewrites_history })
     }
 
     /// Applies revision `number`'s managed resources, and pauses syncing so that the source does not undo it.
@@ -237,16 +236,23 @@ pub(super) struct Landing {
     source: SourceId,
     commit: Option<String>,
     hook_files: BTreeMap<String, String>,
+    submodules: Vec<String>,
     by: String,
 }
 
 impl Landing {
-    pub fn new(source: &SourceId, commit: Option<String>, loaded: &Loaded, by: String) -> Self {
+    pub fn new(
+        source: &SourceId,
+        commit: Option<String>,
+        (loaded, submodules): (&Loaded, &[String]),
+        by: String,
+    ) -> Self {
         let hooks = loaded.origins().filter(|(key, _)| key.kind == Kind::Hook);
         Self {
             source: source.clone(),
             commit,
             hook_files: hooks.map(|(key, file)| (key.name.to_string(), file.into())).collect(),
+            submodules: submodules.to_vec(),
             by,
         }
     }
@@ -262,6 +268,7 @@ impl Landing {
     pub fn note(&self, record: &mut SyncRecord, made: Option<u64>, work: &Work) {
         record.note_applied(made, self.commit.clone(), &self.by, work.now);
         record.hook_files = self.hook_files.clone();
+        record.submodules = self.submodules.clone();
         if self.commit.is_some() && record.source.as_ref().is_some_and(|source| source.is_same(&self.source)) {
             record.base_commit = self.commit.clone();
         }

@@ -4,19 +4,23 @@
 //! if it starts from the granted definition and its signer holds what it needs. So a later commit by an admin does not
 //! launder an earlier one, and reverting a bad commit clears it.
 
+mod branch;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
+pub use self::branch::Branch;
 use super::rights::Rights;
 use crate::model::key::{Signature, Verdict};
-use crate::model::{Actor, Key, Permission, State, Time};
+use crate::model::{Actor, Key, Permission, Principal, State, Time};
 
 /// What a commit claims about itself. Only the signature proves anything.
 pub struct Claims<'a> {
     pub id: &'a str,
-    pub parents: usize,
+    pub parents: &'a [String],
+    /// The first line of its message.
+    pub subject: &'a str,
     pub author_email: &'a str,
     pub signature: Option<&'a Signature>,
 }
@@ -26,15 +30,30 @@ pub struct Objection {
     pub commit: String,
     pub signer: String,
     pub missing: Vec<Permission>,
+    /// The commit is a forge's merge, but not known to be into the followed branch.
+    pub is_unplaced_merge: bool,
+}
+
+/// Who a commit is judged as.
+struct Signer {
+    actor: Actor,
+    is_unplaced_merge: bool,
+}
+
+impl From<Actor> for Signer {
+    fn from(actor: Actor) -> Self {
+        Self { actor, is_unplaced_merge: false }
+    }
 }
 
 pub struct Walk<'a> {
     stored: &'a State,
+    branch: Branch,
     granted: State,
     /// The state as of the last commit that loaded.
     previous: State,
     /// The commits since then, all of whose signers answer for the next changes.
-    answerable: Vec<(String, Actor)>,
+    answerable: Vec<(String, Signer)>,
     objections: BTreeMap<Key, Vec<Objection>>,
     signers: Vec<String>,
 }
@@ -47,17 +66,47 @@ pub enum Judgement {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(stored: &'a State) -> Self {
+    pub fn new(stored: &'a State, branch: Branch) -> Self {
         let (granted, previous) = (stored.clone(), stored.clone());
-        Self { stored, granted, previous, answerable: Vec::new(), objections: BTreeMap::new(), signers: Vec::new() }
+        Self {
+            stored,
+            branch,
+            granted,
+            previous,
+            answerable: Vec::new(),
+            objections: BTreeMap::new(),
+            signers: Vec::new(),
+        }
     }
 
     /// Takes the next commit, oldest first. `tree` is `None` if it does not load.
     pub fn step(&mut self, commit: &Claims, tree: Option<&State>, now: Time) {
-        self.step_as(commit.id, signer(commit, &self.granted, now), tree);
+        let signer = self.signer(commit, now);
+        self.step_as(commit.id, signer, tree);
     }
 
-    fn step_as(&mut self, commit: &str, signer: Actor, tree: Option<&State>) {
+    /// Takes a commit that changes no config. It needs no judging, but the next merge may build on it.
+    pub fn pass(&mut self, commit: &Claims, now: Time) {
+        if self.branch.received(commit) {
+            self.signer(commit, now);
+        }
+    }
+
+    /// Goes by the keys and roles that have been granted. A merge that a forge vouches for is the branch's next head.
+    fn signer(&mut self, commit: &Claims, now: Time) -> Signer {
+        let state = &self.granted;
+        let (name, vouches) = match key_owner(commit, state, now) {
+            Ok((name, principal)) => (name, principal.vouches_for_authors && state.inactive(name).is_none()),
+            Err(why) => return Actor::nobody(format!("nobody ({why})")).into(),
+        };
+        if vouches && self.branch.received(commit) {
+            self.branch.moved_to(commit.id);
+            return author(commit, name, state).into();
+        }
+        Signer { actor: acting(name, state), is_unplaced_merge: vouches && commit.parents.len() == 2 }
+    }
+
+    fn step_as(&mut self, commit: &str, signer: Signer, tree: Option<&State>) {
         self.answerable.push((commit.into(), signer));
         let Some(tree) = tree else { return };
         let next = self.stored.with_tree(tree);
@@ -84,7 +133,7 @@ impl<'a> Walk<'a> {
             });
             if carried.len() == count {
                 self.granted = candidate;
-                self.signers.extend(self.answerable.iter().map(|(_, signer)| signer.to_string()));
+                self.signers.extend(self.answerable.iter().map(|(_, signer)| signer.actor.to_string()));
                 break;
             }
         }
@@ -106,35 +155,30 @@ impl<'a> Walk<'a> {
     }
 }
 
-fn objections(answerable: &[(String, Actor)], rights: &Rights, key: &Key) -> Vec<Objection> {
-    let objections = answerable.iter().map(|(commit, signer)| Objection {
+fn objections(answerable: &[(String, Signer)], rights: &Rights, key: &Key) -> Vec<Objection> {
+    let objections = answerable.iter().map(|(commit, Signer { actor, is_unplaced_merge })| Objection {
         commit: commit.clone(),
-        signer: signer.to_string(),
-        missing: signer.lacks(&rights.needs(key, &signer.subject)),
+        signer: actor.to_string(),
+        missing: actor.lacks(&rights.needs(key, &actor.subject)),
+        is_unplaced_merge: *is_unplaced_merge,
     });
     objections.filter(|objection| !objection.missing.is_empty()).collect()
 }
 
-/// Who a commit is judged as, by the keys and roles in `state`.
-pub fn signer(commit: &Claims, state: &State, now: Time) -> Actor {
-    let Some(signature) = commit.signature else { return Actor::nobody("nobody (the commit is unsigned)") };
+/// The principal whose key signed the commit, or why there is none.
+fn key_owner<'a>(commit: &Claims, state: &'a State, now: Time) -> Result<(&'a str, &'a Principal), String> {
+    let signature = commit.signature.ok_or("the commit is unsigned")?;
     let mut rejection = None;
     for (key, principal) in state.principals() {
         for verdict in principal.keys.iter().map(|public_key| signature.check(public_key, now.seconds())) {
             match verdict {
                 Verdict::OtherKey => {}
-                Verdict::Rejected(reason) => rejection = Some(format!("nobody (a key of {}: {reason})", key.name)),
-                Verdict::Valid => {
-                    let vouches = principal.vouches_for_authors && commit.parents == 2;
-                    let author = vouches.then(|| author(commit, &key.name, state)).flatten();
-                    return author.unwrap_or_else(|| acting(&key.name, state));
-                }
+                Verdict::Rejected(reason) => rejection = Some(format!("a key of {}: {reason}", key.name)),
+                Verdict::Valid => return Ok((&key.name, principal)),
             }
         }
     }
-    Actor::nobody(
-        rejection.unwrap_or_else(|| format!("nobody (no principal has the signer's key: {})", signature.key_hint())),
-    )
+    Err(rejection.unwrap_or_else(|| format!("no principal has the signer's key: {}", signature.key_hint())))
 }
 
 fn acting(subject: &str, state: &State) -> Actor {
@@ -144,15 +188,12 @@ fn acting(subject: &str, state: &State) -> Actor {
     }
 }
 
-/// Whoever merged, on the word of the forge that signed. A forge that is itself disabled vouches for no one.
-fn author(commit: &Claims, forge: &str, state: &State) -> Option<Actor> {
-    if state.inactive(forge).is_some() {
-        return None;
-    }
+/// Whoever merged, on the word of the forge that signed.
+fn author(commit: &Claims, forge: &str, state: &State) -> Actor {
     let address = commit.author_email.to_lowercase();
     let author = match state.principals().find(|(_, principal)| principal.emails.contains(&address)) {
         Some((key, _)) => acting(&key.name, state),
         None => Actor::nobody(format!("nobody (no principal has the address {address:?})")),
     };
-    Some(Actor { via: Some(forge.into()), ..author })
+    Actor { via: Some(forge.into()), ..author }
 }

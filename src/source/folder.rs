@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use super::tree::{Entry, Kind, Listing, Target, Tree, name_from, sorted};
 use super::walk::walk;
-use super::{Selection, SourceError};
-use crate::config::Files;
+use super::{Contents, Selection, SourceError};
 
-pub fn read(root: &Path, selection: &Selection) -> Result<Files, SourceError> {
+const MAX_GITMODULES_BYTES: u64 = 1 << 20;
+
+pub fn read(root: &Path, selection: &Selection) -> Result<Contents, SourceError> {
     // Resolved once, so that a link to the root that is swapped meanwhile cannot mix two versions.
     let root = root.canonicalize().map_err(|error| unreadable(root, &error))?;
     walk(Folder { root: &root }, root.clone(), selection)
@@ -24,6 +25,18 @@ fn unreadable(path: &Path, error: &io::Error) -> SourceError {
     SourceError::Unreachable(format!("cannot read {path:?}: {error}; {advice}"))
 }
 
+/// Git leaves an empty folder for a submodule that is not checked out.
+fn is_absent_submodule(folder: &Path) -> bool {
+    let is_listed_in = |work_tree: &Path| {
+        let (list, mut text) = (work_tree.join(".gitmodules"), String::new());
+        let is_read = list.is_file()
+            && File::open(list).and_then(|file| file.take(MAX_GITMODULES_BYTES).read_to_string(&mut text)).is_ok();
+        let mut paths = text.lines().filter_map(|line| line.split_once('=')).filter(|(key, _)| key.trim() == "path");
+        is_read && paths.any(|(_, path)| work_tree.join(path.trim().trim_matches('"')) == folder)
+    };
+    fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none()) && folder.ancestors().any(is_listed_in)
+}
+
 struct Folder<'a> {
     root: &'a Path,
 }
@@ -32,6 +45,7 @@ impl Folder<'_> {
     fn entry(&self, entry: &DirEntry) -> io::Result<Entry<PathBuf>> {
         let kind = match entry.file_type()? {
             kind if kind.is_file() => Kind::File(entry.path()),
+            kind if kind.is_dir() && is_absent_submodule(&entry.path()) => Kind::Submodule,
             kind if kind.is_dir() => Kind::Folder(entry.path()),
             kind if kind.is_symlink() => Kind::Link(self.target(&fs::read_link(entry.path())?)),
             _ => Kind::Special,
@@ -66,5 +80,9 @@ impl Tree for Folder<'_> {
             .and_then(|file| file.take((limit as u64).saturating_add(1)).read_to_end(&mut content))
             .map_err(|error| unreadable(file, &error))?;
         Ok((content.len() <= limit).then(|| content.into()))
+    }
+
+    fn is_link_to_file(&self, real_path: &str) -> bool {
+        fs::metadata(self.root.join(real_path)).is_ok_and(|target| !target.is_dir())
     }
 }

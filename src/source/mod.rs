@@ -8,7 +8,7 @@ mod tree;
 mod walk;
 pub mod watch;
 
-pub use reader::{Address, Reader, SourceId, Tree, shell_word};
+pub use reader::{Address, DefaultBranch, Reader, SourceId, Tree, shell_word};
 
 #[cfg(test)]
 pub(crate) mod testing;
@@ -32,6 +32,14 @@ pub struct Selection {
     /// Subfolders, from the tree's root. None means the whole tree.
     pub paths: Vec<String>,
     pub max_file_bytes: usize,
+}
+
+/// What was found in that part.
+#[derive(Debug, Default, PartialEq)]
+pub struct Contents {
+    pub files: crate::config::Files,
+    /// The paths of the submodules that were neither read nor ignored.
+    pub submodules: Vec<String>,
 }
 
 impl From<SourceError> for crate::error::Error {

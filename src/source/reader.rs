@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::git::{Access, Mirror, display_url};
-use super::{Selection, SourceError, folder};
+use super::{Contents, Selection, SourceError, folder};
 use crate::config::Files;
 use crate::model::words;
 
@@ -42,6 +42,13 @@ impl SourceId {
         self.medium == other.medium && self.paths == other.paths && (self.location == other.location || same_folder())
     }
 
+    /// The ref to fetch. A default branch is spelt in full, so that a tag of its name cannot stand in for it.
+    pub fn reference_or(&self, default: Option<&DefaultBranch>) -> Option<String> {
+        let means_it =
+            |it: &&DefaultBranch| it.is_of(self) && self.reference.as_ref().is_none_or(|name| *name == it.name);
+        default.filter(means_it).map(|it| format!("refs/heads/{}", it.name)).or_else(|| self.reference.clone())
+    }
+
     /// The arguments that name this source on the command line, at the given ref.
     pub fn arguments(&self, reference: Option<&str>) -> String {
         let mut words = if self.is_git() { vec!["--git", &self.location] } else { vec![&*self.location] };
@@ -63,6 +70,19 @@ impl fmt::Display for SourceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.location)?;
         if self.paths.is_empty() { Ok(()) } else { write!(f, " ({})", self.paths.join(", ")) }
+    }
+}
+
+/// The branch that stands for a repository when no ref is named. It is chosen once, and kept in the store.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DefaultBranch {
+    pub location: String,
+    pub name: String,
+}
+
+impl DefaultBranch {
+    pub fn is_of(&self, source: &SourceId) -> bool {
+        source.is_git() && self.location == source.location
     }
 }
 
@@ -106,7 +126,10 @@ impl From<SourceId> for Address {
 
 pub struct Tree {
     pub files: Files,
+    pub submodules: Vec<String>,
     pub commit: Option<String>,
+    /// Whether the commit does not descend from the last applied one.
+    pub rewrites_history: bool,
 }
 
 pub struct Reader {
@@ -125,24 +148,23 @@ impl Reader {
         }
     }
 
-    /// Fetches first, if it is a repository.
+    /// Fetches first, if it is a repository. `applied` is the last applied commit.
     pub fn read(
         &mut self,
         reference: Option<&str>,
+        applied: Option<&str>,
         access: impl FnOnce() -> Result<Access, SourceError>,
     ) -> Result<Tree, SourceError> {
         let Some(mirror) = &mut self.mirror else {
-            return Ok(Tree { files: folder::read(&self.root, &self.selection)?, commit: None });
+            let Contents { files, submodules } = folder::read(&self.root, &self.selection)?;
+            return Ok(Tree { files, submodules, commit: None, rewrites_history: false });
         };
-        let commit = mirror.fetch(reference, &access()?)?;
-        Ok(Tree { files: mirror.files(&commit, &self.selection)?, commit: Some(commit) })
-    }
-
-    /// Whether `head` is `base` or descends from it. With no base or no commit there is nothing to leave behind.
-    pub fn descends(&mut self, base: Option<&str>, head: Option<&str>) -> Result<bool, SourceError> {
-        match (&mut self.mirror, base, head) {
-            (Some(mirror), Some(base), Some(head)) => Ok(mirror.since(base, head)?.is_some()),
-            _ => Ok(true),
-        }
+        let commit = match reference {
+            Some(_) => mirror.fetch(reference, &access()?)?,
+            None => mirror.choose(applied, &access()?)?.commit,
+        };
+        let Contents { files, submodules } = mirror.contents(&commit, &self.selection)?;
+        let line = applied.map(|applied| mirror.since(applied, &commit)).transpose()?;
+        Ok(Tree { files, submodules, commit: Some(commit), rewrites_history: line == Some(None) })
     }
 }

@@ -22,7 +22,7 @@ fn read_both(entries: &[&str], paths: &[&str]) -> [Result<Files, SourceError>; 2
     sandbox.commit("tree");
     let mut mirror = sandbox.mirror();
     let head = mirror.fetch(None, &access()).unwrap();
-    [folder::read(&sandbox.root, &select(paths)), mirror.files(&head, &select(paths))]
+    [folder::read(&sandbox.root, &select(paths)), mirror.contents(&head, &select(paths))].map(|read| Ok(read?.files))
 }
 
 #[track_caller]
@@ -81,7 +81,7 @@ fn a_selected_path_must_be_a_folder_of_the_tree() {
 
 #[test]
 fn a_file_with_several_routes_loads_once_under_its_real_name() {
-    loads(&["z/real.yaml", "a -> z", "b.yaml -> z/real.yaml", "z/up -> ..", "self -> self"], &[], &["z/real.yaml"]);
+    loads(&["z/real.yaml", "a -> z", "b.yaml -> z/real.yaml", "z/up -> .."], &[], &["z/real.yaml"]);
     loads(&["z/real.yaml", "a -> z"], &["a", "z"], &["z/real.yaml"]);
 }
 
@@ -92,8 +92,21 @@ fn links_reach_beyond_the_selection_but_not_back_up_into_all_of_it() {
 }
 
 #[test]
-fn a_broken_link_matters_only_where_a_config_file_would_be() {
-    loads(&["../outside/o.yaml", "out -> ../outside", "gone -> nowhere", "a.yaml"], &[], &["a.yaml"]);
+fn a_broken_link_that_may_stand_for_a_folder_is_an_error() {
+    is_invalid(&["../outside/o.yaml", "out -> ../outside"], &[], "\"out\" leads out of the tree");
+    is_invalid(&["out -> /"], &[], "out of the tree");
+    is_invalid(&["a/conf.d -> nowhere"], &["a"], "\"a/conf.d\" leads to nothing that exists");
+    is_invalid(&[".real/gone -> nowhere", "a -> .real"], &[], "\"a/gone\" leads to nothing");
+    is_invalid(&["self -> self"], &[], "loop");
+    loads(&[".hookwrightignore = out/\ngone", "out -> ..", "gone -> nowhere", "a.yaml"], &[], &["a.yaml"]);
+    loads(&["README.md -> nowhere", ".hidden -> nowhere", "a/x.yaml"], &[], &["a/x.yaml"]);
+    loads(&["b/gone -> nowhere", "a/x.yaml"], &["a"], &["a/x.yaml"]);
+    let to_a_file = tree(&["../LICENSE", "LICENSE -> ../LICENSE"]);
+    assert!(folder::read(&to_a_file.root, &select(&[])).is_ok());
+}
+
+#[test]
+fn a_broken_link_to_a_config_file_is_an_error() {
     loads(&[".hookwrightignore = a.yaml", "a.yaml -> nowhere"], &[], &[]);
     is_invalid(&["../o.yaml", "a.yaml -> ../o.yaml"], &[], "out of the tree");
     is_invalid(&["a.yaml -> /nowhere/o.yaml"], &[], "out of the tree");
@@ -127,14 +140,14 @@ fn a_tree_that_is_too_deep_is_refused() {
 fn an_absolute_link_that_stays_in_the_folder_is_followed() {
     let sandbox = tree(&[".real/a.yaml"]);
     sandbox.link("a.yaml", sandbox.root.join(".real/a.yaml"));
-    assert_eq!(&*folder::read(&sandbox.root, &select(&[])).unwrap()["a.yaml"], b".real/a.yaml");
+    assert_eq!(&*folder::read(&sandbox.root, &select(&[])).unwrap().files["a.yaml"], b".real/a.yaml");
 }
 
 #[test]
 fn a_pipe_is_never_opened() {
     let sandbox = tree(&["a.yaml"]);
     run(&sandbox.root, "mkfifo", &["pipe"]);
-    assert_eq!(folder::read(&sandbox.root, &select(&[])).unwrap().len(), 1);
+    assert_eq!(folder::read(&sandbox.root, &select(&[])).unwrap().files.len(), 1);
     for name in ["pipe.yaml", ".hookwrightignore"] {
         run(&sandbox.root, "mkfifo", &[name]);
         let outcome = folder::read(&sandbox.root, &select(&[]));

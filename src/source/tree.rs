@@ -21,6 +21,11 @@ pub trait Tree {
 
     /// A file's content, or `None` if it is longer than `limit`.
     fn read(&mut self, file: &Self::Node, limit: usize) -> Result<Option<Arc<[u8]>>, Self::Error>;
+
+    /// Whether the link at this path, which cannot be followed within the tree, is known not to stand for a folder.
+    fn is_link_to_file(&self, _real_path: &str) -> bool {
+        false
+    }
 }
 
 pub type Listing<N> = Arc<[Entry<N>]>;

@@ -6,18 +6,22 @@ use std::sync::Arc;
 
 use super::ignore_rules::{IGNORE_FILE, IgnoreRules};
 use super::tree::{Kind, Place, Resolved, Resolver, Tree, find, join, segments};
-use super::{Selection, SourceError};
-use crate::config::{Files, is_tree_file};
+use super::{Contents, Selection, SourceError};
+use crate::config::is_tree_file;
 
 // A few Git objects can describe billions of paths, by naming one subtree many times.
 const MAX_ENTRIES: usize = 1_000_000;
 const MAX_DEPTH: usize = 100;
 
-pub fn walk<T: Tree>(tree: T, root: T::Node, selection: &Selection) -> Result<Files, T::Error> {
+/// A broken link with such a name did not lead to a folder.
+const NO_FOLDER_ENDINGS: [&str; 8] = [".md", ".txt", ".rst", ".json", ".toml", ".sh", ".png", ".svg"];
+
+pub fn walk<T: Tree>(tree: T, root: T::Node, selection: &Selection) -> Result<Contents, T::Error> {
     let mut walk = Walk {
         resolver: Resolver::new(tree, root),
         max_file_bytes: selection.max_file_bytes,
         files: Vec::new(),
+        submodules: Vec::new(),
         loaded: None,
         visited: HashSet::new(),
         links: VecDeque::new(),
@@ -33,7 +37,7 @@ pub fn walk<T: Tree>(tree: T, root: T::Node, selection: &Selection) -> Result<Fi
     while let Some(link) = walk.links.pop_front() {
         walk.follow(link)?;
     }
-    Ok(walk.files.into_iter().collect())
+    Ok(Contents { files: walk.files.into_iter().collect(), submodules: walk.submodules })
 }
 
 /// Sorted, so that the order of the flags does not change the result.
@@ -62,6 +66,7 @@ struct Walk<T: Tree> {
     resolver: Resolver<T>,
     max_file_bytes: usize,
     files: Vec<(String, Arc<[u8]>)>,
+    submodules: Vec<String>,
     /// Real paths of the files. Kept only once links make a second route possible.
     loaded: Option<HashSet<String>>,
     /// Real paths of the folders.
@@ -130,6 +135,7 @@ impl<T: Tree> Walk<T> {
                 Kind::Link(_) if !rules.ignores(&path, false) || !rules.ignores(&path, true) => {
                     self.links.push_back(Link { path, real_path: real_path(), rules: rules.clone() });
                 }
+                Kind::Submodule if !rules.ignores(&path, true) => self.submodules.push(path),
                 Kind::Special if is_tree_file(&entry.name) && !rules.ignores(&path, false) => {
                     return invalid(format!("{path:?} is not a regular file; remove it, or list it in {IGNORE_FILE}"));
                 }
@@ -152,8 +158,16 @@ impl<T: Tree> Walk<T> {
             Resolved::Broken(why) if is_config => invalid(format!(
                 "the link {path:?} {why}; point it at a file in the tree, remove it, or list it in {IGNORE_FILE}"
             )),
+            // Passing over a folder would delete all that it declares.
+            Resolved::Broken(why) if !rules.ignores(&path, true) && self.may_be_folder(&real_path) => invalid(format!(
+                "the link {path:?} {why}; point it at a folder in the tree, remove it, or list it in {IGNORE_FILE}"
+            )),
             _ => Ok(()),
         }
+    }
+
+    fn may_be_folder(&self, link: &str) -> bool {
+        !NO_FOLDER_ENDINGS.iter().any(|ending| link.ends_with(ending)) && !self.resolver.tree.is_link_to_file(link)
     }
 
     fn load(&mut self, file: &T::Node, path: String, real_path: impl FnOnce() -> String) -> Result<(), T::Error> {

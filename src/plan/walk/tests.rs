@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::{Claims, Judgement, Walk, signer};
+use super::{Branch, Claims, Judgement, Walk};
 use crate::config::{Files, load};
 use crate::model::key::Signature;
 use crate::model::{Key, Kind, Limits, State, Time};
@@ -45,10 +45,10 @@ type Commit<'a> = (&'a str, &'a [&'a str]);
 
 /// Each objection as `resource, commit's number, signer`.
 fn objections(stored: &State, earlier: &[&str], commits: &[Commit]) -> Vec<String> {
-    let (mut walk, mut edits) = (Walk::new(stored), earlier.to_vec());
+    let (mut walk, mut edits) = (Walk::new(stored, Branch::new("main", [])), earlier.to_vec());
     for (number, (subject, changes)) in (1..).zip(commits) {
         edits.extend(*changes);
-        walk.step_as(&number.to_string(), walk.granted.actor(subject), tree(&edits).as_ref());
+        walk.step_as(&number.to_string(), walk.granted.actor(subject).into(), tree(&edits).as_ref());
     }
     let Judgement::Refused { objections, .. } = walk.finish(&tree(&edits).unwrap()) else { return Vec::new() };
     let describe = |(key, found): (Key, Vec<super::Objection>)| {
@@ -164,9 +164,36 @@ fn a_forge_vouches_only_for_a_merge_of_two_and_only_while_it_is_trusted_to() {
         ("vouches_for_authors: true, enabled: false", 2, "admin@example.com", "forge (who is disabled)", false),
     ] {
         let forge = format!("principals.forge: {{ type: user, keys: [{:?}], {fields} }}", fixture("ed25519.asc"));
-        let claims = Claims { id: "1", parents, author_email, signature: Some(&signature) };
-        let actor = signer(&claims, &tree(&[admin, &forge]).unwrap(), Time::default());
+        let parents = &["base", "second", "third"].map(String::from)[..parents];
+        let claims = Claims { id: "1", parents, subject: "", author_email, signature: Some(&signature) };
+        let (state, branch) = (tree(&[admin, &forge]).unwrap(), Branch::new("main", ["base".into()]));
+        let actor = Walk::new(&state, branch).signer(&claims, Time::default()).actor;
         assert!(actor.to_string().contains(expected), "{actor}");
         assert_eq!(!actor.permissions.is_empty(), is_admin, "{actor}");
+    }
+}
+
+#[test]
+fn a_merge_is_into_the_branch_if_it_builds_on_a_head_and_its_message_names_no_other() {
+    let branch = Branch::new("refs/heads/main", ["head".into()]);
+    let received = |parents: [&str; 2], subject| {
+        let parents = &parents.map(String::from);
+        branch.received(&Claims { id: "1", parents, subject, author_email: "", signature: None })
+    };
+    for (subject, expected) in [
+        ("Merge pull request #7 from team/proposal", true),
+        ("Merge the two rollouts into one (#7)", true),
+        ("Merge branch 'proposal' into 'main'", true),
+        ("Merge branch 'main' into 'main'", true),
+        ("Merge branch 'proposal' into main", true),
+        ("Merge pull request 'Turn one into two' (#7) from proposal into main", true),
+        ("Merge branch 'main' into proposal", false),
+        ("Merge branch 'main' into main", false),
+        ("Merge branch 'team:main' into main", false),
+        ("Merge branch 'proposal' into 'staging'", false),
+        ("Merge pull request 'From here into main' (#7) from proposal into staging", false),
+    ] {
+        assert_eq!(received(["head", "other"], subject), expected, "{subject}");
+        assert!(!received(["other", "head"], subject), "{subject}");
     }
 }

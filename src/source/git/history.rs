@@ -13,7 +13,8 @@ pub fn commit(repository: &Repository, id: Oid) -> Result<Commit, git2::Error> {
     let signature = repository.extract_signature(&id, None).ok();
     let signature = signature.map(|(armored, signed_data)| Signature::new(armored.to_vec(), signed_data.to_vec()));
     Ok(Commit {
-        parents: commit.parent_count(),
+        parents: commit.parent_ids().map(|id| id.to_string()).collect(),
+        subject: String::from_utf8_lossy(commit.message_bytes()).lines().next().unwrap_or_default().into(),
         author_email: String::from_utf8_lossy(commit.author().email_bytes()).into_owned(),
         signature,
     })

@@ -2,8 +2,10 @@
 
 mod address;
 mod cache;
+pub mod checkout;
 mod history;
 mod known_hosts;
+mod local;
 mod objects;
 mod refs;
 mod remote;
@@ -20,8 +22,8 @@ use self::address::Address;
 pub use self::address::display_url;
 use self::cache::Cache;
 use self::objects::Objects;
-use super::{Selection, SourceError};
-use crate::config::Files;
+pub use self::refs::DEFAULT_BRANCHES;
+use super::{Contents, Selection, SourceError};
 use crate::model::key::Signature;
 
 /// How to reach a remote. It has no `Debug`, so that it cannot end up in a log.
@@ -42,9 +44,19 @@ pub struct Access {
 
 #[derive(Clone, Debug)]
 pub struct Commit {
-    pub parents: usize,
+    pub parents: Vec<String>,
+    /// The first line of its message.
+    pub subject: String,
     pub author_email: String,
     pub signature: Option<Signature>,
+}
+
+/// What is followed when no ref is named.
+#[derive(Debug, PartialEq)]
+pub struct Choice {
+    pub commit: String,
+    /// `None` if no default branch holds the last applied commit, so that there is nothing to remember yet.
+    pub branch: Option<&'static str>,
 }
 
 /// Tells what a fresh cache might mend from what it would not.
@@ -83,16 +95,37 @@ impl Mirror {
     /// Fetches a branch, tag, full ref or commit, and gives the commit's full id.
     /// The default is `main`, or `master` if there is no such branch.
     pub fn fetch(&mut self, reference: Option<&str>, access: &Access) -> Result<String, SourceError> {
+        self.fetch_and(reference, access, |_, head| Ok(head.to_string()))
+    }
+
+    /// Fetches `main` and `master`, and picks the one that goes on from `applied`, a full id.
+    pub fn choose(&mut self, applied: Option<&str>, access: &Access) -> Result<Choice, SourceError> {
+        let applied = applied.and_then(|id| id.parse().ok());
+        self.fetch_and(None, access, |repository, head| {
+            Ok(refs::choose(repository, applied)?.unwrap_or_else(|| Choice { commit: head.to_string(), branch: None }))
+        })
+    }
+
+    fn fetch_and<T>(
+        &mut self,
+        reference: Option<&str>,
+        access: &Access,
+        read: impl Fn(&Repository, Oid) -> Result<T, Fault>,
+    ) -> Result<T, SourceError> {
         self.last_fetch = Some((reference.map(String::from), access.clone()));
         let _lock = self.cache.lock()?;
         // Open files would hide that the cache was removed or rebuilt meanwhile.
         self.cache.close();
-        let mut outcome = self.download(reference, access);
+        let attempt = |mirror: &mut Mirror| {
+            let head = mirror.download(reference, access)?;
+            read(mirror.cache.open()?, head)
+        };
+        let mut outcome = attempt(self);
         if let Err(Fault::Damaged(error)) = &outcome {
             self.discard(error)?;
-            outcome = self.download(reference, access);
+            outcome = attempt(self);
         }
-        outcome.map(|id| id.to_string()).map_err(|fault| self.give_up(fault))
+        outcome.map_err(|fault| self.give_up(fault))
     }
 
     /// Empties a cache that has grown too many packs, so that the next fetch makes one of them.
@@ -119,8 +152,8 @@ impl Mirror {
     }
 
     /// A file that is the same as in the previous call comes back as the same `Arc`.
-    pub fn files(&mut self, id: &str, selection: &Selection) -> Result<Files, SourceError> {
-        self.read(id, |repository, objects, id| objects.files(repository, id, selection))
+    pub fn contents(&mut self, id: &str, selection: &Selection) -> Result<Contents, SourceError> {
+        self.read(id, |repository, objects, id| objects.contents(repository, id, selection))
     }
 
     fn download(&mut self, reference: Option<&str>, access: &Access) -> Result<Oid, Fault> {

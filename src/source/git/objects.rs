@@ -6,10 +6,9 @@ use std::sync::Arc;
 use git2::{FileMode, ObjectType, Oid, Repository, TreeEntry};
 
 use super::Fault;
-use crate::config::Files;
 use crate::source::tree::{Entry, Kind, Listing, Target, Tree, name_from, sorted};
 use crate::source::walk::walk;
-use crate::source::{Selection, SourceError};
+use crate::source::{Contents, Selection, SourceError};
 
 /// Linux's `PATH_MAX`.
 const MAX_LINK_BYTES: usize = 4096;
@@ -21,12 +20,12 @@ pub struct Objects {
 }
 
 impl Objects {
-    pub fn files(&mut self, repository: &Repository, commit: Oid, selection: &Selection) -> Result<Files, Fault> {
+    pub fn contents(&mut self, repository: &Repository, commit: Oid, selection: &Selection) -> Result<Contents, Fault> {
         let root = repository.find_commit(commit)?.tree_id();
-        let files = walk(Reader { repository, objects: self }, root, selection);
+        let contents = walk(Reader { repository, objects: self }, root, selection);
         self.blobs.end_read();
         self.trees.end_read();
-        files
+        contents
     }
 }
 

@@ -14,7 +14,8 @@ use parking_lot::Mutex;
 use ssh_key::{Fingerprint, HashAlg};
 
 use super::address::{Address, Transport};
-use super::{Access, Fault, known_hosts};
+use super::refs::Refspec;
+use super::{Access, Fault, known_hosts, local};
 use crate::source::SourceError;
 
 /// libgit2's timeouts, certificates and home folder are global, so network fetches take turns.
@@ -23,14 +24,20 @@ static NETWORK: Mutex<()> = Mutex::new(());
 /// How many times the limit on silence a whole download may take.
 const TIMEOUTS_IN_ALL: u32 = 10;
 
-pub fn download(repository: &Repository, address: &Address, access: &Access, refspecs: &[String]) -> Result<(), Fault> {
+pub fn download(
+    repository: &Repository,
+    address: &Address,
+    access: &Access,
+    refspecs: &[Refspec],
+) -> Result<(), Fault> {
     if address.transport == Transport::Local {
-        return Session::new(address, access, &AtomicBool::new(false)).download(repository, refspecs);
+        return local::download(repository, address, refspecs);
     }
+    let refspecs: Vec<String> = refspecs.iter().map(|Refspec { from, to }| format!("+{from}:{to}")).collect();
     // libgit2 can be stopped only while a pack arrives, so a server that drips its other answers is left to a thread.
     let (limit, given_up) = (access.timeout.saturating_mul(TIMEOUTS_IN_ALL), Arc::new(AtomicBool::new(false)));
     let (report, outcome) = mpsc::channel();
-    let owned = (repository.path().to_owned(), address.clone(), access.clone(), refspecs.to_vec(), given_up.clone());
+    let owned = (repository.path().to_owned(), address.clone(), access.clone(), refspecs, given_up.clone());
     let work = move || {
         let (path, address, access, refspecs, given_up) = owned;
         let Some(_turn) = NETWORK.try_lock_for(limit) else { return };
@@ -50,8 +57,22 @@ pub fn download(repository: &Repository, address: &Address, access: &Access, ref
     })
 }
 
-fn failure(address: &Address, reason: &str) -> SourceError {
+pub fn failure(address: &Address, reason: &str) -> SourceError {
     SourceError::Unreachable(format!("cannot fetch {}: {reason}", address.url))
+}
+
+/// Names a kind of repository that libgit2 cannot read, which it tells only in words.
+pub fn unreadable_format(detail: &str) -> Option<&'static str> {
+    if detail.contains("object format") || detail.contains("extensions.compatobjectformat") {
+        Some("its object format is SHA-256, which is not supported; use a SHA-1 repository")
+    } else if detail.contains("extensions.refstorage") {
+        Some(
+            "it keeps its refs in the reftable format, which is not supported; run `git refs migrate \
+             --ref-format=files` in it, or reach it over SSH or HTTP",
+        )
+    } else {
+        None
+    }
 }
 
 /// A failure under TLS is filed as the operating system's, like one of the disk.
@@ -179,6 +200,9 @@ impl<'a> Session<'a> {
 
     fn explain(&self, error: &git2::Error) -> SourceError {
         let detail = self.scrub(error.message());
+        if let Some(problem) = unreadable_format(&detail) {
+            return self.failure(problem);
+        }
         let ssh = self.address.transport == Transport::Ssh;
         let unauthorised = error.code() == ErrorCode::Auth || ssh && detail.to_lowercase().contains("authenticat");
         self.failure(&match (error.code(), self.host_key.get()) {
@@ -210,9 +234,6 @@ impl<'a> Session<'a> {
             _ if unauthorised => {
                 "authentication is required, but there are no credentials; set sync.token_file or sync.token_secret"
                     .into()
-            }
-            _ if self.address.transport == Transport::Local && !Path::new(&self.address.url).exists() => {
-                "there is no such folder; check the path".into()
             }
             _ => format!("{detail}; check the address, and that the repository is there and may be read"),
         })

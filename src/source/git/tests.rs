@@ -120,6 +120,33 @@ fn the_default_is_main_and_else_master() {
 }
 
 #[test]
+fn the_branch_that_goes_on_from_the_applied_commit_is_chosen() {
+    let origin = Sandbox::repository();
+    let root = origin.commit("root");
+    let applied = origin.commit("applied");
+    let next = origin.commit("next");
+    let last = origin.commit("last");
+    origin.git("checkout --detach");
+    let mut mirror = origin.mirror();
+    let mut choose = |main: &str, master: &str| {
+        origin.git(&format!("branch -f main {main}"));
+        origin.git(&format!("branch -f master {master}"));
+        mirror.choose(Some(&applied), &access())
+    };
+    for (main, master, branch, commit) in [
+        (&next, &root, Some("main"), &next),
+        (&root, &next, Some("master"), &next),
+        (&next, &applied, Some("master"), &applied),
+        (&applied, &next, Some("main"), &applied),
+        (&next, &next, Some("main"), &next),
+        (&root, &root, None, &root),
+    ] {
+        assert_eq!(choose(main, master).unwrap(), super::Choice { commit: commit.clone(), branch });
+    }
+    unreachable(choose(&last, &next), "name the one to follow with --ref");
+}
+
+#[test]
 fn force_pushes_deleted_branches_and_a_lost_remote_are_noticed() {
     let origin = Sandbox::repository();
     let mut mirror = origin.mirror();
@@ -160,7 +187,7 @@ fn since_gives_the_first_parents_that_descend_from_the_base() {
     assert_eq!(mirror.since(&head, &head).unwrap(), Some(Vec::new()));
     assert_eq!(mirror.since(&head, &local).unwrap(), None);
     assert_eq!(mirror.since(&"1".repeat(40), &head).unwrap(), None);
-    assert_eq!(mirror.commit(&merge).unwrap().parents, 2);
+    assert_eq!(mirror.commit(&merge).unwrap().parents, [local, applied]);
 }
 
 #[test]
@@ -175,7 +202,7 @@ fn a_commit_carries_its_author_and_a_signature_that_can_be_checked() {
 
     assert!(mirror.commit(&unsigned).unwrap().signature.is_none());
     let commit = mirror.commit(&head).unwrap();
-    assert_eq!((&*commit.author_email, commit.parents), ("lead@example.com", 1));
+    assert_eq!((&*commit.author_email, &*commit.subject), ("lead@example.com", "signed"));
     assert_eq!(commit.signature.unwrap().check(&key, 0), Verdict::Valid);
 }
 
@@ -188,9 +215,9 @@ fn unchanged_files_are_shared_between_commits_and_submodules_are_skipped() {
     origin.git("commit -m submodule");
     let mut mirror = origin.mirror();
     let second = mirror.fetch(None, &access()).unwrap();
-    let [before, after] = [first, second].map(|id| mirror.files(&id, &select(&[])).unwrap());
-    assert_eq!(before, after);
-    assert!(Arc::ptr_eq(&before["same.yaml"], &after["same.yaml"]));
+    let [before, after] = [first, second].map(|id| mirror.contents(&id, &select(&[])).unwrap());
+    assert_eq!((&before.files, after.submodules), (&after.files, vec!["module.yaml".into()]));
+    assert!(Arc::ptr_eq(&before.files["same.yaml"], &after.files["same.yaml"]));
 }
 
 #[test]
@@ -216,7 +243,7 @@ fn a_damaged_cache_is_rebuilt_by_whichever_call_finds_it() {
         run(&bare_cache(&origin), "sh", &["-c", damage]);
         assert_eq!(mirror.fetch(None, &access()).expect(damage), head);
         assert_eq!(mirror.since(&first, &head).expect(damage).unwrap(), [&*head]);
-        assert_eq!(&*mirror.files(&head, &select(&[])).expect(damage)["a.yaml"], content.as_bytes());
+        assert_eq!(&*mirror.contents(&head, &select(&[])).expect(damage).files["a.yaml"], content.as_bytes());
     }
 }
 

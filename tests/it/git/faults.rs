@@ -49,7 +49,7 @@ fn a_missing_ref_or_path_changes_nothing() {
     let daemon = repo.serve_with(&["--git", "repo", "--ref", "main", "--path", "prod", "--trust-root", &root]);
     applies(&daemon, &root);
     repo.git("branch -m other");
-    ends(&daemon, "unreachable", &["no branch, tag or commit \"main\"", "--ref"]);
+    ends(&daemon, "unreachable", &["no branch \"main\"", "--ref"]);
     assert_has(repo.fails(1, &["plan", "--git", "repo", "--ref", "main"]), "no branch");
 
     repo.git("branch -m main");
@@ -97,13 +97,4 @@ fn a_shallow_clone_can_be_validated() {
     repo.commit("dev", &[WORKFLOW]);
     repo.tool("git", &["clone", "--depth", "1", &format!("file://{}", repo.path("repo").display()), "shallow"]);
     assert_has(repo.ok(&["validate", "--git", "shallow"]), "6 resources");
-}
-
-#[test]
-fn no_other_branch_stands_in_for_a_main_that_is_gone() {
-    let repo = Repository::new();
-    let daemon = repo.follow();
-    repo.git("branch -m main topic");
-    repo.commit("lead", &[WORKFLOW]);
-    ends(&daemon, "unreachable", &["no branch, tag or commit \"main\""]);
 }

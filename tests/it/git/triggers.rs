@@ -53,7 +53,9 @@ fn sync_now_shows_the_outcome_and_needs_a_daemon() {
     assert!(!repo.path(".hookwright").exists());
     let _daemon = repo.follow();
     let head = repo.commit("dev", &[WORKFLOW]);
-    assert_has(repo.ok(&["sync", "now"]), &format!("revision 2, commit {head}, by dev"));
+    let shown = repo.ok(&["sync", "now"]);
+    assert_has(&shown, &format!("revision 2, commit {head}"));
+    assert_has(shown, "Judged as     dev");
 }
 
 #[test]

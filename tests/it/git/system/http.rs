@@ -181,3 +181,14 @@ fn https_needs_a_trusted_certificate_for_the_right_name() {
     let daemon = repo.follow_at(&url);
     applies(&daemon, &repo.commit("dev", &[WORKFLOW]));
 }
+
+#[test]
+fn a_remote_with_sha_256_ids_is_named() {
+    let repo = Repository::new();
+    repo.git("init -b main --object-format=sha256 ../long-ids");
+    repo.git("-C ../long-ids commit --allow-empty -m first");
+    repo.write("token", TOKEN);
+    repo.set("token_file = 'token'");
+    let forge = Forge::start(&repo);
+    assert_has(repo.fails(1, &["validate", "--git", &format!("http://{}/long-ids", forge.address)]), "SHA-256");
+}
