@@ -21,10 +21,11 @@ groups:
         annotations:
           summary: A hook did not run. `hookwright hook deliveries NAME --status dead` tells why.
       - alert: HookwrightRunsFailing
-        # A counter appears with its first count, which increase() alone would miss.
+        # increase() misses what was counted before the first scrape, of a new workflow or of a restarted daemon.
         expr: |
           increase(hookwright_runs_total{status="failed"}[15m]) > 0
-          or (hookwright_runs_total{status="failed"} unless hookwright_runs_total offset 15m)
+          or (hookwright_runs_total{status="failed"} > 0 unless hookwright_runs_total offset 15m)
+          or (hookwright_runs_total{status="failed"} > 0 and on (instance) time() - hookwright_start_time_seconds < 900)
         annotations:
           summary: Runs of {{ $labels.workflow }} have failed.
       - alert: HookwrightBacklog
@@ -33,7 +34,10 @@ groups:
         annotations:
           summary: Calls wait for a slot. A host is slow, or steps.max_per_host is too low.
       - alert: HookwrightWebhooksRefused
-        expr: increase(hookwright_refused_webhooks_total[15m]) > 5
+        expr: |
+          increase(hookwright_refused_webhooks_total[15m]) > 5
+          or (hookwright_refused_webhooks_total > 5 unless hookwright_refused_webhooks_total offset 15m)
+          or (hookwright_refused_webhooks_total > 5 and on (instance) time() - hookwright_start_time_seconds < 900)
         annotations:
           summary: Webhooks to {{ $labels.source }} are refused. Check its secret and the clock.
       - alert: HookwrightSlowStore

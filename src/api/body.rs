@@ -9,20 +9,36 @@ use http_body_util::BodyExt;
 
 use crate::error::{Error, Kind, Result};
 use crate::model::Limits;
-use crate::runner::gunzip;
+use crate::runner::{UnpackError, unpack};
 
 /// How long the rest of a refused body is still taken and thrown away.
 const LINGER: Duration = Duration::from_secs(2);
 
 /// Most clients read no answer until they have sent all, and would see a broken connection instead of the refusal.
-pub fn discard(headers: &HeaderMap, mut body: Body) {
+fn discard(headers: &HeaderMap, mut body: Body) {
     if !body.is_end_stream() && !headers.contains_key(EXPECT) {
         tokio::spawn(tokio::time::timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
     }
 }
 
 pub async fn read(headers: &HeaderMap, body: Body, limits: &Limits) -> Result<Vec<u8>> {
-    read_up_to(headers, body, limits, (limits.max_body_bytes, "max_body_bytes")).await
+    read_large(headers, body, limits, limits.body_bytes()).await
+}
+
+/// For a kind of body that has a default limit of its own.
+pub async fn read_large(headers: &HeaderMap, body: Body, limits: &Limits, bound: usize) -> Result<Vec<u8>> {
+    read_up_to(headers, body, limits, (bound, "max_body_bytes")).await
+}
+
+/// Passes on a verdict that was reached without the body.
+pub fn unless_refused<T>(verdict: Result<T>, headers: &HeaderMap, body: Body) -> Result<(T, Body)> {
+    match verdict {
+        Ok(admitted) => Ok((admitted, body)),
+        Err(error) => {
+            discard(headers, body);
+            Err(error)
+        }
+    }
 }
 
 /// The bound is a number of bytes, and the name of its setting.
@@ -49,12 +65,12 @@ pub async fn read_up_to(
         discard(headers, body);
         return Err(error);
     }
-    match headers.get(CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase()).as_deref() {
-        None | Some(b"identity") => Ok(bytes),
-        Some(b"gzip") => {
-            let not_gzip = |error| Error::invalid(format!("the body is not valid gzip: {error}"));
-            super::blocking(move || gunzip(&bytes, bound).map_err(not_gzip)).await?.ok_or_else(too_large)
-        }
-        Some(_) => Err(Error::invalid("the only Content-Encoding that is understood is gzip")),
+    if !headers.contains_key(CONTENT_ENCODING) {
+        return Ok(bytes);
+    }
+    let headers = headers.clone();
+    match super::blocking(move || Ok(unpack(&headers, &mut bytes, bound).map(|()| bytes))).await? {
+        Err(UnpackError::TooLarge) => Err(too_large()),
+        unpacked => unpacked.map_err(|problem| Error::invalid(format!("the body cannot be read, since {problem}"))),
     }
 }

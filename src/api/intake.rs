@@ -1,4 +1,4 @@
-//! The routes that take a body from outside, and decide for themselves who may send it.
+//! The routes that take a payload from outside, and read their requests themselves.
 
 use std::sync::Arc;
 
@@ -11,10 +11,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::body;
-use super::route::{blocking, caller, parameters};
+use super::route::{blocking, caller, parameters, parse, receive};
 use crate::error::Result;
-use crate::ops::{Incoming, Service};
+use crate::model::{Name, WorkflowName};
+use crate::ops::{Incoming, Service, Started, idempotency_key};
 use crate::runner::Accepted;
+use crate::webhook::Scheme;
 
 type Shared = State<Arc<Service>>;
 
@@ -27,6 +29,12 @@ pub struct EventPath {
 #[derive(Deserialize, JsonSchema)]
 pub struct SourcePath {
     source: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct WorkflowPath {
+    namespace: Name,
+    name: Name,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -53,13 +61,7 @@ pub async fn event(State(service): Shared, request: Request) -> Result<(StatusCo
     let EventPath { source, r#type } = parameters(&mut parts).await?;
     let admit = || service.admit_sender(&source, caller(&service, &parts.headers, parts.uri.path()));
     let judged_by = service.snapshot();
-    let mut hop = match admit() {
-        Ok(hop) => hop,
-        Err(error) => {
-            body::discard(&parts.headers, body);
-            return Err(error);
-        }
-    };
+    let (mut hop, body) = body::unless_refused(admit(), &parts.headers, body)?;
     let body = body::read(&parts.headers, body, &service.settings.limits).await?;
     // Holding back the body must not outlast a revocation.
     if !Arc::ptr_eq(&judged_by, &service.snapshot()) {
@@ -69,10 +71,18 @@ pub async fn event(State(service): Shared, request: Request) -> Result<(StatusCo
     Ok((StatusCode::ACCEPTED, Reply(accepted)))
 }
 
+pub async fn start_run(State(service): Shared, request: Request) -> Result<(StatusCode, Reply<Started>)> {
+    let key = idempotency_key(request.headers());
+    let (caller, WorkflowPath { namespace, name }, _, bytes) = receive(&service, request).await?;
+    let start = move || service.start_run(&caller, WorkflowName::new(&namespace, &name), parse(&service, &bytes)?, key);
+    Ok((StatusCode::ACCEPTED, Reply(blocking(start).await?)))
+}
+
 pub async fn webhook(State(service): Shared, request: Request) -> Result<Reply<Accepted>> {
     let (mut parts, body) = request.into_parts();
     let SourcePath { source } = parameters(&mut parts).await?;
-    let body = body::read(&parts.headers, body, &service.settings.limits).await?;
+    let (bound, body) = body::unless_refused(service.admit_webhook(&source), &parts.headers, body)?;
+    let body = body::read_large(&parts.headers, body, &service.settings.limits, bound).await?;
     service.receive_webhook(Incoming { source, headers: &parts.headers, body: &body }).await.map(Reply)
 }
 
@@ -86,7 +96,9 @@ pub async fn callback(State(service): Shared, request: Request) -> Result<Reply<
 /// A push webhook is told nothing but that it was heard.
 pub async fn sync(State(service): Shared, request: Request) -> Result<Response> {
     let (mut parts, body) = request.into_parts();
-    let body = body::read(&parts.headers, body, &service.settings.limits).await?;
+    let limits = &service.settings.limits;
+    let bound = limits.body_bytes_for(Scheme::Github.documented_body_bytes());
+    let body = body::read_large(&parts.headers, body, limits, bound).await?;
     if !parts.headers.contains_key(AUTHORIZATION) {
         return service.sync_on_push(&parts.headers, &body).map(|()| (StatusCode::ACCEPTED, OK).into_response());
     }
@@ -97,7 +109,8 @@ pub async fn sync(State(service): Shared, request: Request) -> Result<Response> 
 
 pub async fn echo(State(service): Shared, request: Request) -> Result<Response> {
     let (parts, body) = request.into_parts();
-    let body = body::read(&parts.headers, body, &service.settings.limits).await?;
+    let limits = &service.settings.limits;
+    let body = body::read_large(&parts.headers, body, limits, limits.body_bytes_for(limits.max_payload_bytes)).await?;
     service.parse_body(&body)?;
     Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
 }

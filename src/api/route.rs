@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Problem, body};
 use crate::error::{Error, Result};
+use crate::expr::from_json;
 use crate::model::Permission;
 use crate::ops::{Caller, Page, Paging, Report, Service};
 
@@ -92,16 +93,11 @@ pub async fn blocking<T: Send + 'static>(operation: impl FnOnce() -> Result<T> +
 }
 
 /// What every authenticated route does before its operation: who, with what parameters, and with what body.
-async fn receive<P: DeserializeOwned>(service: &Service, request: Request) -> Result<(Caller, P, Paging, Vec<u8>)> {
+pub async fn receive<P: DeserializeOwned>(service: &Service, request: Request) -> Result<(Caller, P, Paging, Vec<u8>)> {
     let (mut parts, body) = request.into_parts();
     let judge = || caller(service, &parts.headers, parts.uri.path());
-    let (early, is_whole) = match judge() {
-        Ok(caller) => (caller, body.is_end_stream()),
-        Err(error) => {
-            body::discard(&parts.headers, body);
-            return Err(error);
-        }
-    };
+    let (early, body) = body::unless_refused(judge(), &parts.headers, body)?;
+    let is_whole = body.is_end_stream();
     let limits = &service.settings.limits;
     let bytes = if TAKE_TREES.contains(&parts.uri.path()) {
         body::read_up_to(&parts.headers, body, limits, (limits.max_upload_bytes, "max_upload_bytes")).await?
@@ -114,10 +110,9 @@ async fn receive<P: DeserializeOwned>(service: &Service, request: Request) -> Re
 }
 
 /// No body at all counts as `{}`.
-fn parse<B: DeserializeOwned>(service: &Service, bytes: &[u8]) -> Result<B> {
+pub fn parse<B: DeserializeOwned>(service: &Service, bytes: &[u8]) -> Result<B> {
     let json = service.parse_body(if bytes.is_empty() { b"{}" } else { bytes })?;
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json.text()))
-        .map_err(|error| Error::invalid(format!("the body is unfit: {error}")))
+    from_json(json.text()).map_err(|error| Error::invalid(format!("the body is unfit: {error}")))
 }
 
 /// A route before its operation is given.

@@ -7,13 +7,13 @@ use http::{Method, StatusCode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::intake::{self, Acknowledged, EventPath, SourcePath, SyncQuery, TokenPath};
+use super::intake::{self, Acknowledged, EventPath, SourcePath, SyncQuery, TokenPath, WorkflowPath};
 use super::openapi;
 use super::route::Who::{Anyone, Holder};
 use super::route::{Nothing, Route, route};
 use crate::expr::Json;
-use crate::model::{Name, Permission, WorkflowName};
-use crate::ops::Service;
+use crate::model::Permission;
+use crate::ops::{Service, Started};
 use crate::runner::Accepted;
 
 const GET: Method = Method::GET;
@@ -37,7 +37,6 @@ parameters! {
     Subject { subject: String }
     Question { subject: String, permission: Permission }
     OfHook { name: String, id: String }
-    OfWorkflow { namespace: Name, name: Name }
     Gate { id: String, step: String }
     History {
         id: String,
@@ -76,7 +75,7 @@ fn runs() -> Vec<Route> {
         route(GET, "/runs/{id}", "Show a run", read).json(|s, who, p: History, _: Nothing| s.run(who, &p.id, p.after)),
         route(POST, "/workflows/{namespace}/{name}/runs", "Start a run", run)
             .status(StatusCode::ACCEPTED)
-            .json(|s, who, p: OfWorkflow, input| s.start_run(who, WorkflowName::new(&p.namespace, &p.name), input)),
+            .raw::<WorkflowPath, Json, Started, _>(intake::start_run),
         route(POST, "/runs/{id}/cancel", "Cancel a run and its children", run)
             .json(|s, who, p: ById, _: Nothing| s.cancel_run(who, &p.id)),
         route(POST, "/runs/{id}/redrive", "Restart a failed run at its failed step", run)
@@ -85,9 +84,9 @@ fn runs() -> Vec<Route> {
             .json(|s, who, p: Gate, decision| s.decide(who, &p.id, Some(p.step), true, decision)),
         route(POST, "/runs/{id}/steps/{step}/reject", "Reject a gate", gate)
             .json(|s, who, p: Gate, decision| s.decide(who, &p.id, Some(p.step), false, decision)),
-        route(POST, "/runs/{id}/approve", "Approve the gate at which a run waits now", gate)
+        route(POST, "/runs/{id}/approve", "Approve the first gate of a run", gate)
             .json(|s, who, p: ById, decision| s.decide(who, &p.id, None, true, decision)),
-        route(POST, "/runs/{id}/reject", "Reject the gate at which a run waits now", gate)
+        route(POST, "/runs/{id}/reject", "Reject the first gate of a run", gate)
             .json(|s, who, p: ById, decision| s.decide(who, &p.id, None, false, decision)),
     ]
 }

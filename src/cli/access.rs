@@ -9,6 +9,7 @@ use super::client::route;
 use super::screen::{Screen, cell, moment, optional, style};
 use super::{Context, Exit};
 use crate::error::{Error, Result};
+use crate::expr::without_final_newline;
 use crate::model::{Key, Kind};
 use crate::ops::{Ability, NewSecret, NewToken, PrincipalView, Removal, TokenRequest};
 use crate::plan::edit::lift_command;
@@ -108,7 +109,7 @@ pub fn secret(context: &mut Context, command: SecretCommand) -> Result<Exit> {
             if malformed {
                 return Err(Error::invalid("a secret must be UTF-8 text; encode other bytes as base64"));
             }
-            let value = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text).into();
+            let value = without_final_newline(&text).into();
             context.client.may_create_store();
             let secret: StoredSecret =
                 context.client.send(Method::PUT, secrets.segment(&name), &NewSecret { value })?;

@@ -19,7 +19,7 @@ use super::screen::{Screen, style};
 use crate::api::{self, ACT_AS, NEXT_CURSOR, Problem};
 use crate::daemon::{self, Access};
 use crate::error::{Error, Result};
-use crate::expr::percent_encode;
+use crate::expr::{from_json, percent_encode};
 use crate::model::Name;
 use crate::ops::{Report, Service};
 use crate::runner::{STACK_BYTES, Secrets, Vault, causes};
@@ -94,7 +94,7 @@ impl Client {
     /// Lets go of the store, if this process has it.
     pub fn release(&mut self) {
         if let Some(Link::InProcess { service, .. }) = self.link.take() {
-            self.runtime.block_on(service.writer.close());
+            self.runtime.block_on(service.close());
         }
     }
 
@@ -121,7 +121,7 @@ impl Client {
     pub fn secrets(&mut self, opens_store: bool) -> Result<Arc<Secrets>> {
         Ok(match opens_store.then(|| self.link()).transpose()? {
             Some(Link::InProcess { service, .. }) => service.snapshot().secrets.clone(),
-            _ => Arc::new(Secrets::new(&[], &Vault::from_environment(None), None)),
+            _ => Arc::new(Secrets::outside(&Vault::from_environment(None))),
         })
     }
 
@@ -220,7 +220,7 @@ impl Client {
     fn parse<T: DeserializeOwned>(&self, response: Response<Body>) -> Result<T> {
         let (status, mut bytes) = (response.status(), Vec::new());
         self.drain(response.into_body(), &mut bytes)?;
-        serde_json::from_slice(&bytes).map_err(|error| {
+        from_json(&String::from_utf8_lossy(&bytes)).map_err(|error| {
             Error::invalid(format!("the answer (HTTP {status}) is not a hookwright daemon's: {error}; --server-url takes the address that `serve` prints, with no /ui"))
         })
     }

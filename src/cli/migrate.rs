@@ -13,12 +13,11 @@ pub fn migrate(context: &mut Context, to: &str) -> Result<Exit> {
     let Access::Ours(lock) = daemon::access(path)? else {
         return Err(Error::conflict(format!("a daemon is running on {from}; stop it first")));
     };
-    let (store, _writer) = Store::open(lock)?;
-    let tables = store::transfer(&store, &to)?;
+    let (store, mut writer) = Store::open(lock)?;
+    let tables = store::transfer(&store, &mut *writer, &to)?;
+    store.close_idle_readers();
     let rows: u64 = tables.iter().map(|(_, rows)| rows).sum();
-    let mut sentence = format!(
-        "Copied {rows} rows to {to}, and verified them. Do not serve {from} again, or its live runs will go on twice."
-    );
+    let mut sentence = format!("Copied {rows} rows to {to}, and verified them. From now on {from} can only be read.");
     let key = beside(path, ".key");
     if key.exists() {
         sentence += &format!(" Set HOOKWRIGHT_KEY to the content of {}.", key.display());

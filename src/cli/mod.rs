@@ -168,7 +168,7 @@ impl Context {
     /// Reads one byte more than a body may have, so that endless input is refused like any that is too large.
     fn read_stdin(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        let read = std::io::stdin().take(self.settings.limits.max_body_bytes as u64 + 1).read_to_end(&mut bytes);
+        let read = std::io::stdin().take(self.settings.limits.body_bytes() as u64 + 1).read_to_end(&mut bytes);
         read.map(|_| bytes).map_err(|cause| Error::invalid(format!("cannot read standard input: {cause}")))
     }
 }

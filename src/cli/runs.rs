@@ -56,6 +56,12 @@ fn run_route(id: &str) -> Result<Route> {
     Ok(route("/runs").segment(id))
 }
 
+fn with_key(key: Option<String>) -> Result<HeaderMap> {
+    let key = key.map(|key| http::HeaderValue::from_bytes(key.as_bytes())).transpose();
+    let key = key.map_err(|_| Error::invalid("the idempotency key holds a control character"))?;
+    Ok(HeaderMap::from_iter(key.map(|key| (http::HeaderName::from_static("idempotency-key"), key))))
+}
+
 pub fn send(
     context: &mut Context,
     source: &str,
@@ -65,11 +71,7 @@ pub fn send(
     key: Option<String>,
 ) -> Result<Exit> {
     let body = payload(context, json)?;
-    let key = key
-        .map(|key| http::HeaderValue::from_bytes(key.as_bytes()))
-        .transpose()
-        .map_err(|_| Error::invalid("the idempotency key holds a control character"))?;
-    let headers = HeaderMap::from_iter(key.map(|key| (http::HeaderName::from_static("idempotency-key"), key)));
+    let headers = with_key(key)?;
     context.client.mention_missing_store();
     let accepted: Accepted =
         context.client.send_bytes(Method::POST, route("/events").segment(source).segment(r#type), headers, body)?;
@@ -172,10 +174,13 @@ pub fn run(context: &mut Context, command: RunsCommand) -> Result<Exit> {
             let run = follow(context, &id, until_end)?;
             return context.show(&run, |_, _| {});
         }
-        RunsCommand::Start { workflow, json, wait } => {
+        RunsCommand::Start { workflow, json, wait, idempotency_key } => {
             let (body, (namespace, name)) = (payload(context, json)?, workflow.parts());
             let route = route("/workflows").segment(namespace).segment(name).segment("runs");
-            let started: Started = context.client.send_bytes(Method::POST, route, HeaderMap::new(), body)?;
+            let started: Started = context.client.send_bytes(Method::POST, route, with_key(idempotency_key)?, body)?;
+            if started.duplicate && !wait {
+                return context.tell(&started, format!("This repeats run {}, so nothing starts.", started.run_id));
+            }
             return announce(context, &started, &[started.run_id], wait);
         }
         RunsCommand::Cancel { id } => (client.call(Method::POST, run_route(&id)?.segment("cancel"))?, "Cancelled"),
@@ -188,10 +193,14 @@ pub fn run(context: &mut Context, command: RunsCommand) -> Result<Exit> {
     context.tell(&run, format!("{done} run {} of {}. It is {}.", run.id, run.workflow, run.status))
 }
 
-fn decide(context: &mut Context, DecisionArgs { id, step, reason }: DecisionArgs, verb: &str) -> Result<RunSummary> {
+fn decide(
+    context: &mut Context,
+    DecisionArgs { id, step, visit, reason }: DecisionArgs,
+    verb: &str,
+) -> Result<RunSummary> {
     let run = run_route(&id)?;
     let gate = if let Some(step) = step { run.segment("steps").segment(step) } else { run };
-    context.client.send(Method::POST, gate.segment(verb), &Decision { reason, visit: None })
+    context.client.send(Method::POST, gate.segment(verb), &Decision { reason, visit })
 }
 
 fn draw_list(screen: &mut Screen, runs: &[RunSummary], none: &str) {

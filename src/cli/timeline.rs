@@ -6,7 +6,7 @@ use super::screen::{Screen, cell, moment, status_style, style};
 use crate::engine::{Event, Trigger};
 use crate::expr::{Json, as_text, shortened};
 use crate::model::{ErrorType, RunStatus, TaskEvent, Time};
-use crate::ops::{RunDetail, WaitingFor};
+use crate::ops::{RunDetail, WaitingFor, decision_command};
 
 const LONGEST_VALUE: usize = 100;
 const LONGEST_OUTPUT: usize = 2000;
@@ -165,7 +165,7 @@ fn header(screen: &mut Screen, run: &RunDetail) {
 fn waiting(screen: &mut Screen, run: &RunDetail) {
     let (id, step) = (run.summary.id, run.step.as_deref().unwrap_or_default());
     let what = match run.waiting_for {
-        Some(WaitingFor::Approval) => format!("for approval: hookwright runs approve {id} --step {step}"),
+        Some(WaitingFor::Approval) => format!("for approval: {}", decision_command("approve", id, step, run.visit)),
         Some(WaitingFor::Callback) => {
             let address =
                 run.callback_url.clone().or(run.callback_token.as_ref().map(|token| format!("/callback/{token}")));

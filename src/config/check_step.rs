@@ -8,7 +8,7 @@ use super::diagnostic::Report;
 use super::yaml::{Node, Shape};
 use crate::expr::{Path, Root, Template, Text, suggestion};
 use crate::model::proto::{self, ProtoFiles, Rpc};
-use crate::model::{Duration, Encoding, Step, StepType};
+use crate::model::{Duration, Encoding, Method, Step, StepType};
 
 /// Headers that describe the connection or that the engine vouches for.
 const OWN_HEADERS: [&str; 6] = [
@@ -101,6 +101,10 @@ pub(super) fn check_step(
         check_request(step, branch, branch_node, "input", report);
     }
     check_call(step, step.branches.len(), node, "input", report);
+    let has_taker = step.branches.iter().any(|branch| branch.method != Method::Get && branch.input.is_none());
+    if step.r#type == StepType::Parallel && step.input.as_ref().is_some_and(|it| !it.is_nothing()) && !has_taker {
+        report.warning(node.place_of("input"), "input is not sent, since each branch is a GET or has its own");
+    }
     let stays_json = step.input.iter().filter(|_| step.calls().next().is_none()).map(|input| ("input", input));
     for (field, template) in stays_json.chain(step.output.iter().map(|output| ("output", output))) {
         forbid_prose(template, node, field, report);
@@ -110,6 +114,10 @@ pub(super) fn check_step(
         {
             report.error(node.place_of(field), format!("the secret {} cannot stand in a payload", secret.name));
         }
+    }
+    for (choice, node) in step.choices.iter().zip(node.items_of("choices")) {
+        let at = node.get("when").or(node.get("condition")).map_or(node.at, |when| when.at);
+        choice.when.foregone().for_each(|problem| report.error(at, problem));
     }
     for (field, path) in paths(step) {
         let in_item = step.r#type == StepType::Map && matches!(field, "url" | "headers" | "input");
@@ -181,6 +189,11 @@ fn check_request(step: &Step, branch: usize, node: &Node, input_field: &str, rep
     }
     if call.sign.is_some_and(|key| key.paths().next().is_some()) {
         report.error(node.place_of("sign"), "a signing key cannot hold a placeholder; write ${NAME}");
+    }
+    if call.method == Method::Get && node.get(input_field).is_some_and(|input| !input.is_null()) {
+        let hint = "put its values into the url's query, or give another method";
+        report
+            .warning(node.place_of(input_field), format!("{input_field} is not sent, since a GET has no body; {hint}"));
     }
     if let Some(input) = call.input.filter(|_| call.encoding != Encoding::Text) {
         forbid_prose(input, node, input_field, report);

@@ -7,7 +7,7 @@ use super::check_step::{self, check_step};
 use super::decode::decode;
 use super::diagnostic::{Position, Report};
 use super::yaml::{Node, Shape};
-use crate::expr::{Path, Root, suggestion};
+use crate::expr::{Condition, Path, Root, suggestion};
 use crate::model::{Duration, Workflow};
 
 pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Report) -> Option<Workflow> {
@@ -34,6 +34,7 @@ pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Re
     check_limits(&workflow, node, report);
     if report.found.errors.len() == errors_before {
         warn_of_unreachable_steps(&workflow, &step_nodes, report);
+        super::check_sensitive::warn_of_stowaways(&workflow, &step_nodes, report);
     }
     Some(workflow)
 }
@@ -81,6 +82,9 @@ pub(super) fn check_subscription(workflow: &Workflow, node: &Node, report: &mut 
         if workflow.source.is_none() && node.get("source").is_none() && node.get(field).is_some() {
             report.warning(node.place_of(field), format!("{field} has no effect without a source"));
         }
+    }
+    for problem in workflow.filter.iter().flat_map(Condition::foregone) {
+        report.error(node.place_of("filter"), problem);
     }
     forbid_run_context(workflow.filter.iter().flat_map(|filter| filter.paths()), node.place_of("filter"), report);
     forbid_run_context(workflow.idempotency_key.iter(), node.place_of("idempotency_key"), report);

@@ -9,7 +9,7 @@ use serde_json::Number;
 
 use super::diagnostic::{Position, Report};
 use super::yaml::{Field, Node, Shape};
-use crate::expr::nearest;
+use crate::expr::{mask_key, nearest};
 use crate::model::{StepType, unknown};
 
 /// Fields of qhook's sources and handlers that have no counterpart.
@@ -233,7 +233,7 @@ impl<'de> de::MapAccess<'de> for Fields<'_> {
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
         let Some(field) = self.all.get(self.next) else { return Ok(None) };
-        let key = seed.deserialize(StrDeserializer::<Error>::new(&field.key));
+        let key = seed.deserialize(StrDeserializer::<Error>::new(&mask_key(&field.key)));
         key.map(Some).map_err(|error| error.within(self.next, field.at))
     }
 

@@ -2,6 +2,7 @@
 
 mod check_expr;
 mod check_grpc;
+mod check_sensitive;
 mod check_step;
 mod check_tree;
 mod check_workflow;

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
+use crate::error::Result;
 use crate::model::{Duration, Kind, Time};
 use crate::ops::Service;
-use crate::runner::{Sweep, now};
+use crate::runner::now;
 use crate::store::Duty;
 
 /// Ticks are kept by the wall clock, which can jump, so it is read at least this often.
@@ -63,13 +64,22 @@ async fn tick(service: &Service, mut due: BTreeMap<Arc<str>, Time>) {
 async fn retention(service: Arc<Service>) {
     let period = service.settings.retention.period();
     let interval = Duration::millis(period.as_millis() / 10).clamp(Duration::seconds(1), Duration::seconds(600));
+    let mut elapsed = Duration::ZERO;
     loop {
         our_turn(&service).await;
-        let mut next = Some(Sweep::default());
-        while let Some(sweep) = next {
-            let swept = service.writer.write(move |work| work.sweep(sweep)).done().await;
-            next = swept.inspect_err(|error| tracing::warn!("cannot remove old records: {error}")).ok().flatten();
+        let began = Instant::now();
+        if let Err(error) = sweep(&service, elapsed).await {
+            tracing::warn!("cannot remove old records: {error}");
         }
         sleep(interval.into()).await;
+        elapsed = Duration::millis(began.elapsed().as_millis().try_into().unwrap_or_default());
     }
+}
+
+async fn sweep(service: &Service, elapsed: Duration) -> Result<()> {
+    let mut next = Some(service.writer.write(move |work| work.begin_sweep(elapsed)).done().await?);
+    while let Some(sweep) = next {
+        next = service.writer.write(move |work| work.sweep(sweep)).done().await?;
+    }
+    Ok(())
 }

@@ -162,7 +162,7 @@ pub fn serve(options: Options, runtime: &Handle, ready: impl FnOnce(&Service, &C
             () = tokio::time::sleep(GRACE) => tracing::warn!("calls still in flight will be made again"),
             _ = interrupt.recv() => {}
         }
-        service.writer.close().await;
+        service.close().await;
     });
     replica.into_iter().for_each(Replica::leave);
     Ok(())

@@ -8,7 +8,7 @@ use super::run::Phase;
 use super::scrub::SENSITIVE;
 use super::{Event, Input, Run, World, steps};
 use crate::expr::Json;
-use crate::model::{Duration, Failure, Id, Step, TaskEvent, Time};
+use crate::model::{Duration, Failure, Id, ResultPath, Step, TaskEvent, Time};
 
 #[derive(Clone, Debug)]
 pub struct CallError {
@@ -38,9 +38,12 @@ pub fn call_ended(run: &mut Run, step: &Step, item: u32, attempt: u32, end: Call
     let (limit, is_sensitive) = (world.limits.max_payload_bytes, run.is_sensitive_at(step));
     match (end, &mut run.state.phase) {
         (Ok(result), Phase::FanOut { calls, held, unfinished, result_bytes }) => {
+            // A result that is dropped is kept only for the record, and only while there is room.
+            let is_dropped = step.result_path == ResultPath::Drop;
+            let result = result.filter(|result| !is_dropped || *result_bytes + result.text().len() <= limit);
             let result = result.unwrap_or_else(Json::null);
             *result_bytes += result.text().len();
-            if *result_bytes > limit {
+            if *result_bytes > limit && !is_dropped {
                 let message = format!("the results are larger than {limit} bytes together (limits.max_payload_bytes)");
                 return Verdict::Step(Input::Answer(Err(Failure::data(message))));
             }
@@ -53,11 +56,11 @@ pub fn call_ended(run: &mut Run, step: &Step, item: u32, attempt: u32, end: Call
         }
         (Ok(result), _) => Verdict::Step(Input::Answer(Ok(result))),
         (Err(CallError { mut failure, retry_after }), phase) => {
+            // What it holds is as secret as a result, and is never learnt.
+            if let Some(status) = failure.status.filter(|_| is_sensitive) {
+                failure.message = format!("HTTP {status}: {SENSITIVE}");
+            }
             if matches!(phase, Phase::FanOut { .. }) {
-                // The answer may quote another item's result, and those are learnt only once all are in.
-                if let Some(status) = failure.status.filter(|_| is_sensitive) {
-                    failure.message = format!("HTTP {status}: {SENSITIVE}");
-                }
                 failure.message = format!("{}: {}", steps::describe_item(step, item), failure.message);
             }
             match step.retry.delay(&failure, attempt, retry_after, world.random.random()) {

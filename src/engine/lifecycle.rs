@@ -2,9 +2,11 @@
 
 use super::machine::{Attempt, Exit, Machine};
 use super::run::Phase;
-use super::{Data, Effect, Run, steps};
+use super::{Data, Effect, Event, Run, steps};
 use crate::expr::Json;
-use crate::model::{ErrorType, Failure, RunStatus, Step, TaskEvent, Workflow};
+use crate::model::{ErrorType, Failure, RunStatus, Step, TaskEvent, Time, Workflow};
+
+pub const GIVEN_UP: &str = "it was given up, because what is stored of it cannot be read; the daemon's log says more";
 
 impl<'a> Machine<'a, '_> {
     pub fn admit(&mut self) -> Attempt<'a> {
@@ -81,33 +83,51 @@ impl<'a> Machine<'a, '_> {
     }
 }
 
+/// Fails a run for good, without its data or its definition. `last_event` is that of its history.
+pub fn give_up(run: &mut Run, last_event: u32, now: Time) -> Event {
+    (run.status, run.ended_at) = (RunStatus::Failed, Some(now));
+    run.state.phase = Phase::Ended { resumable: false, entered: false, calls: None, child: None };
+    run.state.error = Some(Failure::data(GIVEN_UP));
+    run.state.events = last_event + 1;
+    Event {
+        id: run.state.events,
+        r#type: run.status.as_str().into(),
+        value: Some(Json::of(&GIVEN_UP)),
+        error_type: Some(ErrorType::Data),
+        ..Event::default()
+    }
+}
+
 /// Makes an ended run ready to be admitted again, at the step where it stopped.
 ///
-/// `results` are those of its finished branches or items. `latest` is the definition to move to, if any.
+/// `results` are those of its finished branches or items. `latest` is the revision and definition to move to, if any.
 pub fn prepare_redrive(
     run: &mut Run,
     data: &mut Data,
     workflow: &Workflow,
-    latest: Option<&Workflow>,
+    latest: Option<(u64, &Workflow)>,
     results: Vec<(u32, Json)>,
 ) -> Result<(), String> {
-    let (Phase::Ended { resumable: true, entered, child, .. }, Some(step)) =
-        (&run.state.phase, workflow.steps.get(run.state.step))
-    else {
+    let Phase::Ended { resumable: true, entered: again, child, .. } = run.state.phase else {
         return Err(format!("run {} is {}; only a failed run can be redriven", run.id, run.status));
     };
+    // A name means the same in every definition, which a position does not.
+    let name = run.state.failed_step.as_deref().or(workflow.steps.get(run.state.step).map(|step| &*step.name));
+    let (name, target) = (name.unwrap_or_default(), latest.map_or(workflow, |(_, latest)| latest));
+    let position = if run.state.visit == 0 { Some(0) } else { target.position(name) };
+    let which = if latest.is_some() { "current" } else { "run's" };
+    run.state.step = position.ok_or_else(|| format!("the {which} {} has no step {name}", run.workflow))?;
+    let (old, new) = (workflow.position(name).map(|at| &workflow.steps[at]), &target.steps[run.state.step]);
+    let step = old.unwrap_or(new);
     data.kept.results.extend(results.into_iter().map(|(item, result)| (steps::item_name(step, item), result)));
     data.kept.child = child.or(data.kept.child);
-    let again = *entered;
-    if let Some(latest) = latest {
-        let position = if run.state.visit == 0 { Some(0) } else { latest.position(&step.name) };
-        run.state.step = position.ok_or_else(|| format!("the current {} has no step {}", run.workflow, step.name))?;
+    if (new.r#type, &new.items_path, &new.workflow) != (step.r#type, &step.items_path, &step.workflow) {
+        data.kept.results.clear();
+        data.kept.child = None;
+    }
+    // The same move, asked for twice, must not repeat a call under yet another key.
+    if latest.is_some_and(|(revision, _)| run.state.epoch == 0 || revision != run.revision) {
         run.state.epoch += 1;
-        let new = &latest.steps[run.state.step];
-        if (new.r#type, &new.items_path, &new.workflow) != (step.r#type, &step.items_path, &step.workflow) {
-            data.kept.results.clear();
-            data.kept.child = None;
-        }
     }
     run.state.phase = Phase::Ready { again };
     run.state.error = None;

@@ -45,6 +45,9 @@ impl<'a> Machine<'a, '_> {
         let Some(step) = self.workflow.steps.get(self.run.state.step) else {
             return self.fail(Failure::data("the run's step is not in its definition"), None);
         };
+        if self.run.state.events == 0 {
+            self.world.scrubber.find_secrets(&self.data.input, &mut self.data.kept.sensitive);
+        }
         steps::keep(self, &input);
         if self.is_out_of_time() {
             return self.time_out();
@@ -140,8 +143,12 @@ impl<'a> Machine<'a, '_> {
         let mut recorded = None;
         if let Exit::Result(result) = &exit {
             let is_sensitive = self.run.is_sensitive_at(step);
-            if let Some(result) = result.as_ref().filter(|_| is_sensitive) {
-                self.data.kept.sensitive.learn(result.value());
+            if let Some(result) = result {
+                self.trace_result(step, result);
+                match is_sensitive {
+                    true => self.data.kept.sensitive.learn(result.value()),
+                    false => self.world.scrubber.find_secrets(result, &mut self.data.kept.sensitive),
+                }
             }
             self.data.payload = self.merge(step, result.as_ref())?;
             recorded = if is_sensitive { Some(super::scrub::sensitive_result()) } else { result.clone() };

@@ -3,6 +3,7 @@
 //! Nothing here touches a clock, a socket or the store. Time, ids and randomness come in through [`World`].
 
 mod calls;
+mod confinement;
 mod lifecycle;
 mod machine;
 mod request;
@@ -14,14 +15,19 @@ mod steps;
 use rand::Rng;
 
 pub use calls::{CallEnd, CallError, Verdict, call_ended, retry_began};
-pub use lifecycle::prepare_redrive;
+pub use lifecycle::{GIVEN_UP, give_up, prepare_redrive};
 pub use request::{NewCall, Request};
 pub use run::{Calls, Data, Event, Kept, Origin, Phase, Run, RunState, Trigger};
 pub use scrub::{Scrubber, Sensitive};
 pub use steps::item_name;
 
-use crate::expr::Json;
+use crate::expr::{Json, SecretRef};
 use crate::model::{Failure, Id, Ids, Limits, Time, Workflow, WorkflowName};
+
+/// The engine asks only to tell which host an address names.
+pub trait SecretValues {
+    fn value_of(&self, secret: &SecretRef) -> Result<String, String>;
+}
 
 pub struct World<'a> {
     pub now: Time,
@@ -29,6 +35,7 @@ pub struct World<'a> {
     /// The base of callback addresses.
     pub public_url: &'a str,
     pub scrubber: &'a Scrubber,
+    pub secrets: &'a dyn SecretValues,
     pub ids: &'a mut Ids,
     pub random: &'a mut dyn Rng,
     /// How many more steps may be entered before runs yield, so that a loop cannot hog a transaction.
@@ -65,7 +72,7 @@ pub enum Input {
     ChildEnded {
         child: Id,
         result: Result<Json, Failure>,
-        sensitive: Sensitive,
+        sensitive: Box<Sensitive>,
     },
     /// `resumable` if its parent failed, and may be redriven.
     Cancel {

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::scope::RunScope;
-use crate::expr::{Filled, FilledUrl};
-use crate::model::{CallSpec, Failure, Id, Method};
+use super::scrub::Barred;
+use crate::expr::{Filled, FilledUrl, Root, Scope, Text};
+use crate::model::{CallSpec, Failure, Id};
 
 /// Servers refuse far less, and a payload should not make a call that cannot be stored.
 const MAX_HEADER_BYTES: usize = 64 * 1024;
@@ -15,7 +16,7 @@ pub struct Request {
     pub url: FilledUrl,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub headers: Vec<(String, Filled)>,
-    /// JSON text. `None` stands for the run's payload, which need not be stored twice.
+    /// JSON text, which is empty for no body. `None` stands for the run's payload, which need not be stored twice.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub body: Option<Filled>,
 }
@@ -30,10 +31,25 @@ pub struct NewCall {
 }
 
 impl Request {
-    pub(super) fn fill(spec: CallSpec, scope: &RunScope, limit: usize) -> Result<Self, Failure> {
+    pub(super) fn fill(
+        spec: CallSpec,
+        scope: &RunScope,
+        barred: Option<&Barred>,
+        limit: usize,
+    ) -> Result<Self, Failure> {
         let fill = || {
+            if let Some(barred) = barred
+                && barred.is_in(&*scope.root(&Root::Current)?)
+            {
+                return Err(
+                    "this would send a sensitive value to a host that did not give it; write input, with what \
+                    that host is to get"
+                        .into(),
+                );
+            }
             let mut headers = Vec::new();
             for (name, text) in spec.headers {
+                check_placeholders(name, text, scope)?;
                 let value = text.fill(scope, limit)?;
                 if value.text.len() > MAX_HEADER_BYTES {
                     return Err(format!("the header {name} would be longer than {MAX_HEADER_BYTES} bytes"));
@@ -44,7 +60,7 @@ impl Request {
                 headers.push((name.clone(), value));
             }
             let body = match (spec.input, scope.item) {
-                _ if spec.method == Method::Get => Some(Filled::default()),
+                _ if !spec.has_body() => Some(Filled::default()),
                 (Some(template), _) => Some(template.fill(scope, limit)?),
                 (None, item) => item.map(|(_, item)| item.to_string().into()),
             };
@@ -58,4 +74,15 @@ impl Request {
         self.url.size()
             + self.headers.iter().map(|(_, value)| value).chain(&self.body).map(|it| it.text.len()).sum::<usize>()
     }
+}
+
+/// Every run that lacks a value would send the same header, and a backend takes calls with one key for one call.
+fn check_placeholders(name: &str, text: &Text, scope: &RunScope) -> Result<(), String> {
+    text.paths().try_for_each(|path| match path.present(scope)? {
+        None => Err(format!("the header {name} needs {path}, which is missing")),
+        Some(value) if *value == "" && name.to_ascii_lowercase().ends_with("idempotency-key") => {
+            Err(format!("the header {name} needs {path}, which is empty"))
+        }
+        Some(_) => Ok(()),
+    })
 }

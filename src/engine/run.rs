@@ -89,6 +89,9 @@ pub struct RunState {
     /// Set on the child of a sensitive step, since any of its results may end up in that step's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub all_sensitive: bool,
+    /// Whether its sensitive values are kept from other hosts. A run that began without that rule goes on without it.
+    #[serde(default)]
+    pub confines: bool,
     /// Why it failed, scrubbed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub error: Option<Failure>,
@@ -240,6 +243,7 @@ impl RunState {
             slot: None,
             spent_tokens: BTreeMap::new(),
             all_sensitive: false,
+            confines: true,
             error: None,
             failed_step: None,
         }
@@ -247,7 +251,7 @@ impl RunState {
 }
 
 /// 128 bits that depend on every part.
-fn digest(parts: &[&str]) -> u128 {
+pub(super) fn digest(parts: &[&str]) -> u128 {
     let mut hasher = Sha256::new();
     for part in parts {
         hasher.update(part.as_bytes());
@@ -276,6 +280,7 @@ impl Run {
     /// Makes this new run a child of `parent`. `sensitive` is whether the parent's step is.
     pub fn descend_from(&mut self, parent: &Run, sensitive: bool) {
         self.state.all_sensitive = sensitive;
+        self.state.confines = parent.state.confines;
         self.state.epoch = parent.state.epoch;
     }
 

@@ -8,14 +8,13 @@ use std::str::FromStr;
 use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::{Number, Value, json};
+use serde_json::{Value, json};
 
-use super::path::{quote, quoted};
+use super::literal::{Literal, ONE_COMPARISON, Usage};
 use super::{Path, Scope, nearest, number};
 
 /// Of `all` and `any`. Each takes two of the 128 levels of JSON that a stored definition may have.
 const MAX_DEPTH: usize = 32;
-const ONE_COMPARISON: &str = "a condition makes one comparison; combine several with all: […] or any: […]";
 
 #[derive(Clone, Debug)]
 pub enum Condition {
@@ -66,92 +65,30 @@ const OPERATORS: [(&str, Operator); 9] = [
     ("ends_with", Operator::EndsWith),
 ];
 
-#[derive(Clone, Debug)]
-struct Literal {
-    text: String,
-    /// The number, boolean or null that a bare word spells.
-    spelled: Option<Value>,
-}
-
-impl Literal {
-    fn bare(word: &str) -> Self {
-        let spelled = match word {
-            "true" | "false" | "null" => word.parse().ok(),
-            _ => word.parse::<Number>().ok().map(Value::Number),
-        };
-        Self { text: word.replace("$${", "${"), spelled }
-    }
-
-    /// Reads a value that ends at one of `stops` or with the text.
-    fn read<'a>(text: &'a str, stops: &[char]) -> Result<(Self, &'a str), String> {
-        let text = text.trim_start();
-        if text.starts_with(['\'', '"']) {
-            let (content, rest) = quoted(text).ok_or("a quote is not closed")?;
-            return Ok((Self { text: content.replace("$${", "${"), spelled: None }, rest.trim_start()));
-        }
-        let (word, rest) = text.split_at(text.find(stops).unwrap_or(text.len()));
-        let word = word.trim_end();
-        if word.is_empty() {
-            return Err("a value is missing; write '' for the empty string".into());
-        }
-        if ["$.", "$$.", "{{"].iter().any(|start| word.starts_with(start)) {
-            return Err(format!("a value cannot be a path; write '{word}' if that text is meant"));
-        }
-        let joiners = [" && ", " || ", "&&$", "||$", " and $", " or $", " and not $", " or not $"];
-        if joiners.iter().any(|joiner| word.to_lowercase().contains(joiner)) {
-            return Err(ONE_COMPARISON.into());
-        }
-        Ok((Self::bare(word), rest))
-    }
-
-    fn read_last(text: &str) -> Result<Self, String> {
-        match Self::read(text, &[])? {
-            (literal, "") => Ok(literal),
-            (_, rest) => Err(format!("{rest:?} follows the value; combine comparisons with all: […] or any: […]")),
-        }
-    }
-
-    fn read_list(text: &str) -> Result<Vec<Self>, String> {
-        let hint = "`in` needs a list; write it like in [a, b]";
-        let mut rest = text.trim_start().strip_prefix('[').ok_or(hint)?;
-        let mut items = Vec::new();
-        while rest.trim() != "]" {
-            let (item, after) = Self::read(rest, &[',', ']'])?;
-            items.push(item);
-            rest = if after == "]" { after } else { after.strip_prefix(',').ok_or(hint)? };
-        }
-        Ok(items)
-    }
-
-    fn equals(&self, value: &Value) -> bool {
-        match (value, &self.spelled) {
-            (Value::String(text), spelled) => *text == self.text && spelled != &Some(Value::Null),
-            (Value::Number(_), _) => self.order_of(value) == Some(Ordering::Equal),
-            (other, spelled) => Some(other) == spelled.as_ref(),
-        }
-    }
-
-    fn order_of(&self, value: &Value) -> Option<Ordering> {
-        Some(number::compare(value.as_number()?, self.spelled.as_ref()?.as_number()?))
-    }
-}
-
 impl Operator {
-    fn holds(self, value: &Value, literal: &Literal) -> bool {
-        let order = || literal.order_of(value);
-        match (self, value) {
+    fn name(self) -> &'static str {
+        OPERATORS.iter().find(|(_, known)| *known == self).map_or("", |(name, _)| name)
+    }
+
+    /// `None` if it orders, and the value has no place in the order of numbers.
+    fn holds(self, value: &Value, literal: &Literal) -> Option<bool> {
+        let ordered = |holds: fn(Ordering) -> bool| match value {
+            Value::Null => Some(false),
+            _ => literal.order_of(value).map(holds),
+        };
+        Some(match (self, value) {
             (Self::Equal, _) => literal.equals(value),
             (Self::NotEqual, _) => !literal.equals(value),
-            (Self::AtLeast, _) => order().is_some_and(Ordering::is_ge),
-            (Self::AtMost, _) => order().is_some_and(Ordering::is_le),
-            (Self::Greater, _) => order().is_some_and(Ordering::is_gt),
-            (Self::Less, _) => order().is_some_and(Ordering::is_lt),
+            (Self::AtLeast, _) => ordered(Ordering::is_ge)?,
+            (Self::AtMost, _) => ordered(Ordering::is_le)?,
+            (Self::Greater, _) => ordered(Ordering::is_gt)?,
+            (Self::Less, _) => ordered(Ordering::is_lt)?,
             (Self::Contains, Value::Array(items)) => items.iter().any(|item| literal.equals(item)),
-            (Self::Contains, Value::String(text)) => text.contains(&literal.text),
-            (Self::StartsWith, Value::String(text)) => text.starts_with(&literal.text),
-            (Self::EndsWith, Value::String(text)) => text.ends_with(&literal.text),
+            (Self::Contains, Value::String(text)) => text.contains(literal.text()),
+            (Self::StartsWith, Value::String(text)) => text.starts_with(literal.text()),
+            (Self::EndsWith, Value::String(text)) => text.ends_with(literal.text()),
             (Self::Contains | Self::StartsWith | Self::EndsWith, _) => false,
-        }
+        })
     }
 }
 
@@ -165,9 +102,18 @@ impl Condition {
     }
 
     pub fn paths(&self) -> Vec<&Path> {
+        self.tests().into_iter().map(|test| &test.path).collect()
+    }
+
+    /// What is wrong with each comparison that comes out the same whatever the data.
+    pub fn foregone(&self) -> impl Iterator<Item = String> {
+        self.tests().into_iter().filter_map(Test::foregone)
+    }
+
+    fn tests(&self) -> Vec<&Test> {
         match self {
-            Self::Test(test) => vec![&test.path],
-            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::paths).collect(),
+            Self::Test(test) => vec![test],
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::tests).collect(),
         }
     }
 
@@ -191,7 +137,7 @@ impl Condition {
 
 impl Test {
     fn holds(&self, scope: &dyn Scope) -> Result<bool, String> {
-        let found = self.path.get(scope)?;
+        let found = self.path.selected(scope)?;
         let value = found.as_deref().unwrap_or(&Value::Null);
         let passes = match &self.check {
             Check::Exists => found.is_some(),
@@ -202,9 +148,31 @@ impl Test {
             },
             Check::In(items) => items.iter().any(|item| item.equals(value)),
             Check::Matches(pattern) => value.as_str().is_some_and(|text| pattern.is_match(text)),
-            Check::Compare(operator, literal) => operator.holds(value, literal),
+            Check::Compare(operator, literal) => operator.holds(value, literal).ok_or_else(|| self.unordered(value))?,
         };
         Ok(passes != self.negated)
+    }
+
+    /// It does not quote the value, since a filter's error goes to the log.
+    fn unordered(&self, value: &Value) -> String {
+        let found = match value {
+            Value::String(_) => "a string that spells no number",
+            Value::Array(_) => "an array",
+            Value::Object(_) => "an object",
+            _ => "a boolean",
+        };
+        format!("cannot tell whether {self}, since {} is {found}", self.path)
+    }
+
+    fn foregone(&self) -> Option<String> {
+        let reason = match &self.check {
+            Check::Truthy | Check::Exists => return None,
+            Check::In(items) if items.is_empty() => "the list is empty",
+            Check::Compare(Operator::Contains, _) => return None,
+            _ if self.path.is_singular() => return None,
+            _ => "the path selects an array of matches; use contains, or a filter such as $.items[?@.level == 'page']",
+        };
+        Some(format!("{self} comes out the same whatever the data, since {reason}"))
     }
 }
 
@@ -222,11 +190,13 @@ impl Check {
             "and" | "or" | "" if !word.is_empty() || text.starts_with(['&', '|']) => return Err(ONE_COMPARISON.into()),
             "in" => return Literal::read_list(after_word).map(Self::In),
             "matches" => {
-                return Regex::new(&Literal::read_last(after_word)?.text).map(Self::Matches).map_err(|error| {
-                    let problem = error.to_string();
-                    let problem = problem.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                    format!("the regular expression is not valid: {problem}")
-                });
+                return Regex::new(Literal::read_last(after_word, Usage::Regex)?.text()).map(Self::Matches).map_err(
+                    |error| {
+                        let problem = error.to_string();
+                        let problem = problem.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                        format!("the regular expression is not valid: {problem}")
+                    },
+                );
             }
             _ => {}
         }
@@ -248,9 +218,10 @@ impl Check {
                 None => format!("{found:?} is not an operator; use one of {}", known.collect::<Vec<_>>().join(", ")),
             });
         };
-        let literal = Literal::read_last(&text[name.len()..])?;
-        if name.starts_with(['<', '>']) && !literal.spelled.as_ref().is_some_and(Value::is_number) {
-            return Err(format!("{name} holds only between numbers, and {:?} is text", literal.text));
+        let usage = if word.is_empty() { Usage::Whole } else { Usage::Part };
+        let literal = Literal::read_last(&text[name.len()..], usage)?;
+        if name.starts_with(['<', '>']) && !literal.is_number() {
+            return Err(format!("{name} holds only between numbers, and {:?} is text", literal.text()));
         }
         Ok(Self::Compare(operator, literal))
     }
@@ -272,18 +243,6 @@ impl FromStr for Condition {
     }
 }
 
-impl fmt::Display for Literal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_plain_word = !self.text.is_empty()
-            && self.text.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c))
-            && Self::bare(&self.text).spelled.is_none();
-        if self.spelled.is_some() || is_plain_word {
-            return f.write_str(&self.text);
-        }
-        f.write_str(&quote(&self.text.replace("${", "$${")))
-    }
-}
-
 impl fmt::Display for Test {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", if self.negated { "not " } else { "" }, self.path)?;
@@ -293,11 +252,8 @@ impl fmt::Display for Test {
             Check::In(items) => {
                 write!(f, " in [{}]", items.iter().map(Literal::to_string).collect::<Vec<_>>().join(", "))
             }
-            Check::Matches(pattern) => write!(f, " matches {}", Literal { text: pattern.to_string(), spelled: None }),
-            Check::Compare(operator, literal) => {
-                let name = OPERATORS.iter().find(|(_, known)| known == operator).map_or("", |(name, _)| name);
-                write!(f, " {name} {literal}")
-            }
+            Check::Matches(pattern) => write!(f, " matches {}", Literal::string(pattern.as_str())),
+            Check::Compare(operator, literal) => write!(f, " {} {literal}", operator.name()),
         }
     }
 }

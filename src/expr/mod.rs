@@ -2,6 +2,7 @@
 
 mod condition;
 mod json;
+mod literal;
 mod number;
 mod path;
 mod shown;
@@ -15,14 +16,14 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-pub use self::url::{FilledUrl, UrlTemplate, host_of, percent_encode};
+pub use self::url::{FilledUrl, UrlTemplate, host_of, in_query_value, percent_encode};
 pub use condition::Condition;
-pub use json::{Json, as_text};
+pub use json::{Json, any_value, as_text, from_json, mask_key};
 pub use number::canonical as canonical_number;
 pub use path::{Path, Root};
 pub use shown::{is_deceptive, shortened, unmasked};
 pub use template::Template;
-pub use text::{Filled, Reference, SecretRef, Text, next_reference};
+pub use text::{Filled, Reference, SecretRef, Text, next_reference, without_final_newline};
 
 /// What paths are evaluated against.
 pub trait Scope {

@@ -12,9 +12,8 @@ struct Decimal {
 }
 
 impl Decimal {
-    fn of(number: &Number) -> Self {
-        let text = number.as_str();
-        let unsigned = text.trim_start_matches('-');
+    fn of(text: &str) -> Self {
+        let unsigned = text.trim_start_matches(['-', '+']);
         let (mantissa, power) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
         let all_digits = format!("{whole}{fraction}");
@@ -31,7 +30,14 @@ impl Decimal {
     }
 }
 
-pub fn compare(left: &Number, right: &Number) -> Ordering {
+/// Whether the text is a decimal number: as JSON writes one, or with a plus, leading zeros or a bare point.
+pub fn is_spelled_by(text: &str) -> bool {
+    // The parser also takes words such as `inf`.
+    !text.contains(|c: char| c.is_alphabetic() && !matches!(c, 'e' | 'E')) && text.parse::<f64>().is_ok()
+}
+
+/// Each text must spell a number.
+pub fn compare(left: &str, right: &str) -> Ordering {
     let (left, right) = (Decimal::of(left), Decimal::of(right));
     let magnitude = (left.exponent, &left.digits).cmp(&(right.exponent, &right.digits));
     left.sign.cmp(&right.sign).then(if left.sign < 0 { magnitude.reverse() } else { magnitude })
@@ -39,10 +45,10 @@ pub fn compare(left: &Number, right: &Number) -> Ordering {
 
 /// One spelling for all numbers of equal value.
 pub fn canonical(number: &Number) -> String {
-    let Decimal { sign, exponent, digits } = Decimal::of(number);
+    let Decimal { sign, exponent, digits } = Decimal::of(number.as_str());
     format!("{}0.{digits}e{exponent}", if sign < 0 { "-" } else { "" })
 }
 
 pub fn is_zero(number: &Number) -> bool {
-    Decimal::of(number).sign == 0
+    Decimal::of(number.as_str()).sign == 0
 }

@@ -17,8 +17,16 @@ const MAX_MAPPING_DEPTH: usize = 16;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Template {
     root: Node,
-    /// Written as plain words rather than as JSON, which suits only a text body.
-    prose: bool,
+    form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Form {
+    Json,
+    /// Plain words, which suit only a text body.
+    Prose,
+    /// YAML's `null`, which makes a request without a body, and is JSON's `null` anywhere else.
+    Nothing,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,7 +41,16 @@ enum Node {
 
 impl Template {
     pub fn is_prose(&self) -> bool {
-        self.prose
+        self.form == Form::Prose
+    }
+
+    pub fn is_nothing(&self) -> bool {
+        self.form == Form::Nothing
+    }
+
+    /// For an optional field, in which `null` differs from leaving it out.
+    pub fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
+        Self::deserialize(deserializer).map(Some)
     }
 
     pub fn paths(&self) -> Vec<&Path> {
@@ -87,14 +104,15 @@ impl Template {
 
     fn of_any_depth(value: Value) -> Result<Self, String> {
         let Value::String(text) = value else {
-            return Ok(Self { root: Node::build(value, &Node::from_yaml_string, &str::parse)?, prose: false });
+            let form = if value.is_null() { Form::Nothing } else { Form::Json };
+            return Ok(Self { root: Node::build(value, &Node::from_yaml_string, &str::parse)?, form });
         };
         let start = text.trim_start();
         let looks_like_json = start.starts_with(['[', '"']) || (start.starts_with('{') && !start.starts_with("{{"));
         match Node::from_json_text(&text) {
-            Ok(root) => Ok(Self { root, prose: false }),
+            Ok(root) => Ok(Self { root, form: Form::Json }),
             Err(problem) if looks_like_json => Err(problem),
-            Err(_) => Ok(Self { root: Node::Text(text.parse()?), prose: true }),
+            Err(_) => Ok(Self { root: Node::Text(text.parse()?), form: Form::Prose }),
         }
     }
 }
@@ -316,7 +334,8 @@ fn survives_yaml(number: &Number) -> bool {
 impl Serialize for Template {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let normal_form = match &self.root {
-            Node::Text(text) if self.prose => Some(text.source().into()),
+            _ if self.is_nothing() => Some(Value::Null),
+            Node::Text(text) if self.is_prose() => Some(text.source().into()),
             Node::Array(_) | Node::Object(_) if self.root.depth() <= MAX_MAPPING_DEPTH => self.root.to_yaml_form(),
             _ => None,
         };
@@ -326,7 +345,7 @@ impl Serialize for Template {
 
 impl<'de> Deserialize<'de> for Template {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::from_value(Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+        Self::from_value(super::any_value(deserializer)?).map_err(serde::de::Error::custom)
     }
 }
 

@@ -47,6 +47,11 @@ pub fn next_reference(text: &str) -> Option<(Range<usize>, Reference)> {
     })
 }
 
+/// A secret's value, less the line end that a file or an `echo` adds.
+pub fn without_final_newline(value: &str) -> &str {
+    value.strip_suffix("\r\n").or(value.strip_suffix('\n')).unwrap_or(value)
+}
+
 fn is_name_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.')
 }
@@ -201,6 +206,10 @@ pub struct Filled {
 }
 
 impl Filled {
+    pub fn is_empty(&self) -> bool {
+        self.text.is_empty() && self.secrets.is_empty()
+    }
+
     pub(super) fn push(&mut self, text: &str) {
         self.text.push_str(text);
     }
@@ -223,10 +232,18 @@ impl Filled {
 
     /// The whole text, with each secret's value put in.
     pub fn reveal(&self, value_of: impl Fn(&SecretRef) -> Result<String, String>) -> Result<String, String> {
+        self.reveal_by_place(|_, secret| value_of(secret))
+    }
+
+    /// `value_at` is also told the secret's offset.
+    pub(super) fn reveal_by_place(
+        &self,
+        value_at: impl Fn(usize, &SecretRef) -> Result<String, String>,
+    ) -> Result<String, String> {
         let (mut revealed, mut from) = (String::new(), 0);
         for (at, secret) in &self.secrets {
             revealed.push_str(self.text.get(from..*at).ok_or("the stored request is damaged")?);
-            revealed.push_str(&value_of(secret)?);
+            revealed.push_str(&value_at(*at, secret)?);
             from = *at;
         }
         Ok(revealed + &self.text[from..])

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -11,6 +11,10 @@ use super::text::Part;
 use super::{Filled, Scope, SecretRef, Text, as_text};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+/// One secret may be all of `user:password`.
+const IN_USER_INFO: &AsciiSet = &RESERVED.remove(b':');
+/// Not `%`, since a value that is copied from an address is encoded already.
+const IN_QUERY_VALUE: &AsciiSet = &CONTROLS.add(b'#').add(b'&').add(b'+');
 /// HTTP libraries refuse anything longer.
 const MAX_LENGTH: usize = 65_000;
 
@@ -38,6 +42,28 @@ pub fn percent_encode(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
+pub fn in_query_value(secret: &str) -> String {
+    utf8_percent_encode(secret, IN_QUERY_VALUE).to_string()
+}
+
+/// A secret, as it must be written between these two texts to arrive whole. One that stands for the start of the
+/// address, or for a part of its path or query, keeps its own structure.
+fn placed(secret: &str, before: &str, after: &str) -> String {
+    const ENDS_HOST: [char; 3] = ['/', '?', '#'];
+    let is_in_authority =
+        before.split_once("://").is_some_and(|(scheme, rest)| !scheme.contains(ENDS_HOST) && !rest.contains(ENDS_HOST));
+    let field = before.split_once('?').and_then(|(_, query)| query.rsplit('&').next());
+    if is_in_authority && after.split(ENDS_HOST).next().is_some_and(|authority| authority.contains('@')) {
+        utf8_percent_encode(secret, IN_USER_INFO).to_string()
+    } else if field.is_some_and(|field| field.contains('=')) {
+        in_query_value(secret)
+    } else if before.is_empty() || is_in_authority {
+        secret.into()
+    } else {
+        secret.replace('#', "%23")
+    }
+}
+
 fn parse_http(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).map_err(|error| match error {
         _ if text.starts_with('$') => "write a variable or a secret as ${NAME}, with the braces".into(),
@@ -59,16 +85,34 @@ impl UrlTemplate {
         self.host.as_deref()
     }
 
-    pub fn fill(&self, scope: &dyn Scope) -> Result<FilledUrl, String> {
-        let mut url = FilledUrl { base: Filled::default(), rest: None };
+    /// The `name:port`, whether or not a secret has a say in it.
+    pub fn revealed_host(&self, value_of: impl Fn(&SecretRef) -> Result<String, String>) -> Option<String> {
+        self.host.clone().or_else(|| Some(host_of(&self.base().reveal(value_of).ok()?)))
+    }
+
+    fn base(&self) -> FilledUrl {
+        let mut base = Filled::default();
         for part in &self.text.parts {
             match part {
-                Part::Literal(text) => url.rest.as_mut().unwrap_or(&mut url.base).push(text),
-                Part::Secret(secret) => url.rest.as_mut().unwrap_or(&mut url.base).push_secret(secret),
+                Part::Literal(text) => base.push(text),
+                Part::Secret(secret) => base.push_secret(secret),
+                Part::Placeholder(_) => break,
+            }
+        }
+        FilledUrl { base, rest: None }
+    }
+
+    pub fn fill(&self, scope: &dyn Scope) -> Result<FilledUrl, String> {
+        let (mut url, mut empties) = (self.base(), Vec::new());
+        for part in self.text.parts.iter().skip_while(|part| !matches!(part, Part::Placeholder(_))) {
+            let rest = url.rest.get_or_insert_default();
+            match part {
+                Part::Literal(text) => rest.push(text),
+                Part::Secret(secret) => rest.push_secret(secret),
                 Part::Placeholder(path) => {
-                    let value = path.get(scope)?.filter(|value| !value.is_null());
-                    let value = value.ok_or_else(|| format!("the URL needs {path}, which is missing"))?;
-                    let rest = url.rest.get_or_insert_default();
+                    let value =
+                        path.present(scope)?.ok_or_else(|| format!("the URL needs {path}, which is missing"))?;
+                    empties.extend((*value == "").then_some((rest.text.len(), path)));
                     rest.push(&percent_encode(&as_text(&value)));
                     if rest.text.len() > MAX_LENGTH {
                         return Err(format!("{path} makes the URL longer than {MAX_LENGTH} bytes"));
@@ -76,7 +120,10 @@ impl UrlTemplate {
                 }
             }
         }
-        Ok(url)
+        match empties.into_iter().find(|(at, _)| url.has_empty_segment_at(*at)) {
+            Some((_, path)) => Err(format!("{path} is empty, so the URL would name something else")),
+            None => Ok(url),
+        }
     }
 }
 
@@ -85,12 +132,25 @@ impl FilledUrl {
         self.base.text.len() + self.rest.as_ref().map_or(0, |rest| rest.text.len())
     }
 
+    /// `at` is an offset in `rest`.
+    fn has_empty_segment_at(&self, at: usize) -> bool {
+        let Some(rest) = &self.rest else { return false };
+        let (before, after) = ([&self.base.text, &rest.text[..at]].concat(), &rest.text[at..]);
+        let is_in_path = !before.contains(['?', '#']);
+        is_in_path && before.ends_with('/') && (after.is_empty() || after.starts_with(['/', '?', '#']))
+    }
+
     /// The real address. Errors never quote it, since it may hold a secret.
     pub fn reveal(&self, value_of: impl Fn(&SecretRef) -> Result<String, String>) -> Result<Url, String> {
         let parse = |text: &str| parse_http(text).map_err(|problem| format!("the URL is not valid: {problem}"));
-        let base = self.base.reveal(&value_of)?;
+        let reveal = |part: &Filled, earlier: &str| {
+            part.reveal_by_place(|at, secret| {
+                Ok(placed(&value_of(secret)?, &[earlier, &part.text[..at]].concat(), &part.text[at..]))
+            })
+        };
+        let base = reveal(&self.base, "")?;
         let Some(rest) = &self.rest else { return parse(&base) };
-        let whole = format!("{base}{}", rest.reveal(&value_of)?);
+        let whole = format!("{base}{}", reveal(rest, &self.base.text)?);
         let path_end = whole.find(['?', '#']).unwrap_or(whole.len());
         if path_end >= base.len() {
             let mut segments = whole[base.rfind('/').unwrap_or(0)..path_end].split(['/', '\\']);

@@ -56,12 +56,12 @@ pub enum ErrorPattern {
 }
 
 impl ErrorPattern {
-    fn any_matches(patterns: &BTreeSet<Self>, failure: &Failure) -> bool {
-        patterns.iter().any(|pattern| match *pattern {
+    fn matches(self, failure: &Failure) -> bool {
+        match self {
             Self::All => true,
             Self::Type(r#type) => r#type == failure.r#type,
             Self::Status(status) => Some(status) == failure.status,
-        })
+        }
     }
 }
 
@@ -135,7 +135,7 @@ pub struct Retry {
     /// Attempts in all, the first included. Default: 5.
     #[serde(skip_serializing_if = "Retry::is_default_max")]
     pub max: u32,
-    /// The errors to retry. `data` and `rejected` never are. Default: `[all]`.
+    /// The errors to retry. `data` and `rejected` never are, and a redirect only if it is named. Default: `[all]`.
     #[serde(skip_serializing_if = "Retry::is_default_errors")]
     pub errors: BTreeSet<ErrorPattern>,
     /// The delay before the second attempt. Default: 10s.
@@ -171,7 +171,9 @@ impl Retry {
         jitter: f64,
     ) -> Option<Duration> {
         let hopeless = matches!(failure.r#type, ErrorType::Data | ErrorType::Rejected);
-        if hopeless || attempt >= self.max || !ErrorPattern::any_matches(&self.errors, failure) {
+        // A redirect would only come again, and a 303 says that the request has been carried out.
+        let counts = |pattern: &&ErrorPattern| **pattern != ErrorPattern::All || failure.r#type != ErrorType::Redirect;
+        if hopeless || attempt >= self.max || !self.errors.iter().filter(counts).any(|it| it.matches(failure)) {
             return None;
         }
         let planned = match self.backoff {
@@ -213,6 +215,6 @@ pub struct Catch {
 
 impl Catch {
     pub fn takes(&self, failure: &Failure) -> bool {
-        ErrorPattern::any_matches(&self.errors, failure)
+        self.errors.iter().any(|pattern| pattern.matches(failure))
     }
 }

@@ -24,6 +24,10 @@ impl Id {
         Self(time.0.clamp(0, i64::MAX >> (SEQUENCE_BITS + 1)) << SEQUENCE_BITS)
     }
 
+    pub fn time(self) -> Time {
+        Time(self.0 >> SEQUENCE_BITS)
+    }
+
     pub fn plus(self, offset: u32) -> Self {
         Self(self.0.saturating_add(offset.into()))
     }

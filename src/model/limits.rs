@@ -3,11 +3,13 @@
 use serde::Deserialize;
 
 const MIB: usize = 1 << 20;
+const BODY_BYTES: usize = 5 * MIB;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    pub max_body_bytes: usize,
+    /// Unless it is set, the limit depends on the kind of body.
+    pub max_body_bytes: Option<usize>,
     pub max_payload_bytes: usize,
     pub max_depth: usize,
     pub max_file_bytes: usize,
@@ -22,8 +24,8 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            max_body_bytes: 5 * MIB,
-            max_payload_bytes: 16 * MIB,
+            max_body_bytes: None,
+            max_payload_bytes: 32 * MIB,
             max_depth: 100,
             max_file_bytes: 16 * MIB,
             max_resources: 100_000,
@@ -33,5 +35,21 @@ impl Default for Limits {
             max_child_depth: 16,
             request_timeout: super::Duration::seconds(30),
         }
+    }
+}
+
+impl Limits {
+    pub fn body_bytes(&self) -> usize {
+        self.max_body_bytes.unwrap_or(BODY_BYTES)
+    }
+
+    /// The limit on a body from a provider that documents this size.
+    pub fn body_bytes_for(&self, documented: usize) -> usize {
+        self.max_body_bytes.unwrap_or(documented.max(BODY_BYTES))
+    }
+
+    /// The limit on the answer to a request of this size. A backend may return what it was sent, with more added.
+    pub fn answer_bytes(&self, request: usize) -> usize {
+        self.body_bytes_for(if request > BODY_BYTES { request + BODY_BYTES } else { 0 })
     }
 }

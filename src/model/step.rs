@@ -168,7 +168,7 @@ pub struct Step {
     /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<UrlTemplate>,
-    /// The HTTP method. `GET` sends no body. Default: `POST`.
+    /// The HTTP method. `GET` sends no body, and `DELETE` only its `input`. Default: `POST`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub method: Method,
     /// Request headers, or gRPC metadata. Values may hold placeholders and secrets.
@@ -220,8 +220,8 @@ pub struct Step {
     /// The run's error: text, with placeholders. Default: the payload's `error`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Text>,
-    /// A template that builds what is sent. It does not change the running payload.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// A template that builds what is sent, or `null` for no body. It does not change the running payload.
+    #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
     pub input: Option<Template>,
     /// Where the result goes in the payload. `$`, the default, replaces the payload, and `null` drops the result.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -273,7 +273,7 @@ pub struct Branch {
     pub name: Name,
     /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere.
     pub url: UrlTemplate,
-    /// The HTTP method. `GET` sends no body. Default: `POST`.
+    /// The HTTP method. `GET` sends no body, and `DELETE` only its `input`. Default: `POST`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub method: Method,
     /// Request headers. Values may hold placeholders and secrets.
@@ -285,8 +285,9 @@ pub struct Branch {
     /// A key, as `${NAME}`, with which to add a Standard Webhooks signature.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sign: Option<Text>,
-    /// A template that builds this branch's body from the payload. Default: the step's `input`, or the payload.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// A template that builds this branch's body from the payload, or `null` for none. Default: the step's `input`, or
+    /// the payload.
+    #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
     pub input: Option<Template>,
 }
 
@@ -379,6 +380,15 @@ impl Step {
 }
 
 impl<'a> CallSpec<'a> {
+    pub fn has_body(self) -> bool {
+        self.method != Method::Get && self.input.map_or(self.method != Method::Delete, |input| !input.is_nothing())
+    }
+
+    /// Whether its body is the payload, or a map's item, for want of an `input`.
+    pub fn sends_everything(self) -> bool {
+        self.input.is_none() && self.has_body()
+    }
+
     /// Every string that may hold a secret.
     pub fn texts(self) -> impl Iterator<Item = &'a Text> {
         let input = self.input.into_iter().flat_map(Template::texts);

@@ -116,7 +116,7 @@ fn an_event_must_fit_a_pattern_and_the_filter() {
     for (mut fields, event, expected) in cases {
         fields["steps"] = json!([]);
         let workflow: Workflow = serde_json::from_value(fields.clone()).unwrap();
-        assert_eq!(workflow.accepts(event, &Json::from(json!({"total": 6}))), expected, "{fields} {event}");
+        assert_eq!(workflow.accepts(event, &Json::from(json!({"total": 6}))), Ok(expected), "{fields} {event}");
     }
 }
 

@@ -62,20 +62,18 @@ impl Workflow {
 
     /// The value of a handler's `idempotency_key`. An event without one is always delivered.
     pub fn delivery_key(&self, event_type: &str, payload: &Json) -> Option<String> {
-        let scope = EventScope { payload, event_type: Some(event_type) };
-        let value = self.idempotency_key.as_ref()?.get(&scope).ok()??;
-        (!value.is_null()).then(|| crate::expr::as_text(&value).into())
+        self.idempotency_key.as_ref()?.name(&EventScope { payload, event_type: Some(event_type) })
     }
 
-    /// Whether an event of its source starts a run.
-    pub fn accepts(&self, event_type: &str, payload: &Json) -> bool {
+    /// Whether an event of its source starts a run. An error says why the filter cannot tell, and then it does not.
+    pub fn accepts(&self, event_type: &str, payload: &Json) -> Result<bool, String> {
         let matches = |pattern: &String| match pattern.strip_suffix('*') {
             Some(prefix) => event_type.starts_with(prefix),
             None => pattern == event_type,
         };
         let scope = EventScope { payload, event_type: Some(event_type) };
-        (self.events.is_empty() || self.events.iter().any(matches))
-            && self.filter.as_ref().is_none_or(|filter| filter.holds(&scope) == Ok(true))
+        let takes_type = self.events.is_empty() || self.events.iter().any(matches);
+        Ok(takes_type && self.filter.as_ref().map_or(Ok(true), |filter| filter.holds(&scope))?)
     }
 }
 
@@ -192,7 +190,7 @@ pub struct Handler {
     pub r#type: HandlerType,
     /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere.
     pub url: UrlTemplate,
-    /// The HTTP method. `GET` sends no body. Default: `POST`.
+    /// The HTTP method. `GET` sends no body, and `DELETE` only its `transform`. Default: `POST`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub method: Method,
     /// Request headers, or gRPC metadata. Values may hold placeholders and secrets.
@@ -213,8 +211,8 @@ pub struct Handler {
     /// The text of `proto` and its imports, by path. Read from the tree unless given here, as `export` does.
     #[serde(default, skip_serializing_if = "ProtoFiles::is_empty")]
     pub proto_files: ProtoFiles,
-    /// A template that builds what is sent. Default: the event's payload.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// A template that builds what is sent, or `null` for no body. Default: the event's payload.
+    #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
     pub transform: Option<Template>,
     /// The time allowed for each attempt. Default: 30s.
     #[serde(skip_serializing_if = "is_default_timeout")]

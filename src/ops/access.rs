@@ -7,14 +7,16 @@ use super::{Caller, Page, Paging, Service, unique_id};
 use crate::error::{Error, Result};
 use crate::expr::SecretRef;
 use crate::model::token::{Token, TokenKind};
-use crate::model::{Duration, Key, Kind, Name, OWNER, Permission, PrincipalType, State};
+use crate::model::{Duration, Id, Key, Kind, Name, OWNER, Permission, PrincipalType, State};
 use crate::plan::edit::{self, existing};
-use crate::runner::token_hash;
+use crate::runner::{Work, token_hash};
 use crate::store::{StoredSecret, StoredToken};
 
 const LONGEST_SECRET: usize = 64 * 1024;
 /// Any token can make more, and all are kept in memory. Only an admin may have made more than this.
 const MOST_TOKENS_MADE: usize = 10_000;
+/// How the `created_by` of a session's token ends.
+const AS_SESSION: &str = " in the console";
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Principal")]
@@ -85,6 +87,14 @@ fn unless_own(caller: &Caller, subject: &str, needed: Permission) -> Option<Perm
     (caller.actor.subject != subject).then_some(needed)
 }
 
+/// Deletes the sessions that a change of config has ended, so that undoing the change does not bring them back.
+pub(super) fn close_ended_sessions(work: &mut Work) -> Result<()> {
+    let snapshot = work.snapshot.clone();
+    let sessions = snapshot.tokens.values().filter(|token| token.created_by.ends_with(AS_SESSION));
+    let ended: Vec<Id> = sessions.filter(|it| snapshot.check_standing(it).is_err()).map(|it| it.id).collect();
+    work.delete_tokens(&ended)
+}
+
 impl Service {
     pub fn principals(&self, caller: &Caller, paging: &Paging) -> Result<Page<PrincipalView>> {
         self.require(caller, [Permission::everything()], "list principals")?;
@@ -123,14 +133,28 @@ impl Service {
         principal_view(self.snapshot().state(), &key)
     }
 
-    pub fn create_token(&self, caller: &Caller, TokenRequest { subject, expires }: TokenRequest) -> Result<NewToken> {
+    pub fn create_token(&self, caller: &Caller, request: TokenRequest) -> Result<NewToken> {
+        self.issue(caller, request, "")
+    }
+
+    /// A token for the caller that, once it has stopped working, never works again.
+    pub fn begin_session(&self, caller: &Caller, lifetime: Duration) -> Result<NewToken> {
+        self.issue(caller, TokenRequest { subject: caller.actor.subject.clone(), expires: Some(lifetime) }, AS_SESSION)
+    }
+
+    fn issue(
+        &self,
+        caller: &Caller,
+        TokenRequest { subject, expires }: TokenRequest,
+        manner: &str,
+    ) -> Result<NewToken> {
         let needed = unless_own(caller, &subject, Permission::impersonate(&subject));
         self.require_in_person(caller, needed, format_args!("make a token for {subject}"))?;
         if expires == Some(Duration::ZERO) {
             return Err(Error::invalid("a token that expires at once would never work; give a duration such as 30d"));
         }
         let is_limited = !caller.actor.holds(&Permission::everything());
-        let ((maker, maker_expiry), created_by) = (caller.token.unzip(), caller.actor.to_string());
+        let ((maker, maker_expiry), created_by) = (caller.token.unzip(), format!("{}{manner}", caller.actor));
         let made = self.writer.write(move |work| {
             check_exists(work.snapshot.state(), &subject)?;
             if let Some(fault) = work.snapshot.state().inactive(&subject) {
@@ -174,11 +198,7 @@ impl Service {
             found.as_ref().is_ok_and(|token| snapshot.lineage(token).any(|link| link.subject == caller.actor.subject));
         self.require_in_person(caller, (!is_own).then(Permission::everything), "revoke another subject's token")?;
         let token = found?.clone();
-        self.writer
-            .write(move |work| {
-                work.tx.delete_token(token.id).and_then(|()| work.reload_tokens()).map(|()| token.clone())
-            })
-            .wait()
+        self.writer.write(move |work| work.delete_tokens(&[token.id]).map(|()| token.clone())).wait()
     }
 
     pub fn secrets(&self, caller: &Caller, paging: &Paging) -> Result<Page<StoredSecret>> {
@@ -200,16 +220,7 @@ impl Service {
             )));
         }
         let updated_by = caller.actor.to_string();
-        let set = self.writer.write(move |work| {
-            work.snapshot.secrets.locked.clone().map_or(Ok(()), Err)?;
-            let is_first = work.tx.secrets()?.is_empty();
-            let sealed = work.vault().seal(&name, &value, is_first)?;
-            let secret =
-                StoredSecret { name: name.clone(), sealed, updated_by: updated_by.clone(), updated_at: work.now };
-            work.tx.put_secret(&secret)?;
-            work.reload_secrets().map(|()| secret)
-        });
-        set.wait()
+        self.writer.write(move |work| work.set_secret(&name, &value, updated_by.clone())).wait()
     }
 
     pub fn delete_secret(&self, caller: &Caller, name: String) -> Result<super::Removal> {
@@ -218,12 +229,7 @@ impl Service {
             [Permission::secret(&name, "manage")],
             format_args!("delete the secret {name}"),
         )?;
-        let deleted = self.writer.write(move |work| {
-            if !work.tx.delete_secret(&name)? {
-                return Err(Error::not_found(format!("there is no secret {name:?} in the store")));
-            }
-            work.reload_secrets().map(|()| super::Removal { name: name.clone(), deleted: true })
-        });
-        deleted.wait()
+        let removal = super::Removal { name: name.clone(), deleted: true };
+        self.writer.write(move |work| work.delete_secret(&name)).wait().map(|()| removal)
     }
 }

@@ -11,7 +11,7 @@ use super::replay::Replayed;
 use super::{Caller, Service};
 use crate::config::{Diagnostic, Diagnostics, Loaded};
 use crate::error::{Error, Kind as ErrorKind, Result};
-use crate::model::{Id, Key, Kind, Permission, State};
+use crate::model::{Id, Key, Kind, Permission, RunStatus, State, WorkflowName};
 use crate::plan::{self, Change, Plan, Verb, Version};
 use crate::runner::{Catalog, Snapshot, Work};
 use crate::store::Revision;
@@ -206,7 +206,7 @@ impl Service {
     fn live_runs(&self, changes: &[Change]) -> Result<BTreeMap<Key, u64>> {
         let mut counts = BTreeMap::new();
         if changes.iter().any(|change| change.before.is_some() && change.key.workflow_name().is_some()) {
-            for status in crate::model::RunStatus::all().filter(|status| !status.has_ended()) {
+            for status in RunStatus::all().filter(|status| !status.has_ended()) {
                 for (workflow, count) in self.store.read(|tx| tx.count_runs(status))? {
                     *counts.entry(Key::runnable(&workflow)).or_default() += count;
                 }
@@ -264,7 +264,7 @@ impl Service {
                 revision.created_at = work.now;
                 work.tx.add_revision(&revision, &changes)?;
                 work.set_catalog(catalog.clone());
-                changes.iter().try_for_each(|change| clean_up_after(work, change))?;
+                clean_up(work, &changes)?;
                 if base == 0 {
                     work.tx.set_meta(STORE_ID, &format!("{:032x}", rand::random::<u128>()))?;
                 }
@@ -277,7 +277,16 @@ impl Service {
 }
 
 /// What must not outlast a resource as it was, or enabling or declaring it again would bring it back.
-fn clean_up_after(work: &mut Work, Change { key, before, after, .. }: &Change) -> Result<()> {
+fn clean_up(work: &mut Work, changes: &[Change]) -> Result<()> {
+    let queued = work.tx.count_runs(RunStatus::Queued)?.into_iter().map(|(workflow, _)| workflow).collect();
+    changes.iter().try_for_each(|change| clean_up_after(work, change, &queued))?;
+    let changes_authority = changes.iter().any(|change| matches!(change.key.kind, Kind::Principal | Kind::Role));
+    if changes_authority { super::access::close_ended_sessions(work) } else { Ok(()) }
+}
+
+/// `queued` are the workflows that have runs in a queue.
+fn clean_up_after(work: &mut Work, change: &Change, queued: &BTreeSet<WorkflowName>) -> Result<()> {
+    let Change { key, before, after, .. } = change;
     match key.kind {
         Kind::Hook if before.is_some() && !work.snapshot.state().is_firing(key) => {
             let reason = crate::hooks::why_silent(work.snapshot.state(), key);
@@ -286,13 +295,15 @@ fn clean_up_after(work: &mut Work, Change { key, before, after, .. }: &Change) -
         Kind::Principal if after.is_none() => {
             let tokens = work.snapshot.tokens.values().filter(|token| *token.subject == *key.name);
             let tokens: Vec<Id> = tokens.map(|token| token.id).collect();
-            tokens.into_iter().try_for_each(|id| work.tx.delete_token(id))?;
-            work.reload_tokens()
+            work.delete_tokens(&tokens)
         }
         Kind::Source => work.reset_cron(&key.name),
-        Kind::Workflow if after.is_some() => {
+        Kind::Workflow => {
             let [old, new] = [before, after].map(|it| it.as_ref()?.entry.definition.workflow()?.concurrency.as_ref());
-            key.workflow_name().filter(|_| old != new).map_or(Ok(()), |name| work.regroup(&name))
+            // While a workflow does not exist, each of its runs goes by the limit of its own definition.
+            let is_updated = before.is_some() && after.is_some();
+            let has_changed = |name: &WorkflowName| old != new || (!is_updated && queued.contains(name));
+            key.workflow_name().filter(has_changed).map_or(Ok(()), |name| work.regroup(&name))
         }
         _ => Ok(()),
     }

@@ -5,10 +5,11 @@ use http::HeaderMap;
 use super::{Caller, Service};
 use crate::engine::Input;
 use crate::error::{Error, Kind as ErrorKind, Result};
-use crate::expr::{EventScope, Json, as_text, suggestion};
+use crate::expr::{EventScope, Json, suggestion};
 use crate::model::token::Token;
 use crate::model::{Kind, Permission, Source, SourceType, StepType};
 use crate::runner::{Accepted, NewEvent, Snapshot, now};
+use crate::webhook::Scheme;
 
 const LONGEST_TYPE: usize = 256;
 
@@ -19,17 +20,19 @@ pub struct Incoming<'a> {
     pub body: &'a [u8],
 }
 
-impl Incoming<'_> {
-    fn header(&self, name: &str) -> Option<String> {
-        self.headers
-            .get(name)
-            .filter(|value| !value.is_empty())
-            .map(|value| String::from_utf8_lossy(value.as_bytes()).into())
-    }
+fn header(headers: &HeaderMap, name: &str) -> Option<String> {
+    headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into())
+}
 
+/// A sender whose variable is unset sends an empty key with everything. The header's draft standard puts it in quotes.
+pub fn idempotency_key(headers: &HeaderMap) -> Option<String> {
+    header(headers, "idempotency-key").filter(|key| !matches!(key.trim(), "" | "\"\""))
+}
+
+impl Incoming<'_> {
     /// A W3C trace context of version 00, the only one there is. Anything else is dropped.
     fn traceparent(&self) -> Option<String> {
-        self.header("traceparent").filter(|text| {
+        header(self.headers, "traceparent").filter(|text| {
             let is_hex = |part: &str, length| part.len() == length && part.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'));
             let is_id = |part: &str, length| is_hex(part, length) && part.bytes().any(|digit| digit != b'0');
             matches!(text.split('-').collect::<Vec<_>>()[..], ["00", trace, span, flags] if is_id(trace, 32) && is_id(span, 16) && is_hex(flags, 2))
@@ -50,9 +53,26 @@ impl Service {
             .map_err(|problem| Error::invalid(format!("the body is not valid JSON: {problem}")))
     }
 
+    /// Until its config has loaded, a daemon cannot tell which sources there are, and a 404 would not be sent again.
+    fn check_has_config(&self, snapshot: &Snapshot) -> Result<()> {
+        if self.public_url.is_some() && snapshot.catalog.revision == 0 {
+            return Err(Error::unavailable("no config has been applied yet; `hookwright status` says why"));
+        }
+        Ok(())
+    }
+
+    /// Decides before the body is read, and returns how many bytes that may have.
+    pub fn admit_webhook(&self, source: &str) -> Result<usize> {
+        let snapshot = self.snapshot();
+        self.check_has_config(&snapshot)?;
+        let scheme = source_of(&snapshot, source, SourceType::Webhook)?.verify;
+        Ok(self.settings.limits.body_bytes_for(scheme.map_or(0, Scheme::documented_body_bytes)))
+    }
+
     /// Decides before the body is read, and returns the hop that the event's runs start with.
     pub fn admit_sender(&self, source: &str, caller: Result<Caller>) -> Result<u32> {
         let snapshot = self.snapshot();
+        self.check_has_config(&snapshot)?;
         let found = source_of(&snapshot, source, SourceType::Event);
         let hop = caller.as_ref().ok().and_then(|caller| caller.hop).unwrap_or(0);
         if !found.as_ref().is_ok_and(|source| source.public) {
@@ -69,7 +89,7 @@ impl Service {
 
     pub async fn send_event(&self, incoming: Incoming<'_>, r#type: String, hop: u32) -> Result<Accepted> {
         let payload = self.parse_body(incoming.body)?;
-        let key = incoming.header("idempotency-key");
+        let key = idempotency_key(incoming.headers);
         self.accept(NewEvent {
             traceparent: incoming.traceparent(),
             source: incoming.source,
@@ -102,12 +122,10 @@ impl Service {
         verified.inspect_err(|_| self.writer.metrics.count_refused_webhook(name))?;
         let payload = self.parse_body(&scheme.json_body(headers, body).map_err(Error::invalid)?)?;
         let scope = EventScope { payload: &payload, event_type: None };
-        let chosen =
-            source.event_type.as_ref().and_then(|path| path.get(&scope).ok()?).filter(|value| !value.is_null());
-        let r#type =
-            chosen.map(|value| as_text(&value).into_owned()).or_else(|| scheme.event_type(headers, payload.value()));
+        let chosen = source.event_type.as_ref().and_then(|path| path.name(&scope));
+        let r#type = chosen.or_else(|| scheme.event_type(headers, payload.value()));
         // The provider's id comes first: anyone who replays a request can add the other header.
-        let key = scheme.delivery_id(headers, payload.value()).or_else(|| incoming.header("idempotency-key"));
+        let key = scheme.delivery_id(headers, payload.value()).or_else(|| idempotency_key(headers));
         let (r#type, traceparent) = (r#type.unwrap_or_else(|| "event".into()), incoming.traceparent());
         self.accept(NewEvent { source: incoming.source, r#type, payload, key, hop: 0, traceparent }).await
     }

@@ -141,7 +141,7 @@ impl Service {
                 Envelope { hook: name.clone(), selector, delivery_id: id, event_key, attempt: 1, hop: 0, event };
             work.run_hook(&hook, &definition, &envelope, None)
         });
-        Ok(Started { run_id: started.wait()? })
+        Ok(Started { run_id: started.wait()?, duplicate: false })
     }
 
     /// Newest first. Those of a deleted hook can be read for as long as they are kept.

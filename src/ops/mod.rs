@@ -9,6 +9,7 @@ mod caller;
 mod change;
 mod credentials;
 mod events;
+mod gates;
 mod hooks;
 mod observe;
 mod replay;
@@ -32,6 +33,7 @@ pub use caller::*;
 pub use change::*;
 pub use credentials::*;
 pub use events::*;
+pub use gates::*;
 pub use hooks::*;
 pub use revisions::*;
 pub use runs::*;
@@ -80,6 +82,11 @@ impl Service {
         let writer = Writer::spawn(Core::open(connection, setup)?, network, runtime)?;
         let owner_token = Token { kind: TokenKind::Api, id: Id::default(), proof: rand::random() };
         Ok(Self { settings, store, writer, public_url, syncing: None, owner_token, planning: Mutex::default() })
+    }
+
+    pub async fn close(&self) {
+        self.store.close_idle_readers();
+        self.writer.close().await;
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {

@@ -40,6 +40,7 @@ impl Service {
             Ok((live, tx.count_queued_calls(now())?, tx.count_deliveries()?))
         })?;
         let mut registry = Registry::with_prefix("hookwright");
+        self.writer.metrics.start_counters(self.snapshot().state());
         self.writer.metrics.register(&mut registry);
         let version = gauges("version", [(env!("CARGO_PKG_VERSION"), 1)]);
         registry.register("build_info", "Always 1, with the version of the program", version);

@@ -62,7 +62,7 @@ impl<'a> Side<'a> {
         for (key, workflow) in self.listeners.get(source).into_iter().flatten() {
             let mut is_first =
                 || workflow.delivery_key(r#type, payload).is_none_or(|value| self.delivered.insert((key, value)));
-            if workflow.accepts(r#type, payload) && is_first() {
+            if workflow.accepts(r#type, payload) == Ok(true) && is_first() {
                 *self.fired.entry((*key).clone()).or_default() += 1;
             }
         }

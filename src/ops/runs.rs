@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, MOST_DELIVERIES, Page, Paging, Service, unique_id};
-use crate::engine::{Event, Input, Origin, Phase, Run, Trigger};
+use crate::engine::{Event, GIVEN_UP, Input, Origin, Phase, Run, Trigger};
 use crate::error::{Error, Result};
 use crate::expr::Json;
 use crate::hooks::Delivery;
@@ -21,9 +21,6 @@ const HISTORY_BYTES: usize = 8 << 20;
 const MOST_SKIPPED: usize = 20_000;
 /// Of the items of one map.
 const MOST_RETRIES: u32 = 3;
-const LONGEST_REASON: usize = 4000;
-/// The error of a run that has failed without one, which only damaged rows lead to.
-const GIVEN_UP: &str = "it was given up, because what is stored of it cannot be read; the daemon's log says more";
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub struct RunQuery {
@@ -58,6 +55,8 @@ pub struct RunDetail {
     /// The step that a live run is at.
     pub step: Option<String>,
     pub waiting_for: Option<WaitingFor>,
+    /// What a decision must give as its `visit`, if a loop has brought the run to this gate before.
+    pub visit: Option<u32>,
     /// When the wait ends or expires.
     pub waiting_until: Option<Time>,
     /// Some of the step's calls that have failed and will be tried again. History tells of one only when that begins.
@@ -75,6 +74,9 @@ pub struct RunDetail {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Started {
     pub run_id: Id,
+    /// Whether the run is that of an earlier request with the same `Idempotency-Key`.
+    #[serde(default)]
+    pub duplicate: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -82,15 +84,6 @@ pub struct Started {
 pub struct RedriveOptions {
     /// Move to the current definition.
     pub latest: bool,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Decision {
-    pub reason: Option<String>,
-    /// The `visit` of the `awaiting_approval` event that is answered. In a loop, it keeps a late decision from passing
-    /// a later round.
-    pub visit: Option<u32>,
 }
 
 fn summary(run: &Run) -> RunSummary {
@@ -201,6 +194,7 @@ impl Service {
             error: error.map(|error| error.message),
             step,
             waiting_for,
+            visit: self.gate_of(&run)?.and_then(|gate| gate.visit),
             waiting_until,
             retries,
             callback_url: self
@@ -218,31 +212,35 @@ impl Service {
         })
     }
 
-    fn current_step(&self, run: &Run) -> Result<Option<String>> {
+    pub(super) fn current_step(&self, run: &Run) -> Result<Option<String>> {
         let definition = (!run.status.has_ended()).then(|| self.definition_of(run)).transpose()?;
         Ok(definition.and_then(|definition| Some(definition.workflow()?.steps.get(run.state.step)?.name.to_string())))
     }
 
-    pub fn start_run(&self, caller: &Caller, workflow: WorkflowName, input: Json) -> Result<Started> {
+    pub fn start_run(
+        &self,
+        caller: &Caller,
+        workflow: WorkflowName,
+        input: Json,
+        key: Option<String>,
+    ) -> Result<Started> {
         self.require(caller, [Permission::workflow(&workflow, "run")], format_args!("start {workflow}"))?;
         let (by, hop) = (caller.actor.to_string(), caller.hop.unwrap_or(0));
         let started = self.writer.write(move |work| {
             let definition = existing(work.snapshot.state(), &Key::runnable(&workflow))?.definition.clone();
             let (trigger, origin) = (Trigger::Manual { by: by.clone() }, Origin { hop, ..Origin::default() });
-            work.start(NewRun {
-                workflow: workflow.clone(),
-                definition,
-                input: input.clone(),
-                principal: None,
-                trigger,
-                origin,
-            })
+            let (workflow, input) = (workflow.clone(), input.clone());
+            work.start_once(NewRun { workflow, definition, input, principal: None, trigger, origin }, key.as_deref())
         });
-        Ok(Started { run_id: started.wait()? })
+        started.wait().map(|(run_id, duplicate)| Started { run_id, duplicate })
     }
 
     /// Runs `steer` on the run as it stands in the transaction, and returns it as it stands after.
-    fn steer(&self, id: Id, steer: impl Fn(&mut Work, Run) -> Result<()> + Send + 'static) -> Result<RunSummary> {
+    pub(super) fn steer(
+        &self,
+        id: Id,
+        steer: impl Fn(&mut Work, Run) -> Result<()> + Send + 'static,
+    ) -> Result<RunSummary> {
         let steered = self.writer.write(move |work| {
             let run = work.current(id)?.ok_or_else(|| gone(id))?;
             // A transient run that completes is dropped at once.
@@ -283,50 +281,6 @@ impl Service {
             }
             check_is_its_own(work, &run)?;
             work.redrive(run, options.latest)
-        })
-    }
-
-    /// The decision names its gate, so that a late one cannot pass the next. Without `step`, that is the gate at
-    /// which the run waits when the request arrives, and without a `visit`, the round of a loop that it arrives in.
-    pub fn decide(
-        &self,
-        caller: &Caller,
-        id: &str,
-        step: Option<String>,
-        approved: bool,
-        decision: Decision,
-    ) -> Result<RunSummary> {
-        let run = self.find_run(id)?;
-        let (id, verb) = (run.id, if approved { "approve" } else { "reject" });
-        let step = step.map_or_else(|| self.current_step(&run), |step| Ok(Some(step)))?;
-        let Some(step) = step else {
-            let any_gate = Permission::approve(&run.workflow, "*");
-            if !caller.actor.holds_some(&any_gate) {
-                self.require(caller, [any_gate], format_args!("{verb} run {id}"))?;
-            }
-            return Err(Error::conflict(format!("run {id} is {}, and waits for no approval", run.status)));
-        };
-        self.require(
-            caller,
-            [Permission::approve(&run.workflow, &step)],
-            format_args!("{verb} the step {step} of run {id}"),
-        )?;
-        if decision.reason.as_ref().is_some_and(|reason| reason.len() > LONGEST_REASON) {
-            return Err(Error::invalid(format!("a reason is at most {LONGEST_REASON} bytes long")));
-        }
-        let (by, visit) = (caller.actor.to_string(), decision.visit.unwrap_or(run.state.visit));
-        self.steer(id, move |work, run| {
-            let workflow = work.workflow_of(&run)?;
-            let gate = workflow.steps.get(run.state.step).filter(|_| matches!(run.state.phase, Phase::Approval { .. }));
-            let elsewhere = |detail: &str| {
-                Err(Error::conflict(format!("run {id} is not waiting for approval at the step {step}{detail}")))
-            };
-            match gate {
-                None => elsewhere(""),
-                Some(gate) if *gate.name != *step => elsewhere(&format!(", but at {}", gate.name)),
-                Some(_) if run.state.visit != visit => elsewhere(" in that round; it has come to it again since"),
-                Some(_) => work.feed(id, Input::Decision { approved, by: by.clone(), reason: decision.reason.clone() }),
-            }
         })
     }
 }

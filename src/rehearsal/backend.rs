@@ -22,8 +22,9 @@ pub struct Sent {
     pub url: Url,
     /// By name in lower case.
     pub headers: BTreeMap<String, String>,
-    /// Null for a GET.
+    /// Null if there is none.
     pub body: Json,
+    has_body: bool,
 }
 
 /// An error is one that the daemon too would meet before it connects.
@@ -35,16 +36,21 @@ pub fn request(call: &Call, secrets: &Secrets, now: Time) -> Result<Sent, Failur
         headers.insert(name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned());
     }
     let (mut body, mut encoded) = (Json::null(), String::new());
-    if spec.method != Method::Get {
-        body = Json::from_text(call.body(secrets)?).map_err(Failure::data)?;
+    let json = call.body(secrets)?;
+    let has_body = json.is_some();
+    if let Some(json) = json {
+        body = Json::from_text(json).map_err(Failure::data)?;
         if step.r#type != StepType::Grpc {
             let content_type;
             (content_type, encoded) = runner::encode(spec.encoding, body.text().into())?;
-            headers.entry(CONTENT_TYPE.to_string()).or_insert(content_type.unwrap_or_default().into());
+            headers.entry(CONTENT_TYPE.to_string()).or_insert(content_type.into());
         }
     }
     if let Some(rpc) = step.compiled_rpc() {
-        rpc.as_ref().map_err(Failure::data)?.encode(body.text()).map_err(Failure::data)?;
+        rpc.as_ref()
+            .map_err(Failure::data)?
+            .encode(if has_body { body.text() } else { "{}" })
+            .map_err(Failure::data)?;
     }
     if let Some(key) = spec.sign {
         let key = key.reveal(|secret| secrets.value_of(secret));
@@ -54,7 +60,7 @@ pub fn request(call: &Call, secrets: &Secrets, now: Time) -> Result<Sent, Failur
     }
     let item = matches!(step.r#type, StepType::Parallel | StepType::Map).then(|| call.item());
     let place = Place { workflow: call.run.workflow.clone(), step: step.name.to_string(), item };
-    Ok(Sent { place, method: spec.method, url, headers, body })
+    Ok(Sent { place, method: spec.method, url, headers, body, has_body })
 }
 
 /// How long the attempt takes, and how it ends.
@@ -66,7 +72,7 @@ pub fn respond(answer: &Answer, step: &Step, sent: &Sent) -> (Duration, CallEnd)
     if answer.error == Some(Silence::Network) {
         return (delay, Err(Failure::new(ErrorType::Network, "cannot connect: connection refused").into()));
     }
-    let echo = (answer.echo && sent.method != Method::Get).then(|| sent.body.clone());
+    let echo = (answer.echo && sent.has_body).then(|| sent.body.clone());
     let body = echo.or_else(|| answer.body.clone().map(Json::from));
     let end = match answer.status.and_then(|status| StatusCode::from_u16(status).ok()) {
         Some(status) if !status.is_success() => {

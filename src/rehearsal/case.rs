@@ -95,6 +95,8 @@ pub struct Sync {
     /// How the sync ended.
     pub outcome: SyncOutcome,
     /// The status, which a hook gets as `$.event.value`. Default: `{}`.
+    #[serde(default, deserialize_with = "present")]
+    #[schemars(!default)]
     pub value: Option<Value>,
 }
 

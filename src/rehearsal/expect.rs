@@ -55,7 +55,7 @@ about_a_run! {
     Expect {
         /// The body of every request that a step sends, by step. In a mapping, only the listed fields must match.
         #[serde(default)]
-        pub requests: ByStep<Value>,
+        pub requests: ByStep<super::forms::Any>,
         /// A step's calls, retries included: how many there are, what all are like, or a list with an entry for each.
         #[serde(default)]
         pub calls: ByStep<Tally<ExpectedCall>>,

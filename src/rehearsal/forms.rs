@@ -9,6 +9,8 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
+use crate::expr::any_value;
+
 /// A mapping for which one word may stand.
 pub trait Shorthand: Sized {
     /// Completes "expected …".
@@ -148,5 +150,11 @@ schema_of_forms!(Tally, |entry| vec![
 
 /// Tells a field that is written as `null` from one that is left out.
 pub fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(deserializer).map(Some)
+    any_value(deserializer).map(Some)
 }
+
+/// Any value, where no field's attribute can say how to read it.
+#[derive(serde::Deserialize, JsonSchema)]
+#[serde(transparent)]
+#[schemars(inline, description = "")]
+pub struct Any(#[serde(deserialize_with = "any_value")] pub Value);

@@ -32,7 +32,7 @@ pub fn judge(state: &State, case: &Case, record: &Record, spot: Spot) -> Vec<Mis
             Err(mistake) => return vec![*mistake],
         }
     }
-    for (key, body) in &expect.requests {
+    for (key, super::forms::Any(body)) in &expect.requests {
         let check =
             |what: &str, body: &Value, sent: &Sent, spot: Spot| compare::values(what, body, sent.body.value(), spot);
         let subject = Subject { noun: "request", owner: key, spot: at.key("requests").key(key) };

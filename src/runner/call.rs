@@ -6,7 +6,7 @@ use super::Secrets;
 use super::slots::Slot;
 use crate::engine::{Run, item_name};
 use crate::expr::{Json, Template};
-use crate::model::{CallSpec, Failure, Step, Workflow};
+use crate::model::{CallSpec, Failure, HANDLERS, Method, ResultPath, Step, StepType, Workflow};
 use crate::store::StoredCall;
 
 pub struct Call {
@@ -38,13 +38,21 @@ impl Call {
         self.run.idempotency_key(&self.item())
     }
 
-    /// The body as JSON text, with its secrets put in.
-    pub fn body(&self, secrets: &Secrets) -> Result<String, Failure> {
+    /// The body as JSON text, with its secrets put in, if it has one.
+    pub fn body(&self, secrets: &Secrets) -> Result<Option<String>, Failure> {
+        let escaped = |secret: &_| Ok(Template::escape(&secrets.value_of(secret)?).into());
         match &self.stored.request.body {
-            Some(body) => {
-                body.reveal(|secret| Ok(Template::escape(&secrets.value_of(secret)?).into())).map_err(Failure::data)
-            }
-            None => Ok(self.payload.as_ref().map_or("null", Json::text).into()),
+            Some(body) if body.is_empty() || self.spec()?.method == Method::Get => Ok(None),
+            Some(body) => body.reveal(escaped).map(Some).map_err(Failure::data),
+            None => Ok(Some(self.payload.as_ref().map_or("null", Json::text).into())),
         }
+    }
+
+    /// Whether nothing but the record has a use for the body of a successful answer.
+    pub fn discards_answer(&self) -> bool {
+        let step = self.step();
+        step.result_path == ResultPath::Drop
+            || step.r#type == StepType::Callback
+            || self.run.workflow.parts().0 == HANDLERS
     }
 }

@@ -49,9 +49,8 @@ impl Work<'_> {
 
     pub(super) fn fill_slot(&mut self, slot: String) -> Result<()> {
         let (holders, Some(next)) = self.tx.slot(&slot)? else { return Ok(()) };
-        let Some(run) = self.tx.run(next)? else { return Ok(()) };
-        if self.ruling_workflow(&run)?.concurrency.as_ref().is_none_or(|concurrency| holders < concurrency.limit) {
-            let open = self.open(run)?;
+        let Some(open) = self.open_or_abandon(next)? else { return Ok(()) };
+        if self.ruling_workflow(&open.run)?.concurrency.as_ref().is_none_or(|it| holders < it.limit) {
             self.transition(open, Input::Admit)?;
             self.follow_ups.push_back(FollowUp::FillSlot(slot));
         }

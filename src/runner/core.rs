@@ -10,7 +10,7 @@ use super::pump::Culprit;
 use super::sharing::Sharing;
 use super::slots::Slots;
 use super::work::{Agenda, Memory};
-use super::{Call, Snapshot, Vault, Work};
+use super::{Call, Snapshot, Vault, Work, retention, secrets};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Duration, Id, Ids, Time};
 use crate::settings::Settings;
@@ -47,6 +47,8 @@ pub struct Core {
     doubtful: Vec<(Id, u32)>,
     /// The time of the last pump, as an id, since at the start only the store's newest id tells it.
     pumped_at: Id,
+    /// Why nothing may be written, if the store lives on elsewhere.
+    moved: Option<Error>,
 }
 
 #[derive(Default)]
@@ -79,14 +81,26 @@ impl Core {
         let mut tx = Tx::new(&mut *connection);
         let generation = share.as_ref().map_or(0, |share| share.generation);
         let (snapshot, ids) = (Arc::new(Snapshot::load(&mut tx, &vault, generation, None)?), Ids::after(tx.last_id()?));
+        let moved = tx.moved_to()?.map(|address| {
+            Error::conflict(format!(
+                "this store was migrated to {address}, and its live runs would go on twice; use that with --store"
+            ))
+        });
         if is_active {
-            snapshot.secrets.locked.clone().map_or(Ok(()), Err)?;
+            moved.clone().or(snapshot.secrets.locked.clone()).map_or(Ok(()), Err)?;
+            vault.declare_key(&mut tx)?;
+            let newest = share.as_ref().map_or(ids.last(), |share| share.first_id);
+            secrets::remember_environment(&mut tx, &vault, newest.plus(1))?;
+            retention::start_clock(&mut tx, ids.last())?;
         }
         // Where there are replicas, a call is queued again when its owner's lease ends.
         if is_active && share.is_none() {
             tx.recover_calls()?;
         }
         connection.commit()?;
+        if is_active && let Err(error) = connection.stamp() {
+            tracing::warn!("cannot stamp the store: {error}");
+        }
         let owner = share.as_ref().map_or_else(|| Owner(random.random_range(1..i64::MAX)), |share| share.owner);
         let pumped_at = ids.last();
         let memory = Memory {
@@ -102,7 +116,7 @@ impl Core {
         };
         let sharing = share.map(|_| Sharing::default());
         let (resting_until, doubtful) = Default::default();
-        Ok(Self { connection, memory, snapshot, owner, resting_until, sharing, doubtful, pumped_at })
+        Ok(Self { connection, memory, snapshot, owner, resting_until, sharing, doubtful, pumped_at, moved })
     }
 
     /// As of the last commit.
@@ -118,6 +132,11 @@ impl Core {
     /// From now on new calls are left in the store for the next daemon.
     pub fn wind_down(&mut self) {
         self.memory.owner = None;
+    }
+
+    /// Takes what was deleted out of the store's files. False if that has to be tried again.
+    pub fn purge(&mut self) -> bool {
+        self.connection.purge()
     }
 
     /// Another process may have made work due.
@@ -146,6 +165,9 @@ impl Core {
 
     /// Runs the jobs and then whatever is due, in one transaction.
     pub fn commit(&mut self, jobs: &mut [&mut Job], now: Time) -> Committed {
+        if let Some(error) = &self.moved {
+            return Committed { results: vec![Err(error.clone()); jobs.len()], ..Committed::default() };
+        }
         let committed = self.persist(jobs, now);
         self.sharing.iter_mut().for_each(Sharing::reset);
         committed

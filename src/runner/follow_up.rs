@@ -3,7 +3,7 @@
 use super::runs::{Open, OpenOrWhyNot};
 use super::{NewRun, Work};
 use crate::engine::{Data, Input, Origin, Run, Trigger};
-use crate::error::{Error, Kind, Result};
+use crate::error::Result;
 use crate::model::{Failure, Id, WorkflowName};
 
 /// What one run's transition makes another do. It waits until the first is saved.
@@ -19,7 +19,7 @@ impl Work<'_> {
         while let Some(follow_up) = self.follow_ups.pop_front() {
             match follow_up {
                 FollowUp::Feed(id, input) => {
-                    if let Some(open) = self.open_if_live(id)? {
+                    if let Some(open) = self.open_or_abandon(id)? {
                         self.transition(open, input)?;
                     }
                 }
@@ -42,29 +42,6 @@ impl Work<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Fails a run whose rows make no sense, and the step of its parent that waits for it.
-    pub(super) fn give_up(&mut self, id: Id, error: &Error) -> Result<()> {
-        tracing::error!(run = %id, "giving up on a run: {error}");
-        let parent = match self.tx.run(id) {
-            Err(error) if error.kind == Kind::Internal => None,
-            run => run?.and_then(|run| run.parent()),
-        };
-        let slot = self.tx.give_up_run(id, self.now)?;
-        self.follow_ups.extend(slot.map(FollowUp::FillSlot));
-        if let Some(parent) = parent {
-            match self.open_if_live(parent) {
-                Ok(None) => {}
-                Ok(Some(open)) => {
-                    let result = Err(Failure::data(format!("the child run {id} was given up")));
-                    self.transition(open, Input::ChildEnded { child: id, result, sensitive: Default::default() })?;
-                }
-                Err(error) if error.kind == Kind::Internal => self.give_up(parent, &error)?,
-                Err(error) => return Err(error),
-            }
-        }
-        self.follow_up()
     }
 
     pub(super) fn open_if_live(&mut self, id: Id) -> Result<Option<Open>> {

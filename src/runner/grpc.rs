@@ -7,6 +7,8 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::BodyExt;
 use url::Url;
 
+use super::unpack::{UnpackError, undo};
+
 /// A message is preceded by a compression flag and its length in four bytes.
 const PREFIX_BYTES: usize = 5;
 
@@ -23,6 +25,14 @@ pub enum GrpcError {
     Malformed(String),
 }
 
+/// What is done with the response message.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub max_bytes: usize,
+    /// If false, one that cannot be read is `None` rather than an error, and the status alone decides.
+    pub is_needed: bool,
+}
+
 /// Sends `message` to the method at `path` and returns the response message. `client` must speak HTTP/2 from the
 /// start. `timeout` is only told to the server: enforcing it is up to the caller.
 pub async fn unary(
@@ -32,15 +42,15 @@ pub async fn unary(
     mut headers: HeaderMap,
     message: &[u8],
     timeout: Duration,
-    max_response_bytes: usize,
-) -> Result<Vec<u8>, GrpcError> {
+    reading: Reading,
+) -> Result<Option<Vec<u8>>, GrpcError> {
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
     headers.insert(TE, HeaderValue::from_static("trailers"));
     headers.insert("grpc-accept-encoding", HeaderValue::from_static("identity,gzip"));
     headers.remove("grpc-timeout");
     let request = client.post(method_url(base, path)).headers(headers).header("grpc-timeout", timeout_header(timeout));
     let response = request.body(frame(message)?).send().await?;
-    read_response(response.into(), max_response_bytes).await
+    read_response(response.into(), reading).await
 }
 
 /// A path in `base` stays as a prefix, for gateways that route by one.
@@ -62,16 +72,24 @@ fn frame(message: &[u8]) -> Result<Vec<u8>, GrpcError> {
     Ok([&[0][..], &length.to_be_bytes(), message].concat())
 }
 
-async fn read_response(response: http::Response<reqwest::Body>, max_bytes: usize) -> Result<Vec<u8>, GrpcError> {
+async fn read_response(
+    response: http::Response<reqwest::Body>,
+    Reading { max_bytes, is_needed }: Reading,
+) -> Result<Option<Vec<u8>>, GrpcError> {
     let (head, mut body) = response.into_parts();
     // A call that fails at once has its status among the headers, and no trailers.
     let mut finished = check_status(&head.headers)?;
     check_is_grpc(head.status, &head.headers)?;
-    let mut received = Vec::new();
+    let mut received = Ok(Vec::new());
     while let Some(part) = body.frame().await.transpose()? {
         if let Some(data) = part.data_ref() {
-            received.extend_from_slice(data);
-            check_length(&received, max_bytes)?;
+            received = received.and_then(|mut received| {
+                received.extend_from_slice(data);
+                check_length(&received, max_bytes).map(|()| received)
+            });
+            if is_needed && received.is_err() {
+                return received.map(Some);
+            }
         } else if let Some(trailers) = part.trailers_ref() {
             finished = check_status(trailers)?;
         }
@@ -79,10 +97,11 @@ async fn read_response(response: http::Response<reqwest::Body>, max_bytes: usize
     if !finished {
         return Err(malformed("ended without a status; a proxy on the way may drop HTTP/2 trailers"));
     }
-    match unframe(received)? {
-        (false, message) => Ok(message),
-        (true, packed) => unpack(&head.headers, &packed, max_bytes),
-    }
+    let message = received.and_then(unframe).and_then(|(is_compressed, message)| match is_compressed {
+        true => unpack(&head.headers, message, max_bytes),
+        false => Ok(message),
+    });
+    if is_needed { message.map(Some) } else { Ok(message.ok()) }
 }
 
 fn check_is_grpc(status: StatusCode, headers: &HeaderMap) -> Result<(), GrpcError> {
@@ -154,13 +173,14 @@ fn unframe(mut received: Vec<u8>) -> Result<(bool, Vec<u8>), GrpcError> {
     Ok((is_compressed, received))
 }
 
-fn unpack(headers: &HeaderMap, packed: &[u8], max_bytes: usize) -> Result<Vec<u8>, GrpcError> {
+fn unpack(headers: &HeaderMap, mut message: Vec<u8>, max_bytes: usize) -> Result<Vec<u8>, GrpcError> {
     if headers.get("grpc-encoding").is_none_or(|encoding| encoding != "gzip") {
         return Err(malformed("is compressed, but not with gzip, which is all that the request accepted"));
     }
-    let message =
-        super::gunzip(packed, max_bytes).map_err(|error| malformed(&format!("is not valid gzip: {error}")))?;
-    message.ok_or(GrpcError::TooLarge)
+    undo("gzip", &mut message, max_bytes).map(|()| message).map_err(|error| match error {
+        UnpackError::TooLarge => GrpcError::TooLarge,
+        other => malformed(&format!("is unfit: {other}")),
+    })
 }
 
 fn malformed(fault: &str) -> GrpcError {

@@ -4,7 +4,8 @@ use http::HeaderMap;
 use prost::Message;
 use url::Url;
 
-use super::grpc::{self, GrpcError};
+use super::answer::{too_large, unfit};
+use super::grpc::{self, GrpcError, Reading};
 use super::network::transport_failure;
 use super::{Call, Network};
 use crate::engine::Trigger;
@@ -18,25 +19,29 @@ impl Network {
         call: &Call,
         url: &Url,
         headers: HeaderMap,
-        json: String,
-    ) -> Result<Json, Failure> {
+        json: Option<String>,
+        limit: usize,
+    ) -> Result<Option<Json>, Failure> {
         let rpc = call.step().compiled_rpc().map(|rpc| rpc.as_ref().map_err(Failure::data)).transpose()?;
         let (path, message) = match rpc {
-            Some(rpc) => (rpc.path(), rpc.encode(&json).map_err(Failure::data)?),
-            None => (qhook::PATH, qhook_request(call, json).encode_to_vec()),
+            Some(rpc) => (rpc.path(), rpc.encode(json.as_deref().unwrap_or("{}")).map_err(Failure::data)?),
+            None => (qhook::PATH, qhook_request(call, json.unwrap_or_default()).encode_to_vec()),
         };
-        let (timeout, limit) = (call.step().attempt_timeout().into(), self.limits.max_body_bytes);
-        let answer = grpc::unary(&self.grpc, url, path, headers, &message, timeout, limit).await;
+        // qhook's answer says whether the call succeeded, so it is always needed.
+        let reading = Reading { max_bytes: limit, is_needed: rpc.is_none() || !call.discards_answer() };
+        let timeout = call.step().attempt_timeout().into();
+        let answer = grpc::unary(&self.grpc, url, path, headers, &message, timeout, reading).await;
         let answer = answer.map_err(|error| match error {
             GrpcError::Transport(error) => transport_failure(&error),
             GrpcError::Status { http_status, message } => Failure::status(http_status, message),
-            GrpcError::TooLarge => self.too_large(),
+            GrpcError::TooLarge => too_large(limit),
             GrpcError::Malformed(problem) => Failure::new(ErrorType::Network, problem),
         })?;
-        let Some(rpc) = rpc else { return qhook_result(&answer) };
-        let json = rpc.decode(&answer).map_err(Failure::data)?;
-        Json::parse(json.as_bytes(), self.limits.max_depth)
-            .map_err(|problem| Failure::data(format!("the response is unfit: {problem}")))
+        let Some(answer) = answer else { return Ok(None) };
+        let Some(rpc) = rpc else { return qhook_result(&answer).map(Some) };
+        let json = rpc.decode(&answer).map_err(Failure::data);
+        let json = json.and_then(|json| Json::parse(json.as_bytes(), self.limits.max_depth).map_err(unfit));
+        if reading.is_needed { json.map(Some) } else { Ok(json.ok()) }
     }
 }
 
@@ -66,6 +71,6 @@ fn qhook_result(answer: &[u8]) -> Result<Json, Failure> {
         Ok(qhook::Response { message, .. }) => {
             Err(Failure::status(500, format!("the receiver answered success: false: {message}")))
         }
-        Err(error) => Err(Failure::data(format!("the response is unfit: {error}"))),
+        Err(error) => Err(unfit(error)),
     }
 }

@@ -1,21 +1,16 @@
 //! Makes one attempt at a call. Secrets get their values here, and nowhere earlier.
 
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::Response;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
-use url::Url;
 
 use super::network::transport_failure;
-use super::{Call, Network, Secrets, now};
+use super::{Call, Network, Secrets, answer, now};
 use crate::engine::{CallEnd, CallError};
 use crate::expr::{Json, as_text};
-use crate::model::{Duration, Encoding, ErrorType, Failure, Method, StepType};
+use crate::model::{Encoding, ErrorType, Failure, Method, StepType};
 use crate::webhook;
-
-/// How much of a failed response is read. It is scrubbed before it is shortened for the record.
-const ERROR_BODY_BYTES: usize = 16 * 1024;
 
 impl Network {
     pub(super) async fn attempt(&self, call: &Call, secrets: &Secrets) -> CallEnd {
@@ -29,78 +24,58 @@ impl Network {
         let url = call.stored.request.url.reveal(|secret| secrets.value_of(secret)).map_err(Failure::data)?;
         self.check_literal(&url)?;
         let (headers, body) = (headers(call, secrets)?, call.body(secrets)?);
-        let exchange = async {
-            match call.step().r#type {
-                StepType::Grpc => Ok(Some(Box::pin(self.call_grpc(call, &url, headers, body)).await?)),
-                _ => self.call_http(call, url, headers, body, secrets).await,
-            }
-        };
         let deadline = Instant::now() + timeout.into();
-        // A gRPC server is told the deadline. How it gives up then differs by library, and can arrive before our timer.
-        match timeout_at(deadline, exchange).await {
-            Ok(end) if end.is_ok() || Instant::now() < deadline => end,
-            _ => Err(Failure::new(ErrorType::Timeout, format!("no complete answer within {timeout}")).into()),
-        }
-    }
-
-    async fn call_http(
-        &self,
-        call: &Call,
-        url: Url,
-        mut headers: HeaderMap,
-        json: String,
-        secrets: &Secrets,
-    ) -> CallEnd {
-        let spec = call.spec()?;
-        let (content_type, body) =
-            if spec.method == Method::Get { (None, String::new()) } else { encode(spec.encoding, json)? };
-        if let Some(content_type) = content_type {
-            headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
-            // The client would leave out a length of 0, and many servers refuse a POST without one.
-            headers.insert(CONTENT_LENGTH, body.len().into());
-        }
-        if let Some(key) = spec.sign {
-            let key = key.reveal(|secret| secrets.value_of(secret));
-            let signed =
-                key.and_then(|key| webhook::sign(&key, &call.idempotency_key(), now().seconds(), body.as_bytes()));
-            for (name, value) in signed.map_err(Failure::data)? {
-                headers.insert(name, header_value(name, value)?);
-            }
+        let too_late = || Failure::new(ErrorType::Timeout, format!("no complete answer within {timeout}"));
+        let limit = self.limits.answer_bytes(body.as_ref().map_or(0, String::len));
+        if call.step().r#type == StepType::Grpc {
+            // The server is told the deadline. How it gives up then differs by library, and can come before our timer.
+            return match timeout_at(deadline, Box::pin(self.call_grpc(call, &url, headers, body, limit))).await {
+                Ok(end) if end.is_ok() || Instant::now() < deadline => Ok(end?),
+                _ => Err(too_late().into()),
+            };
         }
         // The builder turns a URL's `user:password@` into an Authorization header, which the step's own replaces.
-        let mut request = self.http.request(spec.method.as_str().parse().unwrap_or_default(), url).headers(headers);
-        if content_type.is_some() {
-            request = request.body(body);
+        let request = self.http.request(call.spec()?.method.as_str().parse().unwrap_or_default(), url);
+        let sent = timeout_at(deadline, with_content(request, call, headers, body, secrets)?.send()).await;
+        let response = sent.map_err(|_| too_late())?.map_err(|error| transport_failure(&error))?;
+        if !response.status().is_success() {
+            return Err(answer::refusal(response, deadline).await);
         }
-        let response = request.send().await.map_err(|error| transport_failure(&error))?;
-        if response.status().is_success() { Ok(self.result(response).await?) } else { Err(refusal(response).await) }
+        let result = timeout_at(deadline, answer::result(response, limit, self.limits.max_depth)).await;
+        match result.unwrap_or_else(|_| Err(too_late())) {
+            // The call has taken effect, and failing now would only have it made again.
+            Err(_) if call.discards_answer() => Ok(None),
+            result => Ok(result?),
+        }
     }
+}
 
-    async fn result(&self, mut response: Response) -> Result<Option<Json>, Failure> {
-        let limit = self.limits.max_body_bytes;
-        let mut body = Vec::new();
-        let is_declared_too_large = response.content_length().is_some_and(|length| length > limit as u64);
-        if is_declared_too_large
-            || !read(&mut response, &mut body, limit).await.map_err(|error| transport_failure(&error))?
-        {
-            return Err(self.too_large());
-        }
-        if body.is_empty() {
-            return Ok(None);
-        }
-        match Json::parse(&body, self.limits.max_depth) {
-            Ok(json) => Ok(Some(json)),
-            Err(problem) if problem.is_too_deep => Err(Failure::data(format!("the response is unfit: {problem}"))),
-            Err(_) => Ok(Some(Json::of(&String::from_utf8_lossy(&body)))),
+fn with_content(
+    request: reqwest::RequestBuilder,
+    call: &Call,
+    mut headers: HeaderMap,
+    json: Option<String>,
+    secrets: &Secrets,
+) -> Result<reqwest::RequestBuilder, Failure> {
+    let spec = call.spec()?;
+    let (content_type, body) = json.map(|json| encode(spec.encoding, json)).transpose()?.unzip();
+    if let Some(content_type) = content_type {
+        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
+    }
+    let body = body.unwrap_or_default();
+    // The client would leave out a length of 0, and many servers refuse a POST without one.
+    if content_type.is_some() || !matches!(spec.method, Method::Get | Method::Delete) {
+        headers.insert(CONTENT_LENGTH, body.len().into());
+    }
+    if let Some(key) = spec.sign {
+        let key = key.reveal(|secret| secrets.value_of(secret));
+        let signed = key.and_then(|key| webhook::sign(&key, &call.idempotency_key(), now().seconds(), body.as_bytes()));
+        for (name, value) in signed.map_err(Failure::data)? {
+            headers.insert(name, header_value(name, value)?);
         }
     }
-
-    pub(super) fn too_large(&self) -> Failure {
-        Failure::data(format!(
-            "the response is larger than {} bytes (limits.max_body_bytes)",
-            self.limits.max_body_bytes
-        ))
-    }
+    headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
+    Ok(request.headers(headers).body(body))
 }
 
 /// A failure's message is left out, since it is not scrubbed yet. The run's history has it.
@@ -144,25 +119,27 @@ pub fn headers(call: &Call, secrets: &Secrets) -> Result<HeaderMap, Failure> {
 }
 
 /// The content type and the body.
-pub fn encode(encoding: Encoding, json: String) -> Result<(Option<&'static str>, String), Failure> {
+pub fn encode(encoding: Encoding, json: String) -> Result<(&'static str, String), Failure> {
     let parsed = |json| Json::from_text(json).map_err(Failure::data);
     Ok(match encoding {
-        Encoding::Json => (Some("application/json"), json),
-        Encoding::Text => (Some("text/plain; charset=utf-8"), as_text(parsed(json)?.value()).into()),
+        Encoding::Json => ("application/json", json),
+        Encoding::Text => ("text/plain; charset=utf-8", as_text(parsed(json)?.value()).into()),
         Encoding::Form => {
             let json = parsed(json)?;
             let fields = json.value().as_object().ok_or_else(|| Failure::data("a form needs an object as its body"))?;
             let mut form = form_urlencoded::Serializer::new(String::new());
             fields.iter().for_each(|(name, value)| append_field(&mut form, name, value));
-            (Some("application/x-www-form-urlencoded"), form.finish())
+            ("application/x-www-form-urlencoded", form.finish())
         }
     })
 }
 
-/// Nested values get the bracketed names that Stripe, Rails and PHP read: `a[b]` and `a[0]`. Null is left out.
+/// Nested values get the bracketed names that Stripe, Rails and PHP read: `a[b]` and `a[0]`. A name that ends in `[]`
+/// is repeated for each item instead. Null is left out.
 fn append_field(form: &mut form_urlencoded::Serializer<String>, name: &str, value: &Value) {
     match value {
         Value::Null => {}
+        Value::Array(items) if name.ends_with("[]") => items.iter().for_each(|item| append_field(form, name, item)),
         Value::Array(items) => {
             items.iter().enumerate().for_each(|(index, item)| append_field(form, &format!("{name}[{index}]"), item))
         }
@@ -171,35 +148,4 @@ fn append_field(form: &mut form_urlencoded::Serializer<String>, name: &str, valu
         }
         scalar => drop(form.append_pair(name, &as_text(scalar))),
     }
-}
-
-/// Reads the body into `body`, and returns false if it stopped because there is more than `limit`.
-async fn read(response: &mut Response, body: &mut Vec<u8>, limit: usize) -> reqwest::Result<bool> {
-    while body.len() <= limit
-        && let Some(chunk) = response.chunk().await?
-    {
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body.len() <= limit)
-}
-
-async fn refusal(mut response: Response) -> CallError {
-    let status = response.status();
-    let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| retry_after(value.to_str().ok()?.trim()));
-    let mut body = Vec::new();
-    // The status is the news. A body that breaks off is reported as far as it came.
-    let _ = read(&mut response, &mut body, ERROR_BODY_BYTES).await;
-    let text = String::from_utf8_lossy(&body);
-    let separator = if text.trim().is_empty() { "" } else { ": " };
-    CallError {
-        failure: Failure::status(status.as_u16(), format!("HTTP {status}{separator}{}", text.trim_end())),
-        retry_after,
-    }
-}
-
-fn retry_after(value: &str) -> Option<Duration> {
-    value.parse().map(Duration::seconds).ok().or_else(|| {
-        let wait = httpdate::parse_http_date(value).ok()?.duration_since(std::time::SystemTime::now()).ok()?;
-        Some(Duration::millis(wait.as_millis().try_into().ok()?))
-    })
 }

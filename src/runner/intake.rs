@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::metrics::Note;
 use super::{NewRun, Work};
 use crate::engine::{Origin, Trigger};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::expr::Json;
 use crate::model::Id;
 
@@ -35,23 +35,44 @@ fn scoped_key(scope: &str, key: &str) -> String {
 }
 
 impl Work<'_> {
+    /// Starts a run, unless one of its workflow was started with the same key. Returns it, and whether it is that one.
+    pub fn start_once(&mut self, new: NewRun, key: Option<&str>) -> Result<(Id, bool)> {
+        let id = self.new_id();
+        if let Some(key) = key
+            && let Some(first) = self.tx.claim_key(&scoped_key(&format!("{}/runs", new.workflow), key), id)?
+        {
+            return Ok((first, true));
+        }
+        Ok((self.start_as(id, new)?, false))
+    }
+
     pub fn accept(&mut self, event: &NewEvent) -> Result<Accepted> {
         let NewEvent { source, r#type, payload, key, hop, traceparent } = event;
         let id = self.new_id();
+        let snapshot = self.snapshot.clone();
+        let (scrubber, nothing_more) = (&snapshot.secrets.scrubber, &Default::default());
+        let recorded_type = scrubber.text(r#type, nothing_more);
         if let Some(key) = key
             && let Some(first) = self.tx.claim_key(&scoped_key(source, key), id)?
         {
+            if self.tx.event_type(first)?.is_some_and(|known| known != recorded_type && known != *r#type) {
+                return Err(Error::conflict(format!(
+                    "the event {first} had the same idempotency key and another type; give each event a key of its own"
+                )));
+            }
             return Ok(Accepted { event_id: first, duplicate: true, runs: Vec::new() });
         }
-        let snapshot = self.snapshot.clone();
-        let (scrubber, nothing_more) = (&snapshot.secrets.scrubber, &Default::default());
-        self.tx.add_event(id, source, &scrubber.text(r#type, nothing_more), &scrubber.json(payload, nothing_more))?;
+        self.tx.add_event(id, source, &recorded_type, &scrubber.json(payload, nothing_more))?;
         self.notes.push(Note::Event(source.clone()));
         let mut runs = Vec::new();
         for (name, definition) in snapshot.catalog.subscribers(source) {
-            let Some(workflow) = definition.workflow().filter(|workflow| workflow.accepts(r#type, payload)) else {
+            let Some(workflow) = definition.workflow() else { continue };
+            let verdict = workflow.accepts(r#type, payload);
+            if verdict != Ok(true) {
+                let undecided = |problem| Note::FilterFailed { event: id, workflow: name.clone(), problem };
+                self.notes.extend(verdict.err().map(undecided));
                 continue;
-            };
+            }
             if let Some(key) = workflow.delivery_key(r#type, payload)
                 && self.tx.claim_key(&scoped_key(name, &key), id)?.is_some()
             {

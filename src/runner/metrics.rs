@@ -2,16 +2,24 @@
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 
 use crate::engine::{Event, Run};
 use crate::hooks::Delivery;
-use crate::model::TaskEvent;
+use crate::model::{Id, Kind, RunStatus, SourceType, State, TaskEvent, Time, WorkflowName};
 
 pub(super) enum Note {
     /// An event was accepted from this source.
     Event(String),
+    FilterFailed {
+        event: Id,
+        workflow: WorkflowName,
+        problem: String,
+    },
+    /// Something was deleted that may have held a secret or a sensitive value.
+    Erased,
     StepEnded(TaskEvent),
     RunEnded(Box<Run>),
     DeliveryEnded(Box<Delivery>),
@@ -27,6 +35,7 @@ impl Note {
 type Counters<const LABELS: usize, Value = String> = Family<[(&'static str, Value); LABELS], Counter>;
 
 pub struct Metrics {
+    started_at: Time,
     events: Counters<1>,
     refused_webhooks: Counters<1>,
     runs: Counters<2>,
@@ -43,12 +52,41 @@ impl Default for Metrics {
         let (events, refused_webhooks, runs, steps, calls, deliveries) = Default::default();
         let seconds = |smallest, count| Histogram::new(exponential_buckets(smallest, 4.0, count));
         let (run_seconds, call_seconds, commit_seconds) = (seconds(0.004, 14), seconds(0.001, 10), seconds(0.00025, 8));
-        Self { events, refused_webhooks, runs, steps, calls, deliveries, run_seconds, call_seconds, commit_seconds }
+        Self {
+            started_at: super::now(),
+            events,
+            refused_webhooks,
+            runs,
+            steps,
+            calls,
+            deliveries,
+            run_seconds,
+            call_seconds,
+            commit_seconds,
+        }
     }
 }
 
 impl Metrics {
+    /// A counter that an alert watches must be seen at zero, or its first rise goes unnoticed.
+    pub fn start_counters(&self, state: &State) {
+        for (workflow, _) in state.runnables() {
+            drop(
+                self.runs
+                    .get_or_create(&[("workflow", workflow.to_string()), ("status", RunStatus::Failed.to_string())]),
+            );
+        }
+        for (key, entry) in state.of_kind(Kind::Source) {
+            if entry.definition.source().is_some_and(|source| source.r#type == SourceType::Webhook) {
+                drop(self.refused_webhooks.get_or_create(&[("source", key.name.to_string())]));
+            }
+        }
+    }
+
     pub fn register(&self, registry: &mut Registry) {
+        let started: Gauge = Gauge::default();
+        started.set(self.started_at.seconds());
+        registry.register_with_unit("start_time", "When the counters began, in Unix time", Unit::Seconds, started);
         registry.register("events", "Events accepted, without repeats", self.events.clone());
         registry.register("refused_webhooks", "Webhooks that could not be verified", self.refused_webhooks.clone());
         registry.register("runs", "Runs that have ended", self.runs.clone());
@@ -75,6 +113,11 @@ impl Metrics {
     pub(super) fn take(&self, note: Note) {
         match note {
             Note::Event(source) => self.events.get_or_create(&[("source", source)]).inc(),
+            Note::FilterFailed { event, workflow, problem } => {
+                tracing::warn!(%event, %workflow, "the event starts no run, since the filter {problem}");
+                return;
+            }
+            Note::Erased => return,
             Note::StepEnded(outcome) => self.steps.get_or_create(&[("outcome", outcome.as_str())]).inc(),
             Note::RunEnded(run) => {
                 let (id, workflow, status) = (run.id, &run.workflow, run.status);

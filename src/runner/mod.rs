@@ -3,15 +3,16 @@
 //! [`Core`] is synchronous and is told the time, so tests can drive it on a virtual clock. [`Writer`] gives it a
 //! thread, a real clock and a real network.
 
+mod answer;
 mod call;
 mod concurrency;
 mod core;
 mod cron;
+mod damage;
 mod dispatch;
 mod follow_up;
 mod grpc;
 mod grpc_step;
-mod gzip;
 mod http;
 mod intake;
 mod log;
@@ -27,21 +28,23 @@ mod sharing;
 mod simulation;
 mod slots;
 mod snapshot;
+mod unpack;
+mod vault;
 mod work;
 mod writer;
 
 pub use self::core::{Core, Job, Setup};
 pub use self::http::{encode, headers};
 pub use call::Call;
-pub use gzip::gunzip;
 pub use intake::{Accepted, NewEvent};
 pub use log::Log;
 pub use metrics::Metrics;
 pub use network::{Network, causes};
-pub use retention::Sweep;
 pub use runs::NewRun;
-pub use secrets::{Secrets, Vault};
+pub use secrets::Secrets;
 pub use snapshot::{Catalog, Snapshot, token_hash};
+pub use unpack::{UnpackError, unpack};
+pub use vault::Vault;
 pub use work::Work;
 pub use writer::{STACK_BYTES, Writer};
 

@@ -12,6 +12,8 @@ use crate::error::{Error, Result};
 use crate::model::{ErrorType, Failure, Limits};
 use crate::settings::Settings;
 
+const MOST_HEADERS: usize = 1000;
+
 pub struct Network {
     pub(super) http: Client,
     /// Speaks HTTP/2 from the first byte, as gRPC does without TLS.
@@ -81,7 +83,15 @@ impl Network {
             });
             built.map_err(|error| Error::invalid(format!("cannot set up HTTP: {}", causes(&error))))
         };
-        let (http, grpc) = (build(|builder| builder)?, build(|builder| builder.http2_prior_knowledge().no_gzip())?);
+        // An answer that is refused over its headers has still taken effect, and would be retried.
+        let http = build(|builder| {
+            builder
+                .http1_allow_obsolete_multiline_headers_in_responses(true)
+                .http1_allow_spaces_after_header_name_in_responses(true)
+                .http1_ignore_invalid_headers_in_responses(true)
+                .http1_max_headers(MOST_HEADERS)
+        })?;
+        let grpc = build(ClientBuilder::http2_prior_knowledge)?;
         Ok(Self { http, grpc, limits: settings.limits.clone(), deny })
     }
 

@@ -11,7 +11,7 @@ use super::work::bring_forward;
 use crate::engine::{self, Data, Effect, Event, Input, Origin, Phase, Run, RunState, Trigger};
 use crate::error::{Error, Result};
 use crate::expr::Json;
-use crate::model::{Definition, Durability, Failure, Id, Key, RunStatus, Workflow, WorkflowName};
+use crate::model::{Definition, Durability, Failure, Id, Key, RunStatus, Workflow, WorkflowName, is_default};
 
 pub struct NewRun {
     pub workflow: WorkflowName,
@@ -40,6 +40,10 @@ fn runnable(definition: &Definition) -> Result<Arc<Workflow>> {
 impl Work<'_> {
     pub fn start(&mut self, new: NewRun) -> Result<Id> {
         let id = self.new_id();
+        self.start_as(id, new)
+    }
+
+    pub(super) fn start_as(&mut self, id: Id, new: NewRun) -> Result<Id> {
         let open = self.create(id, self.snapshot.catalog.revision, new)?;
         self.admit(open)?;
         self.follow_up().map(|()| id)
@@ -105,7 +109,7 @@ impl Work<'_> {
             },
         };
         let results = calls.map(|calls| self.tx.results(calls)).transpose()?.unwrap_or_default();
-        let new_workflow = latest.as_ref().map(|(.., workflow)| &**workflow);
+        let new_workflow = latest.as_ref().map(|(revision, _, workflow)| (*revision, &**workflow));
         if let Err(problem) =
             engine::prepare_redrive(&mut open.run, &mut open.data, &open.workflow, new_workflow, results)
         {
@@ -145,7 +149,8 @@ impl Work<'_> {
 
     fn save(&mut self, Open { run, data, saved, .. }: &Open) -> Result<()> {
         match saved {
-            Some((status, _)) if *status == run.status => self.tx.save_progress(run)?,
+            // A redrive may have moved the run to another definition, even if it has failed again at once.
+            Some((status, _)) if *status == run.status && !status.has_ended() => self.tx.save_progress(run)?,
             _ => {
                 let turn = (run.status == RunStatus::Queued).then(|| self.new_id());
                 if saved.is_some() { self.tx.save_run(run, turn)? } else { self.tx.add_run(run, turn)? }
@@ -153,7 +158,10 @@ impl Work<'_> {
         }
         run.wake_at().into_iter().for_each(|at| bring_forward(&mut self.memory.agenda.timers, at));
         match saved {
-            _ if run.status.has_ended() && !run.is_resumable() => self.tx.delete_data(run.id),
+            _ if run.status.has_ended() && !run.is_resumable() => {
+                self.notes.extend((!is_default(&data.kept)).then_some(Note::Erased));
+                self.tx.delete_data(run.id)
+            }
             Some((_, old)) if old.payload.text() == data.payload.text() && old.kept == data.kept => Ok(()),
             _ => self.tx.save_data(run.id, data, saved.is_none()),
         }
@@ -176,6 +184,8 @@ impl Work<'_> {
             Effect::KeepResult { id, item, result } => return self.tx.add_result(id, open.run.id, item, &result),
             Effect::DropCalls { calls, keep_results } => {
                 self.calls.retain(|call| !calls.contains(call.stored.id));
+                // The results of branches and items are stored before anyone looks for secrets in them.
+                self.notes.extend((calls.count > 1).then_some(Note::Erased));
                 return self.tx.delete_calls(calls, keep_results);
             }
             Effect::StartChild { id, workflow, input, sensitive } => {
@@ -202,7 +212,7 @@ impl Work<'_> {
                 }
                 None => Err(Failure::data(format!("the child run {} was cancelled", run.id))),
             };
-            let sensitive = data.kept.sensitive;
+            let sensitive = data.kept.sensitive.into();
             self.follow_ups.push_back(FollowUp::Feed(parent, Input::ChildEnded { child: run.id, result, sensitive }));
         }
         self.follow_ups.extend(run.state.slot.clone().map(FollowUp::FillSlot));

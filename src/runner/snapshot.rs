@@ -63,7 +63,7 @@ impl Snapshot {
             Some(earlier) => earlier.catalog.clone(),
             None => Arc::new(Catalog::new(revision, tx.state()?)),
         };
-        let secrets = Arc::new(Secrets::new(&tx.secrets()?, vault, earlier.map(|earlier| &*earlier.secrets)));
+        let secrets = Arc::new(Secrets::load(tx, vault, earlier.map(|earlier| &*earlier.secrets))?);
         Ok(Self { catalog, tokens: load_tokens(tx)?, secrets, generation })
     }
 
@@ -81,10 +81,15 @@ impl Snapshot {
         let hash = token_hash(token);
         let stored = self.tokens.get(&token.id).filter(|stored| stored.hash.as_bytes().ct_eq(hash.as_bytes()).into());
         let stored = stored.ok_or("the token is unknown or revoked")?;
+        if self.lineage(stored).any(|link| link.expires_at.is_some_and(|expiry| expiry <= now)) {
+            return Err("the token has expired".into());
+        }
+        self.check_standing(stored).map(|()| stored)
+    }
+
+    /// Whether the config lets a token work.
+    pub fn check_standing(&self, stored: &StoredToken) -> std::result::Result<(), String> {
         for link in self.lineage(stored) {
-            if link.expires_at.is_some_and(|expiry| expiry <= now) {
-                return Err("the token has expired".into());
-            }
             if let Some(fault) = self.state().inactive(&link.subject) {
                 return Err(format!("the token no longer works, since {} {fault}", link.subject));
             }
@@ -98,6 +103,6 @@ impl Snapshot {
                 ));
             }
         }
-        Ok(stored)
+        Ok(())
     }
 }

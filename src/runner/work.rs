@@ -9,7 +9,7 @@ use super::follow_up::FollowUp;
 use super::metrics::Note;
 use super::pump::Culprit;
 use super::slots::Slots;
-use super::{Call, Catalog, Secrets, Snapshot, Vault, snapshot};
+use super::{Call, Catalog, Snapshot, Vault, snapshot};
 use crate::engine::{Run, World};
 use crate::error::{Error, Result};
 use crate::model::{Id, Ids, Key, OWNER, Time, Workflow};
@@ -97,6 +97,7 @@ impl<'a> Work<'a> {
             limits: &settings.limits,
             public_url,
             scrubber,
+            secrets: &*self.snapshot.secrets,
             ids,
             random: &mut **random,
             fuel: &mut self.fuel,
@@ -138,20 +139,14 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
+    /// Also deletes those that were made with them.
+    pub fn delete_tokens(&mut self, ids: &[Id]) -> Result<()> {
+        ids.iter().try_for_each(|id| self.tx.delete_token(*id))?;
+        if ids.is_empty() { Ok(()) } else { self.reload_tokens() }
+    }
+
     pub fn reload_tokens(&mut self) -> Result<()> {
         Arc::make_mut(&mut self.snapshot).tokens = snapshot::load_tokens(&mut self.tx)?;
-        Ok(())
-    }
-
-    pub fn vault(&self) -> &Vault {
-        &self.memory.vault
-    }
-
-    pub fn reload_secrets(&mut self) -> Result<()> {
-        let secrets = Secrets::new(&self.tx.secrets()?, &self.memory.vault, Some(&self.snapshot.secrets));
-        // If the key file has changed under this process, going on would lose the values, or mix two keys.
-        secrets.locked.clone().filter(|_| self.snapshot.secrets.locked.is_none()).map_or(Ok(()), Err)?;
-        Arc::make_mut(&mut self.snapshot).secrets = Arc::new(secrets);
         Ok(())
     }
 }

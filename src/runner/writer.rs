@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 
+use super::metrics::Note;
 use super::{Call, Core, Job, Metrics, Network, Snapshot, Work, log, now};
 use crate::error::{Error, Kind, Result};
 use crate::store::Owner;
@@ -66,7 +67,7 @@ impl Writer {
         let (publish, snapshot) = watch::channel(core.snapshot().clone());
         let writer = Self { queue, snapshot, in_flight: Arc::default(), metrics: Arc::default() };
         let dialer = network.map(|network| Arc::new(Dialer { network, writer: writer.clone(), owner: core.owner() }));
-        let thread = Thread { core, publish, dialer, runtime, metrics: writer.metrics.clone() };
+        let thread = Thread { core, purge: None, publish, dialer, runtime, metrics: writer.metrics.clone() };
         let spawned =
             std::thread::Builder::new().name("writer".into()).stack_size(STACK_BYTES).spawn(|| thread.run(messages));
         spawned.map(|_| writer).map_err(|error| Error::internal(format!("cannot start a thread: {error}")))
@@ -133,8 +134,27 @@ impl Writer {
     }
 }
 
+/// When erased values were first and last left in the store's log.
+#[derive(Clone, Copy)]
+struct Purge(Instant, Instant);
+
+impl Purge {
+    /// A purge holds up writes, so a busy daemon makes one for many runs.
+    const QUIET: Duration = Duration::from_millis(250);
+    const LATEST: Duration = Duration::from_secs(5);
+
+    fn after(earlier: Option<Self>, erased_at: Instant) -> Self {
+        Self(earlier.map_or(erased_at, |earlier| earlier.0), erased_at)
+    }
+
+    fn due(self) -> Instant {
+        (self.0 + Self::LATEST).min(self.1 + Self::QUIET)
+    }
+}
+
 struct Thread {
     core: Core,
+    purge: Option<Purge>,
     publish: watch::Sender<Arc<Snapshot>>,
     dialer: Option<Arc<Dialer>>,
     runtime: Handle,
@@ -144,8 +164,10 @@ struct Thread {
 impl Thread {
     fn run(mut self, messages: Receiver<Message>) {
         loop {
-            let first = match self.core.next_due(now()) {
-                Some(due) => messages.recv_timeout(LONGEST_SLEEP.min((due - now()).into())),
+            let until_work = self.core.next_due(now()).map(|due| LONGEST_SLEEP.min((due - now()).into()));
+            let until_purge = self.purge.map(|purge| purge.due().saturating_duration_since(Instant::now()));
+            let first = match until_work.into_iter().chain(until_purge).min() {
+                Some(timeout) => messages.recv_timeout(timeout),
                 None => messages.recv().map_err(RecvTimeoutError::from),
             };
             if matches!(first, Err(RecvTimeoutError::Disconnected)) {
@@ -166,6 +188,9 @@ impl Thread {
             if closing.is_some() {
                 return drop(self);
             }
+            if self.purge.is_some_and(|purge| purge.due() <= Instant::now()) {
+                self.purge = (!self.core.purge()).then(|| Purge::after(None, Instant::now() + Purge::LATEST));
+            }
         }
     }
 
@@ -185,6 +210,9 @@ impl Thread {
         }
         for (request, result) in requests.into_iter().zip(committed.results) {
             (request.answer)(result);
+        }
+        if committed.notes.iter().any(|note| matches!(note, Note::Erased)) {
+            self.purge = Some(Purge::after(self.purge, Instant::now()));
         }
         log::in_one_write(|| committed.notes.into_iter().for_each(|note| self.metrics.take(note)));
     }

@@ -11,6 +11,8 @@ use crate::error::Result;
 use crate::model::{Definition, Entry, Id, Key, Kind, State, Time};
 use crate::plan::{Change, Version};
 
+pub(super) const MOVED_TO: &str = "moved_to";
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Revision {
     pub revision: u64,
@@ -57,6 +59,11 @@ impl Tx<'_> {
 
     pub fn delete_meta(&mut self, key: &str) -> Result<()> {
         self.write("DELETE FROM meta WHERE key = ?1", cells![key])
+    }
+
+    /// Where `migrate` has copied this store to, if it has.
+    pub fn moved_to(&mut self) -> Result<Option<String>> {
+        self.meta(MOVED_TO)
     }
 
     /// The highest id in use.

@@ -28,6 +28,10 @@ impl Tx<'_> {
         self.value("SELECT event FROM seen WHERE key = ?1", cells![key])
     }
 
+    pub fn event_type(&mut self, id: Id) -> Result<Option<String>> {
+        self.value("SELECT type FROM events WHERE id = ?1", cells![id])
+    }
+
     /// Calls `each` for up to `limit` events after an id, oldest first.
     pub fn scan_events(&mut self, after: Id, limit: u32, mut each: impl FnMut(StoredEvent)) -> Result<()> {
         let sql = "SELECT id, source, type, payload FROM events WHERE id > ?1 ORDER BY id LIMIT ?2";

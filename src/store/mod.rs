@@ -90,7 +90,7 @@ impl Store {
 
     /// Refuses a file that is not a store of ours, without changing it or putting anything beside it.
     pub fn check(path: &Path) -> Result<()> {
-        sqlite::check_header(path)
+        sqlite::read_header(path).map(drop)
     }
 
     fn with((database, writer): (impl Database + 'static, impl Connection + 'static)) -> (Self, Box<dyn Connection>) {
@@ -114,6 +114,11 @@ impl Store {
         let connection = borrowed.1.insert(connection);
         connection.begin()?;
         read(&mut Tx::new(&mut **connection))
+    }
+
+    /// Lets the writer be the last to close, which leaves a SQLite store as one file.
+    pub fn close_idle_readers(&self) {
+        self.readers.lock().fill_with(|| None);
     }
 
     pub fn backup(&self) -> Result<File> {

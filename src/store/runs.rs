@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Columns, FromJson, Tx, cells, to_json, unreadable};
-use crate::engine::{Data, Event, Kept, Run};
+use crate::engine::{Data, Event, Kept, Run, RunState};
 use crate::error::Result;
-use crate::expr::Json;
-use crate::model::{Id, RunStatus, Time, WorkflowName, is_default};
+use crate::expr::{Json, from_json};
+use crate::model::{Id, RunStatus, TaskEvent, Time, WorkflowName, is_default};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RunSummary {
@@ -49,6 +49,12 @@ fn summary(row: &mut Columns) -> Result<RunSummary> {
         created_at: row.next()?,
         ended_at: row.next()?,
     })
+}
+
+fn run(row: &mut Columns, state: impl Fn(&mut Columns) -> Result<RunState>) -> Result<Run> {
+    let RunSummary { id, workflow, status, principal, revision, created_at, ended_at } = summary(row)?;
+    let (definition, state) = (row.next()?, state(row)?);
+    Ok(Run { id, workflow, definition, revision, status, principal, created_at, ended_at, state })
 }
 
 /// A run takes a place in its concurrency slot, or in that slot's queue, until it ends.
@@ -94,11 +100,24 @@ impl Tx<'_> {
 
     /// A writer has the run, with its data and its calls, to itself from here on.
     pub fn run(&mut self, id: Id) -> Result<Option<Run>> {
-        self.one(RUN, cells![id], |row| {
-            let RunSummary { id, workflow, status, principal, revision, created_at, ended_at } = summary(row)?;
-            let (definition, state) = (row.next()?, row.json()?);
-            Ok(Run { id, workflow, definition, revision, status, principal, created_at, ended_at, state })
-        })
+        self.one(RUN, cells![id], |row| run(row, |row| row.json()))
+    }
+
+    /// For a run whose own state cannot be read.
+    pub fn run_with_state(&mut self, id: Id, state: RunState) -> Result<Option<Run>> {
+        self.one(RUN, cells![id], |row| run(row, |_| Ok(state.clone())))
+    }
+
+    /// The parent that waits for this child. It reads every live run.
+    pub fn run_waiting_for(&mut self, child: Id) -> Result<Option<Id>> {
+        let (sql, phase) =
+            ("SELECT id FROM runs WHERE status IN (?1, ?2) AND state LIKE ?3", format!(r#"%"child":"{child}"%"#));
+        self.value(sql, cells![RunStatus::Running, RunStatus::Paused, phase])
+    }
+
+    /// Of those that are live or can be redriven.
+    pub fn oldest_unfinished_run(&mut self) -> Result<Option<Id>> {
+        self.value("SELECT min(run) FROM payloads", &[])
     }
 
     /// Up to two, which is enough to tell whether a prefix is unique.
@@ -246,7 +265,7 @@ impl Tx<'_> {
             let mut rows = 0;
             self.scan(sql, cells![run, { after }, HISTORY_PAGE], |row| {
                 let (last_event, at, text): (u32, Time, String) = (row.next()?, row.next()?, row.next()?);
-                let events: Vec<Event> = serde_json::from_str(&text).map_err(unreadable)?;
+                let events: Vec<Event> = from_json(&text).map_err(unreadable)?;
                 let events = events.into_iter().filter(|event| event.id > after_event);
                 found.extend(events.map(|event| Event { at: Some(at), ..event }));
                 (rows, after, budget) = (rows + 1, last_event, budget.saturating_sub(text.len()));
@@ -256,6 +275,21 @@ impl Tx<'_> {
                 return Ok(found);
             }
         }
+    }
+
+    pub fn last_event(&mut self, run: Id) -> Result<u32> {
+        Ok(self.value("SELECT max(last_event) FROM history WHERE run = ?1", cells![run])?.unwrap_or(0))
+    }
+
+    /// Each time that a run has asked for approval or got it, without the values.
+    pub fn gate_events(&mut self, run: Id) -> Result<Vec<Event>> {
+        let sql = "SELECT events FROM history WHERE run = ?1 AND events LIKE '%approv%' ORDER BY last_event";
+        let types = [TaskEvent::AwaitingApproval, TaskEvent::Approved].map(TaskEvent::as_str);
+        let transitions = self.all(sql, cells![run], |row| {
+            let events = row.json::<Vec<Event>>()?.into_iter().filter(|event| types.contains(&&*event.r#type));
+            Ok(events.map(|event| Event { value: None, ..event }).collect::<Vec<_>>())
+        })?;
+        Ok(transitions.concat())
     }
 
     /// Calls `each` for up to `limit` transitions of any runs, oldest first.

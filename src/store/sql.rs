@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::Owner;
 use crate::error::{Error, Result};
-use crate::expr::Json;
+use crate::expr::{Json, from_json};
 use crate::hooks::DeliveryStatus;
 use crate::model::{Id, Kind, RunStatus, Time, WorkflowName};
 
@@ -35,7 +35,7 @@ pub struct Share {
 }
 
 /// Statements number their parameters `?1`, `?2` and so on. What a writer must lock where there are several is in a
-/// comment that starts with `lock`. The methods that have a body are those that a store with one writer can ignore.
+/// comment that starts with `lock`. The methods that have a body are those that one kind of store can ignore.
 pub trait Connection: Send {
     fn begin(&mut self) -> Result<()>;
 
@@ -72,6 +72,16 @@ pub trait Connection: Send {
     /// To be called first in a transaction. It sets aside `ids` ids, none below `lowest`.
     fn share(&mut self, _lowest: Id, _ids: u32) -> Result<Option<Share>> {
         Ok(None)
+    }
+
+    /// Takes what was deleted out of the store's files, outside a transaction. False if a reader is in the way.
+    fn purge(&mut self) -> bool {
+        true
+    }
+
+    /// Marks the store's files as belonging together from now on, outside a transaction.
+    fn stamp(&mut self) -> Result<()> {
+        Ok(())
     }
 
     /// Has the other replicas look for work once this transaction has committed.
@@ -271,6 +281,6 @@ pub(super) struct FromJson<T>(pub T);
 
 impl<T: DeserializeOwned> FromCell for FromJson<T> {
     fn from_cell(cell: Cell) -> Result<Self> {
-        serde_json::from_str(cell.text()?).map(Self).map_err(unreadable)
+        from_json(cell.text()?).map(Self).map_err(unreadable)
     }
 }

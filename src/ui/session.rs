@@ -20,7 +20,7 @@ use super::{Console, HOME, parts};
 use crate::error::{Error, Kind, Result};
 use crate::model::token::Token;
 use crate::model::{Duration, OWNER, Time};
-use crate::ops::{Caller, Service, TokenRequest};
+use crate::ops::{Caller, Service};
 use crate::runner::now;
 
 pub const SIGN_IN: &str = "/ui/sign-in";
@@ -105,8 +105,7 @@ pub fn ask_to_sign_in(headers: &HeaderMap, next: &str) -> Response {
 }
 
 fn begin(service: &Service, caller: &Caller, headers: &HeaderMap, next: &str) -> Result<Response> {
-    let request = TokenRequest { subject: caller.actor.subject.clone(), expires: Some(SESSION_LIFETIME) };
-    let session = service.create_token(caller, request)?;
+    let session = service.begin_session(caller, SESSION_LIFETIME)?;
     Ok((cookie(headers, &session.token, SESSION_LIFETIME), Redirect::to(next)).into_response())
 }
 

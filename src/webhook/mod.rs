@@ -52,6 +52,11 @@ impl Scheme {
         }
     }
 
+    /// The largest body that the provider says it sends, or 0 if that is small or unknown.
+    pub fn documented_body_bytes(self) -> usize {
+        if matches!(self, Scheme::Github | Scheme::Gitlab) { 25 << 20 } else { 0 }
+    }
+
     /// The JSON in a verified body. GitHub can send it as the `payload` field of a form.
     pub fn json_body<'a>(self, headers: &HeaderMap, body: &'a [u8]) -> Result<Cow<'a, [u8]>, String> {
         // `curl -d` labels JSON as a form too.

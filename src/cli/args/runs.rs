@@ -37,6 +37,9 @@ pub enum RunsCommand {
         /// Follow the run to its end
         #[arg(long)]
         wait: bool,
+        /// Start nothing if a run of this workflow was started with the same key
+        #[arg(long, value_name = "KEY")]
+        idempotency_key: Option<String>,
     },
     /// Stop a run and its children
     Cancel {
@@ -61,9 +64,12 @@ pub enum RunsCommand {
 pub struct DecisionArgs {
     /// The run's id, or a unique prefix of it
     pub id: String,
-    /// The gate that is meant [default: the one at which the run waits]
+    /// The gate that is meant. It may be left out at a run's first gate
     #[arg(long, value_name = "NAME")]
     pub step: Option<Name>,
+    /// The round that is meant, if a loop has brought the run to the gate again
+    #[arg(long, value_name = "NUMBER", requires = "step")]
+    pub visit: Option<u32>,
     /// Why, for the record
     #[arg(long)]
     pub reason: Option<String>,

@@ -45,7 +45,7 @@ workflows:
       - { name: pause, type: wait, seconds: 1.5 }
       - { name: until, type: wait, timestamp_path: $.at, goto: confirm }
       - { name: confirm, type: callback, callback_timeout: 2d, result_path: null }
-      - { name: tell, type: grpc, url: "http://h:50051" }
+      - { name: tell, type: grpc, url: "http://h:50051", input: "{{$}}" }
       - { name: child, type: workflow, workflow: announce, end: true }
       - { name: give-up, type: fail, error: "no: {{$.error}}" }
   announce:

@@ -137,3 +137,58 @@ fn one_pass_reports_every_error_and_nothing_that_only_follows_from_one() {
     let expected = ["nowhere => URL", "soon => duration", "retyr => \"retry\"", "x, => duration", "zzz => no step"];
     check(with_steps, &[(steps, &expected)]);
 }
+
+#[test]
+fn what_would_silently_do_nothing_is_reported() {
+    check(
+        with_steps,
+        &[
+            ("{name: a, url: 'http://h', method: GET, input: {q: 1}}", &["warning {q: 1} => input is not sent"]),
+            ("{name: a, url: 'http://h', method: GET, input: null}", &[]),
+            (
+                "{name: a, type: parallel, branches: [{name: b, url: 'http://h', method: GET, input: [1]}]}",
+                &["warning [1] => input is not sent"],
+            ),
+            (
+                "{name: a, type: parallel, input: [1], branches: [{name: b, url: 'http://h', method: GET}]}",
+                &["warning [1] => input is not sent"],
+            ),
+            (
+                "{name: a, type: choice, choices: [{when: '$.a[*] == 1', goto: a}]}",
+                &["'$.a[*] == 1' => whatever the data"],
+            ),
+        ],
+    );
+    check(
+        |fields| format!("sources: {{s: {{type: event}}}}\nhandlers: {{h: {{source: s, url: 'http://h', {fields}}}}}"),
+        &[
+            ("filter: {any: [$.a, $..b > 1]}", &["{any => whatever the data"]),
+            ("method: GET, transform: [1]", &["warning [1] => transform is not sent"]),
+        ],
+    );
+}
+
+#[test]
+fn a_sensitive_result_is_followed_to_a_call_that_would_take_it_to_another_host() {
+    let warned: &[&str] = &["warning b, => the sensitive result of a"];
+    check(
+        |steps| {
+            with_steps(&format!("{{name: a, url: 'http://vault', sensitive: true, result_path: $.login}}, {steps}"))
+        },
+        &[
+            ("{name: b, url: 'http://other'}", warned),
+            ("{name: b, url: 'http://vault:81'}", warned),
+            ("{name: b, type: callback, url: 'http://other'}", warned),
+            ("{name: x, url: 'http://vault', result_path: $.x}, {name: b, url: 'http://other'}", warned),
+            ("{name: x, type: pass, input: ['{{$.login.token}}']}, {name: b, url: 'http://other'}", warned),
+            ("{name: x, url: 'http://vault', catch: [{goto: b}], end: true}, {name: b, url: 'http://other'}", warned),
+            ("{name: b, url: 'http://vault/again'}", &[]),
+            ("{name: b, url: 'http://other', input: '{{$}}'}", &[]),
+            ("{name: b, url: 'http://other', method: GET}", &[]),
+            ("{name: b, url: '${SOMEWHERE}'}", &[]),
+            ("{name: b, type: map, items_path: $.lines, url: 'http://other'}", &[]),
+            ("{name: x, url: 'http://vault'}, {name: b, url: 'http://other'}", &[]),
+            ("{name: x, type: pass, input: ['{{$.id}}']}, {name: b, url: 'http://other'}", &[]),
+        ],
+    );
+}

@@ -1,22 +1,22 @@
 //! Takes secrets, tokens and sensitive results out of whatever is recorded.
 
 mod finder;
+mod origins;
+mod sensitive;
 mod spellings;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
-use std::ops::Range;
-use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::expr::{Json, canonical_number, shortened};
+use crate::expr::{Json, shortened};
 use crate::model::Failure;
 use crate::model::token::{self, Token};
 use finder::Finder;
+pub use origins::Barred;
+pub use sensitive::Sensitive;
 
 const REDACTED: &str = "[REDACTED]";
 pub(super) const SENSITIVE: &str = "[REDACTED:sensitive]";
@@ -24,56 +24,6 @@ const LONGEST_ERROR: usize = 500;
 
 pub(super) fn sensitive_result() -> Json {
     Json::of(&SENSITIVE)
-}
-
-/// The strings and numbers in the results of a run's sensitive steps.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Sensitive {
-    strings: BTreeSet<String>,
-    numbers: BTreeSet<String>,
-    #[serde(skip)]
-    inside_text: OnceLock<Finder>,
-}
-
-impl PartialEq for Sensitive {
-    fn eq(&self, other: &Self) -> bool {
-        self.strings == other.strings && self.numbers == other.numbers
-    }
-}
-
-impl Sensitive {
-    pub fn learn(&mut self, value: &Value) {
-        self.inside_text.take();
-        match value {
-            Value::String(text) => drop(self.strings.insert(text.clone())),
-            Value::Number(number) => {
-                self.numbers.insert(canonical_number(number));
-                // A template can make text of it.
-                self.strings.insert(number.to_string());
-            }
-            Value::Array(items) => items.iter().for_each(|item| self.learn(item)),
-            Value::Object(fields) => fields.values().for_each(|field| self.learn(field)),
-            Value::Null | Value::Bool(_) => {}
-        }
-    }
-
-    pub fn absorb(&mut self, other: Self) {
-        self.inside_text.take();
-        self.strings.extend(other.strings);
-        self.numbers.extend(other.numbers);
-    }
-
-    fn is_empty(&self) -> bool {
-        self.strings.is_empty()
-    }
-
-    fn find(&self, text: &str, found: &mut Vec<(Range<usize>, &'static str)>) {
-        if !self.strings.is_empty() {
-            let spellings = || self.strings.iter().flat_map(|it| spellings::of_value(it));
-            let finder = self.inside_text.get_or_init(|| Finder::new(spellings()));
-            found.extend(finder.find(text).map(|(_, range)| (range, SENSITIVE)));
-        }
-    }
 }
 
 pub struct Scrubber {
@@ -119,20 +69,31 @@ impl Scrubber {
     }
 
     pub fn json(&self, json: &Json, sensitive: &Sensitive) -> Json {
-        let has_secrets = self.finder.needles() > token::PREFIXES.len();
-        let may_hide_in_escapes = has_secrets && json.text().contains('\\');
+        let may_hide_in_escapes = self.has_secrets() && json.text().contains('\\');
         if sensitive.is_empty() && !may_hide_in_escapes && !self.finder.finds_any(json.text()) {
             return json.clone();
         }
         self.value(json.value(), sensitive).into()
     }
 
+    /// Has the run remember the secrets in data that it takes in, since it may outlast their values.
+    pub fn find_secrets(&self, json: &Json, sensitive: &mut Sensitive) {
+        if self.has_secrets() && self.finder.finds_any(json.text()) {
+            for text in sensitive::texts(json.value()) {
+                let secrets = self.finder.find(text).filter(|(needle, _)| *needle >= token::PREFIXES.len());
+                secrets.for_each(|(_, range)| sensitive.learn_secret(&text[range]));
+            }
+        }
+    }
+
+    fn has_secrets(&self) -> bool {
+        self.finder.needles() > token::PREFIXES.len()
+    }
+
     fn value(&self, value: &Value, sensitive: &Sensitive) -> Value {
         match value {
-            Value::String(text) if sensitive.strings.contains(text) => SENSITIVE.into(),
+            _ if sensitive.has_whole(value) => SENSITIVE.into(),
             Value::String(text) => self.text(text, sensitive).into(),
-            Value::Number(number) if sensitive.numbers.contains(&canonical_number(number)) => SENSITIVE.into(),
-            Value::Number(number) if sensitive.strings.contains(number.as_str()) => SENSITIVE.into(),
             Value::Number(number) => match self.text(number.as_str(), sensitive) {
                 Cow::Borrowed(_) => value.clone(),
                 Cow::Owned(clean) => clean.into(),

@@ -3,17 +3,19 @@
 use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
-use serde_json::Value;
 use url::{Position, Url};
 
-use crate::expr::{Template, percent_encode};
+use super::sensitive::data;
+use crate::expr::{Json, Template, in_query_value, percent_encode};
 
 /// Anything shorter turns up in ordinary text by chance.
 const SHORTEST: usize = 6;
 /// A part of a secret that is shorter than this is more likely a word of its format than what makes it secret.
-const SHORTEST_PART: usize = 16;
+pub const SHORTEST_PART: usize = 16;
+/// How often a part is split again, as for a line of a key in a field of JSON that is itself a field's text.
+const DEEPEST_PART: usize = 4;
 
-fn is_long_enough(value: &str) -> bool {
+pub fn is_long_enough(value: &str) -> bool {
     value.chars().nth(SHORTEST - 1).is_some()
 }
 
@@ -47,10 +49,16 @@ pub fn of_secret(secret: &str) -> BTreeSet<String> {
     if !is_long_enough(secret) {
         return BTreeSet::new();
     }
-    let parts = parts(secret).into_iter().filter(|part| part.len() >= SHORTEST_PART);
     // HTTP drops the white space around a header's value.
-    let forms = [secret, secret.trim()].map(String::from).into_iter().chain(as_sent_in_a_url(secret)).chain(parts);
+    let forms =
+        [secret, secret.trim()].map(String::from).into_iter().chain(as_sent_in_a_url(secret)).chain(all_parts(secret));
     forms.flat_map(|form| of_value(&form)).chain(inside_base64(secret)).collect()
+}
+
+/// A result can have many strings, so only one that is a whole file, such as a key, is split.
+pub fn of_sensitive(value: &str) -> BTreeSet<String> {
+    let parts = (value.contains('\n') || value.starts_with('{')).then(|| all_parts(value));
+    parts.iter().flatten().flat_map(|part| of_value(part)).chain(of_value(value)).collect()
 }
 
 fn with_unicode_escapes(json: &str, escapes: fn(char) -> bool) -> String {
@@ -58,25 +66,48 @@ fn with_unicode_escapes(json: &str, escapes: fn(char) -> bool) -> String {
     json.chars().map(|c| if escapes(c) { escaped(c) } else { c.to_string() }).collect()
 }
 
-/// A secret is put in a URL as it is, and the URL's parser then encodes some characters, by where they stand.
+/// The URL's parser encodes some characters, by where they stand.
 fn as_sent_in_a_url(secret: &str) -> impl Iterator<Item = String> {
-    ["http://host/", "http://host/?"].into_iter().filter_map(move |base| {
-        let url = Url::parse(&format!("{base}{secret}")).ok()?;
+    let places = [
+        ("http://host/", secret.replace('#', "%23")),
+        ("http://host/?", secret.into()),
+        ("http://host/?", in_query_value(secret)),
+    ];
+    places.into_iter().filter_map(|(base, placed)| {
+        let url = Url::parse(&format!("{base}{placed}")).ok()?;
         url[..Position::AfterQuery].strip_prefix(base).map(String::from)
     })
 }
 
+fn all_parts(secret: &str) -> BTreeSet<String> {
+    let (mut all, mut newest) = (BTreeSet::new(), vec![secret.to_owned()]);
+    for _ in 0..DEEPEST_PART {
+        let found = newest.iter().flat_map(|whole| parts(whole.trim()));
+        newest = found.filter(|part| part.len() >= SHORTEST_PART && all.insert(part.clone())).collect();
+    }
+    all
+}
+
 /// A 404 page echoes only the path of a webhook's address, and a parser only one line or field of a key file.
-fn parts(secret: &str) -> Vec<String> {
-    let mut parts: Vec<String> = secret.lines().map(|line| line.trim().into()).collect();
-    if let Some(url) = Url::parse(secret).ok().filter(Url::has_host) {
-        let pieces = url.path().split('/').chain([url.path(), &url[Position::BeforePath..]]).chain(url.password());
-        parts.extend(pieces.map(String::from).chain(url.query_pairs().map(|(_, value)| value.into())));
+fn parts(whole: &str) -> Vec<String> {
+    const MAX_DEPTH: usize = 32;
+    if let Ok(json) = Json::parse(whole.as_bytes(), MAX_DEPTH) {
+        return data(json.value()).chain(whole.lines().map(str::trim)).map(String::from).collect();
     }
-    if let Ok(Value::Object(fields)) = serde_json::from_str(secret) {
-        parts.extend(fields.values().filter_map(Value::as_str).map(String::from));
+    if whole.contains('\n') {
+        return whole.lines().map(|line| line.trim().into()).collect();
     }
-    parts
+    let Some(url) = Url::parse(whole).ok().filter(Url::has_host) else {
+        // As in `Bearer …`, `user:password`, or `name=value;other=value`. An address in there is split as one.
+        let words = whole.split([' ', '\t', ',', ';', '"', '\'']);
+        let halves = whole.split_once(['=', ':']).into_iter().flat_map(<[&str; 2]>::from);
+        return words.chain(halves.filter(|half| !half.starts_with("//"))).map(String::from).collect();
+    };
+    let pieces = url.path().split('/').chain([url.path(), &url[Position::BeforePath..], url.username()]);
+    let pieces: Vec<&str> = pieces.chain(url.password()).collect();
+    let decoded = pieces.iter().map(|piece| percent_encoding::percent_decode_str(piece).decode_utf8_lossy());
+    let values = url.query_pairs().map(|(_, value)| value);
+    decoded.chain(values).map(String::from).chain(pieces.iter().map(ToString::to_string)).collect()
 }
 
 /// As in `Authorization: Basic …`. For each offset at which it can start, the characters that depend on it alone.

@@ -125,3 +125,21 @@ fn a_sensitive_number_goes_as_text_too_and_a_string_of_digits_as_a_number() {
         json!([SENSITIVE, "room 4242", "card [REDACTED:sensitive]", SENSITIVE])
     );
 }
+
+#[test]
+fn the_parts_of_a_part_are_found_alone() {
+    let secret = json!({"key": "BEGIN\nqqqqrrrrsssstttt\nEND", "db": {"url": "postgres://u:uuuuvvvvwwwwxxxx@h/d"}});
+    for part in ["qqqqrrrrsssstttt", "uuuuvvvvwwwwxxxx"] {
+        assert_eq!(scrubbed(&[&secret.to_string()], part), REDACTED);
+    }
+}
+
+#[test]
+fn a_sensitive_key_goes_if_it_is_data_and_stays_if_it_is_a_name() {
+    let sensitive = sensitive(json!({"tokens": {"tok_9f8e7d6c5b4a": {"expires_in": true, "SecretAccessKey": true}}}));
+    let recorded = json!({"tok_9f8e7d6c5b4a": "tokens", "expires_in": "SecretAccessKey of tok_9f8e7d6c5b4a"});
+    assert_eq!(
+        *Scrubber::new([]).json(&recorded.into(), &sensitive).value(),
+        json!({SENSITIVE: "tokens", "expires_in": "SecretAccessKey of [REDACTED:sensitive]"})
+    );
+}

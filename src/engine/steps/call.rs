@@ -2,12 +2,16 @@
 
 use super::{Attempt, Exit, Machine, Phase};
 use crate::engine::{Effect, NewCall, Request};
-use crate::model::{CallSpec, Id};
+use crate::model::{CallSpec, Failure, Id};
 
 pub(super) fn start<'a>(machine: &mut Machine, spec: CallSpec) -> Attempt<'a> {
-    let request = Request::fill(spec, &machine.scope(), machine.world.limits.max_payload_bytes)?;
+    let request = request(machine, spec)?;
     machine.run.state.phase = Phase::Call(send(machine, request));
     Ok(Exit::Pending)
+}
+
+pub(super) fn request(machine: &Machine, spec: CallSpec) -> Result<Request, Failure> {
+    Request::fill(spec, &machine.scope(), machine.barred_from(spec).as_ref(), machine.world.limits.max_payload_bytes)
 }
 
 pub(super) fn send(machine: &mut Machine, request: Request) -> Id {

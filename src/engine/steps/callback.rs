@@ -20,17 +20,19 @@ pub(super) fn start<'a>(machine: &mut Machine, step: &Step, notify: Option<CallS
 
 /// The step's `input`, or else the payload, goes under `payload`.
 fn notification(machine: &Machine, step: &Step, spec: CallSpec) -> Result<Request, Failure> {
-    let scope = machine.scope();
-    let mut request = Request::fill(spec, &scope, machine.world.limits.max_payload_bytes)?;
+    let mut request = call::request(machine, spec)?;
     let fields = json!({
         "callback_token": machine.run.callback_token(&step.name).to_string(),
-        "callback_url": scope.callback_url(&step.name),
+        "callback_url": machine.scope().callback_url(&step.name),
         "workflow": machine.run.workflow,
         "step": step.name,
         "run_id": machine.run.id,
     });
     let opening = format!("{},\"payload\":", fields.to_string().trim_end_matches('}'));
-    let payload = request.body.unwrap_or_else(|| machine.data.payload.text().to_owned().into());
+    let payload = match request.body {
+        Some(body) if body.is_empty() => "null".to_owned().into(),
+        body => body.unwrap_or_else(|| machine.data.payload.text().to_owned().into()),
+    };
     request.body = Some(payload.between(&opening, "}"));
     Ok(request)
 }
@@ -43,6 +45,7 @@ pub(super) fn wait<'a>(machine: &mut Machine, expires: Option<Time>) -> Attempt<
 /// The body is kept until the run leaves its step, so that neither an early callback nor a redrive loses it.
 pub(super) fn receive<'a>(machine: &mut Machine, current: &Step, step: String, body: Json) -> Attempt<'a> {
     let is_awaited = *current.name == *step && matches!(machine.run.state.phase, Phase::Callback { .. });
+    machine.world.scrubber.find_secrets(&body, &mut machine.data.kept.sensitive);
     machine.data.kept.callbacks.insert(step, body.clone());
     if !is_awaited {
         return Ok(Exit::Pending);

@@ -21,7 +21,7 @@ pub fn describe_item(step: &Step, item: u32) -> String {
 }
 
 pub(super) fn start_parallel<'a>(machine: &mut Machine, step: &Step) -> Attempt<'a> {
-    let requests = fill(machine, step, step.calls().map(|spec| (spec, machine.scope())))?;
+    let requests = collect(machine, step, step.calls().map(|spec| super::call::request(machine, spec)))?;
     Ok(start(machine, step, requests, u32::MAX))
 }
 
@@ -37,21 +37,24 @@ pub(super) fn start_map<'a>(machine: &mut Machine, step: &Step, path: &Path, spe
             items.len()
         )));
     }
-    let requests = fill(machine, step, (0..).zip(items).map(|item| (spec, RunScope { item: Some(item), ..scope })))?;
+    let requests = {
+        let (barred, limit) = (machine.barred_from(spec), machine.world.limits.max_payload_bytes);
+        let fill = |item| Request::fill(spec, &RunScope { item: Some(item), ..scope }, barred.as_ref(), limit);
+        collect(machine, step, (0..).zip(items).map(fill))?
+    };
     Ok(start(machine, step, requests, step.map_width()))
 }
 
 /// All requests are made before any is sent, so an unfit item fails the step before it has had any effect.
-fn fill<'a>(
+fn collect(
     machine: &Machine,
     step: &Step,
-    calls: impl Iterator<Item = (CallSpec<'a>, RunScope<'a>)>,
+    requests: impl Iterator<Item = Result<Request, Failure>>,
 ) -> Result<Vec<Request>, Failure> {
-    let limit = machine.world.limits.max_payload_bytes;
-    let mut budget = limit.saturating_mul(REQUESTS_PER_PAYLOAD);
-    let requests = (0..).zip(calls).map(|(item, (spec, scope))| {
-        let request = Request::fill(spec, &scope, limit)
-            .map_err(|failure| Failure::data(format!("{}: {}", describe_item(step, item), failure.message)))?;
+    let mut budget = machine.world.limits.max_payload_bytes.saturating_mul(REQUESTS_PER_PAYLOAD);
+    let requests = (0..).zip(requests).map(|(item, request)| {
+        let request =
+            request.map_err(|failure| Failure::data(format!("{}: {}", describe_item(step, item), failure.message)))?;
         budget = budget.checked_sub(request.size()).ok_or_else(|| {
             Failure::data(format!(
                 "the requests are larger together than {REQUESTS_PER_PAYLOAD} times limits.max_payload_bytes"

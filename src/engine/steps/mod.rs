@@ -12,9 +12,9 @@ mod wait;
 pub(super) use fan_out::describe_item;
 pub use fan_out::item_name;
 
-use super::Input;
 use super::machine::{Attempt, Exit, Machine};
 use super::run::Phase;
+use super::{Input, Sensitive};
 use crate::model::{Action, Failure, RunStatus, Step, TaskEvent};
 
 pub(super) fn enter<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Attempt<'a> {
@@ -42,7 +42,7 @@ pub(super) fn keep(machine: &mut Machine, input: &Input) {
     if let Input::ChildEnded { child, result, sensitive } = input
         && machine.run.state.phase == Phase::Child(*child)
     {
-        machine.data.kept.sensitive.absorb(sensitive.clone());
+        machine.data.kept.sensitive.absorb(Sensitive::clone(sensitive));
         result.iter().for_each(|payload| child::keep_result(machine, payload));
     }
 }

@@ -4,6 +4,7 @@ use super::{refuses, with_payload};
 use crate::expr::Condition;
 
 const PAYLOAD: &str = r#"{"n": 10, "zero": 0.0, "neg": -2.5, "big": 1234567890123456789012345, "digits": "10",
+    "amount": "9000.00",
     "tier": "premium", "ref": "refs/heads/main", "odd": "a >= b", "empty": "", "yes": true, "no": false,
     "word": "true", "nothing": null, "tags": ["a", 2], "none": [], "a b": "it's", "shell": "${X}"}"#;
 
@@ -35,6 +36,10 @@ fn these_hold_and_their_negations_do_not() {
         "$.big > 1234567890123456789012344",
         "$.big < 1e99999999999999999999",
         "$.digits == 10",
+        "$.digits > 9",
+        "$.amount >= 500",
+        "$.amount < 9000.000000000000000001",
+        "$.tags[?@ == 'a']",
         "$.word == true",
         "$.yes == true",
         "$.nothing == null",
@@ -84,7 +89,10 @@ fn these_do_not_hold() {
         "$.absent exists",
         "$.n == '10'",
         "$.digits == 10.0",
-        "$.digits > 9",
+        "$.nothing >= 0",
+        "$.tags[?@ == 'b']",
+        "$.tags[?@ == 'b'] exists",
+        "$..absent",
         "$.absent < 1",
         "$.big == 1234567890123456789012346",
         "$.yes == 'true'",
@@ -97,6 +105,39 @@ fn these_do_not_hold() {
     ];
     for text in cases {
         check(text.into(), false);
+    }
+}
+
+#[test]
+fn ordering_what_is_no_number_is_an_error_that_does_not_quote_it() {
+    for text in ["$.tier > 1", "$.empty <= 1", "$.yes >= 1", "$.tags < 1", "$ > 1", "not $.tier > 1"] {
+        let error = with_payload(PAYLOAD, |scope| read(text.into()).unwrap().holds(scope)).unwrap_err();
+        assert!(error.contains("cannot tell whether") && !error.contains("premium"), "{error}");
+    }
+}
+
+#[test]
+fn a_comparison_that_no_data_can_change_is_found() {
+    let count = |text: &str| read(json!({"any": [text]})).unwrap().foregone().count();
+    for text in ["$.a[*].b == page", "$..b != 1", "$.a[1:] > 2", "$.a[*] in [x]", "$.a[*] matches x", "$.a in []"] {
+        assert_eq!(count(text), 1, "{text}");
+    }
+    for text in ["$.a[*].b contains page", "$.a[?@.b == 1]", "$.a[*] exists", "$.a[0].b == page"] {
+        assert_eq!(count(text), 0, "{text}");
+    }
+}
+
+#[test]
+fn a_bare_word_that_is_plainly_syntax_is_refused_and_can_be_quoted() {
+    for word in ["[]", "{}", "[1, 2]", "$['b']", "$[0]", "$$.input", "x&&y", "x||y", "x or ($.b == y)", "“a”", "‘a’"]
+    {
+        assert!(read(format!("$.a == {word}").into()).is_err(), "{word}");
+        let quoted = read(format!("$.a == \"{word}\"").into()).unwrap();
+        assert_eq!(with_payload(&json!({"a": word}).to_string(), |scope| quoted.holds(scope)), Ok(true), "{word}");
+    }
+    for word in ["$5", "R&D", "black or white", "dependabot[bot]", "it’s"] {
+        let bare = read(format!("$.a == {word}").into()).unwrap();
+        assert_eq!(with_payload(&json!({"a": word}).to_string(), |scope| bare.holds(scope)), Ok(true), "{word}");
     }
 }
 

@@ -103,3 +103,39 @@ fn setting_creates_objects_and_overwrites_only_the_last_place() {
         assert_eq!(outcome.map(|()| target), expected.map_err(String::from));
     }
 }
+
+#[test]
+fn a_query_means_what_rfc_9535_says() {
+    let payload = r#"{"limit": 5, "sizes": [1, 9], "ids": [9007199254740992, 9007199254740993], "o": {"b": 1, "c": 2},
+        "mixed": [null, false, 0, "", "a\nb", "abc", [], [1.0], {"k": 1}], "rows": [{"odd-key": 1}, {"x": [1, 2]}]}"#;
+    let cases = [
+        ("$.sizes[?@ > $.limit]", "[9]"),
+        ("$$.input.sizes[?@ < $.limit]", "[1]"),
+        ("$.ids[?@ == 9007199254740993]", "[9007199254740993]"),
+        ("$.sizes[?@ == 1e0]", "[1]"),
+        ("$.sizes[::-1]", "[9,1]"),
+        ("$.sizes[::0]", "[]"),
+        ("$.sizes[-9:9]", "[1,9]"),
+        ("$.sizes[1, 0, 1]", "[9,1,9]"),
+        ("$.o[?@ > 1]", "[2]"),
+        (r"$.o['\u0062', 'c']", "[1,2]"),
+        ("$.mixed[?@ == null]", "[null]"),
+        ("$.mixed[?@ <= false]", "[false]"),
+        ("$.mixed[?@ > '']", r#"["a\nb","abc"]"#),
+        ("$.mixed[?match(@, 'a.*')]", r#"["abc"]"#),
+        ("$.mixed[?search(@, 'b')]", r#"["a\nb","abc"]"#),
+        ("$.mixed[?length(@) == 1]", r#"[[1.0],{"k":1}]"#),
+        ("$.rows[?@.a == @.b && !@.x]", r#"[{"odd-key":1}]"#),
+        ("$.rows[?count(@.x[*]) == 2 || value(@..y) == 1].x[0]", "[1]"),
+        ("$.rows[*].odd-key", "[1]"),
+    ];
+    for (text, expected) in cases {
+        for form in [path(text), path(&path(text).to_string())] {
+            assert_eq!(
+                with_payload(payload, |scope| form.get(scope).unwrap().unwrap().to_string()),
+                expected,
+                "{text}"
+            );
+        }
+    }
+}

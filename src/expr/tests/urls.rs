@@ -14,6 +14,7 @@ fn a_value_is_percent_encoded() {
     let cases = [
         ("http://h/a/{{$.v}}/b", json!("x/../y?z#@ ü"), "http://h/a/x%2F..%2Fy%3Fz%23%40%20%C3%BC/b"),
         ("http://h?q={{$.v}}&r=1", json!("a&b=c"), "http://h/?q=a%26b%3Dc&r=1"),
+        ("http://h/a{{$.v}}?q={{$.v}}&to=/{{$.v}}", json!(""), "http://h/a?q=&to=/"),
         ("http://h/?q={{$.v}}", json!(".."), "http://h/?q=.."),
         ("http://h/{{$.v}}.json", json!(".."), "http://h/...json"),
         ("http://h/{{$.v}}", json!("%2e%2e"), "http://h/%252e%252e"),
@@ -30,6 +31,10 @@ fn a_value_that_is_missing_or_would_move_the_request_is_an_error() {
     let cases = [
         ("http://h/{{$.absent}}", json!(1), "needs $.absent, which is missing"),
         ("http://h/{{$.v}}", json!(null), "missing"),
+        ("http://h/{{$.v[*]}}", json!([]), "missing"),
+        ("http://h/users/{{$.v}}", json!(""), "$.v is empty"),
+        ("http://h/users/{{$.v}}/keys", json!(""), "$.v is empty"),
+        ("http://h/users/{{$.v}}{{$.v}}?all=1", json!(""), "$.v is empty"),
         ("http://h/a/{{$.v}}/b", json!(".."), "whole segment"),
         ("http://h/a/{{$.v}}?q", json!("."), "whole segment"),
         ("http://h/a/.{{$.v}}", json!("."), "whole segment"),
@@ -79,5 +84,19 @@ fn the_host_is_known_unless_a_secret_has_a_say_in_it() {
     let cases = [("https://H/${KEY}", Some("h:443")), ("${URL}", None), ("http://h:${PORT}/", None)];
     for (text, host) in cases {
         assert_eq!(text.parse::<UrlTemplate>().unwrap().host(), host);
+    }
+}
+
+#[test]
+fn a_secret_arrives_whole_wherever_it_stands() {
+    let cases = [
+        ("http://u:${P:-a#b/c%41?d@e}@h/", "http://u:a%23b%2Fc%2541%3Fd%40e@h/"),
+        ("http://${BOTH:-u:a/b}@h/{{$.v}}", "http://u:a%2Fb@h/1"),
+        ("http://h/?key=${K:-a+b&c#d}&v={{$.v}}", "http://h/?key=a%2Bb%26c%23d&v=1"),
+        ("http://h/${PATH:-a/b}", "http://h/a/b"),
+        ("${URL:-http://u:p%40@h/a?b=c&d=e}", "http://u:p%40@h/a?b=c&d=e"),
+    ];
+    for (template, expected) in cases {
+        assert_eq!(address(template, json!(1)).as_deref(), Ok(expected));
     }
 }

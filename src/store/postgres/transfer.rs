@@ -5,7 +5,8 @@ use sha2::{Digest, Sha256};
 use super::Address;
 use crate::error::{Error, Result};
 use crate::store::Store;
-use crate::store::sql::{Cell, Connection, Row};
+use crate::store::config::MOVED_TO;
+use crate::store::sql::{Cell, Connection, Row, Tx};
 
 struct Table {
     name: &'static str,
@@ -68,8 +69,12 @@ impl Table {
     }
 }
 
-/// Returns each table's name and its number of rows.
-pub fn transfer(from: &Store, address: &Address) -> Result<Vec<(&'static str, u64)>> {
+/// Returns each table's name and its number of rows. `writer` is that of `from`, which is marked as moved.
+pub fn transfer(from: &Store, writer: &mut dyn Connection, address: &Address) -> Result<Vec<(&'static str, u64)>> {
+    // The same address is let through, since the last try may have failed between the two commits.
+    if let Some(other) = from.read(|tx| tx.moved_to())?.filter(|earlier| *earlier != address.to_string()) {
+        return Err(Error::conflict(format!("this store was migrated to {other} already")));
+    }
     let (server, mut to) = super::open(address)?;
     if super::Cluster::new(server).has_replicas()? {
         return Err(Error::conflict(format!("a daemon is running on {address}; stop it first")));
@@ -90,6 +95,12 @@ pub fn transfer(from: &Store, address: &Address) -> Result<Vec<(&'static str, u6
         }
         copied.push((table.name, original.rows));
     }
+    source.rollback();
+    Tx::new(&mut to).delete_meta(MOVED_TO)?;
+    // First, so that there is no moment at which both can be served.
+    writer.begin()?;
+    Tx::new(writer).set_meta(MOVED_TO, &address.to_string())?;
+    writer.commit()?;
     to.commit().map(|()| copied)
 }
 

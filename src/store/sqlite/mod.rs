@@ -1,5 +1,7 @@
 //! The SQLite store: WAL mode, every commit synced, one writing connection.
 
+mod pairing;
+
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
@@ -20,6 +22,9 @@ const APPLICATION_ID: [u8; 4] = *b"hkwr";
 /// Past this size the writer waits for readers, which keep the log from being reused, to finish.
 const WAL_LIMIT: u64 = 64 << 20;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a purge waits for readers, with all writes held up, and how long the last one does.
+const PURGE_TIMEOUT: Duration = Duration::from_millis(100);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Sqlite {
     location: PathBuf,
@@ -31,7 +36,7 @@ pub(super) struct Session {
     connection: rusqlite::Connection,
     is_writer: bool,
     wal: Option<File>,
-    _lock: Option<Arc<Lock>>,
+    lock: Option<Arc<Lock>>,
 }
 
 impl From<rusqlite::Error> for Error {
@@ -46,13 +51,13 @@ impl From<rusqlite::Error> for Error {
 }
 
 /// Reads the bytes itself, since opening another program's database can already change it.
-pub(super) fn check_header(path: &Path) -> Result<()> {
+pub(super) fn read_header(path: &Path) -> Result<Vec<u8>> {
     let mut header = Vec::new();
     match File::open(path).and_then(|file| file.take(100).read_to_end(&mut header)) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(header),
         Err(error) => Err(Error::io("read the store", path)(error)),
-        Ok(0) => Ok(()),
-        Ok(_) if header.starts_with(b"SQLite format 3\0") && header.get(68..72) == Some(&APPLICATION_ID) => Ok(()),
+        Ok(0) => Ok(header),
+        Ok(_) if header.starts_with(b"SQLite format 3\0") && header.get(68..72) == Some(&APPLICATION_ID) => Ok(header),
         Ok(_) => {
             Err(Error::invalid(format!("{} is not a hookwright store; name another with --store", path.display())))
         }
@@ -61,6 +66,8 @@ pub(super) fn check_header(path: &Path) -> Result<()> {
 
 pub(super) fn open(lock: Lock) -> Result<(Sqlite, Session)> {
     let location = lock.store().to_owned();
+    pairing::check(&location, &read_header(&location)?)?;
+    pairing::forget(&location)?;
     // The store holds working payloads. SQLite gives its other files the same mode.
     File::options()
         .append(true)
@@ -74,10 +81,12 @@ pub(super) fn open(lock: Lock) -> Result<(Sqlite, Session)> {
         migrate(&mut writer.connection)?;
         writer.connection.execute_batch(&format!(
             "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = {};
-             PRAGMA cache_size = -8000; PRAGMA secure_delete = FAST; SELECT count(*) FROM meta;",
+             PRAGMA cache_size = -8000; PRAGMA secure_delete = ON; SELECT count(*) FROM meta;",
             WAL_LIMIT / 2
         ))?;
         writer.wal = File::open(beside(&database.location, "-wal")).ok();
+        // A process that was killed may have left its purge undone.
+        writer.purge();
         Ok(writer)
     };
     let writer = prepare()
@@ -116,7 +125,7 @@ impl Sqlite {
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(128);
         connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;")?;
-        Ok(Session { connection, is_writer, wal: None, _lock: self.lock.clone() })
+        Ok(Session { connection, is_writer, wal: None, lock: self.lock.clone() })
     }
 }
 
@@ -135,15 +144,10 @@ impl Database for Sqlite {
             .ok_or_else(|| Error::not_found("there is no store to back up"))?;
         let file =
             tempfile::Builder::new().prefix(".backup").tempfile_in(folder).map_err(Error::io("write in", folder))?;
-        let source = self.connect(false)?;
-        let mut copy = rusqlite::Connection::open(file.path())?;
-        // In one step, or each commit of the writer would make it start again.
-        let done = rusqlite::backup::Backup::new(&source.connection, &mut copy)?.step(-1)?;
-        if done != rusqlite::backup::StepResult::Done {
-            return Err(Error::unavailable("the store is busy; try again"));
-        }
-        copy.pragma_update(None, "journal_mode", "DELETE")?;
-        drop(copy);
+        // Rows are copied rather than pages, so that nothing that was deleted comes along.
+        self.connect(false)?
+            .connection
+            .execute("VACUUM INTO CAST(?1 AS TEXT)", [file.path().as_os_str().as_encoded_bytes()])?;
         Ok(file.into_file())
     }
 }
@@ -152,13 +156,38 @@ impl Session {
     /// Overlapping readers can keep the log from ever starting over. This waits for them, which slows writes for as
     /// long as a long read lasts, but keeps the log from growing with it.
     fn bound_the_wal(&self) {
-        if self.wal.as_ref().and_then(|wal| wal.metadata().ok()).is_some_and(|wal| wal.len() > WAL_LIMIT) {
+        if self.wal_bytes() > WAL_LIMIT && !self.empty_the_wal(BUSY_TIMEOUT) {
+            tracing::warn!(
+                "the store's log cannot be emptied; writes are slowed until a long read ends or the disk has room"
+            );
+        }
+    }
+
+    fn wal_bytes(&self) -> u64 {
+        self.wal.as_ref().and_then(|wal| wal.metadata().ok()).map_or(0, |wal| wal.len())
+    }
+
+    /// Moves all of the log into the store's file, and returns whether that worked.
+    fn empty_the_wal(&self, patience: Duration) -> bool {
+        let checkpoint = || {
+            self.connection.busy_timeout(patience)?;
             let blocked = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
-            if blocked.unwrap_or(true) {
-                tracing::warn!(
-                    "the store's log cannot be emptied; writes are slowed until a long read ends or the disk has room"
-                );
-            }
+            self.connection.busy_timeout(BUSY_TIMEOUT).and(blocked)
+        };
+        self.wal_bytes() == 0 || checkpoint().is_ok_and(|blocked| !blocked)
+    }
+}
+
+/// SQLite empties the log only as its last connection closes, and readers may outlive the writer.
+impl Drop for Session {
+    fn drop(&mut self) {
+        let Some(lock) = self.lock.clone().filter(|_| self.wal.is_some()) else { return };
+        self.rollback();
+        if self.empty_the_wal(CLOSE_TIMEOUT) {
+            // One that stays is harmless beside an empty log.
+            drop(pairing::forget(lock.store()));
+        } else {
+            tracing::warn!("the store's log cannot be emptied, so its -wal file must be kept with it");
         }
     }
 }
@@ -180,6 +209,17 @@ impl Connection for Session {
         {
             tracing::error!("cannot roll back: {error}");
         }
+    }
+
+    fn purge(&mut self) -> bool {
+        self.empty_the_wal(PURGE_TIMEOUT)
+    }
+
+    fn stamp(&mut self) -> Result<()> {
+        let Some(lock) = &self.lock else { return Ok(()) };
+        let stamp = rand::random_range(1..1 << 30);
+        self.connection.pragma_update(None, "schema_version", stamp)?;
+        if self.empty_the_wal(BUSY_TIMEOUT) { pairing::remember(lock.store(), stamp) } else { Ok(()) }
     }
 
     fn execute(&mut self, sql: &'static str, parameters: &[Cell]) -> Result<u64> {

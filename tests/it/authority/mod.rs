@@ -6,6 +6,7 @@ mod redaction;
 mod routes;
 mod run_as;
 mod secrets;
+mod sensitive;
 mod tokens;
 
 use http::Method;

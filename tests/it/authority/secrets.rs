@@ -96,3 +96,21 @@ fn a_key_file_that_changes_under_a_daemon_changes_no_secret() {
     run_until(&daemon.crash_and_restart(), "default/w", "completed");
     assert_eq!(site.ok(&words("secret list")).lines().count(), 3, "a header and two secrets");
 }
+
+#[test]
+fn a_command_without_the_daemons_key_does_not_make_a_second_one() {
+    let mut site = Site::on_sqlite().env("HOOKWRIGHT_KEY", "the daemon's");
+    site.serve_with(&[]).stop();
+    for key in ["", "another"] {
+        site = site.env("HOOKWRIGHT_KEY", key);
+        assert_has(site.run_with_input(&words("secret set A"), "value").exits(1).stderr, "the same HOOKWRIGHT_KEY");
+    }
+    assert!(!site.path(KEY_FILE).exists());
+    let site = site.env("HOOKWRIGHT_KEY", "the daemon's");
+    set(&site, "A", "value");
+    site.serve_with(&[]).stop();
+
+    let site = site.env("HOOKWRIGHT_KEY", "the one after that was lost");
+    site.ok(&words("secret delete A"));
+    set(&site, "A", "value");
+}

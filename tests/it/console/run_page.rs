@@ -78,8 +78,8 @@ fn a_gate_that_is_met_twice_is_drawn_so_and_a_callback_address_is_not_for_viewer
     let daemon = site.serve();
     let [owner, watcher] = ["owner", "watcher"].map(|subject| Session::of(&daemon, subject));
     let run = run_until(&daemon, "default/gated", json!({}), "paused");
-    for verb in ["reject", "approve"] {
-        daemon.post(&format!("/runs/{run}/{verb}"), json!({})).expect(200);
+    for (verb, visit) in [("reject", 1), ("approve", 2)] {
+        daemon.post(&format!("/runs/{run}/{verb}"), json!({"visit": visit})).expect(200);
         daemon.wait_run(&run, "paused");
     }
     let page = watcher.page(&format!("/ui/runs/{run}"));

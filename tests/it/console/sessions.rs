@@ -185,3 +185,16 @@ fn every_page_needs_a_session_and_has_a_strict_policy_that_it_keeps() {
         assert_eq!(header(&without_session(&daemon, &format!("{asset}0")), "cache-control"), "no-store");
     }
 }
+
+#[test]
+fn a_session_that_has_ended_does_not_come_back_with_its_principal() {
+    let (_backend, site) = team();
+    let daemon = site.serve();
+    let token = token_for(&daemon, "lead");
+    let (ended, other) = (Session::with_token(&daemon, &token), Session::of(&daemon, "watcher"));
+    for verb in ["disable", "enable"] {
+        site.ok(&["principal", verb, "lead"]);
+        assert!(!ended.is_signed_in() && other.is_signed_in());
+    }
+    assert!(Session::with_token(&daemon, &token).is_signed_in());
+}

@@ -80,11 +80,11 @@ fn redriving_asks_again_after_a_rejection_and_after_an_approval() {
     steer(&daemon, &id, "approve").expect(200);
     for (decision, error_type) in [("reject", "rejected"), ("approve", "5xx")] {
         wait_at(&daemon, &id, "prod");
-        steer(&daemon, &id, decision).expect(200);
+        steer(&daemon, &id, &format!("steps/prod/{decision}")).expect(200);
         assert_eq!(daemon.wait_run(&id, "failed")["error_type"], error_type);
         assert_eq!(steer(&daemon, &id, "redrive").expect(200)["status"], "paused");
     }
-    steer(&daemon, &id, "approve").expect(200);
+    steer(&daemon, &id, "steps/prod/approve").expect(200);
     daemon.wait_run(&id, "completed");
     assert_eq!(paths(&backend.all()), ["/staging", "/prod", "/prod"]);
 }
@@ -100,4 +100,48 @@ fn a_decision_that_names_its_round_cannot_pass_a_later_one() {
     assert_eq!(approve().expect(200)["status"], "paused");
     assert_has(approve().expect(409).to_string(), "in that round");
     assert_has(steer(&daemon, &id, "steps/ship/approve").expect(409).to_string(), "but at pay");
+}
+
+/// The words of the command that a refusal or a timeline prints.
+fn printed_command(said: &str) -> Vec<&str> {
+    let (_, command) = said.split_once("hookwright runs").unwrap_or_else(|| panic!("no command in {said}"));
+    ["runs"].into_iter().chain(command.split(['`', '\n']).next().unwrap().split_whitespace()).collect()
+}
+
+#[test]
+fn a_decision_that_is_sent_twice_does_not_reach_the_next_gate() {
+    let (site, backend) = set_up(
+        "workflows: { w: { steps: [
+            { name: staging, url: BACKEND/staging, requires_approval: true, on_failure: continue },
+            { name: prod, url: BACKEND/prod, requires_approval: true }] } }",
+    );
+    let daemon = site.serve();
+    for (verb, end) in [("approve", "completed"), ("reject", "failed")] {
+        let id = daemon.start_run("default/w", json!({}));
+        site.ok(&["runs", verb, &id]);
+        wait_at(&daemon, &id, "prod");
+        let refusal = site.fails(1, &["runs", verb, &id]);
+        assert_eq!(printed_command(&refusal), ["runs", verb, &id, "--step", "prod"]);
+        assert_eq!(daemon.wait_run(&id, "paused")["step"], "prod");
+        site.ok(&printed_command(&refusal));
+        daemon.wait_run(&id, end);
+    }
+    assert_eq!(paths(&backend.all()), ["/staging", "/prod"]);
+}
+
+#[test]
+fn in_a_loop_a_decision_that_is_sent_twice_does_not_reach_the_next_round() {
+    let (site, backend) =
+        set_up("workflows: { w: { steps: [{ name: pay, url: BACKEND/pay, requires_approval: true, goto: pay }] } }");
+    let daemon = site.serve();
+    let id = daemon.start_run("default/w", json!({}));
+    for round in 1..=3 {
+        let shown = site.ok(&["runs", "show", &id]);
+        site.ok(&printed_command(&shown));
+        backend.wait("/pay", round);
+        assert_eq!(wait_at(&daemon, &id, "pay")["visit"], round + 1);
+        site.fails(1, &printed_command(&shown));
+        assert_has(site.fails(1, &["runs", "approve", &id, "--step", "pay"]), &format!("--visit {}", round + 1));
+    }
+    assert_eq!(backend.count("/pay"), 3);
 }

@@ -110,3 +110,41 @@ workflows:
     let round = "stuck:started stuck:paused paused stuck:cancelled cancelled";
     assert_eq!(history(&child).join(" "), format!("running once:started once:completed {round} running {round}"));
 }
+
+#[test]
+fn a_run_that_fails_again_at_once_on_the_latest_definition_stays_on_that() {
+    let config = |first: &str| {
+        format!(
+            "workflows: {{ w: {{ steps: [{first}
+                {{ name: pick, type: choice, choices: [{{ when: $.x == 1, goto: review }}] }},
+                {{ name: review, type: pass, requires_approval: true }},
+                {{ name: pay, url: BACKEND/pay }}] }} }}"
+        )
+    };
+    let charge = "{ name: charge, url: BACKEND/charge },";
+    for (before, after) in [(charge, format!("{charge} {{ name: x, type: pass }},")), (charge, String::new())] {
+        let (site, backend) = set_up(&config(before));
+        let daemon = site.serve();
+        let id = daemon.start_run("default/w", json!({"x": 2}));
+        daemon.wait_run(&id, "failed");
+        reconfigure(&site, &daemon, &backend, &config(&after));
+        assert_eq!(redrive_latest(&daemon, &id).expect(200)["revision"], 2);
+        steer(&daemon, &id, "redrive").expect(200);
+        let run = daemon.wait_run(&id, "failed");
+        assert_eq!((&run["revision"], &run["failed_step"]), (&json!(2), &json!("pick")));
+        assert_eq!(paths(&backend.all()), ["/charge"]);
+    }
+}
+
+#[test]
+fn a_move_to_the_latest_definition_that_is_sent_twice_changes_the_key_once() {
+    let (site, backend) = set_up(CONFIG);
+    let daemon = site.serve();
+    let id = daemon.start_run("default/w", json!({}));
+    for _ in 0..2 {
+        daemon.wait_run(&id, "failed");
+        redrive_latest(&daemon, &id).expect(200);
+    }
+    let calls = backend.wait("/500", 6);
+    assert!(key(&calls[0]) != key(&calls[2]) && key(&calls[2]) == key(&calls[4]));
+}

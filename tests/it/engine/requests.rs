@@ -113,3 +113,53 @@ fn a_header_can_hold_text_that_is_not_ascii() {
     daemon.wait_run(&daemon.start_run("default/w", json!("José")), "completed");
     assert_eq!(backend.all()[0].header("x-who"), "für José");
 }
+
+#[test]
+fn a_body_is_sent_only_where_one_is_meant() {
+    let (site, backend) = set_up(
+        r#"workflows: { w: { steps: [
+            { name: a, url: BACKEND/a, input: null },
+            { name: b, url: BACKEND/b, method: DELETE },
+            { name: c, type: map, items_path: $.tags, url: BACKEND/c, method: DELETE, result_path: null },
+            { name: d, type: parallel, branches: [{ name: x, url: BACKEND/d, input: null }], result_path: null },
+            { name: e, url: BACKEND/e, method: DELETE, input: "{{$.tags}}", result_path: null },
+            { name: f, url: BACKEND/f, input: "{{$.absent}}", result_path: null },
+            { name: g, url: BACKEND/g, encoding: form, input: { "tag[]": "{{$.tags}}" } }] } }"#,
+    );
+    let daemon = site.serve();
+    daemon.wait_run(&daemon.start_run("default/w", json!({"tags": [1, 2]})), "completed");
+    let calls = backend.all();
+    let bodies: Vec<&str> = calls.iter().map(|call| &*call.body).collect();
+    assert_eq!(bodies, ["", "", "", "", "", "[1,2]", "null", "tag%5B%5D=1&tag%5B%5D=2"]);
+    assert_eq!((calls[0].header("content-length"), calls[0].header("content-type")), ("0", ""));
+}
+
+#[test]
+fn a_password_from_the_environment_arrives_as_it_was_meant() {
+    let (site, backend) = (Site::new().env("HOOKWRIGHT_SECRET_PASSWORD", "a#b/c%41\n"), Backend::start());
+    let url = backend.url.replace("//", "//robot:${PASSWORD}@");
+    site.configure(&json!({"workflows": {"w": {"steps": [{"name": "a", "url": url}]}}}).to_string(), &backend);
+    let daemon = site.serve();
+    daemon.start_run("default/w", json!({}));
+    assert_eq!(backend.wait("/", 1)[0].header("authorization"), "Basic cm9ib3Q6YSNiL2MlNDE=");
+}
+
+#[test]
+fn a_key_that_a_library_reserves_passes_through_every_stage() {
+    let (site, backend) = set_up(
+        r#"workflows: { w: { steps: [
+            { name: a, type: map, items_path: $.items, url: BACKEND/a, result_path: $.items },
+            { name: b, type: pass, requires_approval: true },
+            { name: c, url: BACKEND/c, input: { "$serde_json::private::RawValue": "{{$.items}}" } }] } }"#,
+    );
+    let items = r#"[{"$serde_json::private::Number":"1"},{"$serde_json::private::RawValue":"[2]"}]"#;
+    let daemon = site.serve();
+    let started = site.ok(&["runs", "start", "w", &format!(r#"{{"items":{items}}}"#)]);
+    let id = started.trim_start_matches("Started run ").trim_end_matches(".\n");
+    wait_until("the gate", || site.ok(&["runs", "show", id]).contains("for approval"));
+    site.ok(&["runs", "approve", id]);
+    let expected = format!(r#"{{"$serde_json::private::RawValue":{items}}}"#);
+    assert_eq!(backend.wait("/c", 1)[0].body, expected);
+    assert_has(site.ok(&["runs", "show", id, "--follow"]), &expected);
+    drop(daemon);
+}

@@ -104,3 +104,19 @@ fn a_child_does_not_wait_for_the_slot_that_its_ancestor_holds() {
     let site = Site::with_config(config, &Backend::start());
     assert_eq!(run(&site.serve(), "outer", json!({}), "completed")["output"], json!({"done": true}));
 }
+
+#[test]
+fn queued_runs_start_when_their_workflow_comes_back_without_its_limit() {
+    let backend = Backend::start();
+    let site = Site::with_config(CONFIG, &backend);
+    let daemon = site.serve();
+    let ids = [(); 3].map(|()| daemon.start_run("default/keyed", json!({"service": "api"})));
+    let unlimited = CONFIG.replace("    concurrency: { key: \"{{$.service}}\", limit: 2 }\n", "");
+    for (revision, config, expected) in
+        [(2, CONFIG.replace("keyed", "renamed"), "paused paused queued"), (3, unlimited, "paused paused paused")]
+    {
+        site.configure(&config, &backend);
+        daemon.wait_status("the change", |status| status["applied"]["revision"] == revision);
+        assert_eq!(statuses(&daemon, &ids), expected);
+    }
+}

@@ -99,3 +99,56 @@ fn each_handler_delivers_a_value_of_its_idempotency_key_once() {
     assert_eq!(shipped[0].json(), json!({"order": 7, "because": "order.created"}));
     assert_eq!((backend.count("/bill"), backend.count("/audit")), (2, 9));
 }
+
+#[test]
+fn a_used_key_does_not_swallow_another_event_and_an_empty_one_is_no_key() {
+    let backend = Backend::start();
+    let site = Site::with_config(CONFIG, &backend);
+    let daemon = site.serve();
+    send_keyed(&daemon, "app", "build-812");
+    assert_has(site.fails(1, &["send", "app", "other", "--idempotency-key", "build-812"]), "another type");
+    for key in ["", "", "\"\"", "\"\""] {
+        assert_eq!(send_keyed(&daemon, "app", key)["duplicate"], false);
+    }
+    for id in [json!(""), json!(""), json!([]), json!([])] {
+        daemon.post("/events/shop/order.paid", json!({"order": {"id": id}})).expect(202);
+    }
+    backend.wait("/bill", 4);
+}
+
+#[test]
+fn a_run_that_is_started_twice_under_one_key_is_one_run() {
+    let site = Site::with_config(CONFIG, &Backend::start());
+    let daemon = site.serve();
+    let start = |workflow| site.json(&["runs", "start", workflow, "--idempotency-key", "k"]);
+    let (first, again) = (start("on_app"), start("on_app"));
+    assert_eq!(again, json!({"run_id": first["run_id"], "duplicate": true}));
+    assert_eq!(start("on_open")["duplicate"], false);
+    assert_eq!(run_ids(&daemon).len(), 2);
+}
+
+#[test]
+fn a_filter_that_cannot_tell_matches_nothing_and_says_so_in_the_log() {
+    let site = Site::with_config(CONFIG, &Backend::start());
+    let daemon = site.serve();
+    let run = daemon.send("shop", "order.made", json!({"total": "a lot"}));
+    assert_eq!(daemon.get(&format!("/runs/{run}"))["workflow"], "handlers/audit");
+    wait_until("the warning", || daemon.log().contains("cannot tell whether $.total > 0"));
+    assert_lacks(daemon.log(), "a lot");
+}
+
+#[test]
+fn an_event_is_told_to_come_again_until_there_is_a_config_and_is_then_taken_as_senders_write_it() {
+    let backend = Backend::start();
+    let site = Site::with_config("workflows: { broken: { stpes: [] } }", &backend);
+    let daemon = site.serve();
+    let post = |path| Answer::to(daemon.request(Method::POST, path).body(r#"["see you \ud83d"]"#));
+    for refusal in ["/events/open/go", "/webhooks/github"].map(post) {
+        refusal.expect(503);
+        assert!(refusal.headers.contains_key("retry-after"));
+    }
+    site.configure(CONFIG, &backend);
+    daemon.wait_status("the first revision", |status| status["state"] == "synced");
+    let run = daemon.wait_run(text(&post("/events/open/go/").expect(202)["runs"][0]), "completed");
+    assert_eq!(run["output"], json!(["see you \u{fffd}"]));
+}

@@ -1,5 +1,6 @@
 //! Real services on both sides: webhooks and cron coming in, HTTP and gRPC going out, and what an operator sees.
 
+mod answers;
 mod concurrency;
 mod cron;
 mod events;

@@ -163,7 +163,8 @@ fn json_logs_are_one_object_a_line_with_the_runs_id_and_no_secret() {
 #[test]
 fn the_openapi_document_describes_routes_that_are_served_and_says_which_need_a_token() {
     let site = Site::new();
-    let daemon = site.serve_with(&[]);
+    site.write("config/main.yaml", "sources: { app: { type: event } }");
+    let daemon = site.serve();
     let document = Answer::to(daemon.request(Method::GET, "/openapi.json")).expect(200);
     let placeholder = regex::Regex::new(r"\{(\w+)\}").unwrap();
     for (path, operations) in document["paths"].as_object().unwrap() {
@@ -223,4 +224,16 @@ fn what_the_openapi_document_allows_is_accepted_and_what_is_needed_it_requires()
     for field in items(&body("/hooks")["content"]["application/json"]["schema"]["required"]) {
         assert_has(text(&refusal["detail"]), text(field));
     }
+}
+
+#[test]
+fn the_counters_that_alerts_watch_start_at_zero() {
+    let config = r#"
+sources: { github: { type: webhook, verify: github, secret: "${KEY}" } }
+workflows: { w: { steps: [{ name: a, type: pass }] } }
+"#;
+    let site = Site::with_config(config, &Backend::start());
+    let shown = metrics(&site.serve());
+    assert_has(&shown, "hookwright_runs_total{workflow=\"default/w\",status=\"failed\"} 0\n");
+    assert_has(&shown, "hookwright_refused_webhooks_total{source=\"github\"} 0\n");
 }

@@ -29,6 +29,48 @@ fn promtool_accepts_the_metrics_and_the_alerts_and_each_alert_has_its_metric() {
 }
 
 #[test]
+fn the_alerts_on_counters_fire_on_a_first_burst_and_after_a_restart_and_on_nothing_else() {
+    // Each has a value a minute for 40 minutes: the counter, and the start of its process.
+    let histories = [
+        ("0x34 9x5", "0x40", true),
+        ("_x35 9x5", "0x40", true),
+        ("9x40", "0x34 2090x5", true),
+        ("9x40", "0x40", false),
+        ("_x35 0x5", "_x35 2090x5", false),
+    ];
+    let alerts = [
+        ("HookwrightRunsFailing", "runs_total", json!({"workflow": "w", "status": "failed"}), "Runs of w have failed."),
+        (
+            "HookwrightWebhooksRefused",
+            "refused_webhooks_total",
+            json!({"source": "s"}),
+            "Webhooks to s are refused. Check its secret and the clock.",
+        ),
+    ];
+    let mut tests = Vec::new();
+    for (alert, counter, mut labels, summary) in alerts {
+        labels["instance"] = "a".into();
+        let selector: Vec<String> = labels.as_object().unwrap().iter().map(|(k, v)| format!("{k}={v}")).collect();
+        for (counts, starts, fires) in histories {
+            let expected =
+                Vec::from_iter(fires.then(|| json!({"exp_labels": labels, "exp_annotations": {"summary": summary}})));
+            tests.push(json!({
+                "interval": "1m",
+                "input_series": [
+                    {"series": format!("hookwright_{counter}{{{}}}", selector.join(",")), "values": counts},
+                    {"series": r#"hookwright_start_time_seconds{instance="a"}"#, "values": starts},
+                ],
+                "alert_rule_test": [{"eval_time": "40m", "alertname": alert, "exp_alerts": expected}],
+            }));
+        }
+    }
+    let site = Site::new();
+    site.write("alerts.yml", packaged("alerts.yml"));
+    site.write("tests.yml", json!({"rule_files": ["alerts.yml"], "tests": tests}).to_string());
+    finish(&mut site.program("promtool", &["test", "rules", "tests.yml"]), b"").exits(0);
+}
+
+#[test]
 fn a_validator_accepts_the_openapi_document() {
     let site = Site::new();
     let mut document = site.serve_with(&[]).get("/openapi.json");

@@ -5,7 +5,7 @@ use crate::support::*;
 /// Base64 after its prefix, so that it suits every scheme.
 const KEY: &str = "whsec_c2hhcmVkLXdpdGgtdGhlLXByb3ZpZGVy";
 const OTHER_KEY: &str = "whsec_bm90LXNoYXJlZC13aXRoLWFueW9uZQ==";
-const MAX_BODY_BYTES: usize = 5 << 20;
+const MAX_BODY_BYTES: usize = 25 << 20;
 
 /// Each provider, and one of its event types.
 const PROVIDERS: [(&str, &str); 8] = [
@@ -110,7 +110,7 @@ fn github_site() -> Site {
 }
 
 #[test]
-fn a_body_is_json_or_githubs_form_and_at_most_five_mebibytes() {
+fn a_body_is_json_or_githubs_form_and_as_large_as_github_sends() {
     let site = github_site();
     let daemon = site.serve();
     let payload = json!({"title": "1 + 1 & café"});
@@ -158,4 +158,22 @@ fn a_secret_that_is_not_set_asks_for_a_retry_and_a_new_value_counts_at_once() {
         site.run_with_input(&["secret", "set", "ROTATING"], format!("{new}\n")).exits(0);
         assert_eq!((status(new), status(old)), (200, 401));
     }
+}
+
+#[test]
+fn the_largest_push_that_github_sends_goes_through_a_run_even_to_an_address_with_a_final_slash() {
+    let backend = Backend::start();
+    let config = r#"
+sources:
+  github: { type: webhook, verify: github, secret: "${KEY}" }
+  other: { type: webhook, verify: hmac, secret: "${KEY}" }
+workflows:
+  w: { source: github, steps: [{ name: a, url: BACKEND/a }, { name: b, url: BACKEND/b, input: "{{$.ref}}" }] }
+"#;
+    let site = Site::with_config(config, &backend).env("HOOKWRIGHT_SECRET_KEY", KEY);
+    let daemon = site.serve();
+    let push = github(KEY, "large", "push", format!(r#"{{"ref":"main","x":"{}"}}"#, "x".repeat(MAX_BODY_BYTES - 21)));
+    push.send(&daemon, "other").expect(413);
+    push.start(&daemon, "github/");
+    assert_eq!(backend.wait("/b", 1)[0].json(), "main");
 }

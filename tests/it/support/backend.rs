@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
+use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
@@ -71,7 +72,8 @@ impl Reply {
     }
 
     pub fn echo(request: &Request) -> Self {
-        Self::text(200, &request.body)
+        let r#type = request.headers.get(CONTENT_TYPE).map(|value| [(CONTENT_TYPE, value.clone())]);
+        Self::raw((r#type, request.body.clone()))
     }
 
     pub fn after(self, gate: &Gate) -> Self {

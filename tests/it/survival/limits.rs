@@ -7,10 +7,10 @@ use super::*;
 const CONFIG: &str = r#"
 sources: { app: { type: event, public: true } }
 workflows:
-  fetch: { steps: [{ name: a, method: GET, url: "BACKEND/{{$}}", result_path: null }] }
+  fetch: { steps: [{ name: a, method: GET, url: "BACKEND/{{$}}", output: 0 }] }
   hold: { steps: [{ name: a, type: callback, result_path: null }] }
-  quadruple:
-    steps: [{ name: a, type: pass, input: '["{{$}}{{$}}{{$}}{{$}}"]', output: 0 }]
+  eightfold:
+    steps: [{ name: a, type: pass, input: '["{{$}}{{$}}{{$}}{{$}}{{$}}{{$}}{{$}}{{$}}"]', output: 0 }]
   doubling: { steps: [{ name: a, type: pass, input: ["{{$}}", "{{$}}"], goto: a }] }
   spinning: { steps: [{ name: a, type: pass, goto: a }] }
   wrapping: { steps: [{ name: a, type: pass, input: ["{{$}}"] }] }
@@ -131,13 +131,13 @@ fn payloads() {
     let (site, backend) = set_up(CONFIG);
     backend.on("/most", |_| Reply::text(200, string_of(BODY)));
     let daemon = serve_capped(&site);
-    assert_eq!(outcome(&daemon, "quadruple", string_of(4 * MIB + 1)), "completed");
-    assert_has(outcome(&daemon, "quadruple", string_of(4 * MIB + 2)), "limits.max_payload_bytes");
+    assert_eq!(outcome(&daemon, "eightfold", string_of(4 * MIB + 1)), "completed");
+    assert_has(outcome(&daemon, "eightfold", string_of(4 * MIB + 2)), "limits.max_payload_bytes");
     assert_has(outcome(&daemon, "doubling", string_of(3 * MIB)), "limits.max_payload_bytes");
     let wide = json!({"items": vec![0; 10_000], "ballast": "x".repeat(4 * MIB)});
     assert_has(outcome(&daemon, "copying", wide.to_string()), "limits.max_payload_bytes");
     assert_has(outcome(&daemon, "gathering", json!(vec![0; 1000]).to_string()), "limits.max_payload_bytes");
-    assert_eq!((backend.count("/hang"), backend.count("/most")), (0, 4));
+    assert_eq!((backend.count("/hang"), backend.count("/most")), (0, 7));
 }
 
 #[test]

@@ -132,3 +132,75 @@ fn a_damaged_run_is_given_up_and_holds_up_no_other() {
     assert_has(daemon.post(&format!("/runs/{damaged}/redrive"), json!({})).text, "cannot be redriven");
     assert_has(text(&daemon.wait_run(&parent, "failed")["error"]), "given up");
 }
+
+#[test]
+fn a_damaged_run_tells_its_parent_hooks_and_metrics_and_frees_its_slot_whichever_row_it_is() {
+    let config = r#"
+workflows:
+  parent: { steps: [{ name: sub, type: workflow, workflow: single }] }
+  single: { concurrency: { limit: 1 }, steps: [{ name: a, url: BACKEND/a }] }
+  page: { steps: [{ name: a, url: BACKEND/page }] }
+hooks: { page: { on: "execution:default:single:failed", workflow: page, principal: bot } }
+principals: { bot: { type: service_account, roles: [operator] } }
+"#;
+    for damage in ["UPDATE runs SET state = '{' WHERE id IN (?1, ?2)", "DELETE FROM payloads WHERE run IN (?1, ?2)"] {
+        let (site, backend) = set_up(config);
+        let held = backend.hold("/a");
+        let daemon = site.serve();
+        let parent = daemon.start_run("default/parent", json!({}));
+        let calling = backend.wait("/a", 1)[0].header("x-hookwright-run").to_owned();
+        let [queued, sound] = [(); 2].map(|()| daemon.start_run("default/single", json!({})));
+        drop(daemon);
+        let rows = [&calling, &queued].map(|id| i64::from_str_radix(id, 16).unwrap());
+        assert_eq!(open_intact(&site, STORE).execute(damage, rows).unwrap(), 2);
+        held.open();
+
+        let daemon = site.serve();
+        daemon.wait_run(&sound, "completed");
+        for id in [&calling, &queued, &parent] {
+            assert_has(text(&daemon.wait_run(id, "failed")["error"]), "given up");
+        }
+        assert_has(&backend.wait("/page", 2)[1].body, "given up");
+        let metrics = daemon.call_as(daemon.token(), Method::GET, "/metrics", None).text;
+        assert_has(metrics, r#"runs_total{workflow="default/single",status="failed"} 2"#);
+    }
+}
+
+fn count_runs(site: &Site, store: &str) -> usize {
+    items(&site.json(&["runs", "list", "--store", store])).len()
+}
+
+#[test]
+fn a_stopped_store_is_whole_in_its_one_file() {
+    let (site, _backend) = set_up(CONFIG);
+    let daemon = site.serve();
+    daemon.wait_run(&daemon.start_run("default/heavy", json!({})), "completed");
+    // Another program's idle connection would keep SQLite from emptying the log by itself.
+    let idle = open_intact(&site, STORE);
+    daemon.stop();
+    std::fs::copy(site.path(STORE), site.path("moved.db")).unwrap();
+    assert_eq!(count_runs(&site, "moved.db"), 1);
+    drop(idle);
+}
+
+#[test]
+fn a_restored_store_is_refused_beside_the_log_of_the_old_one() {
+    let (site, _backend) = set_up(CONFIG);
+    let copy = |from, to| std::fs::copy(site.path(from), site.path(to)).unwrap();
+    let daemon = site.serve();
+    daemon.start_run("default/heavy", json!({}));
+    site.ok(&["backup", "backup.db"]);
+    daemon.stop();
+    copy(STORE, "stopped.db");
+    copy("backup.db", "opened.db");
+    assert_eq!(count_runs(&site, "opened.db"), 1);
+    for restored in ["backup.db", "stopped.db", "opened.db"] {
+        site.serve().start_run("default/heavy", json!({}));
+        copy(restored, STORE);
+        for command in [&SERVE[..], &["runs", "list"]] {
+            assert_has(site.fails(1, command), "state.db-wal is the write-ahead log of another file");
+        }
+        std::fs::remove_file(site.path(format!("{STORE}-wal"))).unwrap();
+        assert_eq!(count_runs(&site, STORE), 1, "{restored}");
+    }
+}

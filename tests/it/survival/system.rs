@@ -117,3 +117,21 @@ fn a_clock_that_is_set_back_holds_up_no_backlog_and_reorders_no_runs() {
     ids.push(daemon.start_run("default/wait", json!({})));
     assert_eq!(items(&daemon.get("/runs")).iter().rev().map(|run| text(&run["id"])).collect::<Vec<_>>(), ids);
 }
+
+#[test]
+fn a_spell_on_a_wrong_clock_removes_no_run_and_no_token() {
+    let (site, _backend) = set_up(TIMED);
+    site.write("clock", "+0");
+    let daemon = serve_on_a_false_clock(&site);
+    let run = daemon.start_run("default/call", json!({}));
+    daemon.wait_run(&run, "completed");
+    let token = site.ok(&["token", "create", "owner", "--expires", "90d"]);
+    daemon.stop();
+
+    site.write("clock", "+400d");
+    let daemon = serve_on_a_false_clock(&site);
+    // A pass begins with the daemon, and takes two transactions if it removes anything.
+    (0..5).for_each(|_| drop(daemon.wait_run(&daemon.start_run("default/call", json!({})), "completed")));
+    site.write("clock", "+0");
+    assert_eq!(daemon.call_as(token.trim(), Method::GET, &format!("/runs/{run}"), None).expect(200)["id"], *run);
+}

@@ -16,7 +16,7 @@ workflows:
     steps:
       - { name: login, url: "${BACKEND}/login", sensitive: true }
       - { name: verdict, type: callback, url: "${BACKEND}/scan", input: "{{$$.run.token}}", result_path: $.verdict }
-      - { name: report, url: "${BACKEND}/report" }
+      - { name: report, url: "${BACKEND}/report", input: "{{$}}" }
   pack:
     steps:
       - { name: each, type: map, items_path: $.items, max_concurrency: 2, url: "${BACKEND}/item", timeout: 1h }

@@ -112,3 +112,14 @@ params-of-an-input-that-is-no-object:
   steps: [{ name: a, type: pass }]
   input: [id]
   error: '"id"'
+a-missing-value-in-a-header-sends-nothing:
+  steps: [{ name: a, url: BACKEND/echo, headers: { Idempotency-Key: "order-{{$.order_id}}" } }]
+  input: { order_id: null }
+  error: $.order_id
+  calls: 0
+  expect: { error_type: data }
+an-empty-id-does-not-name-the-collection:
+  steps: [{ name: a, method: DELETE, url: "BACKEND/users/{{$.id}}" }]
+  input: { id: "" }
+  error: $.id is empty
+  calls: 0

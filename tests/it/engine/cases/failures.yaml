@@ -88,3 +88,11 @@ fail-raises-the-caught-error-again-after-a-rollback:
   path: [charge, undo, stop]
   error: "HTTP 402 Payment Required: no luck"
   expect: { error_type: 4xx, error_status: 402, failed_step: stop }
+a-redirect-is-not-retried:
+  steps: [{ name: a, url: BACKEND/303, retry: { interval: 1ms } }]
+  error: HTTP 303
+  calls: 1
+a-redirect-that-is-named-is-retried:
+  steps: [{ name: a, url: BACKEND/307, retry: { max: 2, interval: 1ms, errors: [3xx] } }]
+  error: HTTP 307
+  calls: 2

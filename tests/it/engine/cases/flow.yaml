@@ -17,8 +17,17 @@ goto-skips-steps:
   path: [route, medium, last]
 the-default-takes-the-rest:
   steps: *routes
-  input: { n: ten }
+  input: { n: null }
   path: [route, small, last]
+a-string-is-ordered-as-the-number-that-it-spells:
+  steps: *routes
+  input: { n: "10.00" }
+  path: [route, medium, last]
+what-is-no-number-has-no-order:
+  steps: *routes
+  input: { n: ten }
+  error: cannot tell whether $.n >= 100
+  expect: { error_type: data }
 no-match-and-no-default:
   steps:
     - { name: route, type: choice, choices: [{ when: $.yes, goto: b }] }

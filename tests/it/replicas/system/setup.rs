@@ -59,6 +59,12 @@ fn migrate_copies_a_stopped_store_whose_live_runs_then_go_on() {
 
     assert_eq!(old.json(&migrate)["tables"]["runs"], 2);
     assert_has(old.fails(1, &migrate), "name an empty database");
+    let elsewhere = Site::on_postgres(&SHARED.url());
+    let again = ["migrate", "--to", elsewhere.variable("HOOKWRIGHT_STORE")];
+    for command in [&["serve", "--listen", "127.0.0.1:0"][..], &["runs", "cancel", &waiting], &again] {
+        assert_has(old.fails(1, command), "was migrated to");
+    }
+    assert_eq!(old.json(&["runs", "list"])[0]["id"], *calling);
     gate.open();
     let new = Site::on_sqlite()
         .env("HOOKWRIGHT_STORE", migrate[2])

@@ -1,17 +1,19 @@
 //! JSONPath into the payload (`$`) or the run's context (`$$`).
 
+mod pattern;
+mod query;
+mod syntax;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
 use serde_json::{Map, Value};
-use serde_json_path::JsonPath;
 
 use super::{Scope, suggestion};
+use query::{Member, Segment, position};
 
 const MAX_LENGTH: usize = 512;
-/// The query parser backtracks, so its time is exponential in nesting.
-const MAX_QUERY_NESTING: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Root {
@@ -40,18 +42,18 @@ const CONTEXT: [(&str, Root); 8] = [
     ("$$.index", Root::Index),
 ];
 
-#[derive(Clone, Debug, PartialEq)]
-enum Segment {
-    Key(String),
-    Index(i64),
-}
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Path {
     root: Root,
-    segments: Vec<Segment>,
-    /// What follows the last plain segment: wildcards, slices and filters, which select an array of matches.
-    query: Option<(String, JsonPath)>,
+    members: Vec<Member>,
+    /// All from the first wildcard, slice or filter on, as written and as read. It selects an array of matches.
+    query: Option<(String, Vec<Segment>)>,
+}
+
+impl PartialEq for Path {
+    fn eq(&self, other: &Self) -> bool {
+        self.to_string() == other.to_string()
+    }
 }
 
 impl Path {
@@ -60,7 +62,7 @@ impl Path {
     }
 
     pub fn is_whole_payload(&self) -> bool {
-        self.root == Root::Current && self.segments.is_empty() && self.query.is_none()
+        self.root == Root::Current && self.members.is_empty() && self.query.is_none()
     }
 
     /// Whether the path names one place in the payload, so that a value can be put there.
@@ -68,29 +70,57 @@ impl Path {
         self.root == Root::Current && self.query.is_none()
     }
 
-    pub fn get<'a>(&self, scope: &'a dyn Scope) -> Result<Option<Cow<'a, Value>>, String> {
-        Ok(match scope.root(&self.root)? {
-            Cow::Borrowed(root) => self.select(root),
-            Cow::Owned(root) => self.select(&root).map(|found| Cow::Owned(found.into_owned())),
-        })
+    /// Whether it selects at most one value, rather than an array of matches.
+    pub fn is_singular(&self) -> bool {
+        self.query.is_none()
     }
 
-    fn select<'a>(&self, root: &'a Value) -> Option<Cow<'a, Value>> {
-        let found = self.segments.iter().try_fold(root, |value, segment| match segment {
-            Segment::Key(key) => value.get(key),
-            Segment::Index(index) => value.get(position(*index, value.as_array()?.len())?),
-        })?;
-        Some(match &self.query {
-            None => Cow::Borrowed(found),
-            Some((_, query)) => Cow::Owned(query.query(found).into_iter().cloned().collect()),
-        })
+    /// Whether it can select the given place in the payload, a part of it, or something that holds it.
+    pub fn reaches(&self, place: &Self) -> bool {
+        matches!(self.root, Root::Current | Root::Payload)
+            && self.members.iter().zip(&place.members).all(|(a, b)| a == b)
+    }
+
+    /// The value, or the array of matches, which may be empty.
+    pub fn get<'a>(&self, scope: &'a dyn Scope) -> Result<Option<Cow<'a, Value>>, String> {
+        let root = scope.root(&self.root)?;
+        let Some((_, segments)) = &self.query else {
+            return Ok(match root {
+                Cow::Borrowed(root) => self.follow(root).map(Cow::Borrowed),
+                Cow::Owned(root) => self.follow(&root).cloned().map(Cow::Owned),
+            });
+        };
+        let current = scope.root(&Root::Current)?;
+        let matches = self.follow(&root).into_iter().flat_map(|start| query::select(segments, start, &current));
+        Ok(Some(Cow::Owned(matches.cloned().collect())))
+    }
+
+    /// Like [`Path::get`], but an array of no matches is nothing.
+    pub fn selected<'a>(&self, scope: &'a dyn Scope) -> Result<Option<Cow<'a, Value>>, String> {
+        Ok(self.get(scope)?.filter(|found| self.is_singular() || found.as_array().is_some_and(|all| !all.is_empty())))
+    }
+
+    /// What it selects, unless that is nothing or `null`.
+    pub fn present<'a>(&self, scope: &'a dyn Scope) -> Result<Option<Cow<'a, Value>>, String> {
+        Ok(self.selected(scope)?.filter(|value| !value.is_null()))
+    }
+
+    /// What it selects as a name for something, unless that is blank or empty too.
+    pub fn name(&self, scope: &dyn Scope) -> Option<String> {
+        let value = self.present(scope).ok()??;
+        let is_empty = value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty);
+        Some(super::as_text(&value).into_owned()).filter(|text| !is_empty && !text.trim().is_empty())
+    }
+
+    fn follow<'a>(&self, root: &'a Value) -> Option<&'a Value> {
+        self.members.iter().try_fold(root, |value, member| member.of(value))
     }
 
     /// Puts `value` at this path, creating objects on the way. Nothing but the last place is overwritten.
     pub fn set(&self, mut target: &mut Value, value: Value) -> Result<(), String> {
-        for segment in &self.segments {
-            target = match segment {
-                Segment::Key(key) => {
+        for member in &self.members {
+            target = match member {
+                Member::Key(key) => {
                     if target.is_null() {
                         *target = Map::new().into();
                     }
@@ -99,7 +129,7 @@ impl Path {
                         object.ok_or_else(|| format!("cannot set {self}: what holds {key:?} is not an object"))?;
                     object.entry(key).or_insert(Value::Null)
                 }
-                Segment::Index(index) => target
+                Member::Index(index) => target
                     .as_array_mut()
                     .and_then(|items| position(*index, items.len()).and_then(|at| items.get_mut(at)))
                     .ok_or_else(|| format!("cannot set {self}: there is no item {index}"))?,
@@ -133,59 +163,19 @@ fn scan(text: &str) -> impl Iterator<Item = (usize, char, usize)> {
     })
 }
 
-fn position(index: i64, length: usize) -> Option<usize> {
-    usize::try_from(if index < 0 { index + length as i64 } else { index }).ok()
-}
-
 fn is_key_character(c: char) -> bool {
     c.is_alphanumeric() || matches!(c, '_' | '-')
-}
-
-/// Reads a `'…'` or `"…"` string from the start of `text`. A backslash escapes only the quote and itself, so that
-/// regular expressions need no doubling.
-pub(super) fn quoted(text: &str) -> Option<(String, &str)> {
-    let quote = text.chars().next().filter(|c| matches!(c, '\'' | '"'))?;
-    let mut content = String::new();
-    let mut characters = text.char_indices().skip(1).peekable();
-    while let Some((at, c)) = characters.next() {
-        if c == quote {
-            return Some((content, &text[at + 1..]));
-        }
-        let escaped = characters.next_if(|&(_, next)| c == '\\' && (next == quote || next == '\\'));
-        content.push(escaped.map_or(c, |(_, next)| next));
-    }
-    None
 }
 
 pub(super) fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
 }
 
-fn plain_segment(text: &str) -> Option<(Segment, &str)> {
-    if let Some(rest) = text.strip_prefix('.') {
-        let (key, rest) = rest.split_at(rest.find(|c| !is_key_character(c)).unwrap_or(rest.len()));
-        return (!key.is_empty()).then(|| (Segment::Key(key.into()), rest));
-    }
-    let inside = text.strip_prefix('[')?.trim_start();
-    if let Some((key, rest)) = quoted(inside) {
-        return Some((Segment::Key(key), rest.trim_start().strip_prefix(']')?));
-    }
-    let (index, rest) = inside.split_once(']')?;
-    Some((Segment::Index(index.trim().parse().ok()?), rest))
-}
-
-fn parse_query(text: &str) -> Option<JsonPath> {
-    // The parser panics if the text ends inside a `\u` escape. In a whole query, a bracket closes after each backslash.
-    let is_cut_off = text.rfind('\\') > text.rfind(']');
-    let is_shallow = scan(text).all(|(.., depth)| depth <= MAX_QUERY_NESTING);
-    (text.starts_with(['.', '[']) && is_shallow && !is_cut_off).then(|| JsonPath::parse(&format!("${text}")).ok())?
-}
-
-/// Splits a `$$` path's segments into its root and the rest.
-fn context_root(segments: &mut Vec<Segment>) -> Option<Root> {
-    let keys: Vec<&str> = segments
+/// Splits a `$$` path's members into its root and the rest.
+fn context_root(members: &mut Vec<Member>) -> Option<Root> {
+    let keys: Vec<&str> = members
         .iter()
-        .map_while(|segment| if let Segment::Key(key) = segment { Some(key.as_str()) } else { None })
+        .map_while(|member| if let Member::Key(key) = member { Some(key.as_str()) } else { None })
         .collect();
     let (root, width) = match keys.as_slice() {
         ["callbacks", step @ .., "url"] if !step.is_empty() => (Root::CallbackUrl(step.join(".")), keys.len()),
@@ -195,7 +185,7 @@ fn context_root(segments: &mut Vec<Segment>) -> Option<Root> {
             keys.starts_with(&wanted).then_some((root, wanted.len()))
         })?,
     };
-    segments.drain(..width);
+    members.drain(..width);
     Some(root)
 }
 
@@ -217,22 +207,19 @@ impl FromStr for Path {
             let hint = if text.starts_with("{{") { "leave out the braces" } else { "start it with $" };
             return Err(format!("{text:?} is not a path; {hint}, as in $.{key}"));
         };
-        let mut segments = Vec::new();
-        while let Some((segment, after)) = plain_segment(rest) {
-            segments.push(segment);
+        let (mut members, mut query) = (Vec::new(), None::<(String, Vec<Segment>)>);
+        while !rest.is_empty() {
+            let hint = "a path looks like $.a.b, $.items[0] or $['odd key']";
+            let (segment, after) = syntax::segment(rest)
+                .ok_or_else(|| format!("cannot read the path {text:?} from {rest:?} on; {hint}"))?;
+            match segment.member() {
+                Some(member) if query.is_none() => members.push(member.clone()),
+                _ => query.get_or_insert_with(|| (rest.into(), Vec::new())).1.push(segment),
+            }
             rest = after;
         }
-        let query = if rest.is_empty() {
-            None
-        } else {
-            let hint = "a path looks like $.a.b, $.items[0] or $['odd key']";
-            Some((
-                rest.into(),
-                parse_query(rest).ok_or_else(|| format!("cannot read the path {text:?} from {rest:?} on; {hint}"))?,
-            ))
-        };
         let root = if text.starts_with("$$") {
-            context_root(&mut segments).ok_or_else(|| {
+            context_root(&mut members).ok_or_else(|| {
                 let names = CONTEXT.map(|(name, _)| name);
                 let mut hint = suggestion(text, names);
                 if hint.is_empty() {
@@ -243,7 +230,7 @@ impl FromStr for Path {
         } else {
             Root::Current
         };
-        let path = Self { root, segments, query };
+        let path = Self { root, members, query };
         // The normal form is what is stored and read again, and quoting can make it the longer one.
         if text.len() > MAX_LENGTH / 4 && path.to_string().len() > MAX_LENGTH { Err(too_long()) } else { Ok(path) }
     }
@@ -267,10 +254,10 @@ impl fmt::Display for Path {
             }
             root => f.write_str(CONTEXT.iter().find(|(_, known)| known == root).map_or("$", |(name, _)| name))?,
         }
-        for segment in &self.segments {
-            match segment {
-                Segment::Key(key) => write_key(f, key)?,
-                Segment::Index(index) => write!(f, "[{index}]")?,
+        for member in &self.members {
+            match member {
+                Member::Key(key) => write_key(f, key)?,
+                Member::Index(index) => write!(f, "[{index}]")?,
             }
         }
         f.write_str(self.query.as_ref().map_or("", |(text, _)| text))

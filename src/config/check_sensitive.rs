@@ -1,0 +1,89 @@
+//! Follows each sensitive result through the payload, to a call that would take it to another host unasked.
+
+use std::collections::{HashMap, HashSet};
+
+use super::diagnostic::Report;
+use super::yaml::Node;
+use crate::expr::{Path, Template};
+use crate::model::{CallSpec, OnFailure, ResultPath, Step, StepType, Workflow};
+
+/// Each is followed through all steps, so their number bounds the work.
+const MOST_FOLLOWED: usize = 100;
+
+/// Where in the payload a sensitive result is.
+#[derive(Clone, Copy)]
+enum Place<'a> {
+    At(&'a Path),
+    Anywhere,
+}
+
+impl<'a> Place<'a> {
+    fn is_read_by(self, path: &Path) -> bool {
+        match self {
+            Self::At(place) => path.reaches(place),
+            Self::Anywhere => path.is_whole_payload(),
+        }
+    }
+
+    /// Where it is sure to be in what a template makes of the payload.
+    fn through(self, template: Option<&Template>) -> Option<Self> {
+        template.map_or(Some(self), |it| it.paths().iter().any(|path| self.is_read_by(path)).then_some(Self::Anywhere))
+    }
+
+    /// Where it is once the step has succeeded.
+    fn after(self, step: &Step) -> Option<Self> {
+        let has_result = !matches!(step.r#type, StepType::Choice | StepType::Wait);
+        let merged = match (&step.result_path, self) {
+            (ResultPath::Replace, _) if step.r#type == StepType::Pass => self.through(step.input.as_ref())?,
+            (ResultPath::Replace, _) if has_result => return None,
+            (ResultPath::At(over), Self::At(place)) if over == place => return None,
+            _ => self,
+        };
+        merged.through(step.output.as_ref())
+    }
+}
+
+pub(super) fn warn_of_stowaways(workflow: &Workflow, nodes: &[Node], report: &mut Report) {
+    let steps = &workflow.steps;
+    let positions: HashMap<&str, usize> = steps.iter().enumerate().map(|(at, step)| (&*step.name, at)).collect();
+    let after_success = |at: usize| {
+        let step = &steps[at];
+        let named = step.choices.iter().map(|choice| &choice.goto).chain(&step.default).chain(&step.goto);
+        let below =
+            (step.falls_through() && !matches!(step.r#type, StepType::Choice | StepType::Fail)).then_some(at + 1);
+        named.filter_map(|name| positions.get(&**name).copied()).chain(below)
+    };
+    let after_failure = |at: usize| {
+        let caught = steps[at].catch.iter().filter_map(|catch| positions.get(&*catch.goto).copied());
+        caught.chain((steps[at].on_failure == OnFailure::Continue).then(|| after_success(at)).into_iter().flatten())
+    };
+    let mut warned = HashSet::new();
+    for (start, giver) in steps.iter().enumerate().filter(|(_, step)| step.sensitive).take(MOST_FOLLOWED) {
+        let hosts: Option<Vec<&str>> = giver.calls().map(|call| call.url.host()).collect();
+        let place = match &giver.result_path {
+            ResultPath::Replace => Some(Place::Anywhere),
+            ResultPath::At(path) => Some(Place::At(path)),
+            ResultPath::Drop => None,
+        };
+        let place = place.and_then(|place| place.through(giver.output.as_ref()));
+        let Some((hosts, place)) = hosts.filter(|hosts| !hosts.is_empty()).zip(place) else { continue };
+        let is_foreign =
+            |call: CallSpec| call.sends_everything() && call.url.host().is_some_and(|it| !hosts.contains(&it));
+        let (mut seen, mut pending) = (HashSet::new(), Vec::from_iter(after_success(start).map(|at| (at, place))));
+        while let Some((at, place)) = pending.pop() {
+            let Some(step) = steps.get(at).filter(|_| seen.insert(at)) else { continue };
+            let is_sent = step.items_path.as_ref().is_none_or(|items| place.is_read_by(items));
+            if is_sent && step.calls().any(is_foreign) && warned.insert(at) {
+                let (name, giver) = (&step.name, &giver.name);
+                let message = format!(
+                    "the step {name} would send the sensitive result of {giver} to another host, and so will fail; \
+                     write input to say what it sends"
+                );
+                report.warning(nodes[at].place_of("name"), message);
+            }
+            pending.extend(after_failure(at).map(|next| (next, place)));
+            pending
+                .extend(place.after(step).into_iter().flat_map(|place| after_success(at).map(move |it| (it, place))));
+        }
+    }
+}
