@@ -1,5 +1,7 @@
 //! Counts and logs what was committed. Nothing is reported from a transaction that was rolled back.
 
+use std::hash::Hash;
+
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -33,6 +35,13 @@ impl Note {
 }
 
 type Counters<const LABELS: usize, Value = String> = Family<[(&'static str, Value); LABELS], Counter>;
+
+fn count<const LABELS: usize, Value: Clone + Eq + Hash>(
+    counters: &Counters<LABELS, Value>,
+    labels: [(&'static str, Value); LABELS],
+) {
+    counters.get_or_create(&labels).inc();
+}
 
 pub struct Metrics {
     started_at: Time,
@@ -112,13 +121,12 @@ impl Metrics {
 
     pub(super) fn take(&self, note: Note) {
         match note {
-            Note::Event(source) => self.events.get_or_create(&[("source", source)]).inc(),
+            Note::Event(source) => count(&self.events, [("source", source)]),
             Note::FilterFailed { event, workflow, problem } => {
                 tracing::warn!(%event, %workflow, "the event starts no run, since the filter {problem}");
-                return;
             }
-            Note::Erased => return,
-            Note::StepEnded(outcome) => self.steps.get_or_create(&[("outcome", outcome.as_str())]).inc(),
+            Note::Erased => {}
+            Note::StepEnded(outcome) => count(&self.steps, [("outcome", outcome.as_str())]),
             Note::RunEnded(run) => {
                 let (id, workflow, status) = (run.id, &run.workflow, run.status);
                 let trace = run.state.origin.traceparent.as_ref().and_then(|parent| parent.split('-').nth(1));
@@ -131,14 +139,14 @@ impl Metrics {
                 }
                 self.run_seconds
                     .observe((run.ended_at.unwrap_or_default() - run.created_at).as_millis() as f64 / 1000.0);
-                self.runs.get_or_create(&[("workflow", workflow.to_string()), ("status", status.to_string())]).inc()
+                count(&self.runs, [("workflow", workflow.to_string()), ("status", status.to_string())]);
             }
             Note::DeliveryEnded(delivery) => {
                 if let Some(error) = &delivery.error {
                     tracing::warn!(delivery = %delivery.id, hook = delivery.hook, error, "delivery is dead");
                 }
-                self.deliveries.get_or_create(&[("hook", delivery.hook), ("status", delivery.status.to_string())]).inc()
+                count(&self.deliveries, [("hook", delivery.hook), ("status", delivery.status.to_string())]);
             }
-        };
+        }
     }
 }
