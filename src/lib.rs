@@ -2,24 +2,20 @@
 //!
 //! `docs/architecture.md` has the map of the modules and the invariants that hold between them.
 
-mod api;
+mod base;
 mod cli;
 mod config;
 mod daemon;
 mod engine;
-mod error;
-mod expr;
-mod graph;
-mod hooks;
+mod lang;
 mod model;
 mod ops;
 mod plan;
 mod rehearsal;
-mod runner;
+mod runtime;
+mod server;
 mod settings;
-mod source;
 mod store;
-mod ui;
-mod webhook;
+mod tree;
 
 pub use cli::main;

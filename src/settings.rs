@@ -9,8 +9,8 @@ use config::{Config, Environment, File, FileFormat, Map, Value};
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer};
 
-use crate::error::{Error, Result};
-use crate::model::{Duration, Limits, words};
+use crate::base::{Duration, Error, Result, words};
+use crate::model::Limits;
 
 pub const DEFAULT_FILE: &str = "hookwright.toml";
 /// JSON and YAML are walked recursively, and a thread's stack has to hold that.

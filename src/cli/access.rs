@@ -8,12 +8,12 @@ use super::args::{PrincipalCommand, SecretCommand, TokenCommand};
 use super::client::route;
 use super::screen::{Screen, cell, moment, optional, style};
 use super::{Context, Exit};
-use crate::error::{Error, Result};
-use crate::expr::without_final_newline;
+use crate::base::{Error, Result};
+use crate::lang::without_final_newline;
 use crate::model::{Key, Kind};
 use crate::ops::{Ability, NewSecret, NewToken, PrincipalView, Removal, TokenRequest};
 use crate::plan::edit::lift_command;
-use crate::runner::now;
+use crate::runtime::now;
 use crate::store::{StoredSecret, StoredToken};
 
 pub fn principal(context: &mut Context, command: PrincipalCommand) -> Result<Exit> {

@@ -16,13 +16,13 @@ use tower::ServiceExt;
 
 use super::args::Global;
 use super::screen::{Screen, style};
-use crate::api::{self, ACT_AS, NEXT_CURSOR, Problem};
+use crate::base::{Error, Result, from_json};
 use crate::daemon::{self, Access};
-use crate::error::{Error, Result};
-use crate::expr::{from_json, percent_encode};
+use crate::lang::percent_encode;
 use crate::model::Name;
 use crate::ops::{Report, Service};
-use crate::runner::{STACK_BYTES, Secrets, Vault, causes};
+use crate::runtime::{STACK_BYTES, Secrets, Vault, causes};
+use crate::server::api::{self, ACT_AS, NEXT_CURSOR, Problem};
 use crate::settings::Settings;
 use crate::store::{Location, Store};
 
@@ -231,7 +231,7 @@ impl Client {
 
     fn failure(&self, problem: &Problem) -> Error {
         let mut error = problem.to_error();
-        if error.kind == crate::error::Kind::Unauthenticated {
+        if error.kind == crate::base::ErrorKind::Unauthenticated {
             error.message += "; check HOOKWRIGHT_TOKEN";
         }
         error

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::args::SourceArgs;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::settings;
-use crate::source::git::checkout;
+use crate::tree::git::checkout;
 
 pub fn forbid_settings(source: &SourceArgs) -> Result<()> {
     let file = Path::new(settings::DEFAULT_FILE);

@@ -8,10 +8,10 @@ use super::args::{Consent, Format, PlanArgs, SourceArgs};
 use super::client::{Route, route};
 use super::screen::{Screen, count, style};
 use super::{Context, Exit, plan_view, print_json};
+use crate::base::{Error, ErrorKind, Result};
 use crate::config::{self, Diagnostic, Diagnostics};
-use crate::error::{Error, Kind, Result};
 use crate::ops::{ApplyOptions, Report, SyncInfo, TreeRequest, Upload, git_access};
-use crate::source::{Address, Reader, SourceId, Tree, shell_word};
+use crate::tree::{Address, Reader, SourceId, Tree, shell_word};
 
 /// What `plan --out` writes.
 #[derive(Serialize, Deserialize)]
@@ -60,7 +60,7 @@ pub fn read(context: &mut Context, address: &Address, store: Option<&SyncInfo>) 
 pub fn request(context: &mut Context, address: &Address, keep_files: bool) -> Result<TreeRequest> {
     let info = match context.client.get::<SyncInfo>(route("/sync/source")) {
         // Someone who may change config but not read it can still upload.
-        Err(error) if error.kind == Kind::Forbidden => SyncInfo::default(),
+        Err(error) if error.kind == ErrorKind::Forbidden => SyncInfo::default(),
         info => info?,
     };
     let is_own = info.own_source.as_ref().is_some_and(|own| own.is_same(&address.id));
@@ -122,7 +122,7 @@ pub fn plan(context: &mut Context, args: &PlanArgs) -> Result<Exit> {
         if let Some(path) = args.out.as_ref().filter(|_| report.failure.is_none()) {
             pin(&mut request, &report);
             let saved = SavedPlan { hookwright_plan: 1, request: TreeRequest { replay: None, ..request } };
-            std::fs::write(path, crate::expr::Json::of(&saved).text()).map_err(Error::io("write", path))?;
+            std::fs::write(path, crate::base::Json::of(&saved).text()).map_err(Error::io("write", path))?;
         }
         Ok(report)
     };

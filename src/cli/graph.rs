@@ -4,12 +4,12 @@ use std::path::Path;
 
 use super::screen::print_raw;
 use super::{Context, Exit, config, plan_view, print_json};
+use crate::base::{Error, Result};
+use crate::config::graph::{Chart, Flow};
 use crate::config::{Diagnostic, load};
-use crate::error::{Error, Result};
-use crate::graph::{Chart, Flow};
 use crate::model::WorkflowName;
 use crate::rehearsal::find_workflow;
-use crate::source::Address;
+use crate::tree::Address;
 
 pub fn graph(context: &mut Context, dir: &Path, paths: &[String], workflow: Option<WorkflowName>) -> Result<Exit> {
     let tree = config::read(context, &Address::folder(dir, paths), None)?;

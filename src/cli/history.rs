@@ -6,7 +6,7 @@ use super::args::RevisionsCommand;
 use super::client::route;
 use super::screen::{self, cell, moment, optional};
 use super::{Context, Exit, plan_view};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::ops::{Export, RevisionDetail};
 use crate::store::{Refusal, Revision};
 

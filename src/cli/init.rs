@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::{Context, Exit};
-use crate::error::{Error, Result};
-use crate::source::shell_word;
+use crate::base::{Error, Result};
+use crate::tree::shell_word;
 
 const FILES: [(&str, &str); 3] = [
     ("orders.yaml", include_str!("../../examples/quickstart/orders.yaml")),

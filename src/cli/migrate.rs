@@ -1,8 +1,8 @@
 //! `migrate`.
 
 use super::{Context, Exit};
+use crate::base::{Error, Result};
 use crate::daemon::{self, Access};
-use crate::error::{Error, Result};
 use crate::store::{self, Address, Location, Store, beside};
 
 pub fn migrate(context: &mut Context, to: &str) -> Result<Exit> {

@@ -26,8 +26,8 @@ use std::sync::Arc;
 use clap::CommandFactory;
 use serde::Serialize;
 
-use crate::error::{Error, Kind, Result};
-use crate::runner::STACK_BYTES;
+use crate::base::{Error, ErrorKind, Result};
+use crate::runtime::STACK_BYTES;
 use crate::settings::Settings;
 use args::{Cli, Command, Format, Global};
 use client::Client;
@@ -44,7 +44,7 @@ enum Exit {
 
 impl From<&Error> for Exit {
     fn from(error: &Error) -> Self {
-        if error.kind == Kind::Forbidden { Self::Refused } else { Self::Failure }
+        if error.kind == ErrorKind::Forbidden { Self::Refused } else { Self::Failure }
     }
 }
 
@@ -175,6 +175,6 @@ impl Context {
 
 fn print_json(value: &impl Serialize) -> Exit {
     let json = serde_json::to_string_pretty(value).expect("our types have string keys only");
-    screen::print_raw(&(crate::expr::unmasked(&json) + "\n"));
+    screen::print_raw(&(crate::base::unmasked(&json) + "\n"));
     Exit::Success
 }

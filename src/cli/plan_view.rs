@@ -6,8 +6,8 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::Style;
 
 use super::screen::{Screen, cell, count, harmless, style};
+use crate::base::is_deceptive;
 use crate::config::Diagnostic;
-use crate::expr::is_deceptive;
 use crate::ops::{ChangeView, Report};
 use crate::plan::Verb;
 

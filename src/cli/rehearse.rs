@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::screen::{Screen, count, status_style, style};
 use super::{Context, Exit, config, plan_view, print_json};
+use crate::base::Result;
 use crate::config::{Diagnostic, Diagnostics};
 use crate::engine::Trigger;
-use crate::error::Result;
 use crate::rehearsal::{Mistake, Played, Suite, Verdict};
-use crate::source::Address;
+use crate::tree::Address;
 
 /// How much is told of what happened in a case that fails.
 const MOST_RUNS: usize = 10;

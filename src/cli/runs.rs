@@ -12,14 +12,13 @@ use super::client::{Route, route};
 use super::screen::{Screen, cell, moment, optional, status_style, style};
 use super::timeline::{self, Timeline};
 use super::{Context, Exit};
-use crate::error::{Error, Kind, Result};
-use crate::expr::Json;
-use crate::hooks::DeliveryStatus;
-use crate::model::{Id, RunStatus};
+use crate::base::{Error, ErrorKind, Id, Json, Result};
+use crate::engine::hooks::DeliveryStatus;
+use crate::model::RunStatus;
 use crate::ops::{Decision, RedriveOptions, RunDetail, Started};
-use crate::runner::Accepted;
-use crate::source::shell_word;
+use crate::runtime::Accepted;
 use crate::store::RunSummary;
+use crate::tree::shell_word;
 
 const FIRST_LOOK: Duration = Duration::from_millis(10);
 const SLOWEST_LOOK: Duration = Duration::from_millis(500);
@@ -110,12 +109,12 @@ pub fn announce(context: &mut Context, answer: &impl Serialize, runs: &[Id], wai
                 }
                 results.push(run);
             }
-            Err(error) if error.kind == Kind::NotFound => {
+            Err(error) if error.kind == ErrorKind::NotFound => {
                 Screen::new()
                     .line(format_args!("Run {id} completed. It was transient, so no record is kept."))
                     .to_stderr();
             }
-            Err(error) if error.kind == Kind::Forbidden && !runs.contains(&id) => {}
+            Err(error) if error.kind == ErrorKind::Forbidden && !runs.contains(&id) => {}
             Err(error) => {
                 let message = format!("run {id} has started, but cannot be followed: {error}");
                 return Err(Error { message, ..error });

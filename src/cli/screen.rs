@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 
 use anstyle::Style;
 
-use crate::expr::is_deceptive;
-use crate::model::{RunStatus, Time};
+use crate::base::{Time, is_deceptive};
+use crate::model::RunStatus;
 
 pub mod style {
     use anstyle::{AnsiColor, Style};

@@ -10,13 +10,13 @@ use tracing_subscriber::prelude::*;
 use super::args::{Global, ServeArgs};
 use super::screen::{Screen, style};
 use super::{Context, Exit, client, committed};
+use crate::base::Result;
 use crate::daemon::{self, Options};
-use crate::error::Result;
 use crate::model::{Kind, SourceType, State};
-use crate::runner::Log;
+use crate::runtime::Log;
 use crate::settings::{LogFormat, Settings};
-use crate::source::shell_word;
 use crate::store::Location;
+use crate::tree::shell_word;
 
 pub fn serve(context: &mut Context, args: ServeArgs) -> Result<Exit> {
     let (global, mut settings) = (&context.global, Settings::clone(&context.settings));

@@ -6,7 +6,7 @@ use super::args::{Consent, SyncCommand};
 use super::client::route;
 use super::screen::{Screen, cell, moment, style};
 use super::{Context, Exit, config};
-use crate::error::Result;
+use crate::base::Result;
 use crate::ops::{Status, SyncState, TreeRequest};
 use crate::plan::edit::lift_command;
 
@@ -31,7 +31,7 @@ pub fn run(context: &mut Context, command: SyncCommand) -> Result<Exit> {
 
 fn resume(context: &mut Context, consent: Consent) -> Result<Exit> {
     let status = match context.client.call(Method::POST, route("/sync/resume")) {
-        Err(error) if error.kind == crate::error::Kind::Conflict => {
+        Err(error) if error.kind == crate::base::ErrorKind::Conflict => {
             let source = context.client.get::<Status>(route("/status"))?.source.ok_or(error)?;
             let request =
                 config::request(context, &source.into(), false).map(|request| TreeRequest { resume: true, ..request });

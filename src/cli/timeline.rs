@@ -3,9 +3,9 @@
 use anstyle::Style;
 
 use super::screen::{Screen, cell, moment, status_style, style};
+use crate::base::{Json, Time, as_text, shortened};
 use crate::engine::{Event, Trigger};
-use crate::expr::{Json, as_text, shortened};
-use crate::model::{ErrorType, RunStatus, TaskEvent, Time};
+use crate::model::{ErrorType, RunStatus, TaskEvent};
 use crate::ops::{RunDetail, WaitingFor, decision_command};
 
 const LONGEST_VALUE: usize = 100;

@@ -2,7 +2,7 @@
 
 use super::diagnostic::Report;
 use super::yaml::{Node, Shape};
-use crate::expr::{Condition, Text};
+use crate::lang::{Condition, Text};
 
 /// Reports each string that does not parse, and puts in one that does, so that the rest can still be decoded.
 pub(super) fn pinpoint(node: &mut Node, report: &mut Report) {

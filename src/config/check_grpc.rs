@@ -3,8 +3,9 @@
 
 use super::diagnostic::{Position, Report};
 use super::yaml::Node;
+use crate::base::unknown;
+use crate::model::Step;
 use crate::model::proto::{Fault, Segment};
-use crate::model::{Step, unknown};
 
 /// `template` is the node of the step's `input`.
 pub(super) fn check_input(step: &Step, template: Option<&Node>, report: &mut Report) {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::diagnostic::Report;
 use super::yaml::Node;
-use crate::expr::{Path, Template};
+use crate::lang::{Path, Template};
 use crate::model::{CallSpec, OnFailure, ResultPath, Step, StepType, Workflow};
 
 /// Each is followed through all steps, so their number bounds the work.

@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 use super::Surroundings;
 use super::diagnostic::Report;
 use super::yaml::{Node, Shape};
-use crate::expr::{Path, Root, Template, Text, suggestion};
+use crate::base::{Duration, suggestion};
+use crate::lang::{Path, Root, Template, Text};
 use crate::model::proto::{self, ProtoFiles, Rpc};
-use crate::model::{Duration, Encoding, Method, Step, StepType};
+use crate::model::{Encoding, Method, Step, StepType};
 
 /// Headers that describe the connection or that the engine vouches for.
 const OWN_HEADERS: [&str; 6] = [

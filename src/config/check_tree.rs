@@ -7,7 +7,7 @@ use super::diagnostic::{Diagnostics, Position, SourceFile};
 use super::document::Compiled;
 use super::resource::Declared;
 use super::yaml::Node;
-use crate::expr::suggestion;
+use crate::base::suggestion;
 use crate::model::{BUILT_IN_ROLES, Entry, Hook, Key, Kind, OWNER, PrincipalType, State};
 
 /// Finding the nearest name reads all names, so only the first errors get one.

@@ -7,8 +7,9 @@ use super::check_step::{self, check_step};
 use super::decode::decode;
 use super::diagnostic::{Position, Report};
 use super::yaml::{Node, Shape};
-use crate::expr::{Condition, Path, Root, suggestion};
-use crate::model::{Duration, Workflow};
+use crate::base::{Duration, suggestion};
+use crate::lang::{Condition, Path, Root};
+use crate::model::Workflow;
 
 pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Report) -> Option<Workflow> {
     let errors_before = report.found.errors.len();

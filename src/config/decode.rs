@@ -9,8 +9,8 @@ use serde_json::Number;
 
 use super::diagnostic::{Position, Report};
 use super::yaml::{Field, Node, Shape};
-use crate::expr::{mask_key, nearest};
-use crate::model::{StepType, unknown};
+use crate::base::{mask_key, nearest, unknown};
+use crate::model::StepType;
 
 /// Fields of qhook's sources and handlers that have no counterpart.
 const QHOOK_FIELDS: [&str; 4] = ["rate_limit", "allowed_ips", "skip_verify", "schema"];

@@ -7,8 +7,8 @@ use super::diagnostic::{Diagnostics, Position, Report, SourceFile};
 use super::resource::{self, Declared};
 use super::yaml::{self, Field, Node, Shape};
 use super::{Surroundings, vars};
-use crate::expr::suggestion;
-use crate::model::{HANDLERS, Kind, Limits, Name, unknown};
+use crate::base::{suggestion, unknown};
+use crate::model::{HANDLERS, Kind, Limits, Name};
 
 const SECTIONS: [&str; 8] = ["namespace", "vars", "sources", "workflows", "handlers", "hooks", "principals", "roles"];
 pub(super) const QHOOK_SETTINGS: [&str; 5] = ["database", "server", "api", "delivery", "worker"];

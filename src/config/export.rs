@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_yaml::{Mapping, Value};
 
-use crate::expr::{is_deceptive, unmasked};
+use crate::base::{is_deceptive, unmasked};
 use crate::model::{Kind, State};
 
 /// One document for all that has no namespace, and one for each namespace of workflows.

@@ -10,6 +10,7 @@ pub mod decode;
 pub mod diagnostic;
 mod document;
 mod export;
+pub mod graph;
 mod resource;
 mod schema;
 mod syntax;

@@ -9,7 +9,8 @@ use super::check_workflow::{self, check_subscription};
 use super::decode::decode;
 use super::diagnostic::{Position, Report};
 use super::yaml::{Field, Node, Shape};
-use crate::expr::{Root, suggestion};
+use crate::base::suggestion;
+use crate::lang::Root;
 use crate::model::key::Unsupported;
 use crate::model::schedule::{Flaw, Schedule};
 use crate::model::{

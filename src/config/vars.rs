@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::diagnostic::{Diagnostics, Position, Report, SourceFile};
 use super::yaml::{self, Node, Shape};
-use crate::expr::{Reference, SecretRef, next_reference, suggestion};
+use crate::base::suggestion;
+use crate::lang::{Reference, SecretRef, next_reference};
 use crate::model::Limits;
 
 /// The fields whose text leaves the daemon, or is a source's key.

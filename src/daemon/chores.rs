@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use tokio::time::{Instant, sleep};
 
-use crate::error::Result;
-use crate::model::{Duration, Kind, Time};
+use crate::base::{Duration, Result, Time};
+use crate::model::Kind;
 use crate::ops::Service;
-use crate::runner::now;
+use crate::runtime::now;
 use crate::store::Duty;
 
 /// Ticks are kept by the wall clock, which can jump, so it is read at least this often.

@@ -1,11 +1,8 @@
 //! Wires the parts together for `serve`, and takes them apart again on a signal.
 
-mod advice;
 mod chores;
-mod commits;
 mod replica;
 mod server;
-mod sync;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
@@ -16,13 +13,13 @@ use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::error::{Error, Result};
-use crate::ops::{Service, Syncing};
-use crate::runner::{STACK_BYTES, Vault, now};
+use crate::base::{Error, Result};
+use crate::ops::{Service, Syncing, start_syncing};
+use crate::runtime::{Vault, now};
+use crate::server::console::Console;
 use crate::settings::Settings;
-use crate::source::{Address, Reader};
 use crate::store::{Beacon, Duty, Location, Lock, Store};
-use crate::ui::Console;
+use crate::tree::{Address, Reader};
 use replica::Replica;
 
 /// How long calls in flight may take to finish after a signal.
@@ -61,11 +58,6 @@ pub fn access(store: &Path) -> Result<Access> {
         std::thread::sleep(Duration::from_millis(10));
     }
     Err(Error::conflict(format!("another hookwright process is holding {}", store.display())))
-}
-
-fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<std::thread::JoinHandle<()>> {
-    let spawned = std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(run);
-    spawned.map_err(|error| Error::internal(format!("cannot start a thread: {error}")))
 }
 
 /// The address at which this machine reaches a listener.
@@ -135,13 +127,13 @@ pub fn serve(options: Options, runtime: &Handle, ready: impl FnOnce(&Service, &C
     });
     let service = Arc::new(service);
     let replica = membership.map(|membership| Replica::start(&service, membership)).transpose()?;
-    sync::start(&service, &options, wakes)?;
+    start_syncing(&service, options.subject.clone(), options.trust_root.clone(), wakes)?;
     chores::start(&service);
 
     let beacon = Beacon { url: url.clone(), token: service.owner_token.to_string(), pid: std::process::id() };
     let beacon = store.file().map(|path| beacon.light(path)).transpose()?;
     let console = Console::new(service.clone());
-    let mut router = crate::api::router(service.clone(), address.ip().is_loopback()).merge(console.router());
+    let mut router = crate::server::api::router(service.clone(), address.ip().is_loopback()).merge(console.router());
     if let Some(cluster) = cluster {
         router = replica::keeping_up(router, service.clone(), cluster)?;
     }

@@ -10,7 +10,7 @@ use axum::extract::Request;
 use axum::middleware::{Next, from_fn};
 use tokio::sync::oneshot;
 
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::ops::{Service, Wake};
 use crate::store::{Cluster, Membership, Signal};
 
@@ -26,7 +26,7 @@ impl Replica {
     pub fn start(service: &Arc<Service>, membership: Membership) -> Result<Self> {
         let is_ending = Arc::<AtomicBool>::default();
         let (service, ends) = (service.clone(), is_ending.clone());
-        let thread = super::spawn("lease", move || take_part(&service, membership, &ends))?;
+        let thread = crate::runtime::spawn("lease", move || take_part(&service, membership, &ends))?;
         Ok(Self { is_ending, thread })
     }
 
@@ -76,7 +76,7 @@ fn sync_for(service: &Service, ticket: Option<u64>) {
     drop(syncing.wake.send(Wake::Now(Some(done))));
     if let Some(ticket) = ticket {
         // Whoever asked gives up by itself if no answer comes.
-        drop(super::spawn("answer", move || {
+        drop(crate::runtime::spawn("answer", move || {
             ended.iter().for_each(drop);
             drop(cluster.answer_sync(ticket));
         }));
@@ -87,7 +87,7 @@ fn sync_for(service: &Service, ticket: Option<u64>) {
 /// or a revocation binds everywhere at once. The requests that wait together share one query.
 pub fn keeping_up(router: Router, service: Arc<Service>, cluster: Arc<Cluster>) -> Result<Router> {
     let (ask, asked) = mpsc::channel::<oneshot::Sender<Result<()>>>();
-    super::spawn("probe", move || {
+    crate::runtime::spawn("probe", move || {
         while let Ok(first) = asked.recv() {
             let waiting: Vec<_> = [first].into_iter().chain(asked.try_iter()).collect();
             let caught_up = catch_up(&service, &cluster);

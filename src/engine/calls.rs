@@ -7,8 +7,8 @@ use rand::RngExt;
 use super::run::Phase;
 use super::scrub::SENSITIVE;
 use super::{Event, Input, Run, World, steps};
-use crate::expr::Json;
-use crate::model::{Duration, Failure, Id, ResultPath, Step, TaskEvent, Time};
+use crate::base::{Duration, Id, Json, Time};
+use crate::model::{Failure, ResultPath, Step, TaskEvent};
 
 #[derive(Clone, Debug)]
 pub struct CallError {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::machine::Machine;
 use super::run::digest;
 use super::scrub::Barred;
-use crate::expr::Json;
+use crate::base::Json;
 use crate::model::{CallSpec, ResultPath, Step, StepType};
 
 impl Machine<'_, '_> {

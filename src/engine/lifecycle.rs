@@ -3,8 +3,8 @@
 use super::machine::{Attempt, Exit, Machine};
 use super::run::Phase;
 use super::{Data, Effect, Event, Run, steps};
-use crate::expr::Json;
-use crate::model::{ErrorType, Failure, RunStatus, Step, TaskEvent, Time, Workflow};
+use crate::base::{Json, Time};
+use crate::model::{ErrorType, Failure, RunStatus, Step, TaskEvent, Workflow};
 
 pub const GIVEN_UP: &str = "it was given up, because what is stored of it cannot be read; the daemon's log says more";
 

@@ -5,7 +5,8 @@ use serde_json::{Map, Value};
 use super::run::Phase;
 use super::scope::RunScope;
 use super::{Data, Effect, Event, Input, Outcome, Run, World, steps};
-use crate::expr::{Json, Template};
+use crate::base::Json;
+use crate::lang::Template;
 use crate::model::{Failure, Name, OnFailure, ResultPath, RunStatus, Step, TaskEvent, Workflow};
 
 /// Handling or recording this much JSON burns as much fuel as entering a step.

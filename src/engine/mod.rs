@@ -4,6 +4,7 @@
 
 mod calls;
 mod confinement;
+pub mod hooks;
 mod lifecycle;
 mod machine;
 mod request;
@@ -21,8 +22,9 @@ pub use run::{Calls, Data, Event, Kept, Origin, Phase, Run, RunState, Trigger};
 pub use scrub::{Scrubber, Sensitive};
 pub use steps::item_name;
 
-use crate::expr::{Json, SecretRef};
-use crate::model::{Failure, Id, Ids, Limits, Time, Workflow, WorkflowName};
+use crate::base::{Id, Ids, Json, Time};
+use crate::lang::SecretRef;
+use crate::model::{Failure, Limits, Workflow, WorkflowName};
 
 /// The engine asks only to tell which host an address names.
 pub trait SecretValues {

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::scope::RunScope;
 use super::scrub::Barred;
-use crate::expr::{Filled, FilledUrl, Root, Scope, Text};
-use crate::model::{CallSpec, Failure, Id};
+use crate::base::Id;
+use crate::lang::{Filled, FilledUrl, Root, Scope, Text};
+use crate::model::{CallSpec, Failure};
 
 /// Servers refuse far less, and a payload should not make a call that cannot be stored.
 const MAX_HEADER_BYTES: usize = 64 * 1024;

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Sensitive;
-use crate::expr::{EventScope, Json};
+use crate::base::{Id, Json, Time, is_default};
+use crate::lang::EventScope;
 use crate::model::token::{Token, TokenKind};
-use crate::model::{ErrorType, Failure, Id, RunStatus, Step, Time, Workflow, WorkflowName, is_default};
+use crate::model::{ErrorType, Failure, RunStatus, Step, Workflow, WorkflowName};
 
 #[derive(Clone, Debug)]
 pub struct Run {

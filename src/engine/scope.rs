@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::Run;
-use crate::expr::{Json, Root, Scope};
+use crate::base::Json;
+use crate::lang::{Root, Scope};
 
 #[derive(Clone, Copy)]
 pub(super) struct RunScope<'a> {

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::key::PublicKey;
 use super::pattern::{self, Shape, Slot};
-use super::{Name, WorkflowName, is_default, is_yes, words, yes};
-use crate::expr::string_form;
+use super::{Name, WorkflowName, is_yes, yes};
+use crate::base::{is_default, string_form, words};
 
 /// The built-in subject: whoever can open the store.
 pub const OWNER: &str = "owner";

@@ -7,7 +7,8 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Duration, Name, is_default, unknown, words};
+use super::Name;
+use crate::base::{Duration, is_default, unknown, words};
 
 words! {
     ErrorType {
@@ -91,7 +92,7 @@ impl fmt::Display for ErrorPattern {
     }
 }
 
-crate::expr::string_form!(ErrorPattern, {
+crate::base::string_form!(ErrorPattern, {
     "anyOf": [
         {"enum": ([ErrorType::WORDS, &["all"]].concat())},
         {"type": ["integer", "string"], "minimum": 300, "maximum": 599, "pattern": "^[345][0-9][0-9]$|\\$\\{"},

@@ -18,7 +18,7 @@ pub struct Limits {
     pub max_map_items: usize,
     pub max_steps_per_run: u32,
     pub max_child_depth: u32,
-    pub request_timeout: super::Duration,
+    pub request_timeout: crate::base::Duration,
 }
 
 impl Default for Limits {
@@ -33,7 +33,7 @@ impl Default for Limits {
             max_map_items: 100_000,
             max_steps_per_run: 10_000,
             max_child_depth: 16,
-            request_timeout: super::Duration::seconds(30),
+            request_timeout: crate::base::Duration::seconds(30),
         }
     }
 }

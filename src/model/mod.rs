@@ -6,7 +6,6 @@
 mod access;
 mod failure;
 mod hook;
-mod id;
 pub mod key;
 mod limits;
 mod name;
@@ -20,14 +19,13 @@ mod state;
 mod step;
 #[cfg(test)]
 mod tests;
-mod time;
 pub mod token;
+pub mod webhook;
 mod workflow;
 
 pub use access::{Actor, BUILT_IN_ROLES, OWNER, Permission, Principal, PrincipalType, Role};
 pub use failure::{Catch, ErrorType, Failure, OnFailure, Retry};
 pub use hook::Hook;
-pub use id::{Id, Ids};
 pub use limits::Limits;
 pub use name::{HANDLERS, Name, WorkflowName};
 pub use resource::{Definition, Key, Kind, Resource};
@@ -35,14 +33,9 @@ pub use selector::{RunStatus, Selector, SyncOutcome, TaskEvent};
 pub use source::{Source, SourceType};
 pub use state::{Entry, State};
 pub use step::{Action, CallSpec, Encoding, Headers, Method, ResultPath, Step, StepType};
-pub use time::{Duration, Time};
 pub use workflow::{Durability, Handler, Workflow};
 
 use serde::de::{self, Deserialize, Deserializer};
-
-pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
 
 fn yes() -> bool {
     true
@@ -87,57 +80,4 @@ where
 /// The schema that goes with [`one_or_many`].
 fn one_or_many_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": ["string", "array", "null"], "items": {"type": "string"}})
-}
-
-/// Declares an enum whose values are spelled as words, the same in YAML, JSON, SQL and messages.
-macro_rules! words {
-    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal,)+ }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-        $(#[$meta])*
-        pub enum $name {
-            $($(#[$variant_meta])* #[serde(rename = $word)] $variant,)+
-        }
-
-        impl $name {
-            pub const WORDS: &[&str] = &[$($word),+];
-
-            #[allow(dead_code, reason = "not every enum is listed somewhere")]
-            pub fn all() -> impl Iterator<Item = Self> + Clone {
-                [$(Self::$variant),+].into_iter()
-            }
-
-            pub fn as_str(self) -> &'static str {
-                Self::WORDS[self as usize]
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = String;
-
-            fn from_str(word: &str) -> std::result::Result<Self, String> {
-                match word {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err($crate::model::unknown("value", word, Self::WORDS)),
-                }
-            }
-        }
-    };
-}
-
-pub(crate) use words;
-
-/// The message for a word that is not one of `known`, with the nearest one or the whole list as a hint.
-pub fn unknown(what: &str, word: &str, known: &[&str]) -> String {
-    let mut hint = crate::expr::suggestion(word, known.iter().copied());
-    if hint.is_empty() {
-        hint = format!("; use one of {}", known.join(", "));
-    }
-    format!("unknown {what} {word:?}{hint}")
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
-use crate::expr::string_form;
+use crate::base::string_form;
 
 /// The namespace of the workflows that handlers stand for.
 pub const HANDLERS: &str = "handlers";

@@ -2,7 +2,8 @@
 //!
 //! A `*` at the end stands for all remaining segments, or none. Anywhere else it stands for exactly one.
 
-use super::{Name, unknown};
+use super::Name;
+use crate::base::unknown;
 
 /// A `*` in `key` stands for any one segment, so only a `*` matches it.
 pub fn matches<'a>(pattern: &str, key: impl IntoIterator<Item = &'a str>) -> bool {

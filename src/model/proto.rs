@@ -11,7 +11,7 @@ use prost_reflect::{DescriptorPool, DynamicMessage, MethodDescriptor, SerializeO
 use protox::file::{ChainFileResolver, File, FileResolver, GoogleFileResolver};
 use serde_json::Value;
 
-use crate::expr::Json;
+use crate::base::Json;
 pub use fitting::{Fault, Misfit, Segment};
 
 /// The text of each file, by its path in the config tree.

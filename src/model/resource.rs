@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{HANDLERS, Handler, Hook, Principal, Role, Source, Workflow, WorkflowName, words};
-use crate::expr::SecretRef;
+use super::{HANDLERS, Handler, Hook, Principal, Role, Source, Workflow, WorkflowName};
+use crate::base::words;
+use crate::lang::SecretRef;
 
 words! {
     #[schemars(rename = "ResourceKind")]

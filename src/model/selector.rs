@@ -3,8 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::Permission;
 use super::pattern::{self, Shape, Slot};
-use super::{Permission, words};
+use crate::base::words;
 
 words! {
     RunStatus {
@@ -95,4 +96,4 @@ impl fmt::Display for Selector {
     }
 }
 
-crate::expr::string_form!(Selector, {"type": "string"});
+crate::base::string_form!(Selector, {"type": "string"});

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::schedule::{Schedule, Zone};
-use super::{is_default, words};
-use crate::expr::{Path, Text, string_form};
-use crate::webhook::Scheme;
+use crate::base::{is_default, string_form, words};
+use crate::lang::{Path, Text};
+use crate::model::webhook::Scheme;
 
 string_form!(Schedule, {"type": "string"});
 string_form!(Zone, {"type": "string"});

@@ -7,8 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::proto::{ProtoFiles, Rpc};
-use super::{Catch, Duration, Name, OnFailure, Retry, WorkflowName, is_default, words};
-use crate::expr::{Condition, Path, Template, Text, UrlTemplate, inline_schema};
+use super::{Catch, Name, OnFailure, Retry, WorkflowName};
+use crate::base::{Duration, inline_schema, is_default, words};
+use crate::lang::{Condition, Path, Template, Text, UrlTemplate};
 
 pub type Headers = BTreeMap<String, Text>;
 

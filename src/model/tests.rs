@@ -2,7 +2,7 @@ use rand::SeedableRng;
 use serde_json::json;
 
 use super::*;
-use crate::expr::Json;
+use crate::base::{Duration, Id, Ids, Json, Time};
 
 #[test]
 fn a_duration_is_seconds_or_has_a_unit() {

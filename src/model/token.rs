@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use subtle::ConstantTimeEq;
 
-use super::Id;
+use crate::base::Id;
 
 pub const PREFIXES: [&str; 3] = ["hwt_", "hwr_", "hwc_"];
 pub const LENGTH: usize = 4 + 16 + 32;

@@ -8,11 +8,9 @@ use serde_json::Value;
 
 use super::proto::ProtoFiles;
 use super::step::is_default_timeout;
-use super::{
-    Duration, Encoding, Headers, Method, Name, Retry, Step, StepType, is_default, is_yes, one_or_many,
-    one_or_many_schema, words, yes,
-};
-use crate::expr::{Condition, EventScope, Json, Path, Template, Text, UrlTemplate};
+use super::{Encoding, Headers, Method, Name, Retry, Step, StepType, is_yes, one_or_many, one_or_many_schema, yes};
+use crate::base::{Duration, Json, is_default, words};
+use crate::lang::{Condition, EventScope, Path, Template, Text, UrlTemplate};
 
 /// Steps that carry a JSON payload from one to the next.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, Page, Paging, Service, unique_id};
-use crate::error::{Error, Result};
-use crate::expr::SecretRef;
+use crate::base::{Duration, Error, Id, Result};
+use crate::lang::SecretRef;
 use crate::model::token::{Token, TokenKind};
-use crate::model::{Duration, Id, Key, Kind, Name, OWNER, Permission, PrincipalType, State};
+use crate::model::{Key, Kind, Name, OWNER, Permission, PrincipalType, State};
 use crate::plan::edit::{self, existing};
-use crate::runner::{Work, token_hash};
+use crate::runtime::{Work, token_hash};
 use crate::store::{StoredSecret, StoredToken};
 
 const LONGEST_SECRET: usize = 64 * 1024;

@@ -1,8 +1,8 @@
 //! What someone on call asks about runs first. Each answer holds only what the caller may read, so none refuses.
 
 use super::{Caller, Page, Paging, Service};
-use crate::error::Result;
-use crate::model::{Id, Permission, RunStatus, WorkflowName};
+use crate::base::{Id, Result};
+use crate::model::{Permission, RunStatus, WorkflowName};
 use crate::store::RunSummary;
 
 /// How many waiting runs one request looks through for those that its caller wants and may read.

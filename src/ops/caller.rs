@@ -1,12 +1,11 @@
 //! Who is calling, and the one place where they are refused.
 
 use super::Service;
-use crate::error::{Error, Kind, Result};
-use crate::expr::shortened;
+use crate::base::{Error, ErrorKind, Id, Result, Time, shortened};
 use crate::model::token::{Token, TokenKind};
-use crate::model::{self, Actor, Id, Key, OWNER, Permission, PrincipalType, State, Time};
+use crate::model::{self, Actor, Key, OWNER, Permission, PrincipalType, State};
 use crate::plan::edit::existing;
-use crate::runner::{Work, now};
+use crate::runtime::{Work, now};
 use crate::store::Refusal;
 
 /// How many missing permissions a refusal's sentence names. Its `missing` has them all.
@@ -39,7 +38,7 @@ impl Caller {
 }
 
 fn unauthenticated(message: impl Into<String>) -> Error {
-    Error::new(Kind::Unauthenticated, message)
+    Error::new(ErrorKind::Unauthenticated, message)
 }
 
 impl Service {
@@ -120,7 +119,7 @@ impl Service {
         };
         let error = Error {
             missing: missing.clone(),
-            ..Error::new(Kind::Forbidden, format!("{actor} may not {action}{reason}"))
+            ..Error::new(ErrorKind::Forbidden, format!("{actor} may not {action}{reason}"))
         };
         drop(self.writer.write(move |work| record_refusal(work, &actor, &action, &missing)));
         error

@@ -9,11 +9,11 @@ use sha2::{Digest, Sha256};
 
 use super::replay::Replayed;
 use super::{Caller, Service};
+use crate::base::{Error, ErrorKind, Id, Result};
 use crate::config::{Diagnostic, Diagnostics, Loaded};
-use crate::error::{Error, Kind as ErrorKind, Result};
-use crate::model::{Id, Key, Kind, Permission, RunStatus, State, WorkflowName};
+use crate::model::{Key, Kind, Permission, RunStatus, State, WorkflowName};
 use crate::plan::{self, Change, Plan, Verb, Version};
-use crate::runner::{Catalog, Snapshot, Work};
+use crate::runtime::{Catalog, Snapshot, Work};
 use crate::store::Revision;
 
 const STORE_ID: &str = "store_id";
@@ -289,7 +289,7 @@ fn clean_up_after(work: &mut Work, change: &Change, queued: &BTreeSet<WorkflowNa
     let Change { key, before, after, .. } = change;
     match key.kind {
         Kind::Hook if before.is_some() && !work.snapshot.state().is_firing(key) => {
-            let reason = crate::hooks::why_silent(work.snapshot.state(), key);
+            let reason = crate::engine::hooks::why_silent(work.snapshot.state(), key);
             work.tx.kill_backlog(&key.name, reason)
         }
         Kind::Principal if after.is_none() => {

@@ -3,13 +3,13 @@
 use http::HeaderMap;
 
 use super::{Caller, Service};
+use crate::base::{Error, ErrorKind, Json, Result, suggestion};
 use crate::engine::Input;
-use crate::error::{Error, Kind as ErrorKind, Result};
-use crate::expr::{EventScope, Json, suggestion};
+use crate::lang::EventScope;
 use crate::model::token::Token;
+use crate::model::webhook::Scheme;
 use crate::model::{Kind, Permission, Source, SourceType, StepType};
-use crate::runner::{Accepted, NewEvent, Snapshot, now};
-use crate::webhook::Scheme;
+use crate::runtime::{Accepted, NewEvent, Snapshot, now};
 
 const LONGEST_TYPE: usize = 256;
 

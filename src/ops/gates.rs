@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, Service};
+use crate::base::{Error, Id, Result};
 use crate::engine::{Input, Phase, Run};
-use crate::error::{Error, Result};
-use crate::model::{Id, Permission, TaskEvent};
+use crate::model::{Permission, TaskEvent};
 use crate::store::RunSummary;
 
 const LONGEST_REASON: usize = 4000;

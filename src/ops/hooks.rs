@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, Page, Paging, Proposal, Report, Service, Started, unique_id};
-use crate::error::{Error, Result};
-use crate::hooks::{self, Delivery, DeliveryStatus, Envelope, Occurrence};
-use crate::model::{Actor, Hook, Id, Key, Kind, Name, Permission, Selector, State, WorkflowName};
+use crate::base::{Error, Id, Result};
+use crate::engine::hooks::{self, Delivery, DeliveryStatus, Envelope, Occurrence};
+use crate::model::{Actor, Hook, Key, Kind, Name, Permission, Selector, State, WorkflowName};
 use crate::plan::Plan;
 use crate::plan::edit::{self, HookPatch, existing};
 

@@ -7,9 +7,9 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Registry, Unit};
 
 use super::{Caller, Service, SyncState};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::model::{Permission, RunStatus};
-use crate::runner::now;
+use crate::runtime::now;
 
 fn gauge(value: u64) -> Gauge {
     let gauge = Gauge::default();

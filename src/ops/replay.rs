@@ -6,12 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, Service};
-use crate::error::Result;
-use crate::expr::Json;
-use crate::hooks::Index;
-use crate::model::{Duration, Id, Key, Kind, Permission, State, Workflow};
+use crate::base::{Duration, Id, Json, Result};
+use crate::engine::hooks::Index;
+use crate::model::{Key, Kind, Permission, State, Workflow};
 use crate::plan::{Change, Version};
-use crate::runner::now;
+use crate::runtime::now;
 use crate::store::SYNC_SOURCE;
 
 /// Each read is short, so that it does not hold up the store's log.

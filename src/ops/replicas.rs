@@ -1,9 +1,9 @@
 //! What has another answer when several processes share the store.
 
 use super::{Service, SyncRecord};
-use crate::error::Result;
-use crate::source::SourceId;
+use crate::base::Result;
 use crate::store::Duty;
+use crate::tree::SourceId;
 
 impl Service {
     /// Whether it is this process's turn at a duty. With no replicas it always is.

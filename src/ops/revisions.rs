@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, ChangeView, Page, Paging, Service};
+use crate::base::{Error, Id, Result};
 use crate::config;
-use crate::error::{Error, Result};
-use crate::model::{Id, Permission};
+use crate::model::Permission;
 use crate::store::{Refusal, Revision};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -6,13 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, MOST_DELIVERIES, Page, Paging, Service, unique_id};
+use crate::base::{Error, Id, Json, Result, Time, words};
+use crate::engine::hooks::Delivery;
 use crate::engine::{Event, GIVEN_UP, Input, Origin, Phase, Run, Trigger};
-use crate::error::{Error, Result};
-use crate::expr::Json;
-use crate::hooks::Delivery;
-use crate::model::{Definition, ErrorType, Failure, Id, Key, Permission, RunStatus, Time, WorkflowName, words};
+use crate::model::{Definition, ErrorType, Failure, Key, Permission, RunStatus, WorkflowName};
 use crate::plan::edit::existing;
-use crate::runner::{NewRun, Work};
+use crate::runtime::{NewRun, Work};
 use crate::store::{AwaitedRetry, RunFilter, RunSummary};
 
 /// About how much history one answer holds.

@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Basis, Caller, Proposal, Report, Service, SyncRecord, git_access};
+use crate::base::{Duration, Error, Result};
 use crate::config::{self, Diagnostic, Diagnostics, Files, Loaded};
-use crate::error::{Error, Result};
-use crate::model::{Duration, Kind, Permission};
+use crate::model::{Kind, Permission};
 use crate::plan::plan;
-use crate::runner::Work;
-use crate::source::{SourceId, Tree};
+use crate::runtime::Work;
+use crate::tree::{SourceId, Tree};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::config::Diagnostic;
-use crate::hooks::{Index, possible_keys};
+use crate::engine::hooks::{Index, possible_keys};
 use crate::model::{Key, State, WorkflowName};
 
 /// More than anyone reads. Stopping there also keeps many wildcard hooks from costing their number squared.

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Plan, plan};
+use crate::base::{Error, Result};
 use crate::config::reserved;
-use crate::error::{Error, Result};
 use crate::model::{
     Actor, Definition, Entry, Hook, Key, Kind, Name, OWNER, Permission, Resource, Selector, State, WorkflowName,
 };
@@ -68,7 +68,7 @@ fn command(Key { kind, name }: &Key, switch: &str) -> String {
 
 pub fn existing<'a>(state: &'a State, key: &Key) -> Result<&'a Entry> {
     state.entries.get(key).ok_or_else(|| {
-        let hint = crate::expr::suggestion(&key.name, state.of_kind(key.kind).map(|(other, _)| &*other.name));
+        let hint = crate::base::suggestion(&key.name, state.of_kind(key.kind).map(|(other, _)| &*other.name));
         Error::not_found(format!("there is no {} {:?}{hint}", key.kind, key.name))
     })
 }

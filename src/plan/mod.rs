@@ -12,8 +12,9 @@ pub mod walk;
 
 use std::collections::BTreeSet;
 
+use crate::base::words;
 use crate::config::{Diagnostic, Diagnostics};
-use crate::model::{Actor, Entry, Key, Permission, State, words};
+use crate::model::{Actor, Entry, Key, Permission, State};
 use rights::Rights;
 
 pub use diff::diff;

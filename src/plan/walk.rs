@@ -12,8 +12,9 @@ use std::collections::BTreeMap;
 
 pub use self::branch::Branch;
 use super::rights::Rights;
+use crate::base::Time;
 use crate::model::key::{Signature, Verdict};
-use crate::model::{Actor, Key, Permission, Principal, State, Time};
+use crate::model::{Actor, Key, Permission, Principal, State};
 
 /// What a commit claims about itself. Only the signature proves anything.
 pub struct Claims<'a> {

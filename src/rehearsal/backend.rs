@@ -9,11 +9,10 @@ use url::Url;
 
 use super::case::{Answer, Silence};
 use super::names::Place;
+use crate::base::{Duration, Json, Time, as_text};
 use crate::engine::{CallEnd, CallError};
-use crate::expr::{Json, as_text};
-use crate::model::{Duration, ErrorType, Failure, Method, Step, StepType, Time};
-use crate::runner::{self, Call, Secrets};
-use crate::webhook;
+use crate::model::{ErrorType, Failure, Method, Step, StepType, webhook};
+use crate::runtime::{self, Call, Secrets};
 
 /// One attempt at a call.
 pub struct Sent {
@@ -32,7 +31,7 @@ pub fn request(call: &Call, secrets: &Secrets, now: Time) -> Result<Sent, Failur
     let (step, spec) = (call.step(), call.spec()?);
     let url = call.stored.request.url.reveal(|secret| secrets.value_of(secret)).map_err(Failure::data)?;
     let mut headers = BTreeMap::new();
-    for (name, value) in &runner::headers(call, secrets)? {
+    for (name, value) in &runtime::headers(call, secrets)? {
         headers.insert(name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned());
     }
     let (mut body, mut encoded) = (Json::null(), String::new());
@@ -42,7 +41,7 @@ pub fn request(call: &Call, secrets: &Secrets, now: Time) -> Result<Sent, Failur
         body = Json::from_text(json).map_err(Failure::data)?;
         if step.r#type != StepType::Grpc {
             let content_type;
-            (content_type, encoded) = runner::encode(spec.encoding, body.text().into())?;
+            (content_type, encoded) = runtime::encode(spec.encoding, body.text().into())?;
             headers.entry(CONTENT_TYPE.to_string()).or_insert(content_type.into());
         }
     }

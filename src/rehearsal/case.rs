@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::expect::Expect;
 use super::forms::{Script, Short, Shorthand, present};
-use crate::model::{Duration, Name, SyncOutcome, Time, words};
+use crate::base::{Duration, Time, words};
+use crate::model::{Name, SyncOutcome};
 
 /// By `step` or `namespace/workflow/step`, either of which `/branch` or `/index` may follow.
 pub type ByStep<T> = BTreeMap<String, T>;

@@ -8,9 +8,9 @@ use super::file::Spot;
 use super::forms::Script;
 use super::names::{Steps, find_workflow};
 use super::opening;
+use crate::base::{Time, suggestion};
 use crate::config::Diagnostic;
-use crate::expr::suggestion;
-use crate::model::{Kind, State, Step, StepType, Time};
+use crate::model::{Kind, State, Step, StepType};
 
 /// Steps that a key can be meant for, and what a step that is not one of them lacks.
 type Wanted = (fn(&Step) -> bool, &'static str);

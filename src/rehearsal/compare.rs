@@ -7,8 +7,8 @@ use serde_json::Value;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::file::Spot;
+use crate::base::{canonical_number, suggestion};
 use crate::config::Diagnostic;
-use crate::expr::{canonical_number, suggestion};
 
 /// How much of a diff is shown. Payloads can be megabytes long, and paths thousands of steps.
 const LONGEST_LINE: usize = 400;
@@ -34,7 +34,7 @@ impl Mistake {
     }
 
     pub(super) fn showing(diagnostic: Diagnostic, lines: impl IntoIterator<Item = String>) -> Self {
-        let mut diff: Vec<String> = lines.into_iter().map(|line| crate::expr::shortened(&line, LONGEST_LINE)).collect();
+        let mut diff: Vec<String> = lines.into_iter().map(|line| crate::base::shortened(&line, LONGEST_LINE)).collect();
         if diff.len() > MOST_LINES {
             let rest = format!("  … and {} more lines", diff.len() - MOST_LINES);
             diff.splice(MOST_LINES.., [rest]);

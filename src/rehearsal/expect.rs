@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::case::ByStep;
 use super::forms::{Shorthand, Tally, present};
-use crate::model::{Duration, ErrorType, Method, RunStatus};
+use crate::base::Duration;
+use crate::model::{ErrorType, Method, RunStatus};
 
 /// Declares a mapping with the fields about one run. `serde(flatten)` would lose the places of errors.
 macro_rules! about_a_run {

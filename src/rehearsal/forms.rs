@@ -9,7 +9,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use crate::expr::any_value;
+use crate::base::any_value;
 
 /// A mapping for which one word may stand.
 pub trait Shorthand: Sized {

@@ -14,7 +14,7 @@ use super::file::Spot;
 use super::forms::Tally;
 use super::names::find_workflow;
 use super::record::{Played, Record};
-use crate::expr::Json;
+use crate::base::Json;
 use crate::model::{RunStatus, State};
 
 pub fn judge(state: &State, case: &Case, record: &Record, spot: Spot) -> Vec<Mistake> {

@@ -24,12 +24,12 @@ pub use compare::Mistake;
 pub use names::find_workflow;
 pub use record::Played;
 
+use crate::base::{Error, Result};
 use crate::config::{self, Diagnostics, Files};
-use crate::error::{Error, Result};
-use crate::hooks::Delivery;
+use crate::engine::hooks::Delivery;
 use crate::model::{Definition, Durability, Kind, OWNER, State};
 use crate::plan::{self, Change};
-use crate::runner::{Catalog, Work};
+use crate::runtime::{Catalog, Work};
 use crate::settings::Settings;
 use check::Checker;
 use file::TestFile;

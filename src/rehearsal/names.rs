@@ -1,6 +1,6 @@
 //! How a case names workflows, steps, branches and items.
 
-use crate::expr::suggestion;
+use crate::base::suggestion;
 use crate::model::{State, Step, StepType, Workflow, WorkflowName};
 
 /// A name without a namespace means the workflow in `default`, or else the only one that has that name.

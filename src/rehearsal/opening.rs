@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use serde_json::json;
 
 use super::case::{Event, SecretValues};
-use crate::expr::{EventScope, Json, as_text, suggestion};
-use crate::model::{Kind, SourceType, State, Time};
-use crate::runner::NewEvent;
+use crate::base::{Json, Time, as_text, suggestion};
+use crate::lang::EventScope;
+use crate::model::{Kind, SourceType, State};
+use crate::runtime::NewEvent;
 
 /// The event as its source would hand it on at `now`, or the field that is wrong and why.
 pub fn event(state: &State, event: &Event, now: Time) -> Result<NewEvent, (&'static str, String)> {

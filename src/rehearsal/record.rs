@@ -3,11 +3,10 @@
 use serde::Serialize;
 
 use super::backend::Sent;
+use crate::base::{Duration, Id, Json, Result, Time};
+use crate::engine::hooks::Delivery;
 use crate::engine::{Event, Trigger};
-use crate::error::Result;
-use crate::expr::Json;
-use crate::hooks::Delivery;
-use crate::model::{Duration, ErrorType, Id, RunStatus, Time, WorkflowName};
+use crate::model::{ErrorType, RunStatus, WorkflowName};
 use crate::store::Tx;
 
 pub struct Record {

@@ -14,11 +14,10 @@ use super::forms::Script;
 use super::names::{Place, find_workflow};
 use super::record::Record;
 use super::{Tree, opening};
+use crate::base::{Duration, Error, Id, Json, Result, Time};
 use crate::engine::{CallEnd, Input, Origin, Phase, Run, Trigger};
-use crate::error::{Error, Result};
-use crate::expr::Json;
-use crate::model::{Duration, Id, Key, OWNER, Permission, RunStatus, SyncOutcome, Time, WorkflowName};
-use crate::runner::{Call, Core, NewEvent, NewRun, Setup, Vault, Work};
+use crate::model::{Key, OWNER, Permission, RunStatus, SyncOutcome, WorkflowName};
+use crate::runtime::{Call, Core, NewEvent, NewRun, Setup, Vault, Work};
 use crate::store::{Owner, RunFilter, Store};
 
 /// 2030-01-01T00:00:00Z.

@@ -4,8 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Tx, cells, to_json};
-use crate::error::Result;
-use crate::model::{Id, Time};
+use crate::base::{Id, Result, Time};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Token")]

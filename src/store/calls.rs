@@ -5,10 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::runs::{DATA, RUN};
 use super::sql::{Tx, cells, to_json};
+use crate::base::{Id, Json, Result, Time};
 use crate::engine::{Calls, Request};
-use crate::error::Result;
-use crate::expr::Json;
-use crate::model::{Id, Time};
 
 const HOLDER: &str = "SELECT attempt, owner FROM calls WHERE id = ?1";
 

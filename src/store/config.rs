@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Columns, FromJson, Tx, cells, to_json, unreadable};
-use crate::error::Result;
-use crate::model::{Definition, Entry, Id, Key, Kind, State, Time};
+use crate::base::{Id, Result, Time};
+use crate::model::{Definition, Entry, Key, Kind, State};
 use crate::plan::{Change, Version};
 
 pub(super) const MOVED_TO: &str = "moved_to";

@@ -3,9 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::sql::{Columns, Tx, cells, to_json};
-use crate::error::Result;
-use crate::hooks::{Delivery, DeliveryStatus, Envelope};
-use crate::model::{Id, Time};
+use crate::base::{Id, Result, Time};
+use crate::engine::hooks::{Delivery, DeliveryStatus, Envelope};
 
 macro_rules! select_delivery {
     ($rest:literal) => {

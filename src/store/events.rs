@@ -1,9 +1,7 @@
 //! Events from sources, and the keys that tell a repeat.
 
 use super::sql::{Tx, cells};
-use crate::error::Result;
-use crate::expr::Json;
-use crate::model::Id;
+use crate::base::{Id, Json, Result};
 
 /// The source under which the outcomes of syncing are kept. No declared source can have this name.
 pub const SYNC_SOURCE: &str = ":sync";

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::{Address, beside, postgres};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 #[derive(Clone)]
 pub enum Location {

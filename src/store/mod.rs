@@ -33,7 +33,7 @@ pub use runs::{RunFilter, RunSummary};
 pub use sql::{Cell, Row};
 pub use sql::{Connection, Tx};
 
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 fn too_new(format: i64, known: usize) -> Error {
     Error::invalid(format!("the store has format {format}, newer than this hookwright's {known}; upgrade hookwright"))

@@ -6,10 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Columns, FromJson, Tx, cells, to_json, unreadable};
+use crate::base::{Id, Json, Result, Time, from_json, is_default};
 use crate::engine::{Data, Event, Kept, Run, RunState};
-use crate::error::Result;
-use crate::expr::{Json, from_json};
-use crate::model::{Id, RunStatus, TaskEvent, Time, WorkflowName, is_default};
+use crate::model::{RunStatus, TaskEvent, WorkflowName};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RunSummary {

@@ -7,10 +7,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Owner;
-use crate::error::{Error, Result};
-use crate::expr::{Json, from_json};
-use crate::hooks::DeliveryStatus;
-use crate::model::{Id, Kind, RunStatus, Time, WorkflowName};
+use crate::base::{Error, Id, Json, Result, Time, from_json};
+use crate::engine::hooks::DeliveryStatus;
+use crate::model::{Kind, RunStatus, WorkflowName};
 
 /// Every column is an integer or text.
 #[derive(Clone, Copy, Debug)]

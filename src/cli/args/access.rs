@@ -2,7 +2,8 @@
 
 use clap::Subcommand;
 
-use crate::model::{Duration, Name, Permission};
+use crate::base::Duration;
+use crate::model::{Name, Permission};
 
 #[derive(Subcommand)]
 pub enum PrincipalCommand {

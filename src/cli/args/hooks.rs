@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 
 use super::Limit;
-use crate::hooks::DeliveryStatus;
+use crate::engine::hooks::DeliveryStatus;
 use crate::model::{Name, Selector, WorkflowName};
 
 #[derive(Args)]

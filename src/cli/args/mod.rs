@@ -16,8 +16,9 @@ pub use access::{PrincipalCommand, SecretCommand, TokenCommand};
 pub use hooks::{HookCommand, HookFields};
 pub use runs::{DecisionArgs, RunsCommand};
 
-use crate::model::{Duration, Name, WorkflowName};
-use crate::source::{Address, shell_word};
+use crate::base::Duration;
+use crate::model::{Name, WorkflowName};
+use crate::tree::{Address, shell_word};
 
 pub const DEFAULT_STORE: &str = ".hookwright/state.db";
 

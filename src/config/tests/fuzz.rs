@@ -11,8 +11,9 @@ use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
 use super::{EVERY_FIELD, load, survives, with_steps};
-use crate::expr::{Condition, EventScope, Json, Path, Template, UrlTemplate};
-use crate::model::{Duration, Permission, Selector};
+use crate::base::{Duration, Json};
+use crate::lang::{Condition, EventScope, Path, Template, UrlTemplate};
+use crate::model::{Permission, Selector};
 
 /// Pieces of syntax, each followed by `¦`, that are put into the samples.
 const PIECES: &str = "$¦$$¦.¦..¦[¦]¦(¦)¦'¦\"¦\\¦{¦}¦{{¦}}¦{{$.a}}¦{{'{{'}}¦${¦$${¦${A}¦:-¦:¦: ¦,¦ ¦\t¦\n¦\n  ¦\r¦*¦?¦@¦/¦#¦ #¦%¦\

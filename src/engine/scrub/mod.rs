@@ -11,7 +11,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::expr::{Json, shortened};
+use crate::base::{Json, shortened};
 use crate::model::Failure;
 use crate::model::token::{self, Token};
 use finder::Finder;

@@ -10,8 +10,7 @@ use serde_json::Value;
 use super::finder::Finder;
 use super::origins::Origins;
 use super::{REDACTED, SENSITIVE, spellings};
-use crate::expr::canonical_number;
-use crate::model::is_default;
+use crate::base::{canonical_number, is_default};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sensitive {

@@ -6,7 +6,8 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use url::{Position, Url};
 
 use super::sensitive::data;
-use crate::expr::{Json, Template, in_query_value, percent_encode};
+use crate::base::Json;
+use crate::lang::{Template, in_query_value, percent_encode};
 
 /// Anything shorter turns up in ordinary text by chance.
 const SHORTEST: usize = 6;

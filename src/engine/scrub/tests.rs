@@ -2,7 +2,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::*;
-use crate::model::Id;
+use crate::base::Id;
 use crate::model::token::TokenKind;
 
 fn scrubbed(secrets: &[&str], text: &str) -> String {

@@ -1,8 +1,9 @@
 //! `http` and `grpc`: one call.
 
 use super::{Attempt, Exit, Machine, Phase};
+use crate::base::Id;
 use crate::engine::{Effect, NewCall, Request};
-use crate::model::{CallSpec, Failure, Id};
+use crate::model::{CallSpec, Failure};
 
 pub(super) fn start<'a>(machine: &mut Machine, spec: CallSpec) -> Attempt<'a> {
     let request = request(machine, spec)?;

@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::{Attempt, Exit, Machine, Phase, call};
+use crate::base::{Json, Time};
 use crate::engine::Request;
-use crate::expr::Json;
-use crate::model::{CallSpec, ErrorType, Failure, Step, StepType, Time};
+use crate::model::{CallSpec, ErrorType, Failure, Step, StepType};
 
 pub(super) fn start<'a>(machine: &mut Machine, step: &Step, notify: Option<CallSpec>) -> Attempt<'a> {
     if let Some(body) = machine.data.kept.callbacks.get(&*step.name) {

@@ -1,8 +1,8 @@
 //! `workflow`: runs another workflow and waits for its end.
 
 use super::{Attempt, Exit, Machine, Phase};
+use crate::base::Json;
 use crate::engine::Effect;
-use crate::expr::Json;
 use crate::model::{Failure, Step, WorkflowName};
 
 /// The key of a completed child's payload among the results that are kept for a redrive.

@@ -1,7 +1,7 @@
 //! `fail`: ends the run as failed, usually after a rollback.
 
 use super::Machine;
-use crate::expr::as_text;
+use crate::base::as_text;
 use crate::model::{ErrorType, Failure, Step};
 
 /// Without an `error` of its own, the step raises again the one that a `catch` put in the payload.

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{Attempt, Exit, Machine, Phase};
+use crate::base::Json;
 use crate::engine::scope::RunScope;
 use crate::engine::{Calls, Effect, NewCall, Request};
-use crate::expr::{Json, Path};
+use crate::lang::Path;
 use crate::model::{CallSpec, Failure, Step};
 
 /// A template can copy the whole payload into every item's request. This many payloads' worth is allowed.

@@ -4,8 +4,9 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
 use super::{Attempt, Exit, Machine, Phase};
-use crate::expr::{Path, as_text};
-use crate::model::{Duration, Failure, Time};
+use crate::base::{Duration, Time, as_text};
+use crate::lang::Path;
+use crate::model::Failure;
 
 pub(super) fn start<'a>(machine: &mut Machine, until: Time) -> Attempt<'a> {
     if until <= machine.world.now {

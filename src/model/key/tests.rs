@@ -2,7 +2,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use pgp::composed::{Deserializable, SignedPublicKey};
 
 use super::{PublicKey, Signature, Unsupported, Verdict};
-use crate::source::testing::{signature_fixture as fixture, ssh_signed};
+use crate::tree::testing::{signature_fixture as fixture, ssh_signed};
 
 /// 2024-01-10. The fixtures that expire do so on 2024-01-31.
 const EARLY: i64 = 1_704_844_800;

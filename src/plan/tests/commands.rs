@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{ann_with, assert_needs, tree};
-use crate::error::Result;
+use crate::base::Result;
 use crate::model::{Actor, Key, Kind, State};
 use crate::plan::edit::{create_hook, delete_hook, switch_principal, update_hook};
 use crate::plan::{Plan, Verb, plan};

@@ -4,9 +4,10 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::{Branch, Claims, Judgement, Walk};
+use crate::base::Time;
 use crate::config::{Files, load};
 use crate::model::key::Signature;
-use crate::model::{Key, Kind, Limits, State, Time};
+use crate::model::{Key, Kind, Limits, State};
 
 /// One resource a line, as `section.name: definition`.
 const BASE: [&str; 7] = [
@@ -152,7 +153,7 @@ fn no_history_gets_a_hook_granted_unless_an_admin_added_it() {
 
 #[test]
 fn a_forge_vouches_only_for_a_merge_of_two_and_only_while_it_is_trusted_to() {
-    let fixture = crate::source::testing::signature_fixture;
+    let fixture = crate::tree::testing::signature_fixture;
     let signature = Signature::new(fixture("ed25519.sig").into(), fixture("message.txt").into());
     let admin = "principals.admin: { type: user, roles: [admin], emails: [admin@example.com] }";
     for (fields, parents, author_email, expected, is_admin) in [

@@ -12,7 +12,7 @@ use tokio_postgres::config::{ChannelBinding, TargetSessionAttrs};
 use super::options::{self, Options, name};
 use super::tls::Tls;
 use super::uri;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a server may leave what was sent to it unacknowledged.

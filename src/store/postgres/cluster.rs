@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::link::{Link, Request, Sent};
 use super::value::Value;
 use super::{PATIENCE, Server};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 const RENEW: &str = "INSERT INTO replicas VALUES (?1, clock_timestamp() + ?2::int8 * interval '1 ms')
     ON CONFLICT (id) DO UPDATE SET lease_ends = excluded.lease_ends";

@@ -16,7 +16,7 @@ use super::Address;
 use super::dial::dial;
 use super::dialect::{self, Form};
 use super::value::Value;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// Every statement has an index to go by. The planner is held to that, because a plan that suits an empty table is
 /// kept while the table fills.

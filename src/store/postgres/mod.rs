@@ -30,7 +30,7 @@ use value::Value;
 use writer::{LOCK_TO_CHANGE, Writer};
 
 use super::{Connection, Database, Owner};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// Each takes the store from the format of its position to the next. Released ones never change.
 const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];

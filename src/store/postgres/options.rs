@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use super::uri::{ADVICE, Uri};
-use crate::expr::suggestion;
+use crate::base::suggestion;
 
 /// Each keyword, and the variable that stands in for it.
 const KEYWORDS: [(&str, &str); 50] = [

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Server;
 use super::link::{Link, Request};
 use super::value::Value;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::store::sql::{Cell, Connection, Row};
 
 pub struct Reader {

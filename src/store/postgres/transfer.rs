@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use super::Address;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::store::Store;
 use crate::store::config::MOVED_TO;
 use crate::store::sql::{Cell, Connection, Row, Tx};

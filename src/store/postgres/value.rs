@@ -5,7 +5,7 @@ use std::error::Error as StdError;
 use bytes::{BufMut, BytesMut};
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
-use crate::error::Result;
+use crate::base::Result;
 use crate::store::sql::{Cell, Row, unreadable};
 
 /// PostgreSQL's text cannot hold NUL, so that is stored as this and `0`, and this itself as this and `1`. JSON has

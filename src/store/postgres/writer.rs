@@ -12,8 +12,7 @@ use super::dialect::{Form, table_of};
 use super::link::{Cause, Fault, Link, Request};
 use super::value::Value;
 use super::{Server, check_format};
-use crate::error::{Error, Result};
-use crate::model::Id;
+use crate::base::{Error, Id, Result};
 use crate::store::Owner;
 use crate::store::sql::{Cell, Connection, Row, Share};
 

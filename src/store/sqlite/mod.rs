@@ -14,7 +14,7 @@ use rusqlite::{ErrorCode, OpenFlags, ToSql, params_from_iter};
 
 use super::sql::{Cell, Connection, Row, unreadable};
 use super::{Database, Lock, beside};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// Each takes the store from the format of its position to the next. Released ones never change.
 const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];

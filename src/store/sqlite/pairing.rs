@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::Path;
 
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::store::beside;
 
 const STAMP_FILE: &str = ".stamp";

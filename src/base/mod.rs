@@ -1,0 +1,23 @@
+//! What every other module builds on: errors, JSON values, time and ids.
+
+mod error;
+mod id;
+mod json;
+mod macros;
+pub mod number;
+mod shown;
+mod suggest;
+mod time;
+
+pub use error::{Error, ErrorKind, Result};
+pub use id::{Id, Ids};
+pub use json::{Json, any_value, as_text, from_json, mask_key};
+pub(crate) use macros::{inline_schema, string_form, words};
+pub use number::canonical as canonical_number;
+pub use shown::{is_deceptive, shortened, unmasked};
+pub use suggest::{nearest, suggestion, unknown};
+pub use time::{Duration, Time};
+
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

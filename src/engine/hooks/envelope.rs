@@ -1,0 +1,138 @@
+//! The description of an event that a hook's run gets as its input.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Id, Json, Time, words};
+use crate::engine::{Event, Run};
+use crate::model::{RunStatus, Selector, StepType, SyncOutcome, TaskEvent, Workflow, WorkflowName};
+
+words! {
+    Domain {
+        Execution = "execution",
+        Task = "task",
+        Sync = "sync",
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Envelope {
+    pub hook: String,
+    pub selector: Selector,
+    pub delivery_id: Id,
+    pub event_key: String,
+    pub attempt: u32,
+    pub hop: u32,
+    pub event: Occurrence,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Occurrence {
+    pub domain: Domain,
+    pub r#type: String,
+    pub execution_id: Option<Id>,
+    pub workflow_namespace: Option<String>,
+    pub workflow_name: Option<String>,
+    pub task_name: Option<String>,
+    pub task_call_id: Option<String>,
+    pub state: Option<String>,
+    pub value: Json,
+    pub occurred_at: Time,
+}
+
+impl Event {
+    /// What selectors are matched against.
+    pub fn key(&self, workflow: &WorkflowName) -> String {
+        key(workflow.parts(), self.step.as_deref(), &self.r#type)
+    }
+}
+
+fn key((namespace, name): (&str, &str), step: Option<&str>, r#type: &str) -> String {
+    match step {
+        Some(step) => ["task", namespace, name, step, r#type].join(":"),
+        None => ["execution", namespace, name, r#type].join(":"),
+    }
+}
+
+/// The keys of all events that a run of this workflow can have.
+pub fn possible_keys(name: &WorkflowName, workflow: &Workflow) -> Vec<String> {
+    use {RunStatus as Run, TaskEvent as Task};
+    let mut statuses = vec![Run::Running, Run::Completed, Run::Failed, Run::Cancelled];
+    statuses.extend(workflow.concurrency.as_ref().map(|_| Run::Queued));
+    let mut keys = Vec::new();
+    for step in &workflow.steps {
+        let waits = matches!(step.r#type, StepType::Wait | StepType::Callback);
+        let groups: [(bool, &[Task]); 4] = [
+            (true, &[Task::Started, Task::Completed, Task::Failed, Task::Cancelled]),
+            (step.calls().next().is_some() && step.retry.max > 1, &[Task::RetryStarted]),
+            (waits, &[Task::Paused, Task::Resumed]),
+            (step.requires_approval, &[Task::AwaitingApproval, Task::Approved, Task::Rejected]),
+        ];
+        let events = groups.into_iter().filter(|(can_happen, _)| *can_happen).flat_map(|(_, events)| events);
+        keys.extend(events.map(|event| key(name.parts(), Some(&step.name), event.as_str())));
+        if (waits || step.requires_approval) && !statuses.contains(&Run::Paused) {
+            statuses.push(Run::Paused);
+        }
+    }
+    keys.extend(statuses.into_iter().map(|status| key(name.parts(), None, status.as_str())));
+    keys
+}
+
+impl Occurrence {
+    /// What selectors are matched against.
+    pub fn key(&self) -> String {
+        match self.workflow_namespace.as_deref().zip(self.workflow_name.as_deref()) {
+            Some(workflow) => key(workflow, self.task_name.as_deref(), &self.r#type),
+            None => format!("sync:{}", self.r#type),
+        }
+    }
+
+    pub fn of_run(run: &Run, event: &Event, now: Time) -> Self {
+        let (namespace, name) = run.workflow.parts();
+        Self {
+            domain: if event.step.is_some() { Domain::Task } else { Domain::Execution },
+            r#type: event.r#type.to_string(),
+            execution_id: Some(run.id),
+            workflow_namespace: Some(namespace.into()),
+            workflow_name: Some(name.into()),
+            task_name: event.step.clone(),
+            task_call_id: event.visit.map(|visit| format!("{}-{visit}", run.id)),
+            state: event.step.is_none().then(|| event.r#type.to_string()),
+            value: event.value.clone().unwrap_or_else(Json::null),
+            occurred_at: now,
+        }
+    }
+
+    pub fn of_sync(outcome: SyncOutcome, status: Json, now: Time) -> Self {
+        Self {
+            domain: Domain::Sync,
+            r#type: outcome.to_string(),
+            execution_id: None,
+            workflow_namespace: None,
+            workflow_name: None,
+            task_name: None,
+            task_call_id: None,
+            state: None,
+            value: status,
+            occurred_at: now,
+        }
+    }
+
+    /// An event that the selector would match, for `hook test`. `run` is an id that no run has.
+    pub fn made_up(selector: &Selector, run: Id, now: Time) -> Self {
+        let segments = selector.expansions().next().unwrap_or_default();
+        let or = |segment: &str, sample: &str| if segment == "*" { sample.to_owned() } else { segment.to_owned() };
+        let mut event = Self::of_sync(SyncOutcome::Applied, Json::from(serde_json::json!({"test": true})), now);
+        let [domain, names @ .., r#type] = &segments[..] else { return event };
+        event.domain = domain.parse().unwrap_or(Domain::Sync);
+        event.r#type = or(r#type, if event.domain == Domain::Sync { "applied" } else { "completed" });
+        if let [namespace, workflow, step @ ..] = names {
+            event.execution_id = Some(run);
+            event.workflow_namespace = Some(or(namespace, "default"));
+            event.workflow_name = Some(or(workflow, "example"));
+            event.task_name = step.first().map(|step| or(step, "example"));
+            event.task_call_id = step.first().map(|_| format!("{run}-1"));
+            event.state = step.is_empty().then(|| event.r#type.clone());
+        }
+        event
+    }
+}

@@ -1,0 +1,306 @@
+//! Conditions, for `when` and `filter`.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::fmt;
+use std::str::FromStr;
+
+use regex::Regex;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Value, json};
+
+use super::literal::{Literal, ONE_COMPARISON, Usage};
+use super::{Path, Scope};
+use crate::base::{nearest, number};
+
+/// Of `all` and `any`. Each takes two of the 128 levels of JSON that a stored definition may have.
+const MAX_DEPTH: usize = 32;
+
+#[derive(Clone, Debug)]
+pub enum Condition {
+    Test(Test),
+    All(Vec<Condition>),
+    Any(Vec<Condition>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Test {
+    negated: bool,
+    path: Path,
+    check: Check,
+}
+
+#[derive(Clone, Debug)]
+enum Check {
+    Truthy,
+    Exists,
+    In(Vec<Literal>),
+    Matches(Regex),
+    Compare(Operator, Literal),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Operator {
+    Equal,
+    NotEqual,
+    AtLeast,
+    AtMost,
+    Greater,
+    Less,
+    Contains,
+    StartsWith,
+    EndsWith,
+}
+
+/// Longer spellings come before their prefixes.
+const OPERATORS: [(&str, Operator); 9] = [
+    ("==", Operator::Equal),
+    ("!=", Operator::NotEqual),
+    (">=", Operator::AtLeast),
+    ("<=", Operator::AtMost),
+    (">", Operator::Greater),
+    ("<", Operator::Less),
+    ("contains", Operator::Contains),
+    ("starts_with", Operator::StartsWith),
+    ("ends_with", Operator::EndsWith),
+];
+
+impl Operator {
+    fn name(self) -> &'static str {
+        OPERATORS.iter().find(|(_, known)| *known == self).map_or("", |(name, _)| name)
+    }
+
+    /// `None` if it orders, and the value has no place in the order of numbers.
+    fn holds(self, value: &Value, literal: &Literal) -> Option<bool> {
+        let ordered = |holds: fn(Ordering) -> bool| match value {
+            Value::Null => Some(false),
+            _ => literal.order_of(value).map(holds),
+        };
+        Some(match (self, value) {
+            (Self::Equal, _) => literal.equals(value),
+            (Self::NotEqual, _) => !literal.equals(value),
+            (Self::AtLeast, _) => ordered(Ordering::is_ge)?,
+            (Self::AtMost, _) => ordered(Ordering::is_le)?,
+            (Self::Greater, _) => ordered(Ordering::is_gt)?,
+            (Self::Less, _) => ordered(Ordering::is_lt)?,
+            (Self::Contains, Value::Array(items)) => items.iter().any(|item| literal.equals(item)),
+            (Self::Contains, Value::String(text)) => text.contains(literal.text()),
+            (Self::StartsWith, Value::String(text)) => text.starts_with(literal.text()),
+            (Self::EndsWith, Value::String(text)) => text.ends_with(literal.text()),
+            (Self::Contains | Self::StartsWith | Self::EndsWith, _) => false,
+        })
+    }
+}
+
+impl Condition {
+    pub fn holds(&self, scope: &dyn Scope) -> Result<bool, String> {
+        match self {
+            Self::Test(test) => test.holds(scope),
+            Self::All(parts) => parts.iter().try_fold(true, |all, part| Ok(all && part.holds(scope)?)),
+            Self::Any(parts) => parts.iter().try_fold(false, |any, part| Ok(any || part.holds(scope)?)),
+        }
+    }
+
+    pub fn paths(&self) -> Vec<&Path> {
+        self.tests().into_iter().map(|test| &test.path).collect()
+    }
+
+    /// What is wrong with each comparison that comes out the same whatever the data.
+    pub fn foregone(&self) -> impl Iterator<Item = String> {
+        self.tests().into_iter().filter_map(Test::foregone)
+    }
+
+    fn tests(&self) -> Vec<&Test> {
+        match self {
+            Self::Test(test) => vec![test],
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::tests).collect(),
+        }
+    }
+
+    fn from_value(value: &Value, depth: usize) -> Result<Self, String> {
+        if let Some(text) = value.as_str() {
+            return text.parse();
+        }
+        if depth == MAX_DEPTH {
+            return Err(format!("all and any nest at most {MAX_DEPTH} levels deep"));
+        }
+        let sole_field = value.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.iter().next());
+        let parts =
+            |parts: &[Value]| parts.iter().map(|part| Self::from_value(part, depth + 1)).collect::<Result<_, _>>();
+        match sole_field {
+            Some((key, Value::Array(list))) if key == "all" && !list.is_empty() => parts(list).map(Self::All),
+            Some((key, Value::Array(list))) if key == "any" && !list.is_empty() => parts(list).map(Self::Any),
+            _ => Err("this is not a condition; write one like $.total > 100, or list some under all or any".into()),
+        }
+    }
+}
+
+impl Test {
+    fn holds(&self, scope: &dyn Scope) -> Result<bool, String> {
+        let found = self.path.selected(scope)?;
+        let value = found.as_deref().unwrap_or(&Value::Null);
+        let passes = match &self.check {
+            Check::Exists => found.is_some(),
+            Check::Truthy => match value {
+                Value::Null | Value::Bool(false) => false,
+                Value::Number(number) => !number::is_zero(number),
+                other => other != "",
+            },
+            Check::In(items) => items.iter().any(|item| item.equals(value)),
+            Check::Matches(pattern) => value.as_str().is_some_and(|text| pattern.is_match(text)),
+            Check::Compare(operator, literal) => operator.holds(value, literal).ok_or_else(|| self.unordered(value))?,
+        };
+        Ok(passes != self.negated)
+    }
+
+    /// It does not quote the value, since a filter's error goes to the log.
+    fn unordered(&self, value: &Value) -> String {
+        let found = match value {
+            Value::String(_) => "a string that spells no number",
+            Value::Array(_) => "an array",
+            Value::Object(_) => "an object",
+            _ => "a boolean",
+        };
+        format!("cannot tell whether {self}, since {} is {found}", self.path)
+    }
+
+    fn foregone(&self) -> Option<String> {
+        let reason = match &self.check {
+            Check::Truthy | Check::Exists => return None,
+            Check::In(items) if items.is_empty() => "the list is empty",
+            Check::Compare(Operator::Contains, _) => return None,
+            _ if self.path.is_singular() => return None,
+            _ => "the path selects an array of matches; use contains, or a filter such as $.items[?@.level == 'page']",
+        };
+        Some(format!("{self} comes out the same whatever the data, since {reason}"))
+    }
+}
+
+impl Check {
+    fn parse(text: &str) -> Result<Self, String> {
+        let is_word = |c: char| c.is_alphanumeric() || c == '_';
+        let (word, after_word) = text.split_at(text.find(|c| !is_word(c)).unwrap_or(text.len()));
+        match word {
+            "" if text.is_empty() => return Ok(Self::Truthy),
+            "exists" if after_word.is_empty() => return Ok(Self::Exists),
+            "exists" => {
+                return Err("nothing follows exists; combine several conditions with all: […] or any: […]".into());
+            }
+            "not" => return Err("not comes before the path; write it like not $.tier in [a, b]".into()),
+            "and" | "or" | "" if !word.is_empty() || text.starts_with(['&', '|']) => return Err(ONE_COMPARISON.into()),
+            "in" => return Literal::read_list(after_word).map(Self::In),
+            "matches" => {
+                return Regex::new(Literal::read_last(after_word, Usage::Regex)?.text()).map(Self::Matches).map_err(
+                    |error| {
+                        let problem = error.to_string();
+                        let problem = problem.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                        format!("the regular expression is not valid: {problem}")
+                    },
+                );
+            }
+            _ => {}
+        }
+        let is_used = |name: &str| if word.is_empty() { text.starts_with(name) } else { word == name };
+        let used = OPERATORS.into_iter().find(|(name, _)| is_used(name));
+        let Some((name, operator)) = used.filter(|(name, _)| !text[name.len()..].starts_with(['=', '>'])) else {
+            let found = text.split_whitespace().next().unwrap_or_default();
+            let known = OPERATORS.iter().map(|(name, _)| *name).chain(["in", "matches", "exists"]);
+            let meant = match found {
+                "=~" => Some("matches"),
+                "=>" => Some(">="),
+                "=<" => Some("<="),
+                "<>" | "!==" => Some("!="),
+                _ if found.starts_with('=') => Some("=="),
+                _ => nearest(found, known.clone()),
+            };
+            return Err(match meant {
+                Some(meant) => format!("{found:?} is not an operator; did you mean {meant:?}?"),
+                None => format!("{found:?} is not an operator; use one of {}", known.collect::<Vec<_>>().join(", ")),
+            });
+        };
+        let usage = if word.is_empty() { Usage::Whole } else { Usage::Part };
+        let literal = Literal::read_last(&text[name.len()..], usage)?;
+        if name.starts_with(['<', '>']) && !literal.is_number() {
+            return Err(format!("{name} holds only between numbers, and {:?} is text", literal.text()));
+        }
+        Ok(Self::Compare(operator, literal))
+    }
+}
+
+impl FromStr for Condition {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (mut rest, mut negated) = (text.trim(), false);
+        while let Some(after) = rest.strip_prefix("not ") {
+            (rest, negated) = (after.trim_start(), !negated);
+        }
+        if rest.starts_with('!') {
+            return Err("! is not an operator; write not, as in not $.draft".into());
+        }
+        let (path, check) = rest.split_at(Path::extent(rest, |c| c.is_whitespace() || "=!<>".contains(c)));
+        Ok(Self::Test(Test { negated, path: path.parse()?, check: Check::parse(check.trim_start())? }))
+    }
+}
+
+impl fmt::Display for Test {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", if self.negated { "not " } else { "" }, self.path)?;
+        match &self.check {
+            Check::Truthy => Ok(()),
+            Check::Exists => f.write_str(" exists"),
+            Check::In(items) => {
+                write!(f, " in [{}]", items.iter().map(Literal::to_string).collect::<Vec<_>>().join(", "))
+            }
+            Check::Matches(pattern) => write!(f, " matches {}", Literal::string(pattern.as_str())),
+            Check::Compare(operator, literal) => write!(f, " {} {literal}", operator.name()),
+        }
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let join = |parts: &[Self], word| parts.iter().map(Self::to_string).collect::<Vec<_>>().join(word);
+        match self {
+            Self::Test(test) => test.fmt(f),
+            Self::All(parts) => write!(f, "({})", join(parts, " and ")),
+            Self::Any(parts) => write!(f, "({})", join(parts, " or ")),
+        }
+    }
+}
+
+impl Serialize for Condition {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Test(test) => serializer.collect_str(test),
+            Self::All(parts) => serializer.collect_map([("all", parts)]),
+            Self::Any(parts) => serializer.collect_map([("any", parts)]),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Condition {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_value(&Value::deserialize(deserializer)?, 0).map_err(serde::de::Error::custom)
+    }
+}
+
+impl JsonSchema for Condition {
+    fn schema_name() -> Cow<'static, str> {
+        "Condition".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let this = generator.subschema_for::<Self>();
+        let list = |description| json!({"description": description, "type": "array", "minItems": 1, "items": this});
+        json_schema!({
+            "description": "`PATH OP VALUE`, `PATH exists`, `not CONDITION`, a bare `PATH`, or a list under `all` or `any`.",
+            "type": ["string", "object"],
+            "properties": {"all": list("Holds if each of these does."), "any": list("Holds if one of these does.")},
+            "additionalProperties": false,
+            "minProperties": 1,
+            "maxProperties": 1,
+        })
+    }
+}

@@ -1,0 +1,268 @@
+//! JSONPath into the payload (`$`) or the run's context (`$$`).
+
+mod pattern;
+mod query;
+mod syntax;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+
+use serde_json::{Map, Value};
+
+use super::Scope;
+use crate::base::suggestion;
+use query::{Member, Segment, position};
+
+const MAX_LENGTH: usize = 512;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Root {
+    /// `$`: the payload, or the item in a map.
+    Current,
+    Input,
+    Payload,
+    RunId,
+    RunWorkflow,
+    RunPrincipal,
+    RunToken,
+    EventType,
+    Index,
+    CallbackUrl(String),
+    CallbackToken(String),
+}
+
+const CONTEXT: [(&str, Root); 8] = [
+    ("$$.input", Root::Input),
+    ("$$.payload", Root::Payload),
+    ("$$.run.id", Root::RunId),
+    ("$$.run.workflow", Root::RunWorkflow),
+    ("$$.run.principal", Root::RunPrincipal),
+    ("$$.run.token", Root::RunToken),
+    ("$$.event.type", Root::EventType),
+    ("$$.index", Root::Index),
+];
+
+#[derive(Clone, Debug)]
+pub struct Path {
+    root: Root,
+    members: Vec<Member>,
+    /// All from the first wildcard, slice or filter on, as written and as read. It selects an array of matches.
+    query: Option<(String, Vec<Segment>)>,
+}
+
+impl PartialEq for Path {
+    fn eq(&self, other: &Self) -> bool {
+        self.to_string() == other.to_string()
+    }
+}
+
+impl Path {
+    pub fn root(&self) -> &Root {
+        &self.root
+    }
+
+    pub fn is_whole_payload(&self) -> bool {
+        self.root == Root::Current && self.members.is_empty() && self.query.is_none()
+    }
+
+    /// Whether the path names one place in the payload, so that a value can be put there.
+    pub fn is_assignable(&self) -> bool {
+        self.root == Root::Current && self.query.is_none()
+    }
+
+    /// Whether it selects at most one value, rather than an array of matches.
+    pub fn is_singular(&self) -> bool {
+        self.query.is_none()
+    }
+
+    /// Whether it can select the given place in the payload, a part of it, or something that holds it.
+    pub fn reaches(&self, place: &Self) -> bool {
+        matches!(self.root, Root::Current | Root::Payload)
+            && self.members.iter().zip(&place.members).all(|(a, b)| a == b)
+    }
+
+    /// The value, or the array of matches, which may be empty.
+    pub fn get<'a>(&self, scope: &'a dyn Scope) -> Result<Option<Cow<'a, Value>>, String> {
+        let root = scope.root(&self.root)?;
+        let Some((_, segments)) = &self.query else {
+            return Ok(match root {
+                Cow::Borrowed(root) => self.follow(root).map(Cow::Borrowed),
+                Cow::Owned(root) => self.follow(&root).cloned().map(Cow::Owned),
+            });
+        };
+        let current = scope.root(&Root::Current)?;
+        let matches = self.follow(&root).into_iter().flat_map(|start| query::select(segments, start, &current));
+        Ok(Some(Cow::Owned(matches.cloned().collect())))
+    }
+
+    /// Like [`Path::get`], but an array of no matches is nothing.
+    pub fn selected<'a>(&self, scope: &'a dyn Scope) -> Result<Option<Cow<'a, Value>>, String> {
+        Ok(self.get(scope)?.filter(|found| self.is_singular() || found.as_array().is_some_and(|all| !all.is_empty())))
+    }
+
+    /// What it selects, unless that is nothing or `null`.
+    pub fn present<'a>(&self, scope: &'a dyn Scope) -> Result<Option<Cow<'a, Value>>, String> {
+        Ok(self.selected(scope)?.filter(|value| !value.is_null()))
+    }
+
+    /// What it selects as a name for something, unless that is blank or empty too.
+    pub fn name(&self, scope: &dyn Scope) -> Option<String> {
+        let value = self.present(scope).ok()??;
+        let is_empty = value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty);
+        Some(crate::base::as_text(&value).into_owned()).filter(|text| !is_empty && !text.trim().is_empty())
+    }
+
+    fn follow<'a>(&self, root: &'a Value) -> Option<&'a Value> {
+        self.members.iter().try_fold(root, |value, member| member.of(value))
+    }
+
+    /// Puts `value` at this path, creating objects on the way. Nothing but the last place is overwritten.
+    pub fn set(&self, mut target: &mut Value, value: Value) -> Result<(), String> {
+        for member in &self.members {
+            target = match member {
+                Member::Key(key) => {
+                    if target.is_null() {
+                        *target = Map::new().into();
+                    }
+                    let object = target.as_object_mut();
+                    let object =
+                        object.ok_or_else(|| format!("cannot set {self}: what holds {key:?} is not an object"))?;
+                    object.entry(key).or_insert(Value::Null)
+                }
+                Member::Index(index) => target
+                    .as_array_mut()
+                    .and_then(|items| position(*index, items.len()).and_then(|at| items.get_mut(at)))
+                    .ok_or_else(|| format!("cannot set {self}: there is no item {index}"))?,
+            };
+        }
+        *target = value;
+        Ok(())
+    }
+
+    /// The length of the path that `text` starts with: up to the first `stop` outside brackets and quotes.
+    pub(super) fn extent(text: &str, stop: impl Fn(char) -> bool) -> usize {
+        scan(text).find(|&(_, c, depth)| depth == 0 && stop(c)).map_or(text.len(), |(at, ..)| at)
+    }
+}
+
+/// Each character outside quotes, with the number of brackets open before it.
+fn scan(text: &str) -> impl Iterator<Item = (usize, char, usize)> {
+    let (mut depth, mut quote, mut escaped) = (0usize, None, false);
+    text.char_indices().filter_map(move |(at, c)| {
+        let outside = quote.is_none().then_some((at, c, depth));
+        match (quote, c) {
+            (Some(_), _) if escaped => escaped = false,
+            (Some(_), '\\') => escaped = true,
+            (Some(open), _) if open == c => quote = None,
+            (None, '\'' | '"') if depth > 0 => quote = Some(c),
+            (None, '[' | '(') => depth += 1,
+            (None, ']' | ')') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        outside
+    })
+}
+
+fn is_key_character(c: char) -> bool {
+    c.is_alphanumeric() || matches!(c, '_' | '-')
+}
+
+pub(super) fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
+}
+
+/// Splits a `$$` path's members into its root and the rest.
+fn context_root(members: &mut Vec<Member>) -> Option<Root> {
+    let keys: Vec<&str> = members
+        .iter()
+        .map_while(|member| if let Member::Key(key) = member { Some(key.as_str()) } else { None })
+        .collect();
+    let (root, width) = match keys.as_slice() {
+        ["callbacks", step @ .., "url"] if !step.is_empty() => (Root::CallbackUrl(step.join(".")), keys.len()),
+        ["callbacks", step @ .., "token"] if !step.is_empty() => (Root::CallbackToken(step.join(".")), keys.len()),
+        _ => CONTEXT.into_iter().find_map(|(name, root)| {
+            let wanted: Vec<&str> = name.split('.').skip(1).collect();
+            keys.starts_with(&wanted).then_some((root, wanted.len()))
+        })?,
+    };
+    members.drain(..width);
+    Some(root)
+}
+
+impl FromStr for Path {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let too_long = || format!("a path is at most {MAX_LENGTH} bytes long");
+        if text.len() > MAX_LENGTH {
+            return Err(too_long());
+        }
+        if text.contains("${") {
+            return Err("a path cannot hold ${; declare the name under vars, or put it outside the path".into());
+        }
+        let Some(mut rest) = text.strip_prefix("$$").or(text.strip_prefix('$')) else {
+            let key = text.trim_start_matches('.');
+            let key = if key.is_empty() || !key.chars().all(|c| is_key_character(c) || c == '.') { "a.b" } else { key };
+            let hint = if text.starts_with("{{") { "leave out the braces" } else { "start it with $" };
+            return Err(format!("{text:?} is not a path; {hint}, as in $.{key}"));
+        };
+        let (mut members, mut query) = (Vec::new(), None::<(String, Vec<Segment>)>);
+        while !rest.is_empty() {
+            let hint = "a path looks like $.a.b, $.items[0] or $['odd key']";
+            let (segment, after) = syntax::segment(rest)
+                .ok_or_else(|| format!("cannot read the path {text:?} from {rest:?} on; {hint}"))?;
+            match segment.member() {
+                Some(member) if query.is_none() => members.push(member.clone()),
+                _ => query.get_or_insert_with(|| (rest.into(), Vec::new())).1.push(segment),
+            }
+            rest = after;
+        }
+        let root = if text.starts_with("$$") {
+            context_root(&mut members).ok_or_else(|| {
+                let names = CONTEXT.map(|(name, _)| name);
+                let mut hint = suggestion(text, names);
+                if hint.is_empty() {
+                    hint = format!("; it has {}, and $$.callbacks.<step>.url and .token", names.join(", "));
+                }
+                format!("the run's context has no {text}{hint}")
+            })?
+        } else {
+            Root::Current
+        };
+        let path = Self { root, members, query };
+        // The normal form is what is stored and read again, and quoting can make it the longer one.
+        if text.len() > MAX_LENGTH / 4 && path.to_string().len() > MAX_LENGTH { Err(too_long()) } else { Ok(path) }
+    }
+}
+
+fn write_key(f: &mut fmt::Formatter<'_>, key: &str) -> fmt::Result {
+    if !key.is_empty() && key.chars().all(is_key_character) {
+        write!(f, ".{key}")
+    } else {
+        write!(f, "[{}]", quote(key))
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.root {
+            Root::CallbackUrl(step) | Root::CallbackToken(step) => {
+                f.write_str("$$.callbacks")?;
+                write_key(f, step)?;
+                f.write_str(if matches!(self.root, Root::CallbackUrl(_)) { ".url" } else { ".token" })?;
+            }
+            root => f.write_str(CONTEXT.iter().find(|(_, known)| known == root).map_or("$", |(name, _)| name))?,
+        }
+        for member in &self.members {
+            match member {
+                Member::Key(key) => write_key(f, key)?,
+                Member::Index(index) => write!(f, "[{index}]")?,
+            }
+        }
+        f.write_str(self.query.as_ref().map_or("", |(text, _)| text))
+    }
+}
+
+crate::base::string_form!(Path, {"type": "string", "pattern": "^\\s*\\$"});

@@ -1,0 +1,352 @@
+//! Templates that make JSON. They are parsed into a tree and filled in one pass, so data never becomes syntax.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Map, Number, Value};
+
+use super::text::placeholder;
+use super::{Filled, Path, Scope, Text};
+
+/// Below the 128 levels that serde reads, so that a stored template can always be read again.
+const MAX_DEPTH: usize = 100;
+/// A deeper template is stored as JSON text, which adds nothing to the depth of what holds it.
+const MAX_MAPPING_DEPTH: usize = 16;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Template {
+    root: Node,
+    form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Form {
+    Json,
+    /// Plain words, which suit only a text body.
+    Prose,
+    /// YAML's `null`, which makes a request without a body, and is JSON's `null` anywhere else.
+    Nothing,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Node {
+    Scalar(Value),
+    Text(Text),
+    Value(Path),
+    Array(Vec<Node>),
+    /// Sorted by key, so that reordering is no change.
+    Object(Vec<(Text, Node)>),
+}
+
+impl Template {
+    pub fn is_prose(&self) -> bool {
+        self.form == Form::Prose
+    }
+
+    pub fn is_nothing(&self) -> bool {
+        self.form == Form::Nothing
+    }
+
+    /// For an optional field, in which `null` differs from leaving it out.
+    pub fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
+        Self::deserialize(deserializer).map(Some)
+    }
+
+    pub fn paths(&self) -> Vec<&Path> {
+        let mut paths = Vec::new();
+        self.root.visit(&mut |leaf| match leaf {
+            Leaf::Text(text) => paths.extend(text.paths()),
+            Leaf::Value(path) => paths.push(path),
+        });
+        paths
+    }
+
+    pub fn texts(&self) -> Vec<&Text> {
+        let mut texts = Vec::new();
+        self.root.visit(&mut |leaf| {
+            if let Leaf::Text(text) = leaf {
+                texts.push(text);
+            }
+        });
+        texts
+    }
+
+    /// The JSON as it is written, with `null` for each bare placeholder. Other placeholders stay in their strings.
+    pub fn outline(&self) -> Value {
+        self.root.outline()
+    }
+
+    /// Makes JSON text. Secrets stand inside strings, so their values need [`Template::escape`].
+    pub fn fill(&self, scope: &dyn Scope, limit: usize) -> Result<Filled, String> {
+        let mut filled = Filled::default();
+        self.root.check_keys(scope, limit)?;
+        self.root.fill(&mut filled, scope, limit)?;
+        Ok(filled)
+    }
+
+    /// Text as it is written between the quotes of a JSON string.
+    pub fn escape(text: &str) -> Cow<'_, str> {
+        if !text.contains(|c| c < ' ' || c == '"' || c == '\\') {
+            return text.into();
+        }
+        let quoted = Value::from(text).to_string();
+        quoted[1..quoted.len() - 1].to_owned().into()
+    }
+
+    pub(super) fn from_value(value: Value) -> Result<Self, String> {
+        let template = Self::of_any_depth(value)?;
+        if template.root.depth() > MAX_DEPTH {
+            return Err(format!("a template nests at most {MAX_DEPTH} levels deep"));
+        }
+        Ok(template)
+    }
+
+    fn of_any_depth(value: Value) -> Result<Self, String> {
+        let Value::String(text) = value else {
+            let form = if value.is_null() { Form::Nothing } else { Form::Json };
+            return Ok(Self { root: Node::build(value, &Node::from_yaml_string, &str::parse)?, form });
+        };
+        let start = text.trim_start();
+        let looks_like_json = start.starts_with(['[', '"']) || (start.starts_with('{') && !start.starts_with("{{"));
+        match Node::from_json_text(&text) {
+            Ok(root) => Ok(Self { root, form: Form::Json }),
+            Err(problem) if looks_like_json => Err(problem),
+            Err(_) => Ok(Self { root: Node::Text(text.parse()?), form: Form::Prose }),
+        }
+    }
+}
+
+enum Leaf<'a> {
+    Text(&'a Text),
+    Value(&'a Path),
+}
+
+impl Node {
+    fn build(
+        value: Value,
+        string: &dyn Fn(&str) -> Result<Self, String>,
+        key: &dyn Fn(&str) -> Result<Text, String>,
+    ) -> Result<Self, String> {
+        Ok(match value {
+            Value::String(text) => string(&text)?,
+            Value::Array(items) => {
+                Self::Array(items.into_iter().map(|item| Self::build(item, string, key)).collect::<Result<_, _>>()?)
+            }
+            Value::Object(fields) => {
+                let fields =
+                    fields.into_iter().map(|(name, value)| Ok((key(&name)?, Self::build(value, string, key)?)));
+                let mut fields: Vec<(Text, Self)> = fields.collect::<Result<_, String>>()?;
+                fields.sort_by(|(left, _), (right, _)| left.source().cmp(right.source()));
+                if let Some(pair) = fields.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+                    return Err(format!("the key {:?} is repeated", pair[0].0.source()));
+                }
+                Self::Object(fields)
+            }
+            scalar => Self::Scalar(scalar),
+        })
+    }
+
+    fn from_yaml_string(text: &str) -> Result<Self, String> {
+        let text: Text = text.parse()?;
+        Ok(text.sole_placeholder().cloned().map_or(Self::Text(text), Self::Value))
+    }
+
+    /// Turns the text into real JSON for serde to parse. Each string gets a prefix: `<number>:` if it was written
+    /// as one, which also keeps repeated keys apart, or `:` if it stands for a bare placeholder.
+    fn from_json_text(text: &str) -> Result<Self, String> {
+        let (mut json, mut rest) = (String::new(), text);
+        while let Some(c) = rest.chars().next() {
+            if c == '"' {
+                let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
+                let content =
+                    strings.next().and_then(Result::ok).ok_or("a string in the template is not valid JSON")?;
+                json += &Value::from(format!("{}:{content}", rest.len())).to_string();
+                rest = &rest[strings.byte_offset()..];
+            } else if rest.starts_with("{{") && !rest.starts_with("{{{") {
+                let (path, after) = placeholder(rest)?;
+                json += &Value::from(format!(":{path}")).to_string();
+                rest = after;
+            } else {
+                json.push(c);
+                rest = &rest[c.len_utf8()..];
+            }
+        }
+        let value = serde_json::from_str(&json).map_err(|error| {
+            let problem = error.to_string();
+            let problem = problem.split(" at line ").next().unwrap_or_default();
+            format!("the template is not valid JSON: {problem}; a YAML mapping works here too, and needs fewer quotes")
+        })?;
+        let string = |marked: &str| match marked.split_once(':').unwrap_or_default() {
+            ("", path) => path.parse().map(Self::Value),
+            (_, text) => text.parse().map(Self::Text),
+        };
+        Self::build(value, &string, &|marked| match string(marked)? {
+            Self::Text(key) => Ok(key),
+            _ => Err("a placeholder that makes a key needs quotes around it".into()),
+        })
+    }
+
+    fn outline(&self) -> Value {
+        match self {
+            Self::Scalar(value) => value.clone(),
+            Self::Text(text) => text.source().into(),
+            Self::Value(_) => Value::Null,
+            Self::Array(items) => items.iter().map(Self::outline).collect(),
+            Self::Object(fields) => fields.iter().map(|(key, value)| (key.source(), value.outline())).collect(),
+        }
+    }
+
+    fn depth(&self) -> usize {
+        match self {
+            Self::Array(items) => 1 + items.iter().map(Self::depth).max().unwrap_or(0),
+            Self::Object(fields) => 1 + fields.iter().map(|(_, value)| value.depth()).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+
+    fn visit<'a>(&'a self, visitor: &mut dyn FnMut(Leaf<'a>)) {
+        match self {
+            Self::Scalar(_) => {}
+            Self::Text(text) => visitor(Leaf::Text(text)),
+            Self::Value(path) => visitor(Leaf::Value(path)),
+            Self::Array(items) => items.iter().for_each(|item| item.visit(visitor)),
+            Self::Object(fields) => fields.iter().for_each(|(key, value)| {
+                visitor(Leaf::Text(key));
+                value.visit(visitor);
+            }),
+        }
+    }
+
+    /// A key that the payload chooses must not override another.
+    fn check_keys(&self, scope: &dyn Scope, limit: usize) -> Result<(), String> {
+        match self {
+            Self::Array(items) => items.iter().try_for_each(|item| item.check_keys(scope, limit)),
+            Self::Object(fields) => {
+                if fields.iter().any(|(key, _)| key.paths().next().is_some()) {
+                    let (mut seen, mut room) = (HashSet::new(), limit);
+                    for (key, _) in fields {
+                        let name = key.fill(scope, limit)?.text;
+                        // Past the limit, filling fails anyway.
+                        let Some(left) = room.checked_sub(name.len()) else { return Ok(()) };
+                        room = left;
+                        if !seen.insert(name) {
+                            return Err(format!("the key {:?} would repeat another of its object", key.source()));
+                        }
+                    }
+                }
+                fields.iter().try_for_each(|(_, value)| value.check_keys(scope, limit))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn fill(&self, filled: &mut Filled, scope: &dyn Scope, limit: usize) -> Result<(), String> {
+        self.write(filled, &mut |filled, leaf| {
+            match leaf {
+                Leaf::Text(text) => text.fill_into(filled, scope, limit, Template::escape)?,
+                Leaf::Value(path) => filled.push(&path.get(scope)?.unwrap_or_default().to_string()),
+            }
+            filled.check_length(limit)
+        })
+    }
+
+    /// Writes the JSON around the leaves, and has `leaf` write those.
+    fn write<E>(&self, out: &mut Filled, leaf: &mut dyn FnMut(&mut Filled, Leaf) -> Result<(), E>) -> Result<(), E> {
+        match self {
+            Self::Scalar(value) => out.push(&value.to_string()),
+            Self::Value(path) => leaf(out, Leaf::Value(path))?,
+            Self::Text(text) => {
+                out.push("\"");
+                leaf(out, Leaf::Text(text))?;
+                out.push("\"");
+            }
+            Self::Array(items) => {
+                out.push("[");
+                for (index, item) in items.iter().enumerate() {
+                    out.push(if index == 0 { "" } else { "," });
+                    item.write(out, leaf)?;
+                }
+                out.push("]");
+            }
+            Self::Object(fields) => {
+                out.push("{");
+                for (index, (key, value)) in fields.iter().enumerate() {
+                    out.push(if index == 0 { "\"" } else { ",\"" });
+                    leaf(out, Leaf::Text(key))?;
+                    out.push("\":");
+                    value.write(out, leaf)?;
+                }
+                out.push("}");
+            }
+        }
+        Ok(())
+    }
+
+    fn to_json_text(&self) -> String {
+        let mut out = Filled::default();
+        let Ok(()) = self.write::<std::convert::Infallible>(&mut out, &mut |out, leaf| {
+            match leaf {
+                Leaf::Text(text) => out.push(&Template::escape(text.source())),
+                Leaf::Value(path) => out.push(&format!("{{{{{path}}}}}")),
+            }
+            Ok(())
+        });
+        out.text
+    }
+
+    /// The mapping form, if it can say the same as the JSON text.
+    fn to_yaml_form(&self) -> Option<Value> {
+        Some(match self {
+            Self::Scalar(Value::Number(number)) if !survives_yaml(number) => return None,
+            Self::Scalar(value) => value.clone(),
+            Self::Text(text) if text.sole_placeholder().is_some() || !stays_text(text.source()) => return None,
+            Self::Text(text) => text.source().into(),
+            Self::Value(path) => format!("{{{{{path}}}}}").into(),
+            Self::Array(items) => items.iter().map(Self::to_yaml_form).collect::<Option<_>>()?,
+            Self::Object(fields) => {
+                let field = |(key, value): &(Text, Self)| {
+                    stays_text(key.source()).then_some((key.to_string(), value.to_yaml_form()?))
+                };
+                fields.iter().map(field).collect::<Option<Map<_, _>>>()?.into()
+            }
+        })
+    }
+}
+
+/// False for YAML's merge key, serde's own markers, and what a YAML writer leaves unquoted but the loader would not
+/// take for text: a huge number, or a no-break space where indentation ends.
+fn stays_text(text: &str) -> bool {
+    let is_huge = text.parse::<Number>().is_ok_and(|number| number.as_f64().is_none());
+    text != "<<"
+        && !text.starts_with("$serde_json::")
+        && !text.starts_with(|c: char| c.is_whitespace() && !c.is_ascii())
+        && !is_huge
+}
+
+/// Whether a YAML writer, which knows only 64-bit numbers, would spell the number the same.
+fn survives_yaml(number: &Number) -> bool {
+    let text = number.as_str();
+    number.as_i64().is_some_and(|whole| whole.to_string() == text)
+        || number.as_f64().is_some_and(|real| real.abs() > 1e-4 && format!("{real:?}") == text && !text.contains('e'))
+}
+
+impl Serialize for Template {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let normal_form = match &self.root {
+            _ if self.is_nothing() => Some(Value::Null),
+            Node::Text(text) if self.is_prose() => Some(text.source().into()),
+            Node::Array(_) | Node::Object(_) if self.root.depth() <= MAX_MAPPING_DEPTH => self.root.to_yaml_form(),
+            _ => None,
+        };
+        normal_form.unwrap_or_else(|| self.root.to_json_text().into()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Template {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_value(crate::base::any_value(deserializer)?).map_err(serde::de::Error::custom)
+    }
+}
+
+crate::base::inline_schema!(Template, {"type": ["object", "array", "string", "number", "boolean"]});

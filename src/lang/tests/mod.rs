@@ -1,0 +1,28 @@
+mod conditions;
+mod paths;
+mod templates;
+mod urls;
+
+use std::fmt::Debug;
+
+use super::{EventScope, Scope, SecretRef};
+use crate::base::Json;
+
+/// Evaluates against a payload whose event type is `order.created`.
+fn with_payload<T>(payload: &str, evaluate: impl FnOnce(&dyn Scope) -> T) -> T {
+    let payload = Json::parse(payload.as_bytes(), 100).unwrap();
+    evaluate(&EventScope { payload: &payload, event_type: Some("order.created") })
+}
+
+fn name_or_default(secret: &SecretRef) -> Result<String, String> {
+    Ok(secret.default.clone().unwrap_or_else(|| format!("<{}>", secret.name)))
+}
+
+/// Each case is a text and part of the message that refuses it.
+#[track_caller]
+fn refuses<T: Debug>(parse: impl Fn(&str) -> Result<T, String>, cases: &[(&str, &str)]) {
+    for (text, expected) in cases {
+        let outcome = parse(text);
+        assert!(outcome.as_ref().is_err_and(|message| message.contains(expected)), "{text}: {outcome:?}");
+    }
+}

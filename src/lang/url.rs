@@ -1,0 +1,209 @@
+//! URL templates, in which no payload can choose where a request goes.
+
+use std::fmt;
+use std::str::FromStr;
+
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::text::Part;
+use super::{Filled, Scope, SecretRef, Text};
+use crate::base::as_text;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+/// One secret may be all of `user:password`.
+const IN_USER_INFO: &AsciiSet = &RESERVED.remove(b':');
+/// Not `%`, since a value that is copied from an address is encoded already.
+const IN_QUERY_VALUE: &AsciiSet = &CONTROLS.add(b'#').add(b'&').add(b'+');
+/// HTTP libraries refuse anything longer.
+const MAX_LENGTH: usize = 65_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct UrlTemplate {
+    text: Text,
+    /// `name:port`, unless a secret has a say in it.
+    host: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FilledUrl {
+    /// All that comes before the first placeholder, which alone decides the host.
+    base: Filled,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rest: Option<Filled>,
+}
+
+/// The `name:port` that calls are limited by.
+pub fn host_of(url: &Url) -> String {
+    format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
+}
+
+pub fn percent_encode(text: &str) -> String {
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+pub fn in_query_value(secret: &str) -> String {
+    utf8_percent_encode(secret, IN_QUERY_VALUE).to_string()
+}
+
+/// A secret, as it must be written between these two texts to arrive whole. One that stands for the start of the
+/// address, or for a part of its path or query, keeps its own structure.
+fn placed(secret: &str, before: &str, after: &str) -> String {
+    const ENDS_HOST: [char; 3] = ['/', '?', '#'];
+    let is_in_authority =
+        before.split_once("://").is_some_and(|(scheme, rest)| !scheme.contains(ENDS_HOST) && !rest.contains(ENDS_HOST));
+    let field = before.split_once('?').and_then(|(_, query)| query.rsplit('&').next());
+    if is_in_authority && after.split(ENDS_HOST).next().is_some_and(|authority| authority.contains('@')) {
+        utf8_percent_encode(secret, IN_USER_INFO).to_string()
+    } else if field.is_some_and(|field| field.contains('=')) {
+        in_query_value(secret)
+    } else if before.is_empty() || is_in_authority {
+        secret.into()
+    } else {
+        secret.replace('#', "%23")
+    }
+}
+
+fn parse_http(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text).map_err(|error| match error {
+        _ if text.starts_with('$') => "write a variable or a secret as ${NAME}, with the braces".into(),
+        url::ParseError::RelativeUrlWithoutBase => "it has no scheme; start it with http:// or https://".into(),
+        other => other.to_string(),
+    })?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err("it is not an HTTP address; start it with http:// or https://".into());
+    }
+    Ok(url)
+}
+
+impl UrlTemplate {
+    pub fn text(&self) -> &Text {
+        &self.text
+    }
+
+    pub fn host(&self) -> Option<&str> {
+        self.host.as_deref()
+    }
+
+    /// The `name:port`, whether or not a secret has a say in it.
+    pub fn revealed_host(&self, value_of: impl Fn(&SecretRef) -> Result<String, String>) -> Option<String> {
+        self.host.clone().or_else(|| Some(host_of(&self.base().reveal(value_of).ok()?)))
+    }
+
+    fn base(&self) -> FilledUrl {
+        let mut base = Filled::default();
+        for part in &self.text.parts {
+            match part {
+                Part::Literal(text) => base.push(text),
+                Part::Secret(secret) => base.push_secret(secret),
+                Part::Placeholder(_) => break,
+            }
+        }
+        FilledUrl { base, rest: None }
+    }
+
+    pub fn fill(&self, scope: &dyn Scope) -> Result<FilledUrl, String> {
+        let (mut url, mut empties) = (self.base(), Vec::new());
+        for part in self.text.parts.iter().skip_while(|part| !matches!(part, Part::Placeholder(_))) {
+            let rest = url.rest.get_or_insert_default();
+            match part {
+                Part::Literal(text) => rest.push(text),
+                Part::Secret(secret) => rest.push_secret(secret),
+                Part::Placeholder(path) => {
+                    let value =
+                        path.present(scope)?.ok_or_else(|| format!("the URL needs {path}, which is missing"))?;
+                    empties.extend((*value == "").then_some((rest.text.len(), path)));
+                    rest.push(&percent_encode(&as_text(&value)));
+                    if rest.text.len() > MAX_LENGTH {
+                        return Err(format!("{path} makes the URL longer than {MAX_LENGTH} bytes"));
+                    }
+                }
+            }
+        }
+        match empties.into_iter().find(|(at, _)| url.has_empty_segment_at(*at)) {
+            Some((_, path)) => Err(format!("{path} is empty, so the URL would name something else")),
+            None => Ok(url),
+        }
+    }
+}
+
+impl FilledUrl {
+    pub fn size(&self) -> usize {
+        self.base.text.len() + self.rest.as_ref().map_or(0, |rest| rest.text.len())
+    }
+
+    /// `at` is an offset in `rest`.
+    fn has_empty_segment_at(&self, at: usize) -> bool {
+        let Some(rest) = &self.rest else { return false };
+        let (before, after) = ([&self.base.text, &rest.text[..at]].concat(), &rest.text[at..]);
+        let is_in_path = !before.contains(['?', '#']);
+        is_in_path && before.ends_with('/') && (after.is_empty() || after.starts_with(['/', '?', '#']))
+    }
+
+    /// The real address. Errors never quote it, since it may hold a secret.
+    pub fn reveal(&self, value_of: impl Fn(&SecretRef) -> Result<String, String>) -> Result<Url, String> {
+        let parse = |text: &str| parse_http(text).map_err(|problem| format!("the URL is not valid: {problem}"));
+        let reveal = |part: &Filled, earlier: &str| {
+            part.reveal_by_place(|at, secret| {
+                Ok(placed(&value_of(secret)?, &[earlier, &part.text[..at]].concat(), &part.text[at..]))
+            })
+        };
+        let base = reveal(&self.base, "")?;
+        let Some(rest) = &self.rest else { return parse(&base) };
+        let whole = format!("{base}{}", reveal(rest, &self.base.text)?);
+        let path_end = whole.find(['?', '#']).unwrap_or(whole.len());
+        if path_end >= base.len() {
+            let mut segments = whole[base.rfind('/').unwrap_or(0)..path_end].split(['/', '\\']);
+            if segments.any(|segment| matches!(segment.to_lowercase().replace("%2e", ".").as_str(), "." | "..")) {
+                return Err("a placeholder makes . or .. a whole segment of the URL".into());
+            }
+        }
+        let url = parse(&whole)?;
+        // An empty or cut-off secret could leave the host to the first placeholder.
+        if parse(&base)?.origin() != url.origin() {
+            return Err("the URL's host is not complete before its first placeholder".into());
+        }
+        Ok(url)
+    }
+}
+
+impl FromStr for UrlTemplate {
+    type Err = String;
+
+    fn from_str(source: &str) -> Result<Self, String> {
+        let text: Text = source.trim().parse()?;
+        let (mut sample, mut secret_host) = (String::new(), false);
+        for part in &text.parts {
+            let host_has_ended = sample
+                .split_once("://")
+                .is_some_and(|(_, rest)| !rest.starts_with(['/', '?', '\\']) && rest.contains(['/', '?']));
+            secret_host |= !host_has_ended && matches!(part, Part::Secret(_));
+            sample += match part {
+                Part::Literal(literal) if literal.contains(char::is_control) => {
+                    return Err("a URL cannot hold a line break or a tab".into());
+                }
+                Part::Literal(literal) => literal,
+                Part::Secret(_) if sample.is_empty() => "http://secret",
+                Part::Secret(_) if sample.ends_with(':') => "1",
+                Part::Secret(_) => "secret",
+                Part::Placeholder(_) if host_has_ended => "value",
+                Part::Placeholder(path) => {
+                    return Err(format!(
+                        "{{{{{path}}}}} could choose where the request goes; put it after the / or ? that ends the host"
+                    ));
+                }
+            };
+        }
+        let url = parse_http(&sample).map_err(|problem| format!("{source:?} is not a valid URL: {problem}"))?;
+        Ok(Self { text, host: (!secret_host).then(|| host_of(&url)) })
+    }
+}
+
+impl fmt::Display for UrlTemplate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(f)
+    }
+}
+
+crate::base::string_form!(UrlTemplate, {"type": "string"});

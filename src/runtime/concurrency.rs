@@ -1,0 +1,86 @@
+//! Workflows' `concurrency`. Unlike steps it goes by the current definition, since it holds between runs of all ages.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Work;
+use super::follow_up::FollowUp;
+use super::runs::Open;
+use crate::base::{ErrorKind, Id, Result};
+use crate::engine::{Input, Run};
+use crate::model::{RunStatus, Workflow, WorkflowName};
+use crate::store::RunFilter;
+
+impl Work<'_> {
+    /// The run's own definition counts only once its workflow has been deleted.
+    fn ruling_workflow(&mut self, run: &Run) -> Result<Arc<Workflow>> {
+        let current = self.snapshot.state().runnable(&run.workflow).and_then(|it| it.workflow().cloned());
+        current.map_or_else(|| self.workflow_of(run), Ok)
+    }
+
+    /// Returns the workflow that it went by. A child needs no slot that an ancestor holds, or each would wait for the
+    /// other for good.
+    fn assign_slot(&mut self, Open { run, data, .. }: &mut Open) -> Result<Arc<Workflow>> {
+        let workflow = self.ruling_workflow(run)?;
+        run.choose_slot(&workflow, &data.input, self.settings().limits.max_payload_bytes);
+        let mut above = run.parent();
+        while run.state.slot.is_some()
+            && let Some(id) = above
+            && let Some(ancestor) = self.tx.run(id)?.filter(|ancestor| !ancestor.status.has_ended())
+        {
+            run.state.slot.take_if(|slot| ancestor.state.slot.as_ref() == Some(slot));
+            above = ancestor.parent();
+        }
+        Ok(workflow)
+    }
+
+    /// Starts a new or redriven run, or queues it behind those that hold or wait for its slot.
+    pub(super) fn admit(&mut self, mut open: Open) -> Result<()> {
+        let workflow = self.assign_slot(&mut open)?;
+        let must_wait = match open.run.state.slot.as_ref().zip(workflow.concurrency.as_ref()) {
+            Some((slot, concurrency)) => {
+                let (holders, waiting) = self.tx.slot(slot)?;
+                holders >= concurrency.limit || waiting.is_some()
+            }
+            None => false,
+        };
+        self.transition(open, if must_wait { Input::Queue } else { Input::Admit })
+    }
+
+    pub(super) fn fill_slot(&mut self, slot: String) -> Result<()> {
+        let (holders, Some(next)) = self.tx.slot(&slot)? else { return Ok(()) };
+        let Some(open) = self.open_or_abandon(next)? else { return Ok(()) };
+        if self.ruling_workflow(&open.run)?.concurrency.as_ref().is_none_or(|it| holders < it.limit) {
+            self.transition(open, Input::Admit)?;
+            self.follow_ups.push_back(FollowUp::FillSlot(slot));
+        }
+        Ok(())
+    }
+
+    /// Puts a workflow's live runs under its changed `concurrency`, and starts those that now have room.
+    pub fn regroup(&mut self, workflow: &WorkflowName) -> Result<()> {
+        let mut live = BTreeSet::new();
+        for status in RunStatus::all().filter(|status| !status.has_ended()) {
+            let filter = RunFilter { status: Some(status), workflow: Some(workflow) };
+            live.extend(self.tx.runs(filter, Id::MAX, u32::MAX)?.iter().map(|run| run.id));
+        }
+        let mut slots = BTreeSet::new();
+        for id in live {
+            let mut open = match self.open_if_live(id) {
+                Ok(Some(open)) => open,
+                // A damaged run must not block a config change.
+                Err(error) if error.kind != ErrorKind::Internal => return Err(error),
+                _ => continue,
+            };
+            self.assign_slot(&mut open)?;
+            self.tx.save_slot(&open.run)?;
+            match open.run.state.slot.clone() {
+                Some(slot) => drop(slots.insert(slot)),
+                None if open.run.status == RunStatus::Queued => self.transition(open, Input::Admit)?,
+                None => {}
+            }
+        }
+        self.follow_ups.extend(slots.into_iter().map(FollowUp::FillSlot));
+        self.follow_up()
+    }
+}

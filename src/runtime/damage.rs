@@ -1,0 +1,63 @@
+//! Runs whose rows make no sense. Each fails like any other, and holds up no other.
+
+use rand::RngExt;
+
+use super::Work;
+use super::follow_up::FollowUp;
+use super::metrics::Note;
+use super::runs::Open;
+use crate::base::{Error, ErrorKind, Id, Result};
+use crate::engine::{self, Input, Origin, Phase, Run, RunState, Trigger};
+use crate::model::Failure;
+
+fn unless_damaged<T>(read: Result<Option<T>>) -> Result<Option<T>> {
+    read.or_else(|error| if error.kind == ErrorKind::Internal { Ok(None) } else { Err(error) })
+}
+
+impl Work<'_> {
+    pub(super) fn give_up(&mut self, id: Id, error: &Error) -> Result<()> {
+        self.abandon(id, error)?;
+        self.follow_up()
+    }
+
+    /// `None` if the run is gone or has ended, or if it is damaged and so ends now.
+    pub(super) fn open_or_abandon(&mut self, id: Id) -> Result<Option<Open>> {
+        match self.open_if_live(id) {
+            Err(error) if error.kind == ErrorKind::Internal => self.abandon(id, &error).map(|()| None),
+            opened => opened,
+        }
+    }
+
+    fn abandon(&mut self, id: Id, error: &Error) -> Result<()> {
+        tracing::error!(run = %id, "giving up on a run: {error}");
+        let salvaged = self.salvage(id)?;
+        let slot = self.tx.give_up_run(id, self.now)?;
+        self.follow_ups.extend(slot.map(FollowUp::FillSlot));
+        let Some(mut run) = salvaged.filter(|run| !run.status.has_ended()) else { return Ok(()) };
+        if let Phase::Child(child) = run.state.phase {
+            let cancel = Input::Cancel { by: format!("its parent {id}"), resumable: false };
+            self.follow_ups.push_back(FollowUp::Feed(child, cancel));
+        }
+        if let Some(parent) = run.parent() {
+            let result = Err(Failure::data(format!("the child run {id} was given up")));
+            let ended = Input::ChildEnded { child: id, result, sensitive: Default::default() };
+            self.follow_ups.push_back(FollowUp::Feed(parent, ended));
+        }
+        let failed = engine::give_up(&mut run, self.tx.last_event(id)?, self.now);
+        self.tx.save_run(&run, None)?;
+        self.tx.delete_data(id)?;
+        self.record(&run, &[failed], None)?;
+        self.notes.extend([Note::RunEnded(Box::new(run)), Note::Erased]);
+        Ok(())
+    }
+
+    /// The run, with a blank state if its own cannot be read. `None` if not even its other columns can.
+    fn salvage(&mut self, id: Id) -> Result<Option<Run>> {
+        if let Some(run) = unless_damaged(self.tx.run(id))? {
+            return Ok(Some(run));
+        }
+        let trigger = self.tx.run_waiting_for(id)?.map_or(Trigger::Manual { by: "unknown".into() }, Trigger::Parent);
+        let blank = RunState::new(self.memory.random.random(), trigger, Origin::default());
+        unless_damaged(self.tx.run_with_state(id, blank))
+    }
+}

@@ -1,0 +1,135 @@
+//! Writes a delivery for each hook that an event matches, and turns each delivery into exactly one run.
+
+use super::metrics::Note;
+use super::work::bring_forward;
+use super::{NewRun, Work};
+use crate::base::{Error, ErrorKind, Id, Json, Result};
+use crate::engine::hooks::{self, Delivery, DeliveryStatus, Envelope, Occurrence};
+use crate::engine::{Event, Origin, Run, Trigger};
+use crate::model::{Definition, Hook, Kind, SyncOutcome};
+
+impl Work<'_> {
+    pub(super) fn announce(&mut self, run: &Run, events: &[Event]) -> Result<()> {
+        if self.snapshot.catalog.hooks.is_empty() {
+            return Ok(());
+        }
+        let now = self.now;
+        events.iter().try_for_each(|event| {
+            let describe = || (format!("{}:{}", run.id, event.id), Occurrence::of_run(run, event, now));
+            self.add_deliveries(&event.key(&run.workflow), run.state.origin.hop, describe)
+        })
+    }
+
+    pub fn announce_sync(&mut self, outcome: SyncOutcome, status: &Json) -> Result<()> {
+        let (id, now) = (self.new_id(), self.now);
+        let status = self.snapshot.secrets.scrubber.json(status, &Default::default());
+        self.tx.add_event(id, crate::store::SYNC_SOURCE, outcome.as_str(), &Json::null())?;
+        let describe = || (format!("sync:{id}"), Occurrence::of_sync(outcome, status.clone(), now));
+        self.add_deliveries(&format!("sync:{outcome}"), 0, describe)
+    }
+
+    fn add_deliveries(&mut self, key: &str, hop: u32, describe: impl Fn() -> (String, Occurrence)) -> Result<()> {
+        if !self.settings().hooks.enabled {
+            return Ok(());
+        }
+        let catalog = self.snapshot.catalog.clone();
+        for found in catalog.hooks.matches(key) {
+            let (event_key, event) = describe();
+            let (hook, selector) = (found.key.name.to_string(), found.selector.clone());
+            let envelope = Envelope { hook, selector, delivery_id: self.new_id(), event_key, attempt: 1, hop, event };
+            self.tx.add_delivery(&envelope, self.now)?;
+            bring_forward(&mut self.memory.agenda.deliveries, self.now);
+        }
+        Ok(())
+    }
+
+    /// The run is created and the row marked in one transaction.
+    pub(super) fn deliver(&mut self, id: Id) -> Result<()> {
+        let read = self.tx.delivery(id).and_then(|delivery| Ok(delivery.zip(self.tx.envelope(id)?)));
+        let (mut delivery, mut envelope) = match read {
+            Ok(Some(found)) => found,
+            Ok(None) => return Ok(()),
+            Err(error) if error.kind == ErrorKind::Internal => {
+                tracing::warn!(delivery = %id, error = error.message, "delivery is dead");
+                return self.tx.kill_delivery(id, &error.message);
+            }
+            Err(error) => return Err(error),
+        };
+        delivery.attempts += 1;
+        envelope.attempt = delivery.attempts;
+        envelope.hop = delivery.hop;
+        let snapshot = self.snapshot.clone();
+        match hooks::verdict(snapshot.state(), &envelope, self.settings().hooks.hop_limit) {
+            Ok((hook, definition)) => {
+                delivery.run_id = Some(self.run_hook(hook, definition, &envelope, Some(id))?);
+                self.settle_delivery(Delivery {
+                    status: DeliveryStatus::Delivered,
+                    error: None,
+                    next_attempt_at: None,
+                    ..delivery
+                })
+            }
+            Err(reason) => self.settle_delivery(Delivery {
+                status: DeliveryStatus::Dead,
+                error: Some(reason),
+                next_attempt_at: None,
+                ..delivery
+            }),
+        }
+    }
+
+    /// `delivery` is `None` for a rehearsal.
+    pub fn run_hook(
+        &mut self,
+        hook: &Hook,
+        definition: &std::sync::Arc<Definition>,
+        envelope: &Envelope,
+        delivery: Option<Id>,
+    ) -> Result<Id> {
+        self.start(NewRun {
+            workflow: hook.workflow.clone(),
+            definition: definition.clone(),
+            input: Json::of(envelope),
+            principal: Some(hook.principal.to_string()),
+            trigger: Trigger::Hook {
+                name: envelope.hook.clone(),
+                delivery,
+                cause: delivery.and(envelope.event.execution_id),
+            },
+            origin: Origin { hop: envelope.hop + 1, ..Origin::default() },
+        })
+    }
+
+    /// Counts an attempt that met a passing fault.
+    pub(super) fn postpone_delivery(&mut self, id: Id, fault: &Error) -> Result<()> {
+        // Another replica may have delivered it since the rollback.
+        let pending = self.tx.delivery(id)?.filter(|delivery| delivery.status == DeliveryStatus::Pending);
+        let Some(mut delivery) = pending else { return Ok(()) };
+        let hook = self.snapshot.state().named(Kind::Hook, &delivery.hook).and_then(|definition| definition.hook());
+        delivery.attempts += 1;
+        let delay = hooks::retry_delay(delivery.attempts, hook.map_or(0, |hook| hook.max_attempts));
+        self.settle_delivery(Delivery {
+            status: if delay.is_some() { DeliveryStatus::Pending } else { DeliveryStatus::Dead },
+            error: Some(fault.message.clone()),
+            next_attempt_at: delay.map(|delay| self.now + delay),
+            ..delivery
+        })
+    }
+
+    /// Returns a dead delivery to the outbox, with all its attempts.
+    pub fn revive_delivery(&mut self, delivery: Delivery) -> Result<Delivery> {
+        let next_attempt_at = Some(self.now);
+        let delivery =
+            Delivery { status: DeliveryStatus::Pending, attempts: 0, error: None, next_attempt_at, ..delivery };
+        self.settle_delivery(delivery.clone()).map(|()| delivery)
+    }
+
+    fn settle_delivery(&mut self, delivery: Delivery) -> Result<()> {
+        self.tx.save_delivery(&delivery)?;
+        match delivery.next_attempt_at {
+            Some(due) => bring_forward(&mut self.memory.agenda.deliveries, due),
+            None => self.notes.push(Note::DeliveryEnded(Box::new(delivery))),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! Removes what has outlived the retention period, a little at a time so that runs keep flowing.
+
+use super::Work;
+use super::metrics::Note;
+use crate::base::{Duration, ErrorKind, Id, Result, Time};
+use crate::engine::Phase;
+use crate::model::RunStatus;
+use crate::store::Tx;
+
+const ROWS_PER_TRANSACTION: u32 = 200;
+/// Long enough for whoever still uses one to be told that it has expired, rather than that it is unknown.
+const EXPIRED_TOKENS_KEPT: Duration = Duration::days(1);
+/// The time that retention goes by. It follows the wall clock, but no faster than time can really have passed.
+const CLOCK: &str = "retention_clock";
+
+/// How far one pass has got.
+#[derive(Clone, Copy)]
+pub struct Sweep {
+    after: Id,
+    now: Time,
+}
+
+/// For a store that has never been swept. `newest` is its last id from before this process.
+pub(super) fn start_clock(tx: &mut Tx, newest: Id) -> Result<()> {
+    if newest == Id::default() || tx.meta::<Time>(CLOCK)?.is_some() {
+        Ok(())
+    } else {
+        tx.set_meta(CLOCK, &newest.time())
+    }
+}
+
+impl Work<'_> {
+    /// `elapsed` is the time since the last pass, by a clock that cannot jump. Going at twice that pace makes up for
+    /// the time when no daemon ran.
+    pub fn begin_sweep(&mut self, elapsed: Duration) -> Result<Sweep> {
+        let last: Time = self.tx.meta(CLOCK)?.unwrap_or(self.now);
+        let now = self.now.min(last + elapsed + elapsed);
+        self.tx.set_meta(CLOCK, &now.max(last))?;
+        self.forget_former_secrets()?;
+        Ok(Sweep { after: Id::default(), now })
+    }
+
+    /// Does the next part of a pass. Returns `None` once the pass is over. A live run and a pending delivery stay.
+    pub fn sweep(&mut self, Sweep { after, now }: Sweep) -> Result<Option<Sweep>> {
+        let cutoff = now - self.settings().retention.period();
+        let before = Id::floor(cutoff);
+        let runs = self.tx.runs_between(after, before, ROWS_PER_TRANSACTION)?;
+        for run in runs.iter().filter(|run| run.ended_at.is_some_and(|at| at <= cutoff)) {
+            if run.status != RunStatus::Completed {
+                self.drop_kept_results(run.id)?;
+                self.notes.push(Note::Erased);
+            }
+            self.tx.delete_run(run.id)?;
+        }
+        let others = self.tx.delete_old_events(before, ROWS_PER_TRANSACTION)?
+            + self.tx.delete_old_deliveries(before, ROWS_PER_TRANSACTION)?
+            + self.tx.delete_old_refusals(before, ROWS_PER_TRANSACTION)?
+            + self.drop_tokens_expired_by(cutoff.max(now - EXPIRED_TOKENS_KEPT))?;
+        Ok((others > 0 || !runs.is_empty()).then(|| Sweep { after: runs.last().map_or(after, |run| run.id), now }))
+    }
+
+    fn drop_tokens_expired_by(&mut self, cutoff: Time) -> Result<u64> {
+        let expired = self.snapshot.tokens.values().filter(|token| token.expires_at.is_some_and(|at| at <= cutoff));
+        let expired: Vec<Id> = expired.map(|token| token.id).take(ROWS_PER_TRANSACTION as usize).collect();
+        self.delete_tokens(&expired).map(|()| expired.len() as u64)
+    }
+
+    fn drop_kept_results(&mut self, id: Id) -> Result<()> {
+        match self.tx.run(id).map(|run| run.map(|run| run.state.phase)) {
+            Ok(Some(Phase::Ended { calls: Some(calls), .. })) => self.tx.delete_calls(calls, false),
+            // A run that cannot be read lost its calls when it was given up.
+            Err(error) if error.kind != ErrorKind::Internal => Err(error),
+            _ => Ok(()),
+        }
+    }
+}

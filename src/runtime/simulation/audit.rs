@@ -1,0 +1,136 @@
+//! The promises, checked against a record that is kept outside the store.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::outside::{history, runs};
+use super::scenario::{HOOKS, Scenario};
+use crate::base::{Id, Result};
+use crate::engine::hooks::DeliveryStatus;
+use crate::engine::{Event, Run, Trigger};
+use crate::model::{RunStatus, StepType};
+use crate::runtime::Call;
+use crate::store::Tx;
+
+/// A run, the number of times it has moved to the latest definition, a visit of a step, and a branch or item.
+type Purpose = (Id, u32, u32, u32);
+
+#[derive(Default)]
+pub struct Ledger {
+    /// The ids under which events were accepted.
+    pub events: BTreeSet<Id>,
+    keys: BTreeMap<String, Purpose>,
+    purposes: BTreeMap<Purpose, String>,
+    /// Each call and attempt whose outcome is saved.
+    settled: BTreeSet<(Id, u32)>,
+    /// Each run, visit and item whose success is saved.
+    succeeded: BTreeSet<(Id, u32, u32)>,
+}
+
+impl Ledger {
+    pub fn save(&mut self, call: &Call, has_succeeded: bool) {
+        self.settled.insert((call.stored.id, call.stored.attempt));
+        // A callback's step can still fail after its notification has succeeded.
+        if has_succeeded && call.step().r#type != StepType::Callback {
+            self.succeeded.insert((call.run.id, call.run.state.visit, call.stored.item));
+        }
+    }
+
+    /// For each call, as it is handed to the network.
+    pub fn check_call(&mut self, tx: &mut Tx, call: &Call) -> Result<()> {
+        let Call { run, stored, .. } = call;
+        let awaited = tx.run(run.id)?.and_then(|run| run.state.phase.calls());
+        assert!(awaited.is_some_and(|calls| calls.contains(stored.id)), "a call is made that no saved run waits for");
+        assert!(!self.settled.contains(&(stored.id, stored.attempt)), "a saved attempt is made again");
+        assert!(!self.succeeded.contains(&(run.id, run.state.visit, stored.item)), "a saved step is repeated");
+        let (key, purpose) = (call.idempotency_key(), (run.id, run.state.epoch, run.state.visit, stored.item));
+        assert_eq!(*self.keys.entry(key.clone()).or_insert(purpose), purpose, "two calls share a key");
+        assert_eq!(*self.purposes.entry(purpose).or_insert(key.clone()), key, "a repeated call has a new key");
+        Ok(())
+    }
+
+    /// For the store, once nothing is left to do. Returns the runs' stories, sorted.
+    pub fn audit(&self, tx: &mut Tx, scenario: &Scenario) -> Result<Vec<String>> {
+        let mut all = Vec::new();
+        for run in runs(tx, None)? {
+            let events = history(tx, run.id)?;
+            assert!(run.status.has_ended(), "a run is stuck: {run:?}");
+            assert!(events.iter().map(|event| event.id).eq(1..=run.state.events), "history has a gap: {events:?}");
+            assert_eq!(events.last().unwrap().r#type, run.status.as_str());
+            let completed = events.iter().filter(|event| event.r#type == "completed");
+            assert!(completed.is_sorted_by(|a, b| a.visit != b.visit), "a step has completed twice: {events:?}");
+            assert_eq!(tx.data(run.id).is_ok(), run.is_resumable(), "a payload is kept just for a redrive");
+            all.push((run, events));
+        }
+        assert_eq!((tx.next_wake()?, tx.next_delivery_due()?, tx.queued_hosts()?), (None, None, Vec::new()));
+        self.check_events(scenario, &all);
+        check_deliveries(tx, &all)?;
+        let mut stories: Vec<String> = all.iter().map(|(run, events)| story(run, events)).collect();
+        stories.sort();
+        Ok(stories)
+    }
+
+    fn check_events(&self, scenario: &Scenario, all: &[(Run, Vec<Event>)]) {
+        assert_eq!(self.events.len(), scenario.events.len(), "an event was accepted twice");
+        let mut started = Vec::new();
+        for (run, _) in all {
+            if let Trigger::Event { id, .. } = run.state.trigger {
+                started.push((id, run.workflow.clone()));
+            }
+        }
+        started.sort();
+        let listeners = || scenario.state.runnables().filter(|(_, it)| it.workflow().unwrap().source.is_some());
+        let expected = self.events.iter().flat_map(|id| listeners().map(|(name, _)| (*id, name)));
+        assert_eq!(started, expected.collect::<Vec<_>>(), "an event does not have one run for each listener");
+    }
+}
+
+/// After each commit.
+pub fn check_caps(tx: &mut Tx, scenario: &Scenario, in_flight: &[&Call]) -> Result<()> {
+    let caps = &scenario.settings.steps;
+    assert!(in_flight.len() <= caps.max_in_flight as usize, "too many calls are in flight");
+    for call in in_flight {
+        let to_host = in_flight.iter().filter(|other| other.stored.host == call.stored.host).count();
+        assert!(to_host <= caps.max_per_host as usize, "a host has too many calls");
+    }
+    let live = [tx.count_runs(RunStatus::Running)?, tx.count_runs(RunStatus::Paused)?].concat();
+    for (name, definition) in scenario.state.runnables() {
+        let count: u64 = live.iter().filter(|(workflow, _)| *workflow == name).map(|(_, count)| count).sum();
+        let concurrency = definition.workflow().unwrap().concurrency.as_ref();
+        assert!(concurrency.is_none_or(|it| count <= it.limit.into()), "{name} has too many live runs");
+    }
+    Ok(())
+}
+
+fn check_deliveries(tx: &mut Tx, all: &[(Run, Vec<Event>)]) -> Result<()> {
+    let mut delivered = Vec::new();
+    for (hook, is_task, r#type) in HOOKS {
+        let mut expected = Vec::new();
+        for (run, events) in all.iter().filter(|(run, _)| run.workflow.starts_with("app/")) {
+            let matching = events.iter().filter(|event| event.step.is_some() == is_task && event.r#type == r#type);
+            expected.extend(matching.map(|event| format!("{}:{}", run.id, event.id)));
+        }
+        let deliveries = tx.deliveries(hook, None, Id::MAX, u32::MAX)?;
+        assert!(deliveries.iter().all(|it| it.status == DeliveryStatus::Delivered), "{deliveries:?}");
+        let mut keys: Vec<String> = deliveries.iter().map(|it| it.event_key.clone()).collect();
+        keys.sort();
+        expected.sort();
+        assert_eq!(keys, expected, "an event does not have exactly one delivery");
+        delivered.extend(deliveries.iter().map(|it| (Some(it.id), it.run_id)));
+    }
+    let hook_runs = all.iter().filter_map(|(run, _)| match run.state.trigger {
+        Trigger::Hook { delivery, .. } => Some((delivery, Some(run.id))),
+        _ => None,
+    });
+    let mut hook_runs: Vec<_> = hook_runs.collect();
+    hook_runs.sort();
+    delivered.sort();
+    assert_eq!(hook_runs, delivered, "a delivery does not have exactly one run");
+    Ok(())
+}
+
+/// A run's history, less what rightly depends on timing: ids, queueing, and how far a failed map's other items got.
+fn story(run: &Run, events: &[Event]) -> String {
+    let told = events.iter().filter(|event| event.r#type != "queued" && event.item.is_none());
+    let lines = told.map(|it| format!("{:?} {:?} {} {:?} {:?}", it.visit, it.step, it.r#type, it.attempt, it.value));
+    format!("{}: {}", run.workflow, lines.collect::<Vec<_>>().join("; "))
+}

@@ -1,0 +1,112 @@
+//! The backend and the people. What they do depends on what they are asked, and not on ids, time or order.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde_json::json;
+
+use super::scenario::{ATTEMPTS, Scenario};
+use crate::base::{Duration, Id, Result};
+use crate::engine::{CallEnd, CallError, Event, Input, Phase, Run, Trigger};
+use crate::model::{ErrorType, Failure, RunStatus, StepType};
+use crate::runtime::{Call, Secrets, Work};
+use crate::store::{RunFilter, Tx};
+
+fn dice(parts: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    parts.hash(&mut hasher);
+    hasher.finish()
+}
+
+pub fn history(tx: &mut Tx, run: Id) -> Result<Vec<Event>> {
+    tx.history(run, 0, usize::MAX)
+}
+
+fn times_failed(tx: &mut Tx, run: Id) -> Result<usize> {
+    Ok(history(tx, run)?.iter().filter(|event| event.step.is_none() && event.r#type == "failed").count())
+}
+
+pub fn runs(tx: &mut Tx, status: Option<RunStatus>) -> Result<Vec<Run>> {
+    let found = tx.runs(RunFilter { status, workflow: None }, Id::MAX, u32::MAX)?;
+    found.iter().map(|run| Ok(tx.run(run.id)?.expect("it was just listed"))).collect()
+}
+
+/// Any call may fail a few times. In some steps one call fails for good, until a redrive or for ever.
+pub fn answer(tx: &mut Tx, scenario: &Scenario, call: &Call, secrets: &Secrets) -> Result<CallEnd> {
+    let url = call.stored.request.url.reveal(|secret| secrets.value_of(secret)).unwrap();
+    let (visit, item) = (dice((scenario.seed, url.path(), call.run.state.visit)), call.stored.item);
+    let is_doomed = dice((visit, "doom")) % 16 == u64::from(item);
+    if is_doomed && (dice((visit, "for ever")).is_multiple_of(3) || times_failed(tx, call.run.id)? == 0) {
+        return Ok(Err(Failure::status(if visit.is_multiple_of(2) { 409 } else { 500 }, "doomed".into()).into()));
+    }
+    let bad_attempts = (dice((visit, item)) % u64::from(2 * ATTEMPTS)).saturating_sub(ATTEMPTS.into());
+    if u64::from(call.stored.attempt) <= bad_attempts {
+        return Ok(Err(match dice((visit, item, call.stored.attempt)) % 3 {
+            0 => Failure::new(ErrorType::Network, "reset").into(),
+            1 => Failure::new(ErrorType::Timeout, "hung").into(),
+            _ => CallError { failure: Failure::status(503, "busy".into()), retry_after: Some(Duration::seconds(7)) },
+        }));
+    }
+    // The answer depends on the body, so a payload that is lost or stale shows in all that follows.
+    let seen = dice((visit, item, call.body(secrets).unwrap()));
+    let is_empty = call.step().r#type == StepType::Callback || dice((visit, "empty")).is_multiple_of(8);
+    let is_empty = is_empty && !matches!(call.run.state.trigger, Trigger::Hook { .. });
+    Ok(Ok((!is_empty).then(|| json!({"n": seen % 10, "seen": seen}).into())))
+}
+
+/// What someone does to a run.
+pub enum Errand {
+    Decide { approved: bool },
+    CallBack { step: String, n: u64 },
+    Redrive { latest: bool },
+    Cancel,
+}
+
+/// What people would do now, each with the run as they saw it. `whim` is random, and counts only in a racy scenario.
+pub fn errands(tx: &mut Tx, scenario: &Scenario, whim: u64) -> Result<Vec<(Run, Errand)>> {
+    let mut errands = Vec::new();
+    let statuses = [RunStatus::Paused, RunStatus::Failed, RunStatus::Running, RunStatus::Queued];
+    for status in statuses.into_iter().take(if scenario.is_racy { 4 } else { 2 }) {
+        for run in runs(tx, Some(status))?.into_iter().filter(|run| run.workflow.starts_with("app/")) {
+            let whim = scenario.is_racy.then(|| dice((whim, run.id)) % 64);
+            errands.extend(errand(tx, scenario, &run, whim)?.map(|errand| (run, errand)));
+        }
+    }
+    Ok(errands)
+}
+
+fn errand(tx: &mut Tx, scenario: &Scenario, run: &Run, whim: Option<u64>) -> Result<Option<Errand>> {
+    if run.status == RunStatus::Failed {
+        let is_worth_it = run.parent().is_none() && times_failed(tx, run.id)? <= 1 + usize::from(scenario.is_racy);
+        return Ok(is_worth_it.then_some(Errand::Redrive { latest: whim.is_some_and(|whim| whim < 16) }));
+    }
+    let steps = &scenario.state.runnable(&run.workflow).unwrap().workflow().unwrap().steps;
+    let luck = dice((scenario.seed, tx.data(run.id)?.input.text(), run.state.visit, times_failed(tx, run.id)?));
+    let callback = |step: &crate::model::Step| Errand::CallBack { step: step.name.to_string(), n: luck % 10 };
+    Ok(match (&run.state.phase, whim) {
+        (_, Some(0)) => Some(Errand::Cancel),
+        (Phase::Approval { expires: None }, _) | (Phase::Approval { .. }, Some(..16)) => {
+            Some(Errand::Decide { approved: !luck.is_multiple_of(4) })
+        }
+        (Phase::Callback { expires: None, notifying: None }, _) | (Phase::Callback { .. }, Some(..16)) => {
+            Some(callback(&steps[run.state.step]))
+        }
+        (_, Some(1..8)) => steps.iter().find(|step| step.r#type == StepType::Callback).map(callback),
+        _ => None,
+    })
+}
+
+impl Errand {
+    /// Like a request that comes too late, it does nothing if the run has moved on since it was `seen`.
+    pub fn run(&self, work: &mut Work, seen: &Run) -> Result<()> {
+        let Some(run) = work.current(seen.id)?.filter(|run| run.state.events == seen.state.events) else {
+            return Ok(());
+        };
+        let input = match self {
+            Self::Redrive { latest } => return work.redrive(run, *latest),
+            Self::Decide { approved } => Input::Decision { approved: *approved, by: "someone".into(), reason: None },
+            Self::CallBack { step, n } => Input::Callback { step: step.clone(), body: json!({"n": n}).into() },
+            Self::Cancel => Input::Cancel { by: "someone".into(), resumable: false },
+        };
+        work.feed(run.id, input)
+    }
+}

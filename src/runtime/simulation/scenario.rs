@@ -1,0 +1,161 @@
+//! Generated workflows, and the events to run them on.
+
+use std::sync::Arc;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
+
+use crate::base::Json;
+use crate::config;
+use crate::model::State;
+use crate::settings::Settings;
+
+/// Each may run those after it as children.
+const WORKFLOWS: u32 = 3;
+pub const ATTEMPTS: u32 = 3;
+/// Each hook's name, whether it watches tasks rather than runs, and the type of event.
+pub const HOOKS: [(&str, bool, &str); 3] =
+    [("completed", false, "completed"), ("failed", false, "failed"), ("paused", true, "paused")];
+
+pub struct Scenario {
+    pub seed: u64,
+    /// Whether the results depend on timing, so that two trials cannot be compared.
+    pub is_racy: bool,
+    pub state: State,
+    pub settings: Arc<Settings>,
+    pub events: Vec<Json>,
+}
+
+impl Scenario {
+    /// Whatever has a timeout is never answered, and all else is. So each run can go only one way.
+    pub fn orderly(seed: u64, events: u32) -> Self {
+        Generator { random: StdRng::seed_from_u64(seed), is_racy: false }.scenario(seed, events)
+    }
+
+    pub fn racy(seed: u64, events: u32) -> Self {
+        Generator { random: StdRng::seed_from_u64(seed), is_racy: true }.scenario(seed, events)
+    }
+}
+
+struct Generator {
+    random: StdRng,
+    is_racy: bool,
+}
+
+impl Generator {
+    fn below(&mut self, bound: u32) -> u32 {
+        self.random.random_range(0..bound)
+    }
+
+    fn one_in(&mut self, odds: u32) -> bool {
+        self.below(odds) == 0
+    }
+
+    fn scenario(mut self, seed: u64, events: u32) -> Scenario {
+        let workflows: Value = (0..WORKFLOWS).map(|number| (format!("w{number}"), self.workflow(number))).collect();
+        let hooks = HOOKS.map(|(name, is_task, r#type)| {
+            let on = if is_task { format!("task:app:*:*:{type}") } else { format!("execution:app:*:{type}") };
+            (name, json!({"on": on, "workflow": "ops/note", "principal": "bot", "max_attempts": 1000}))
+        });
+        let note = json!({
+            "name": "post",
+            "url": "http://host-0/{{$.hook}}/{{$.event.workflow_name}}",
+            "input": ["{{$.event.value}}"],
+            "retry": {"max": ATTEMPTS},
+        });
+        let app = json!({"namespace": "app", "sources": {"app": {"type": "event"}}, "workflows": workflows});
+        let ops = json!({
+            "namespace": "ops",
+            "workflows": {"note": {"steps": [note]}},
+            "hooks": Value::from_iter(hooks),
+            "principals": {"bot": {"type": "service_account", "roles": ["operator"]}},
+        });
+        let mut settings = Settings::default();
+        settings.limits.max_steps_per_run = 8;
+        settings.steps.max_per_host = 1 + self.below(4);
+        settings.steps.max_in_flight = 1 + self.below(12);
+        settings.hooks.drain_batch_size = 1 + self.below(3);
+        let files = [("app.yaml", app), ("ops.yaml", ops)];
+        let files = files.map(|(name, file)| (name.to_owned(), Arc::from(file.to_string().as_bytes())));
+        let loaded = config::load(&files.into(), &settings.limits);
+        let state = loaded.state.unwrap_or_else(|| panic!("seed {seed}: {:?}", loaded.diagnostics.errors));
+        let event = |number| {
+            let items: Vec<u32> = (0..self.below(5)).collect();
+            json!({"tag": format!("event-{number}"), "n": self.below(10), "items": items}).into()
+        };
+        let events = (0..events).map(event).collect();
+        Scenario { seed, is_racy: self.is_racy, state, settings: Arc::new(settings), events }
+    }
+
+    fn workflow(&mut self, number: u32) -> Value {
+        let count = 2 + self.below(4);
+        let steps: Value = (0..count).map(|position| self.step(number, position, count)).collect();
+        let mut workflow = json!({"steps": steps});
+        if number == 0 || self.one_in(3) {
+            workflow["source"] = "app".into();
+        }
+        if self.one_in(3) {
+            workflow["concurrency"] = json!({"limit": 1 + self.below(2)});
+        }
+        if self.is_racy && self.one_in(2) {
+            workflow["timeout"] = (1 + self.below(60)).into();
+        }
+        workflow
+    }
+
+    fn step(&mut self, workflow: u32, position: u32, count: u32) -> Value {
+        let url = |host: u32| format!("http://host-{host}/{{{{$$.input.tag}}}}/w{workflow}/s{position}");
+        let [anywhere, elsewhere] = [(); 2].map(|()| format!("s{}", self.below(count)));
+        let result_path = [json!("$"), json!("$.result"), Value::Null][self.below(3) as usize].clone();
+        let errors: &[&str] = if self.one_in(2) { &["all"] } else { &["5xx", "network", "timeout"] };
+        let retry = json!({"max": ATTEMPTS, "errors": errors, "interval": 1 + self.below(5)});
+        let host = self.below(2);
+        let mut step = match self.below(14) {
+            0 => json!({"type": "choice", "choices": [{"when": "$.n >= 5", "goto": anywhere}], "default": elsewhere}),
+            1 => json!({"type": "pass", "input": {"n": "{{$.result.n}}", "was": "{{$.error_type}}"}}),
+            2 => json!({"type": "wait", "seconds": 1 + self.below(20)}),
+            3 => json!({"type": "callback", "result_path": result_path, "callback_timeout": 1 + self.below(20)}),
+            4 => json!({"type": "callback", "result_path": result_path, "url": url(host), "retry": retry}),
+            5 | 6 => {
+                let branches = (0..3).map(|branch| json!({"name": format!("b{branch}"), "url": url(branch % 2)}));
+                json!({"type": "parallel", "branches": Value::from_iter(branches), "retry": retry})
+            }
+            7 | 8 => json!({
+                "type": "map",
+                "items_path": "$$.input.items",
+                "max_concurrency": 1 + self.below(3),
+                "url": url(host),
+                "retry": retry,
+                "result_path": "$.mapped",
+            }),
+            9..12 if workflow + 1 < WORKFLOWS => json!({
+                "type": "workflow",
+                "workflow": format!("w{}", workflow + 1 + self.below(WORKFLOWS - workflow - 1)),
+                "input": {"tag": "{{$$.input.tag}}.child", "items": "{{$$.input.items}}", "n": "{{$.n}}"},
+                "result_path": result_path,
+            }),
+            12 if position > 0 && self.one_in(2) => json!({"type": "fail"}),
+            _ => json!({"type": "http", "url": url(host), "retry": retry, "result_path": result_path}),
+        };
+        step["name"] = format!("s{position}").into();
+        if self.is_racy && step["type"] == "callback" && self.one_in(2) {
+            step["callback_timeout"] = (1 + self.below(10)).into();
+        }
+        if self.one_in(6) {
+            step["requires_approval"] = true.into();
+            if self.one_in(3) {
+                step["approval_timeout"] = (1 + self.below(20)).into();
+            }
+        }
+        let moves_on = step["type"] != "choice" && step["type"] != "fail";
+        match self.below(12) {
+            0 | 1 => step["catch"] = json!([{"goto": elsewhere}]),
+            2..5 => step["on_failure"] = "continue".into(),
+            5 if moves_on => step["goto"] = anywhere.into(),
+            6 if moves_on && position > 0 => step["end"] = true.into(),
+            _ => {}
+        }
+        step
+    }
+}

@@ -1,0 +1,180 @@
+//! One pass through a scenario. It stands in for the writer's thread, the network and the clock.
+
+use std::sync::Arc;
+
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+
+use super::audit::Ledger;
+use super::faults::{Disk, Fault, Faults};
+use super::outside::{self, Errand};
+use super::scenario::Scenario;
+use crate::base::{Duration, ErrorKind, Id, Result, Time};
+use crate::engine::{CallEnd, Run};
+use crate::model::{OWNER, State};
+use crate::plan;
+use crate::runtime::{Call, Catalog, Core, Job, NewEvent, Setup, Vault, Work};
+use crate::store::Owner;
+
+const START: Time = Time(1_800_000_000_000);
+/// Far more than any scenario needs.
+const MOST_ROUNDS: u32 = 100_000;
+
+/// What waits for its turn at the writer, and is tried again until it is acknowledged.
+enum Task {
+    Send {
+        number: usize,
+        accepted: Option<Id>,
+    },
+    /// `counts` is whether the run still waited for it. `is_in_flight` until it is first offered to the store.
+    Answer {
+        call: Box<Call>,
+        end: CallEnd,
+        counts: bool,
+        is_in_flight: bool,
+    },
+    Errand(Box<Run>, Errand),
+}
+
+impl Task {
+    fn run(&mut self, work: &mut Work, scenario: &Scenario, owner: Owner) -> Result<()> {
+        match self {
+            Self::Send { number, accepted } => {
+                let (payload, key) = (scenario.events[*number].clone(), Some(number.to_string()));
+                let event =
+                    NewEvent { source: "app".into(), r#type: "go".into(), payload, key, hop: 0, traceparent: None };
+                work.accept(&event).map(|answer| *accepted = Some(answer.event_id))
+            }
+            Self::Answer { call, end, counts, .. } => {
+                *counts = work.tx.run(call.run.id)?.is_some_and(|run| {
+                    run.state.phase.calls().is_some_and(|calls| calls.contains(call.stored.id))
+                        && run.state.deadline.is_none_or(|deadline| deadline > work.now)
+                });
+                work.end_call(call, owner, end.clone())
+            }
+            Self::Errand(seen, errand) => errand.run(work, seen),
+        }
+    }
+}
+
+pub struct Trial<'a> {
+    scenario: &'a Scenario,
+    faults: Faults,
+    disk: Disk,
+    core: Core,
+    random: StdRng,
+    now: Time,
+    tasks: Vec<Task>,
+    ledger: Ledger,
+    pub commits: u32,
+}
+
+fn start_daemon(disk: &Disk, scenario: &Scenario, random: &mut StdRng) -> Core {
+    let setup = Setup {
+        settings: scenario.settings.clone(),
+        vault: Vault::default(),
+        public_url: Some("http://daemon".into()),
+        random: Box::new(StdRng::from_rng(random)),
+    };
+    Core::open(Box::new(disk.clone()), setup).unwrap()
+}
+
+fn apply(work: &mut Work, state: &State) -> Result<()> {
+    let plan = plan::plan(&State::default(), state.clone(), &state.actor(OWNER));
+    work.install(Arc::new(Catalog::new(1, plan.target)), &plan.changes)
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(scenario: &'a Scenario, faults: Faults) -> Self {
+        let (disk, mut random) = (Disk::new(), StdRng::seed_from_u64(!scenario.seed));
+        let mut core = start_daemon(&disk, scenario, &mut random);
+        core.commit(&mut [&mut |work: &mut Work| apply(work, &scenario.state)], START).results.remove(0).unwrap();
+        let tasks = (0..scenario.events.len()).map(|number| Task::Send { number, accepted: None }).collect();
+        Self { scenario, faults, disk, core, random, now: START, tasks, ledger: Ledger::default(), commits: 0 }
+    }
+
+    /// Goes on until nothing is left to do. Like the writer, it commits only for a job or when the core asks for it,
+    /// so work that the core has lost sight of stays undone, and the audit finds it.
+    pub fn play(&mut self) {
+        for _ in 0..MOST_ROUNDS {
+            if self.tasks.is_empty() || self.random.random_ratio(1, 4) {
+                let whim = self.random.random();
+                let errands = self.disk.read(|tx| outside::errands(tx, self.scenario, whim));
+                self.tasks.extend(errands.into_iter().map(|(run, errand)| Task::Errand(Box::new(run), errand)));
+            }
+            self.pass_time();
+            match self.core.next_due(self.now) {
+                None if self.tasks.is_empty() => return,
+                Some(due) if self.tasks.is_empty() => self.now = self.now.max(due),
+                _ => {}
+            }
+            self.tasks.shuffle(&mut self.random);
+            let rest = self.tasks.len().saturating_sub(self.random.random_range(0..4));
+            let batch = self.tasks.split_off(rest);
+            if !batch.is_empty() || self.core.next_due(self.now).is_some_and(|due| due <= self.now) {
+                self.commit(batch);
+            }
+        }
+        panic!("the scenario does not come to an end");
+    }
+
+    fn pass_time(&mut self) {
+        let jump = Duration::seconds(self.random.random_range(0..7200));
+        self.now = match self.random.random_range(0..60) {
+            0 if self.faults == Faults::Storm => self.now + jump,
+            1 if self.faults == Faults::Storm => self.now - jump,
+            2..20 => self.now,
+            _ => self.now + Duration::millis(self.random.random_range(0..1000)),
+        };
+    }
+
+    fn commit(&mut self, mut batch: Vec<Task>) {
+        let (fault, scenario, owner) =
+            (self.faults.at(self.commits, &mut self.random), self.scenario, self.core.owner());
+        self.commits += 1;
+        self.disk.suffer(fault);
+        let mut jobs: Vec<_> =
+            batch.iter_mut().map(|task| move |work: &mut Work| task.run(work, scenario, owner)).collect();
+        let committed = self.core.commit(&mut jobs.iter_mut().map(|job| job as &mut Job).collect::<Vec<_>>(), self.now);
+        self.disk.suffer(None);
+
+        let crashes = matches!(fault, Some(Fault::CrashBeforeCommit | Fault::CrashAfterCommit));
+        for (mut task, result) in batch.into_iter().zip(committed.results) {
+            match (&mut task, &result) {
+                (_, Err(error)) => {
+                    assert!(fault.is_some() && error.kind == ErrorKind::Unavailable, "a job failed: {error}")
+                }
+                (Task::Send { accepted, .. }, Ok(())) => self.ledger.events.extend(*accepted),
+                (Task::Answer { call, end, counts, .. }, Ok(())) => self.ledger.save(call, *counts && end.is_ok()),
+                (Task::Errand(..), Ok(())) => {}
+            }
+            if let Task::Answer { is_in_flight, .. } = &mut task {
+                *is_in_flight = false;
+            }
+            if result.is_err() || crashes {
+                self.tasks.push(task);
+            }
+        }
+        for call in committed.calls {
+            self.disk.read(|tx| self.ledger.check_call(tx, &call));
+            let end = self.disk.read(|tx| outside::answer(tx, scenario, &call, &self.core.snapshot().secrets));
+            self.tasks.push(Task::Answer { call: Box::new(call), end, counts: false, is_in_flight: true });
+        }
+        let in_flight = self.tasks.iter().filter_map(|task| match task {
+            Task::Answer { call, is_in_flight: true, .. } => Some(&**call),
+            _ => None,
+        });
+        self.disk.read(|tx| super::audit::check_caps(tx, scenario, &in_flight.collect::<Vec<_>>()));
+        if crashes {
+            // Senders try again, and all that the daemon held in memory is gone.
+            self.tasks.retain(|task| matches!(task, Task::Send { .. }));
+            self.core = start_daemon(&self.disk, scenario, &mut self.random);
+        }
+    }
+
+    /// Checks the store, and returns the story of each run.
+    pub fn audit(&self) -> Vec<String> {
+        self.disk.read(|tx| self.ledger.audit(tx, self.scenario))
+    }
+}

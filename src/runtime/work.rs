@@ -1,0 +1,152 @@
+//! One transaction in progress, and what it will cause once it commits.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
+
+use rand::Rng;
+
+use super::follow_up::FollowUp;
+use super::metrics::Note;
+use super::pump::FailedRow;
+use super::slots::Slots;
+use super::{Call, Catalog, Snapshot, Vault, snapshot};
+use crate::base::{Error, Id, Ids, Result, Time};
+use crate::engine::{Run, World};
+use crate::model::{Key, OWNER, Workflow};
+use crate::plan::Change;
+use crate::settings::Settings;
+use crate::store::{Owner, Revision, Tx};
+
+/// How many steps one operation may enter before its runs yield to others.
+const FUEL: u32 = 256;
+const MOST_OLD_DEFINITIONS: usize = 1000;
+
+/// The earliest time at which there may be work of each kind. Too early is harmless, and too late is never so.
+#[derive(Default)]
+pub(super) struct Agenda {
+    pub timers: Option<Time>,
+    pub deliveries: Option<Time>,
+    pub hosts: BTreeMap<String, Time>,
+    /// False at the start and after a rollback, until it has been read from the store.
+    pub is_current: bool,
+}
+
+pub(super) fn bring_forward(hint: &mut Option<Time>, to: Time) {
+    *hint = Some(hint.map_or(to, |at| at.min(to)));
+}
+
+/// What lasts from one transaction to the next.
+pub(super) struct Memory {
+    pub settings: Arc<Settings>,
+    pub public_url: Option<String>,
+    pub vault: Vault,
+    pub ids: Ids,
+    pub random: Box<dyn Rng + Send>,
+    pub agenda: Agenda,
+    pub slots: Arc<Slots>,
+    /// Who makes calls. `None` for a command without a daemon, and for a daemon that is shutting down.
+    pub owner: Option<Owner>,
+    /// Definitions that runs still use, by hash.
+    pub definitions: HashMap<String, Arc<Workflow>>,
+}
+
+pub struct Work<'a> {
+    pub tx: Tx<'a>,
+    pub now: Time,
+    /// Includes what this transaction has changed so far.
+    pub snapshot: Arc<Snapshot>,
+    pub(super) memory: &'a mut Memory,
+    pub(super) calls: Vec<Call>,
+    pub(super) notes: Vec<Note>,
+    pub(super) follow_ups: VecDeque<FollowUp>,
+    pub(super) fuel: u32,
+    /// What the pump is handling, to take the blame if that fails.
+    pub(super) current_row: Option<FailedRow>,
+}
+
+impl<'a> Work<'a> {
+    pub(super) fn new(tx: Tx<'a>, now: Time, snapshot: Arc<Snapshot>, memory: &'a mut Memory) -> Self {
+        let (calls, notes, follow_ups) = Default::default();
+        Self { tx, now, snapshot, memory, calls, notes, follow_ups, fuel: FUEL, current_row: None }
+    }
+
+    pub(super) fn refuel(&mut self) {
+        self.fuel = FUEL;
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.memory.settings
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        self.memory.public_url.is_some()
+    }
+
+    pub fn new_id(&mut self) -> Id {
+        self.memory.ids.take(1, self.now, &mut *self.memory.random)
+    }
+
+    pub(super) fn world(&mut self) -> World<'_> {
+        let Memory { settings, public_url, ids, random, .. } = &mut *self.memory;
+        let scrubber = &self.snapshot.secrets.scrubber;
+        // Without a daemon no step is entered, so the callback addresses that steps hand out are always a daemon's.
+        self.fuel *= u32::from(public_url.is_some());
+        let public_url = public_url.as_deref().unwrap_or_default();
+        World {
+            now: self.now,
+            limits: &settings.limits,
+            public_url,
+            scrubber,
+            secrets: &*self.snapshot.secrets,
+            ids,
+            random: &mut **random,
+            fuel: &mut self.fuel,
+        }
+    }
+
+    /// The definition that a run is pinned to.
+    pub fn workflow_of(&mut self, run: &Run) -> Result<Arc<Workflow>> {
+        if let Some(known) = self.memory.definitions.get(&run.definition) {
+            return Ok(known.clone());
+        }
+        let definition = self.tx.definition(Key::runnable(&run.workflow).kind, &run.definition)?;
+        let workflow = definition.workflow().ok_or_else(|| Error::internal("a run's definition is not a workflow"))?;
+        if self.memory.definitions.len() >= MOST_OLD_DEFINITIONS {
+            self.memory.definitions.clear();
+        }
+        self.memory.definitions.insert(run.definition.clone(), workflow.clone());
+        Ok(workflow.clone())
+    }
+
+    pub fn set_catalog(&mut self, catalog: Arc<Catalog>) {
+        Arc::make_mut(&mut self.snapshot).catalog = catalog;
+    }
+
+    /// Makes a tree the first revision of an empty store, with no checks. It is for stores that are thrown away.
+    pub fn install(&mut self, catalog: Arc<Catalog>, changes: &[Change]) -> Result<()> {
+        let revision = Revision {
+            revision: catalog.revision,
+            created_at: self.now,
+            actor: OWNER.into(),
+            source: "test".into(),
+            commit: None,
+            created: changes.len() as u64,
+            updated: 0,
+            deleted: 0,
+        };
+        self.tx.add_revision(&revision, changes)?;
+        self.set_catalog(catalog);
+        Ok(())
+    }
+
+    /// Also deletes those that were made with them.
+    pub fn delete_tokens(&mut self, ids: &[Id]) -> Result<()> {
+        ids.iter().try_for_each(|id| self.tx.delete_token(*id))?;
+        if ids.is_empty() { Ok(()) } else { self.reload_tokens() }
+    }
+
+    pub fn reload_tokens(&mut self) -> Result<()> {
+        Arc::make_mut(&mut self.snapshot).tokens = snapshot::load_tokens(&mut self.tx)?;
+        Ok(())
+    }
+}

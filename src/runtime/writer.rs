@@ -1,0 +1,246 @@
+//! The one thread that writes. It takes all that is queued into one transaction, and answers after the commit.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{oneshot, watch};
+
+use super::metrics::Note;
+use super::{Call, Core, Job, Metrics, Network, Snapshot, Work, log, now};
+use crate::base::{Error, ErrorKind, Result};
+use crate::store::Owner;
+
+const MOST_JOBS_PER_TRANSACTION: usize = 1024;
+/// Timers are kept by the wall clock, which can jump, so no sleep is longer than this.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+const SAVE_RETRY_DELAY: Duration = Duration::from_millis(250);
+/// Room for walking JSON that is nested as deep as the settings allow.
+pub const STACK_BYTES: usize = 16 << 20;
+
+struct Request {
+    job: Box<Job<'static>>,
+    answer: Box<dyn FnOnce(Result<()>) + Send>,
+    ends: Option<Arc<Call>>,
+}
+
+enum Message {
+    Write(Request),
+    LookAgain,
+    WindDown(oneshot::Sender<()>),
+    Close(oneshot::Sender<()>),
+}
+
+#[derive(Clone)]
+pub struct Writer {
+    queue: mpsc::Sender<Message>,
+    snapshot: watch::Receiver<Arc<Snapshot>>,
+    /// Each call in flight holds a receiver, so this is closed when there is none.
+    in_flight: Arc<watch::Sender<()>>,
+    pub metrics: Arc<Metrics>,
+}
+
+/// The answer to a write. It comes once the write is on disk.
+#[must_use]
+pub struct Pending<T>(oneshot::Receiver<Result<T>>);
+
+fn closed() -> Error {
+    Error::unavailable("hookwright is shutting down")
+}
+
+impl<T> Pending<T> {
+    pub fn wait(self) -> Result<T> {
+        self.0.blocking_recv().unwrap_or_else(|_| Err(closed()))
+    }
+
+    pub async fn done(self) -> Result<T> {
+        self.0.await.unwrap_or_else(|_| Err(closed()))
+    }
+}
+
+impl Writer {
+    /// `network` is needed only if the core is active.
+    pub fn spawn(core: Core, network: Option<Network>, runtime: Handle) -> Result<Self> {
+        let (queue, messages) = mpsc::channel();
+        let (publish, snapshot) = watch::channel(core.snapshot().clone());
+        let writer = Self { queue, snapshot, in_flight: Arc::default(), metrics: Arc::default() };
+        let dialer = network.map(|network| Arc::new(Dialer { network, writer: writer.clone(), owner: core.owner() }));
+        let thread = Thread { core, purge: None, publish, dialer, runtime, metrics: writer.metrics.clone() };
+        super::spawn("writer", || thread.run(messages)).map(|_| writer)
+    }
+
+    /// Runs `operation` in the next transaction. It may be run more than once, and only the last time counts.
+    pub fn write<T: Send + 'static>(
+        &self,
+        operation: impl FnMut(&mut Work) -> Result<T> + Send + 'static,
+    ) -> Pending<T> {
+        self.submit(None, operation)
+    }
+
+    /// Another process may have made work due, or changed the config.
+    pub fn look_again(&self) {
+        drop(self.queue.send(Message::LookAgain));
+    }
+
+    fn submit<T: Send + 'static>(
+        &self,
+        ends: Option<Arc<Call>>,
+        mut operation: impl FnMut(&mut Work) -> Result<T> + Send + 'static,
+    ) -> Pending<T> {
+        let (reply, pending) = oneshot::channel();
+        let value = Arc::new(Mutex::new(None));
+        let slot = value.clone();
+        let job = Box::new(move |work: &mut Work| operation(work).map(|made| *slot.lock() = Some(made)));
+        // Nobody need be listening: a caller that has hung up does not undo its write.
+        let answer = Box::new(move |result: Result<()>| {
+            drop(reply.send(result.and_then(|()| value.lock().take().ok_or_else(closed))))
+        });
+        drop(self.queue.send(Message::Write(Request { job, answer, ends })));
+        Pending(pending)
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.borrow().clone()
+    }
+
+    pub fn watch_snapshot(&self) -> watch::Receiver<Arc<Snapshot>> {
+        self.snapshot.clone()
+    }
+
+    pub fn calls_in_flight(&self) -> usize {
+        self.in_flight.receiver_count()
+    }
+
+    /// Starts no more calls, and returns once those in flight are saved.
+    pub async fn wind_down(&self) {
+        self.ask(Message::WindDown).await;
+        self.in_flight.closed().await;
+    }
+
+    /// Returns once the writing connection is closed.
+    pub async fn close(&self) {
+        self.ask(Message::Close).await;
+    }
+
+    async fn ask(&self, message: fn(oneshot::Sender<()>) -> Message) {
+        // The thread answers by dropping the sender.
+        let (done, wait) = oneshot::channel();
+        drop(self.queue.send(message(done)));
+        drop(wait.await);
+    }
+}
+
+/// When erased values were first and last left in the store's log.
+#[derive(Clone, Copy)]
+struct Purge(Instant, Instant);
+
+impl Purge {
+    /// A purge holds up writes, so a busy daemon makes one for many runs.
+    const QUIET: Duration = Duration::from_millis(250);
+    const LATEST: Duration = Duration::from_secs(5);
+
+    fn after(earlier: Option<Self>, erased_at: Instant) -> Self {
+        Self(earlier.map_or(erased_at, |earlier| earlier.0), erased_at)
+    }
+
+    fn due(self) -> Instant {
+        (self.0 + Self::LATEST).min(self.1 + Self::QUIET)
+    }
+}
+
+struct Thread {
+    core: Core,
+    purge: Option<Purge>,
+    publish: watch::Sender<Arc<Snapshot>>,
+    dialer: Option<Arc<Dialer>>,
+    runtime: Handle,
+    metrics: Arc<Metrics>,
+}
+
+impl Thread {
+    fn run(mut self, messages: Receiver<Message>) {
+        loop {
+            let until_work = self.core.next_due(now()).map(|due| LONGEST_SLEEP.min((due - now()).into()));
+            let until_purge = self.purge.map(|purge| purge.due().saturating_duration_since(Instant::now()));
+            let first = match until_work.into_iter().chain(until_purge).min() {
+                Some(timeout) => messages.recv_timeout(timeout),
+                None => messages.recv().map_err(RecvTimeoutError::from),
+            };
+            if matches!(first, Err(RecvTimeoutError::Disconnected)) {
+                return;
+            }
+            let (mut requests, mut closing) = (Vec::new(), None);
+            for message in first.into_iter().chain(messages.try_iter()).take(MOST_JOBS_PER_TRANSACTION) {
+                match message {
+                    Message::Write(request) => requests.push(request),
+                    Message::LookAgain => self.core.look_again(),
+                    Message::WindDown(_done) => self.core.wind_down(),
+                    Message::Close(done) => closing = Some(done),
+                }
+            }
+            if !requests.is_empty() || self.core.next_due(now()).is_some_and(|due| due <= now()) {
+                self.commit(requests);
+            }
+            if closing.is_some() {
+                return drop(self);
+            }
+            if self.purge.is_some_and(|purge| purge.due() <= Instant::now()) {
+                self.purge = (!self.core.purge()).then(|| Purge::after(None, Instant::now() + Purge::LATEST));
+            }
+        }
+    }
+
+    fn commit(&mut self, mut requests: Vec<Request>) {
+        let began = Instant::now();
+        requests.iter().filter_map(|request| request.ends.as_ref()).for_each(|call| self.core.expect_end(call));
+        let mut jobs: Vec<&mut Job> = requests.iter_mut().map(|request| &mut *request.job as &mut Job).collect();
+        let committed = self.core.commit(&mut jobs, now());
+        self.metrics.commit_seconds.observe(began.elapsed().as_secs_f64());
+        if !Arc::ptr_eq(&self.publish.borrow(), self.core.snapshot()) {
+            self.publish.send_replace(self.core.snapshot().clone());
+        }
+        if let Some(dialer) = &self.dialer {
+            for call in committed.calls {
+                self.runtime.spawn(dialer.clone().make(call, dialer.writer.in_flight.subscribe()));
+            }
+        }
+        for (request, result) in requests.into_iter().zip(committed.results) {
+            (request.answer)(result);
+        }
+        if committed.notes.iter().any(|note| matches!(note, Note::Erased)) {
+            self.purge = Some(Purge::after(self.purge, Instant::now()));
+        }
+        log::in_one_write(|| committed.notes.into_iter().for_each(|note| self.metrics.take(note)));
+    }
+}
+
+struct Dialer {
+    network: Network,
+    writer: Writer,
+    owner: Owner,
+}
+
+impl Dialer {
+    /// The outcome is kept in memory for as long as the store fails, so that the call need not be made again.
+    async fn make(self: Arc<Self>, call: Call, _in_flight: watch::Receiver<()>) {
+        let (call, began, owner) = (Arc::new(call), Instant::now(), self.owner);
+        let secrets = self.writer.snapshot().secrets.clone();
+        let end = self.network.attempt(&call, &secrets).await;
+        self.writer
+            .metrics
+            .count_call(end.as_ref().map_or_else(|error| error.failure.r#type.as_str(), |_| "ok"), began.elapsed());
+        loop {
+            let (ended, end) = (call.clone(), end.clone());
+            let saved = self.writer.submit(Some(call.clone()), move |work| work.end_call(&ended, owner, end.clone()));
+            match saved.done().await {
+                Ok(()) => return,
+                Err(error) if error.kind == ErrorKind::Unavailable => tokio::time::sleep(SAVE_RETRY_DELAY).await,
+                Err(error) => {
+                    return drop(self.writer.write(move |work| work.give_up(call.run.id, &error)).done().await);
+                }
+            }
+        }
+    }
+}

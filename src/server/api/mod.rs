@@ -1,0 +1,40 @@
+//! HTTP in front of the operations. The commands use it too, over a socket or in process.
+
+mod body;
+mod intake;
+mod openapi;
+mod problem;
+mod route;
+mod routes;
+
+use std::sync::Arc;
+
+use axum::Router;
+use http::StatusCode;
+
+pub use body::read as read_body;
+pub use problem::Problem;
+pub use route::{ACT_AS, NEXT_CURSOR, blocking};
+
+use crate::base::Error;
+use crate::ops::Service;
+
+/// Addresses that people paste into other programs, often with a slash at the end. No sender follows a redirect.
+const PASTED: [&str; 4] = ["/events/{source}/{type}", "/webhooks/{source}", "/callback/{token}", "/sync"];
+
+/// `/_echo` is served only if `echoes`, which is when the daemon listens on loopback.
+pub fn router(service: Arc<Service>, echoes: bool) -> Router {
+    let routes = routes::table().into_iter().filter(|route| echoes || route.path != "/_echo");
+    routes
+        .fold(Router::new(), |mut router, route| {
+            if PASTED.contains(&route.path) {
+                router = router.route(&format!("{}/", route.path), route.handler.clone());
+            }
+            router.route(route.path, route.handler)
+        })
+        .fallback(async || Error::not_found("there is no such route; /openapi.json lists them"))
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method")
+        })
+        .with_state(service)
+}

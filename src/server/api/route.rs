@@ -1,0 +1,199 @@
+//! One row of the route table. The server and the OpenAPI document are both made from these.
+
+use std::sync::Arc;
+
+use axum::body::HttpBody;
+use axum::extract::{FromRequestParts, Query, RawPathParams, Request, State};
+use axum::handler::Handler;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodFilter, MethodRouter, on};
+use http::header::AUTHORIZATION;
+use http::request::Parts;
+use http::{HeaderMap, Method, StatusCode};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Problem, body};
+use crate::base::{Error, Result, from_json};
+use crate::model::Permission;
+use crate::ops::{Caller, Page, Paging, Report, Service};
+
+pub const ACT_AS: &str = "x-hookwright-as";
+pub const NEXT_CURSOR: &str = "x-next-cursor";
+/// The routes that take a whole tree.
+const TAKE_TREES: [&str; 2] = ["/plan", "/apply"];
+/// The routes for which acting as someone else only asks what they could do.
+const ONLY_ASK: [&str; 2] = ["/plan", "/sync/source"];
+
+pub type Describe = fn(&mut SchemaGenerator) -> Schema;
+
+/// Who may use a route. The operation behind it makes the check.
+#[derive(Clone, Copy)]
+pub enum Who {
+    Anyone(&'static str),
+    Holder(&'static str),
+}
+
+pub struct Route {
+    pub method: Method,
+    pub path: &'static str,
+    pub summary: &'static str,
+    pub who: Who,
+    pub status: StatusCode,
+    /// Objects whose fields are the parameters of the path and the query.
+    pub parameters: Vec<Describe>,
+    pub body: Option<Describe>,
+    pub reply: (&'static str, Describe),
+    pub handler: MethodRouter<Arc<Service>>,
+}
+
+/// The parameters or the body of a route that has none.
+#[derive(Deserialize, JsonSchema)]
+pub struct Nothing {}
+
+pub fn inline<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
+    T::json_schema(generator)
+}
+
+pub fn referenced<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
+    generator.subschema_for::<T>()
+}
+
+pub fn caller(service: &Service, headers: &HeaderMap, path: &str) -> Result<Caller> {
+    let text = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let bearer = text(AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
+    let caller = service
+        .authenticate(bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token))?;
+    let Some(subject) = text(ACT_AS) else { return Ok(caller) };
+    service.act_as(
+        caller,
+        subject,
+        if ONLY_ASK.contains(&path) { Permission::sync("read") } else { Permission::everything() },
+    )
+}
+
+/// Reads the path's parameters and the query into one value.
+pub async fn parameters<P: DeserializeOwned>(parts: &mut Parts) -> Result<P> {
+    let from_path =
+        RawPathParams::from_request_parts(parts, &()).await.map_err(|refusal| Error::invalid(refusal.body_text()))?;
+    let query = parts.uri.query().unwrap_or_default().to_owned();
+    let all = form_urlencoded::Serializer::new(query).extend_pairs(&from_path).finish();
+    let uri = format!("/?{all}").parse().map_err(|_| Error::invalid("the address is too long"))?;
+    let Query(value) = Query::try_from_uri(&uri).map_err(|refusal| {
+        Error::invalid(refusal.body_text().replace("Failed to deserialize query string", "a parameter is unfit"))
+    })?;
+    Ok(value)
+}
+
+pub async fn blocking<T: Send + 'static>(operation: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let ended = tokio::task::spawn_blocking(operation).await;
+    ended.unwrap_or_else(|_| Err(Error::internal("hookwright has a fault; its log says where")))
+}
+
+/// What every authenticated route does before its operation: who, with what parameters, and with what body.
+pub async fn receive<P: DeserializeOwned>(service: &Service, request: Request) -> Result<(Caller, P, Paging, Vec<u8>)> {
+    let (mut parts, body) = request.into_parts();
+    let judge = || caller(service, &parts.headers, parts.uri.path());
+    let (early, body) = body::unless_refused(judge(), &parts.headers, body)?;
+    let is_whole = body.is_end_stream();
+    let limits = &service.settings.limits;
+    let bytes = if TAKE_TREES.contains(&parts.uri.path()) {
+        body::read_up_to(&parts.headers, body, limits, (limits.max_upload_bytes, "max_upload_bytes")).await?
+    } else {
+        body::read(&parts.headers, body, limits).await?
+    };
+    // Again, or holding back the body would outlast a revocation.
+    let caller = if is_whole { early } else { judge()? };
+    Ok((caller, parameters(&mut parts).await?, parameters(&mut parts).await?, bytes))
+}
+
+/// No body at all counts as `{}`.
+pub fn parse<B: DeserializeOwned>(service: &Service, bytes: &[u8]) -> Result<B> {
+    let json = service.parse_body(if bytes.is_empty() { b"{}" } else { bytes })?;
+    from_json(json.text()).map_err(|error| Error::invalid(format!("the body is unfit: {error}")))
+}
+
+/// A route before its operation is given.
+pub struct Head {
+    method: Method,
+    path: &'static str,
+    summary: &'static str,
+    who: Who,
+    status: StatusCode,
+}
+
+pub fn route(method: Method, path: &'static str, summary: &'static str, who: Who) -> Head {
+    Head { method, path, summary, who, status: StatusCode::OK }
+}
+
+pub trait Wire: DeserializeOwned + JsonSchema + Send + 'static {}
+
+impl<T: DeserializeOwned + JsonSchema + Send + 'static> Wire for T {}
+
+impl Head {
+    pub fn status(self, status: StatusCode) -> Self {
+        Self { status, ..self }
+    }
+
+    /// For a handler that reads the request itself. `P`, `B` and `R` only describe it.
+    pub fn raw<P: JsonSchema, B: JsonSchema, R: JsonSchema, T: 'static>(
+        self,
+        handler: impl Handler<T, Arc<Service>>,
+    ) -> Route {
+        let Self { method, path, summary, who, status } = self;
+        let filter = MethodFilter::try_from(method.clone()).expect("the table uses standard methods");
+        let body = (B::schema_name() != Nothing::schema_name()).then_some(referenced::<B> as Describe);
+        let (parameters, reply) = (vec![inline::<P> as Describe], ("application/json", referenced::<R> as Describe));
+        Route { method, path, summary, who, status, parameters, body, reply, handler: on(filter, handler) }
+    }
+
+    pub fn responding<P: Wire, B: Wire, R: JsonSchema>(
+        self,
+        respond: impl Fn(&Service, &Caller, P, Paging, B) -> Result<Response> + Copy + Send + Sync + 'static,
+    ) -> Route {
+        self.raw::<P, B, R, _>(move |State(service): State<Arc<Service>>, request: Request| async move {
+            let (caller, parameters, paging, bytes) = receive(&service, request).await?;
+            blocking(move || respond(&service, &caller, parameters, paging, parse(&service, &bytes)?)).await
+        })
+    }
+
+    pub fn json<P: Wire, B: Wire, R: Serialize + JsonSchema + 'static>(
+        self,
+        operation: fn(&Service, &Caller, P, B) -> Result<R>,
+    ) -> Route {
+        let status = self.status;
+        self.responding::<P, B, R>(move |service, caller, parameters, _, body| {
+            Ok((status, axum::Json(operation(service, caller, parameters, body)?)).into_response())
+        })
+    }
+
+    pub fn list<P: Wire, R: Serialize + JsonSchema + 'static>(
+        self,
+        operation: fn(&Service, &Caller, &P, &Paging) -> Result<Page<R>>,
+    ) -> Route {
+        let mut route = self.responding::<P, Nothing, Vec<R>>(move |service, caller, parameters, paging, _| {
+            let Page { items, next } = operation(service, caller, &parameters, &paging)?;
+            Ok((next.map(|cursor| [(NEXT_CURSOR, cursor)]), axum::Json(items)).into_response())
+        });
+        route.parameters.push(inline::<Paging>);
+        route
+    }
+
+    pub fn report<P: Wire, B: Wire>(self, operation: fn(&Service, &Caller, P, B) -> Result<Report>) -> Route {
+        self.responding::<P, B, Report>(move |service, caller, parameters, _, body| {
+            let mut report = operation(service, caller, parameters, body)?;
+            Ok(match report.failure.take() {
+                Some(failure) => Problem { report: Some(report), ..failure.into() }.into_response(),
+                None => axum::Json(report).into_response(),
+            })
+        })
+    }
+}
+
+impl Route {
+    pub fn content_type(mut self, content_type: &'static str) -> Self {
+        self.reply.0 = content_type;
+        self
+    }
+}

@@ -1,0 +1,117 @@
+//! What the buttons do. Each is one operation, which checks the permissions and records a refusal.
+
+use parking_lot::Mutex;
+
+use super::parts::{hook_path, run_path};
+use super::request::{Fields, Viewer};
+use crate::base::{Error, Id, Result, words};
+use crate::engine::Run;
+use crate::model::{Key, Kind, Name, Permission};
+use crate::ops::{Decision, RedriveOptions};
+use crate::plan::edit::HookPatch;
+
+words! {
+    Done {
+        Approved = "approved",
+        Rejected = "rejected",
+        Cancelled = "cancelled",
+        Redriven = "redriven",
+        Stopped = "stopped",
+        Retried = "retried",
+    }
+}
+
+impl Done {
+    pub fn notice(self) -> &'static str {
+        match self {
+            Self::Approved => "The step is approved.",
+            Self::Rejected => "The step is rejected.",
+            Self::Cancelled => "The run is cancelled.",
+            Self::Redriven => "The run is redriven.",
+            Self::Stopped => "The hook is stopped.",
+            Self::Retried => "The delivery is queued again.",
+        }
+    }
+}
+
+type Outcome = Result<(Done, String)>;
+
+/// A transient run is dropped as soon as it completes.
+fn after_steering(viewer: &Viewer, id: Id) -> String {
+    let is_there = viewer.service.find_run(&id.to_string()).is_ok_and(|run| viewer.may_read(&run.workflow));
+    if is_there { run_path(id) } else { super::HOME.into() }
+}
+
+fn decide(viewer: &Viewer, fields: &Fields, approved: bool) -> Result<String> {
+    let step: Name = fields.required("step")?;
+    let decision = Decision { reason: fields.optional("reason")?, visit: fields.optional("visit")? };
+    let run = viewer.service.decide(&viewer.caller, fields.text("id"), Some(step.to_string()), approved, decision)?;
+    Ok(after_steering(viewer, run.id))
+}
+
+pub fn approve(viewer: &Viewer, fields: &Fields) -> Outcome {
+    Ok((Done::Approved, decide(viewer, fields, true)?))
+}
+
+pub fn reject(viewer: &Viewer, fields: &Fields) -> Outcome {
+    Ok((Done::Rejected, decide(viewer, fields, false)?))
+}
+
+pub fn cancel(viewer: &Viewer, fields: &Fields) -> Outcome {
+    let run = viewer.service.cancel_run(&viewer.caller, fields.text("id"))?;
+    Ok((Done::Cancelled, after_steering(viewer, run.id)))
+}
+
+pub fn redrive(viewer: &Viewer, fields: &Fields) -> Outcome {
+    let options = RedriveOptions { latest: fields.optional("latest")?.unwrap_or(false) };
+    // A run can fail again at once, so the form says how long the history was at the failure that it is for. The
+    // two posts of a double click take turns, or both would find it so.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
+    let Run { id, workflow, state, .. } = viewer.service.find_run(fields.text("id"))?;
+    if fields.optional::<u32>("events")?.is_some_and(|events| events != state.events) && viewer.may_read(&workflow) {
+        return Err(Error::conflict(format!("the run {id} has been redriven since that page was shown")));
+    }
+    let run = viewer.service.redrive_run(&viewer.caller, fields.text("id"), options)?;
+    Ok((Done::Redriven, after_steering(viewer, run.id)))
+}
+
+/// Deleting a hook from the config tree only stops it, so for such a hook either permission will do.
+fn stops_by_deleting(viewer: &Viewer, name: &str) -> bool {
+    let snapshot = viewer.service.snapshot();
+    let is_managed = snapshot.state().entries.get(&Key::new(Kind::Hook, name)).is_some_and(|entry| entry.managed);
+    is_managed && !viewer.may(&Permission::hook(name, "update")) && viewer.may(&Permission::hook(name, "delete"))
+}
+
+pub fn may_stop_hook(viewer: &Viewer, name: &str) -> bool {
+    viewer.may(&Permission::hook(name, "update")) || stops_by_deleting(viewer, name)
+}
+
+pub fn stop_hook(viewer: &Viewer, fields: &Fields) -> Outcome {
+    let name: Name = fields.required("name")?;
+    if stops_by_deleting(viewer, &name) {
+        viewer.service.delete_hook(&viewer.caller, &name)?;
+    } else {
+        viewer.service.update_hook(
+            &viewer.caller,
+            &name,
+            HookPatch { enabled: Some(false), ..HookPatch::default() },
+        )?;
+    }
+    Ok((Done::Stopped, hook_path(&name)))
+}
+
+/// Not for a hook that is stopped or gone, whose delivery would only die again.
+pub fn may_retry(viewer: &Viewer, hook: &str) -> bool {
+    let (snapshot, key) = (viewer.service.snapshot(), Key::new(Kind::Hook, hook));
+    let hook = snapshot.state().get(&key).and_then(|definition| definition.hook());
+    snapshot.state().is_firing(&key)
+        && viewer.may(&Permission::hook("deliveries", "retry"))
+        && hook.is_some_and(|hook| viewer.may(&Permission::impersonate(&hook.principal)))
+}
+
+pub fn retry_delivery(viewer: &Viewer, fields: &Fields) -> Outcome {
+    let name: Name = fields.required("name")?;
+    viewer.service.retry_delivery(&viewer.caller, &name, fields.text("id"))?;
+    Ok((Done::Retried, hook_path(&name)))
+}

@@ -1,0 +1,190 @@
+//! A workflow as SVG.
+//!
+//! The nodes stand in one column, in the order of the file. An edge to the node below is a straight line. Any other
+//! leaves on the right with its label, and runs along a lane that it shares with the other edges to its target. So no
+//! edge crosses a node or a label, whatever the workflow.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use maud::{Markup, html};
+
+use super::trail::{Stay, Trail, Way};
+use crate::config::graph::{Flow, Node};
+use crate::server::console::parts::excerpt;
+
+const MARGIN: usize = 4;
+const WIDTH: usize = 196;
+const RIGHT: usize = MARGIN + WIDTH;
+const MIDDLE: usize = MARGIN + WIDTH / 2;
+const GAP: usize = 28;
+/// The distance between two edges at a node's side, and between two lanes.
+const PORT: usize = 20;
+const LANE: usize = 14;
+const BEND: usize = 7;
+const ARROW: usize = 7;
+/// Text cannot be measured here, so it is cut by letters, and labels are set in a fixed-width font.
+const LETTER_WIDTH: usize = 7;
+const TITLE_LETTERS: usize = 20;
+const DETAIL_LETTERS: usize = 25;
+const LABEL_LETTERS: usize = 22;
+const SHORT_LABEL_LETTERS: usize = 16;
+
+struct Line {
+    way: Way,
+    label: String,
+    /// Which of its node's ports it leaves by, unless it goes straight down.
+    port: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Place {
+    top: usize,
+    height: usize,
+    /// The first is for arrivals, if there are any.
+    ports: usize,
+}
+
+impl Place {
+    fn port(&self, number: usize) -> usize {
+        self.top + (self.height - (self.ports - 1) * PORT) / 2 + number * PORT
+    }
+}
+
+struct Layout {
+    places: Vec<Place>,
+    lines: Vec<Line>,
+    /// By target, the lane's distance from the left.
+    lanes: BTreeMap<usize, usize>,
+}
+
+fn lines(flow: &Flow) -> Vec<Line> {
+    let mut labels = IndexMap::<Way, Vec<&str>>::new();
+    for edge in &flow.edges {
+        labels.entry(Way::of(edge)).or_default().extend(Some(&*edge.label).filter(|label| !label.is_empty()));
+    }
+    let mut last_straight = None;
+    let lines = labels.into_iter().map(|(way, labels)| {
+        let label = labels.join(" or ");
+        let fits = way.to == way.from + 1 && label.chars().count() <= SHORT_LABEL_LETTERS;
+        let is_straight = fits && last_straight.replace(way.from) != Some(way.from);
+        Line { way, label, port: (!is_straight).then_some(0) }
+    });
+    lines.collect()
+}
+
+impl Layout {
+    fn of(flow: &Flow) -> Self {
+        let (mut lines, mut places) = (lines(flow), vec![Place::default(); flow.nodes.len()]);
+        lines.iter().filter(|line| line.port.is_some()).for_each(|line| places[line.way.to].ports = 1);
+        // The farthest target gets the highest port, which spares most crossings.
+        lines.sort_by_key(|line| (line.way.to > line.way.from, std::cmp::Reverse(line.way.to)));
+        for Line { way, port, .. } in &mut lines {
+            if let Some(port) = port {
+                *port = places[way.from].ports;
+                places[way.from].ports += 1;
+            }
+        }
+        let mut top = MARGIN;
+        for (place, node) in places.iter_mut().zip(&flow.nodes) {
+            let least = if node.detail().is_empty() { 30 } else { 46 };
+            (place.top, place.height) = (top, least.max(place.ports * PORT + 6));
+            top += place.height + GAP;
+        }
+        let mut layout = Self { places, lines, lanes: BTreeMap::new() };
+        layout.choose_lanes();
+        layout
+    }
+
+    /// Short ways get the inner lanes, and a lane is used again where it is free.
+    fn choose_lanes(&mut self) {
+        let (mut spans, mut letters) = (BTreeMap::new(), 2);
+        for line in &self.lines {
+            let Some(port) = line.port else { continue };
+            let (start, end) = (self.places[line.way.from].port(port), self.places[line.way.to].port(0));
+            let (top, bottom) = spans.entry(line.way.to).or_insert((end, end));
+            (*top, *bottom) = (start.min(*top), start.max(*bottom));
+            letters = letters.max(line.label.chars().count().min(LABEL_LETTERS + 1));
+        }
+        let mut spans: Vec<_> = spans.into_iter().collect();
+        spans.sort_by_key(|(_, (top, bottom))| bottom - top);
+        let mut lanes: Vec<Vec<(usize, usize)>> = Vec::new();
+        for (target, (top, bottom)) in spans {
+            let free = lanes.iter().position(|lane| lane.iter().all(|other| other.1 < top || bottom < other.0));
+            let lane = free.unwrap_or(lanes.len());
+            lanes.resize(lanes.len().max(lane + 1), Vec::new());
+            lanes[lane].push((top, bottom));
+            self.lanes.insert(target, RIGHT + letters * LETTER_WIDTH + (lane + 1) * LANE);
+        }
+    }
+
+    fn line(&self, line: &Line, is_taken: bool) -> Markup {
+        let (from, to) = (self.places[line.way.from], self.places[line.way.to]);
+        let (path, head, (x, y)) = match line.port {
+            None => {
+                let (start, end) = (from.top + from.height, to.top - ARROW);
+                (format!("M{MIDDLE} {start}V{end}"), format!("M{MIDDLE} {end}h4l-4 6l-4-6z"), (MIDDLE + 9, start + 17))
+            }
+            Some(port) => {
+                let (start, end, lane) = (from.port(port), to.port(0), self.lanes[&line.way.to]);
+                let (turn, last) = if start < end { (start + BEND, end - BEND) } else { (start - BEND, end + BEND) };
+                let (near, tip) = (lane - BEND, RIGHT + ARROW);
+                let path = format!(
+                    "M{RIGHT} {start}H{near}Q{lane} {start} {lane} {turn}V{last}Q{lane} {end} {near} {end}H{tip}"
+                );
+                (path, format!("M{tip} {end}v4l-6-4l6-4z"), (RIGHT + 9, start - 5))
+            }
+        };
+        html! {
+            g.edge.taken[is_taken].failure[line.way.is_failure] {
+                path.wire d=(path) {}
+                path.head d=(head) {}
+                @if !line.label.is_empty() {
+                    title { (line.label) }
+                    text x=(x) y=(y) { (excerpt(&line.label, LABEL_LETTERS)) }
+                }
+            }
+        }
+    }
+}
+
+fn node(node: &Node, Place { top, height, .. }: Place, stay: Option<&Stay>) -> Markup {
+    let (detail, centre) = (node.detail(), top + height / 2);
+    let (tone, state) = stay.map_or(("unvisited", "not reached"), |stay| (stay.tone.class(), stay.state));
+    let is_end = matches!(node, Node::Start | Node::Completed | Node::Failed);
+    html! {
+        g.node.(tone).gate[matches!(node, Node::Gate(_))] {
+            title { (node.title()) ": " (state) @if !detail.is_empty() { "\n" (detail) } }
+            rect x=(MARGIN) y=(top) width=(WIDTH) height=(height) rx=(if is_end { 15 } else { 7 }) {}
+            text.name x=(MIDDLE) y=(if detail.is_empty() { centre + 4 } else { centre - 3 }) {
+                @match stay.filter(|stay| stay.visits > 1) {
+                    Some(stay) => { (excerpt(node.title(), TITLE_LETTERS - 4)) " ×" (stay.visits) }
+                    None => (excerpt(node.title(), TITLE_LETTERS)),
+                }
+            }
+            @if !detail.is_empty() { text.detail x=(MIDDLE) y=(centre + 13) { (excerpt(&detail, DETAIL_LETTERS)) } }
+        }
+    }
+}
+
+pub fn draw(flow: &Flow, trail: &Trail) -> Markup {
+    let layout = Layout::of(flow);
+    let straight = layout.lines.iter().filter(|line| line.port.is_none());
+    let label_ends = straight.map(|line| MIDDLE + LANE + line.label.chars().count() * LETTER_WIDTH);
+    let width = layout.lanes.values().copied().chain(label_ends).fold(RIGHT, usize::max) + MARGIN;
+    let height = layout.places.last().map_or(0, |last| last.top + last.height) + MARGIN;
+    html! {
+        svg width=(width) height=(height) viewBox={ "0 0 " (width) " " (height) } role="img"
+            aria-label="The workflow, with the path that this run took" {
+            // Where edges share a lane, the one that was taken is on top.
+            @for is_taken in [false, true] {
+                @for line in layout.lines.iter().filter(|line| trail.ways.contains(&line.way) == is_taken) {
+                    (layout.line(line, is_taken))
+                }
+            }
+            @for (position, it) in flow.nodes.iter().enumerate() {
+                (node(it, layout.places[position], trail.nodes.get(&position)))
+            }
+        }
+    }
+}
