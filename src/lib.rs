@@ -3,6 +3,7 @@
 //! `docs/architecture.md` has the map of the modules and the invariants that hold between them.
 
 mod base;
+mod calls;
 mod cli;
 mod config;
 mod daemon;

@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
-use crate::load::{PIPELINE, Rig, mebibytes};
+use crate::load::{Rig, mebibytes};
 use crate::support::{Site, items, wait_until};
+use crate::workloads::PLAIN;
 use crate::{median, millis_between, report};
 
 const RUNS: usize = 100_000;
@@ -18,7 +19,7 @@ workflows:
 pub fn measure() {
     for kind in ["none", "waiting", "backlogged", "queued"] {
         let (rig, hanging, site) = (Rig::start(), Rig::start(), Site::new());
-        rig.configure(&site, "pipeline", PIPELINE);
+        rig.configure(&site, "pipeline", PLAIN.config);
         hanging.configure(&site, "stuck", STUCK);
         site.ok(&["apply", "config", "--yes"]);
         let mut daemon = site.serve();

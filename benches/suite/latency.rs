@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
-use crate::load::{PIPELINE, Rig};
+use crate::load::Rig;
 use crate::support::Site;
+use crate::workloads::PLAIN;
 use crate::{median, millis_between, report};
 
 const HOOK: &str = "
@@ -18,7 +19,7 @@ const RUNS: usize = 301;
 
 pub fn measure() {
     let (rig, site) = (Rig::start(), Site::new());
-    rig.configure(&site, "pipeline", PIPELINE);
+    rig.configure(&site, "pipeline", PLAIN.config);
     rig.configure(&site, "hook", HOOK);
     site.ok(&["apply", "config", "--yes"]);
     let daemon = site.serve();

@@ -16,19 +16,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::support::{Daemon, Site};
+use crate::workloads::{ANSWER, PLAIN, Workload};
 
 const CONNECTIONS: usize = 64;
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
-
-/// The standard workload: an event of type `order` starts three chained calls.
-pub const PIPELINE: &str = "
-sources: { app: { type: event } }
-workflows:
-  pipeline:
-    source: app
-    events: [order]
-    steps: [{ name: first, url: SINK/first }, { name: second, url: SINK/second }, { name: last, url: SINK/last }]
-";
 
 #[derive(Default)]
 struct Arrivals {
@@ -37,7 +28,8 @@ struct Arrivals {
     awaited_count: usize,
 }
 
-/// Sends events, and answers the calls that they cause: `/hang` never, and any other path with its own body.
+/// Sends events, and answers the calls that they cause: `/hang` never, a path under `/jobs` with a report, and any
+/// other with its own body.
 pub struct Rig {
     url: String,
     runtime: Runtime,
@@ -65,18 +57,27 @@ impl Rig {
         site.write(&format!("config/{file}.yaml"), yaml.replace("SINK", &self.url));
     }
 
-    /// Sends events of about 300 bytes to the source `app`, spread over the daemons, until all are accepted.
+    /// Sends events of the plain workload, but of this type.
     pub fn send(&self, daemons: &[&Daemon], r#type: &str, count: usize) {
-        let left = Arc::new(AtomicUsize::new(count));
-        let body = format!(r#"{{"order":{{"currency":"eur","amount":4999,"note":"{}"}}}}"#, "x".repeat(250));
+        self.send_events(daemons, &PLAIN, r#type, count);
+    }
+
+    /// They go to the source `app`, spread over the daemons, until all are accepted.
+    fn send_events(&self, daemons: &[&Daemon], workload: &Workload, r#type: &str, count: usize) {
+        let (left, body) = (Arc::new(AtomicUsize::new(count)), &workload.event);
         let senders = daemons.iter().cycle().take(CONNECTIONS.min(count)).map(|daemon| {
             let address = daemon.url.trim_start_matches("http://").to_owned();
-            let request = format!(
+            let head = format!(
                 "POST /events/app/{type} HTTP/1.1\r\nhost: {address}\r\nauthorization: Bearer {}\r\n\
-                 content-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
+                 content-type: application/json\r\ncontent-length: {}\r\n",
                 daemon.token(),
                 body.len()
             );
+            let (body, has_keys) = (body.clone(), workload.has_keys);
+            let request = move || {
+                let key = has_keys.then(|| format!("idempotency-key: {}\r\n", rand::random::<u128>()));
+                [&head, key.as_deref().unwrap_or_default(), "\r\n", &body].concat()
+            };
             self.runtime.spawn(repeat(address, request, left.clone()))
         });
         for sender in senders.collect::<Vec<_>>() {
@@ -98,12 +99,12 @@ impl Rig {
         arrivals.by_path.remove(path).unwrap_or_default()
     }
 
-    /// Of the standard workload, from the first event to the last call.
-    pub fn steps_per_second(&self, daemons: &[&Daemon], runs: usize) -> f64 {
+    /// From the first event to the last call.
+    pub fn steps_per_second(&self, daemons: &[&Daemon], workload: &Workload, runs: usize) -> f64 {
         daemons.iter().for_each(|daemon| _ = daemon.token());
         let began = Instant::now();
-        self.send(daemons, "order", runs);
-        let calls = ["/first", "/second", "/last"].map(|path| self.take(path, runs));
+        self.send_events(daemons, workload, "order", runs);
+        let calls = workload.paths.map(|path| self.take(path, runs));
         assert!(calls.iter().all(|calls| calls.len() == runs), "a step was repeated");
         (3 * runs) as f64 / (calls[2][runs - 1] - began).as_secs_f64()
     }
@@ -125,14 +126,16 @@ async fn answer(
     if path == "/hang" {
         std::future::pending::<()>().await;
     }
-    Ok(Response::new(Full::new(request.into_body().collect().await?.to_bytes())))
+    let report = path.starts_with("/jobs/").then(|| ANSWER.as_bytes().into());
+    let body = request.into_body().collect().await?.to_bytes();
+    Ok(Response::new(Full::new(report.unwrap_or(body))))
 }
 
-async fn repeat(address: String, request: String, left: Arc<AtomicUsize>) {
+async fn repeat(address: String, request: impl Fn() -> String, left: Arc<AtomicUsize>) {
     let mut stream = BufReader::new(TcpStream::connect(address).await.unwrap());
     let mut head = String::new();
     while left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok() {
-        stream.write_all(request.as_bytes()).await.unwrap();
+        stream.write_all(request().as_bytes()).await.unwrap();
         head.clear();
         while stream.read_line(&mut head).await.unwrap() > "\r\n".len() {}
         assert!(head.starts_with("HTTP/1.1 202"), "an event was refused: {head}");

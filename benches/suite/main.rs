@@ -5,6 +5,7 @@ mod git;
 mod latency;
 mod load;
 mod map;
+mod neighbours;
 mod plan;
 #[cfg(feature = "system-tests")]
 mod postgres;
@@ -12,10 +13,13 @@ mod postgres;
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
 mod throughput;
+mod workloads;
 
 use std::time::Instant;
 
 const BENCHMARKS: &[(&str, fn())] = &[
+    ("workloads", workloads::measure),
+    ("neighbours", neighbours::measure),
     ("hooks", throughput::with_idle_hooks),
     ("history", throughput::with_a_long_history),
     ("latency", latency::measure),

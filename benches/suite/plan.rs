@@ -1,13 +1,14 @@
 //! Planning and applying a large tree.
 
-use crate::load::{PIPELINE, Rig};
+use crate::load::Rig;
 use crate::support::Site;
+use crate::workloads::PLAIN;
 use crate::{median, millis_between, millis_of, report};
 
 const WORKFLOWS_PER_FILE: usize = 10;
 
 fn write_tree(rig: &Rig, site: &Site, workflows: usize, version: u32) {
-    rig.configure(site, "pipeline", PIPELINE);
+    rig.configure(site, "pipeline", PLAIN.config);
     let workflow = |number: usize| {
         format!(
             "  flow-{number}:
@@ -47,7 +48,7 @@ pub fn measure() {
 
 fn runs_during_an_apply(rig: &Rig) {
     let site = Site::new();
-    rig.configure(&site, "pipeline", PIPELINE);
+    rig.configure(&site, "pipeline", PLAIN.config);
     site.ok(&["apply", "config", "--yes"]);
     let daemon = site.serve_with(&[]);
     daemon.token();

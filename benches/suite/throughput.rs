@@ -1,7 +1,8 @@
-//! What many hooks and a large store do to the standard workload.
+//! What many hooks and a large store do to the plain workload.
 
-use crate::load::{PIPELINE, Rig, mebibytes};
+use crate::load::{Rig, mebibytes};
 use crate::support::{Daemon, Site, items};
+use crate::workloads::PLAIN;
 use crate::{median, millis_of, report};
 
 const RUNS: usize = 15_000;
@@ -16,7 +17,7 @@ workflows:
 
 fn site(rig: &Rig, hooks: &str) -> Site {
     let site = Site::new();
-    rig.configure(&site, "pipeline", PIPELINE);
+    rig.configure(&site, "pipeline", PLAIN.config);
     if !hooks.is_empty() {
         rig.configure(&site, "hooks", &format!("{RUN_AS}hooks:\n{hooks}"));
     }
@@ -26,7 +27,7 @@ fn site(rig: &Rig, hooks: &str) -> Site {
 
 /// The two take turns, so that a busy spell of the machine slows both.
 fn compare(rig: &Rig, empty: &Daemon, loaded: &Daemon, what: &str) {
-    let rounds = [(); ROUNDS].map(|()| [empty, loaded].map(|daemon| rig.steps_per_second(&[daemon], RUNS)));
+    let rounds = [(); ROUNDS].map(|()| [empty, loaded].map(|daemon| rig.steps_per_second(&[daemon], &PLAIN, RUNS)));
     let [base, other] = [0, 1].map(|side| median(rounds.map(|round| round[side])));
     report("a new store with no hooks", base, "steps/s");
     report(what, other, "steps/s");

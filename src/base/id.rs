@@ -58,6 +58,7 @@ impl FromStr for Id {
 crate::base::string_form!(Id, {"type": "string", "pattern": "^[0-9a-f]{16}$"});
 
 /// Hands out ids that only ever grow, even if the clock is set back.
+#[derive(Default)]
 pub struct Ids {
     last: Id,
 }
@@ -71,12 +72,15 @@ impl Ids {
         self.last
     }
 
-    /// The first of `count` consecutive ids.
-    pub fn take(&mut self, count: u32, now: Time, random: &mut dyn Rng) -> Id {
-        let floor = Id::floor(now);
-        let first =
-            if floor > self.last { floor.plus(random.random_range(0..1 << SEQUENCE_BITS)) } else { self.last.plus(1) };
-        self.last = first.plus(count.saturating_sub(1));
-        first
+    /// Moves on to the ids of this time, unless it is past them.
+    pub fn catch_up(&mut self, now: Time, random: &mut dyn Rng) {
+        if Id::floor(now) > self.last {
+            self.last = Id::floor(now).plus(random.random_range(0..1 << (SEQUENCE_BITS - 1)));
+        }
+    }
+
+    pub fn take(&mut self) -> Id {
+        self.last = self.last.plus(1);
+        self.last
     }
 }

@@ -11,9 +11,8 @@ mod time;
 
 pub use error::{Error, ErrorKind, Result};
 pub use id::{Id, Ids};
-pub use json::{Json, any_value, as_text, from_json, mask_key};
+pub use json::{Document, Json, JsonType, Node, any_value, from_json, mask_key};
 pub(crate) use macros::{inline_schema, string_form, words};
-pub use number::canonical as canonical_number;
 pub use shown::{is_deceptive, shortened, unmasked};
 pub use suggest::{nearest, suggestion, unknown};
 pub use time::{Duration, Time};

@@ -2,8 +2,6 @@
 
 use std::cmp::Ordering;
 
-use serde_json::Number;
-
 /// `sign × 0.digits × 10^exponent`, with no zero at either end of `digits`.
 struct Decimal {
     sign: i8,
@@ -43,12 +41,16 @@ pub fn compare(left: &str, right: &str) -> Ordering {
     left.sign.cmp(&right.sign).then(if left.sign < 0 { magnitude.reverse() } else { magnitude })
 }
 
-/// One spelling for all numbers of equal value.
-pub fn canonical(number: &Number) -> String {
-    let Decimal { sign, exponent, digits } = Decimal::of(number.as_str());
-    format!("{}0.{digits}e{exponent}", if sign < 0 { "-" } else { "" })
+/// One spelling for all numbers of equal value, which for a whole one of ordinary length is the usual one.
+pub fn canonical(number: &str) -> String {
+    let Decimal { sign, exponent, digits } = Decimal::of(number);
+    let sign = if sign < 0 { "-" } else { "" };
+    match usize::try_from(exponent) {
+        Ok(width @ 0..=40) if width >= digits.len() => format!("{sign}{digits:0<width$}", width = width.max(1)),
+        _ => format!("{sign}0.{digits}e{exponent}"),
+    }
 }
 
-pub fn is_zero(number: &Number) -> bool {
-    Decimal::of(number.as_str()).sign == 0
+pub fn is_zero(number: &str) -> bool {
+    Decimal::of(number).sign == 0
 }

@@ -10,7 +10,7 @@ use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::base::{as_text, inline_schema, string_form};
+use crate::base::{Json, inline_schema, string_form};
 
 const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
 
@@ -195,7 +195,11 @@ impl Serialize for Duration {
 /// From text or from a number, in every format.
 impl<'de> Deserialize<'de> for Duration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        as_text(&serde_json::Value::deserialize(deserializer)?).parse().map_err(serde::de::Error::custom)
+        Json::from(serde_json::Value::deserialize(deserializer)?)
+            .node()
+            .as_text()
+            .parse()
+            .map_err(serde::de::Error::custom)
     }
 }
 

@@ -122,7 +122,7 @@ pub fn plan(context: &mut Context, args: &PlanArgs) -> Result<Exit> {
         if let Some(path) = args.out.as_ref().filter(|_| report.failure.is_none()) {
             pin(&mut request, &report);
             let saved = SavedPlan { hookwright_plan: 1, request: TreeRequest { replay: None, ..request } };
-            std::fs::write(path, crate::base::Json::of(&saved).text()).map_err(Error::io("write", path))?;
+            std::fs::write(path, crate::base::Json::of(&saved).text().as_bytes()).map_err(Error::io("write", path))?;
         }
         Ok(report)
     };

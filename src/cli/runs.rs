@@ -133,7 +133,7 @@ fn follow(context: &mut Context, id: &str, until_end: bool) -> Result<RunDetail>
     let (mut id, mut events, mut pause) = (id.to_owned(), Vec::new(), FIRST_LOOK);
     let mut timeline = Timeline::default();
     loop {
-        let after = events.last().map(|event: &crate::engine::Event| event.id);
+        let after = events.last().map(|event: &crate::engine::RecordedEvent| event.id);
         let mut run: RunDetail = context.client.get(run_route(&id)?.query("after", after))?;
         let mut screen = Screen::new();
         timeline.extend(&mut screen, &run, until_end);

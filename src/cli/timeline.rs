@@ -3,10 +3,10 @@
 use anstyle::Style;
 
 use super::screen::{Screen, cell, moment, status_style, style};
-use crate::base::{Json, Time, as_text, shortened};
-use crate::engine::{Event, Trigger};
+use crate::base::{Json, Time, shortened};
+use crate::engine::{RecordedEvent, Trigger, WaitingFor};
 use crate::model::{ErrorType, RunStatus, TaskEvent};
-use crate::ops::{RunDetail, WaitingFor, decision_command};
+use crate::ops::{RunDetail, decision_command};
 
 const LONGEST_VALUE: usize = 100;
 const LONGEST_OUTPUT: usize = 2000;
@@ -26,7 +26,7 @@ pub struct Timeline {
 type Line = (Style, char, String, String);
 
 fn brief(value: Option<&Json>) -> String {
-    value.map(|value| shortened(&as_text(value.value()), LONGEST_VALUE)).unwrap_or_default()
+    value.map(|value| shortened(&value.node().as_text(), LONGEST_VALUE)).unwrap_or_default()
 }
 
 impl Timeline {
@@ -61,7 +61,7 @@ impl Timeline {
         }
     }
 
-    fn task_line(&mut self, step: &str, event: &Event, at: Time, later: &[Event]) -> Option<Line> {
+    fn task_line(&mut self, step: &str, event: &RecordedEvent, at: Time, later: &[RecordedEvent]) -> Option<Line> {
         let value = brief(event.value.as_ref());
         let (colour, sign, what, detail) = match event.r#type.parse().ok()? {
             TaskEvent::Started => {
@@ -93,7 +93,7 @@ impl Timeline {
         Some((colour, sign, format!("{step}{item} {what}"), detail))
     }
 
-    fn status_line(&mut self, event: &Event) -> Option<Line> {
+    fn status_line(&mut self, event: &RecordedEvent) -> Option<Line> {
         let status: RunStatus = event.r#type.parse().ok()?;
         let what = match (self.last_status.replace(status), status) {
             // The step's own events already say that it paused and went on.
@@ -112,7 +112,7 @@ pub fn footer(screen: &mut Screen, run: &RunDetail) {
     screen.end().field("Status", (status_style(run.summary.status).bold(), run.summary.status.to_string()));
     waiting(screen, run);
     retries(screen, run);
-    if let Some(output) = run.output.as_ref().map(|output| output.value().to_string()) {
+    if let Some(output) = run.output.as_ref().map(|output| output.node().to_string()) {
         let rest = if output.chars().nth(LONGEST_OUTPUT).is_some() { " (--format json has all of it)" } else { "" };
         screen.field("Output", cell(shortened(&output, LONGEST_OUTPUT) + rest));
     }
@@ -133,11 +133,11 @@ pub fn footer(screen: &mut Screen, run: &RunDetail) {
     }
 }
 
-fn decision(event: &Event) -> String {
-    let Some(value) = event.value.as_ref().map(Json::value) else { return String::new() };
+fn decision(event: &RecordedEvent) -> String {
+    let Some(value) = event.value.as_ref().map(Json::to_value) else { return String::new() };
     format!(
         "by {}{}",
-        as_text(&value["by"]),
+        value["by"].as_str().unwrap_or_default(),
         value["reason"].as_str().map(|reason| format!(": {reason}")).unwrap_or_default()
     )
 }

@@ -4,12 +4,13 @@
 use super::diagnostic::{Position, Report};
 use super::yaml::Node;
 use crate::base::unknown;
-use crate::model::Step;
 use crate::model::proto::{Fault, Segment};
+use crate::model::{Call, Protocol};
 
 /// `template` is the node of the step's `input`.
-pub(super) fn check_input(step: &Step, template: Option<&Node>, report: &mut Report) {
-    let (Some(template), Some(input), Some(Ok(rpc))) = (template, &step.input, step.compiled_rpc()) else { return };
+pub(super) fn check_input(call: &Call, template: Option<&Node>, report: &mut Report) {
+    let Protocol::Grpc(Some(method)) = &call.protocol else { return };
+    let (Some(template), Some(input), Ok(rpc)) = (template, &call.input, method.rpc()) else { return };
     rpc.check(&input.outline(), &mut |misfit| {
         let message = match (&misfit.fault, misfit.path.last()) {
             (Fault::Number(problem), _) => format!("{} does not fit the request: {problem}", misfit.place()),

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::diagnostic::Report;
 use super::yaml::Node;
 use crate::lang::{Path, Template};
-use crate::model::{CallSpec, OnFailure, ResultPath, Step, StepType, Workflow};
+use crate::model::{Action, Call, Name, ResultPath, Step, Workflow};
 
 /// Each is followed through all steps, so their number bounds the work.
 const MOST_FOLLOWED: usize = 100;
@@ -32,10 +32,12 @@ impl<'a> Place<'a> {
 
     /// Where it is once the step has succeeded.
     fn after(self, step: &Step) -> Option<Self> {
-        let has_result = !matches!(step.r#type, StepType::Choice | StepType::Wait);
         let merged = match (&step.result_path, self) {
-            (ResultPath::Replace, _) if step.r#type == StepType::Pass => self.through(step.input.as_ref())?,
-            (ResultPath::Replace, _) if has_result => return None,
+            (ResultPath::Replace, _) => match &step.action {
+                Action::Pass { input } => self.through(input.as_ref())?,
+                Action::Choice { .. } | Action::WaitFor(_) | Action::WaitUntil(_) => self,
+                _ => return None,
+            },
             (ResultPath::At(over), Self::At(place)) if over == place => return None,
             _ => self,
         };
@@ -46,17 +48,9 @@ impl<'a> Place<'a> {
 pub(super) fn warn_of_stowaways(workflow: &Workflow, nodes: &[Node], report: &mut Report) {
     let steps = &workflow.steps;
     let positions: HashMap<&str, usize> = steps.iter().enumerate().map(|(at, step)| (&*step.name, at)).collect();
-    let after_success = |at: usize| {
-        let step = &steps[at];
-        let named = step.choices.iter().map(|choice| &choice.goto).chain(&step.default).chain(&step.goto);
-        let below =
-            (step.falls_through() && !matches!(step.r#type, StepType::Choice | StepType::Fail)).then_some(at + 1);
-        named.filter_map(|name| positions.get(&**name).copied()).chain(below)
-    };
-    let after_failure = |at: usize| {
-        let caught = steps[at].catch.iter().filter_map(|catch| positions.get(&*catch.goto).copied());
-        caught.chain((steps[at].on_failure == OnFailure::Continue).then(|| after_success(at)).into_iter().flatten())
-    };
+    let resolve = |at: usize, name: Option<&Name>| name.map_or(Some(at + 1), |name| positions.get(&**name).copied());
+    let after_success = |at: usize| steps[at].successors().into_iter().filter_map(move |name| resolve(at, name));
+    let after_failure = |at: usize| steps[at].fallbacks().filter_map(move |name| resolve(at, name));
     let mut warned = HashSet::new();
     for (start, giver) in steps.iter().enumerate().filter(|(_, step)| step.sensitive).take(MOST_FOLLOWED) {
         let hosts: Option<Vec<&str>> = giver.calls().map(|call| call.url.host()).collect();
@@ -68,11 +62,11 @@ pub(super) fn warn_of_stowaways(workflow: &Workflow, nodes: &[Node], report: &mu
         let place = place.and_then(|place| place.through(giver.output.as_ref()));
         let Some((hosts, place)) = hosts.filter(|hosts| !hosts.is_empty()).zip(place) else { continue };
         let is_foreign =
-            |call: CallSpec| call.sends_everything() && call.url.host().is_some_and(|it| !hosts.contains(&it));
+            |call: &Call| call.sends_everything() && call.url.host().is_some_and(|it| !hosts.contains(&it));
         let (mut seen, mut pending) = (HashSet::new(), Vec::from_iter(after_success(start).map(|at| (at, place))));
         while let Some((at, place)) = pending.pop() {
             let Some(step) = steps.get(at).filter(|_| seen.insert(at)) else { continue };
-            let is_sent = step.items_path.as_ref().is_none_or(|items| place.is_read_by(items));
+            let is_sent = if let Action::Map { items, .. } = &step.action { place.is_read_by(items) } else { true };
             if is_sent && step.calls().any(is_foreign) && warned.insert(at) {
                 let (name, giver) = (&step.name, &giver.name);
                 let message = format!(

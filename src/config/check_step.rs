@@ -9,7 +9,7 @@ use super::yaml::{Node, Shape};
 use crate::base::{Duration, suggestion};
 use crate::lang::{Path, Root, Template, Text};
 use crate::model::proto::{self, ProtoFiles, Rpc};
-use crate::model::{Encoding, Method, Step, StepType};
+use crate::model::{Action, Call, Encoding, Method, Protocol, Step, StepForm, StepType};
 
 /// Headers that describe the connection or that the engine vouches for.
 const OWN_HEADERS: [&str; 6] = [
@@ -81,32 +81,27 @@ pub(super) fn check_fields(node: &mut Node, report: &mut Report) {
 }
 
 pub(super) fn check_step(
-    step: &mut Step,
+    form: &mut StepForm,
     node: &Node,
     callbacks: &HashSet<String>,
     surroundings: &Surroundings,
     report: &mut Report,
 ) {
-    load_proto(&step.rpc, &mut step.proto, &mut step.proto_files, node, surroundings, report);
-    if step.end && step.goto.is_some() {
+    load_proto(&form.rpc, &mut form.proto, &mut form.proto_files, node, surroundings, report);
+    if form.end && form.goto.is_some() {
         report.error(node.place_of("goto"), "a step cannot both end the run and go to another; remove goto or end");
     }
-    if step.approval_timeout.is_some() && !step.requires_approval && node.get("requires_approval").is_none() {
+    if form.approval_timeout.is_some() && !form.requires_approval && node.get("requires_approval").is_none() {
         report
             .error(node.place_of("approval_timeout"), "there is no approval to wait for; add requires_approval: true");
     }
-    if step.max_concurrency == Some(0) {
+    if form.max_concurrency == Some(0) {
         report.error(node.place_of("max_concurrency"), "max_concurrency is at least 1");
     }
-    for (branch, branch_node) in node.items_of("branches").iter().enumerate() {
-        check_request(step, branch, branch_node, "input", report);
-    }
-    check_call(step, step.branches.len(), node, "input", report);
-    let has_taker = step.branches.iter().any(|branch| branch.method != Method::Get && branch.input.is_none());
-    if step.r#type == StepType::Parallel && step.input.as_ref().is_some_and(|it| !it.is_nothing()) && !has_taker {
-        report.warning(node.place_of("input"), "input is not sent, since each branch is a GET or has its own");
-    }
-    let stays_json = step.input.iter().filter(|_| step.calls().next().is_none()).map(|input| ("input", input));
+    check_attempts(form, node, report);
+    let Some(step) = form.lower() else { return };
+    check_action(&step.action, node, report);
+    let stays_json = form.input.iter().filter(|_| step.calls().next().is_none()).map(|input| ("input", input));
     for (field, template) in stays_json.chain(step.output.iter().map(|output| ("output", output))) {
         forbid_prose(template, node, field, report);
         // A JSON escape can spell a reference that the check of the raw text did not see.
@@ -116,12 +111,8 @@ pub(super) fn check_step(
             report.error(node.place_of(field), format!("the secret {} cannot stand in a payload", secret.name));
         }
     }
-    for (choice, node) in step.choices.iter().zip(node.items_of("choices")) {
-        let at = node.get("when").or(node.get("condition")).map_or(node.at, |when| when.at);
-        choice.when.foregone().for_each(|problem| report.error(at, problem));
-    }
-    for (field, path) in paths(step) {
-        let in_item = step.r#type == StepType::Map && matches!(field, "url" | "headers" | "input");
+    for (field, path) in paths(&step, form) {
+        let in_item = form.r#type == StepType::Map && matches!(field, "url" | "headers" | "input");
         match path.root() {
             Root::Index if !in_item => {
                 report.error(node.place_of(field), "$$.index has a value only in a map's request")
@@ -135,21 +126,55 @@ pub(super) fn check_step(
     }
 }
 
-/// Every path in a step, with the field that holds it.
-fn paths(step: &Step) -> Vec<(&'static str, &Path)> {
+fn check_action(action: &Action, node: &Node, report: &mut Report) {
+    match action {
+        Action::Call(call) | Action::Map { call, .. } => check_call(call, node, "input", report),
+        Action::Callback { notify: Some(call), .. } => {
+            check_call(call, node, "input", report);
+            if call.method() == Method::Get && !call.texts().flat_map(Text::paths).any(is_of_a_callback) {
+                let hint = "put {{$$.callbacks.<step>.token}} into the url's query, or give another method";
+                report.warning(node.place_of("method"), format!("a GET has no body for the callback's token; {hint}"));
+            }
+        }
+        Action::Parallel(branches) => {
+            let (mut has_taker, nodes) = (false, node.items_of("branches"));
+            for (branch, node) in branches.iter().zip(nodes) {
+                check_call(&branch.call, node, "input", report);
+                has_taker |= branch.call.method() != Method::Get && node.get("input").is_none();
+            }
+            if node.get("input").is_some_and(|input| !input.is_null()) && !has_taker {
+                report.warning(node.place_of("input"), "input is not sent, since each branch is a GET or has its own");
+            }
+        }
+        Action::Choice { choices, .. } => {
+            for (choice, node) in choices.iter().zip(node.items_of("choices")) {
+                let at = node.get("when").or(node.get("condition")).map_or(node.at, |when| when.at);
+                choice.when.foregone().for_each(|problem| report.error(at, problem));
+            }
+        }
+        _ => {}
+    }
+}
+
+fn is_of_a_callback(path: &Path) -> bool {
+    matches!(path.root(), Root::CallbackUrl(_) | Root::CallbackToken(_))
+}
+
+/// Every path in a step, with the field that holds it as it is written.
+fn paths<'a>(step: &'a Step, form: &'a StepForm) -> Vec<(&'static str, &'a Path)> {
     let mut found = Vec::new();
     let mut add = |field, paths: Vec<_>| found.extend(paths.into_iter().map(|path| (field, path)));
     for call in step.calls() {
         add("url", call.url.text().paths().collect());
         add("headers", call.headers.values().flat_map(Text::paths).collect());
     }
-    add("branches", step.branches.iter().flat_map(|branch| &branch.input).flat_map(Template::paths).collect());
-    add("input", step.input.iter().flat_map(Template::paths).collect());
-    add("output", step.output.iter().flat_map(Template::paths).collect());
-    add("error", step.error.iter().flat_map(Text::paths).collect());
-    add("choices", step.choices.iter().flat_map(|choice| choice.when.paths()).collect());
-    add("items_path", step.items_path.iter().collect());
-    add("timestamp_path", step.timestamp_path.iter().collect());
+    add("branches", form.branches.iter().flat_map(|branch| &branch.input).flat_map(Template::paths).collect());
+    add("input", form.input.iter().flat_map(Template::paths).collect());
+    add("output", form.output.iter().flat_map(Template::paths).collect());
+    add("error", form.error.iter().flat_map(Text::paths).collect());
+    add("choices", form.choices.iter().flat_map(|choice| choice.when.paths()).collect());
+    add("items_path", form.items_path.iter().collect());
+    add("timestamp_path", form.timestamp_path.iter().collect());
     found
 }
 
@@ -160,8 +185,7 @@ fn forbid_prose(template: &Template, node: &Node, field: &str, report: &mut Repo
     }
 }
 
-/// The fields that a step and a handler share.
-pub(super) fn check_call(step: &Step, branch: usize, node: &Node, input_field: &str, report: &mut Report) {
+pub(super) fn check_attempts(step: &StepForm, node: &Node, report: &mut Report) {
     if step.timeout == Some(Duration::ZERO) {
         report.error(node.place_of("timeout"), "a timeout of 0 would fail every attempt");
     }
@@ -169,12 +193,11 @@ pub(super) fn check_call(step: &Step, branch: usize, node: &Node, input_field: &
         let at = node.get("retry").map_or(node.at, |retry| retry.place_of("max"));
         report.error(at, "max counts all attempts, the first included; write 1 for no retry");
     }
-    check_request(step, branch, node, input_field, report);
-    super::check_grpc::check_input(step, node.get(input_field), report);
 }
 
-fn check_request(step: &Step, branch: usize, node: &Node, input_field: &str, report: &mut Report) {
-    let Some(call) = step.call(branch) else { return };
+/// The request of a step, a branch or a handler.
+pub(super) fn check_call(call: &Call, node: &Node, input_field: &str, report: &mut Report) {
+    super::check_grpc::check_input(call, node.get(input_field), report);
     let mut seen = HashSet::new();
     for header in node.get("headers").map_or(&[][..], Node::fields) {
         let (name, lowercase) = (&header.key, header.key.to_lowercase());
@@ -188,15 +211,17 @@ fn check_request(step: &Step, branch: usize, node: &Node, input_field: &str, rep
             report.error(header.value.at, "a header value cannot hold a line break");
         }
     }
-    if call.sign.is_some_and(|key| key.paths().next().is_some()) {
+    if call.signing_key().is_some_and(|key| key.paths().next().is_some()) {
         report.error(node.place_of("sign"), "a signing key cannot hold a placeholder; write ${NAME}");
     }
-    if call.method == Method::Get && node.get(input_field).is_some_and(|input| !input.is_null()) {
+    if call.method() == Method::Get && node.get(input_field).is_some_and(|input| !input.is_null()) {
         let hint = "put its values into the url's query, or give another method";
         report
             .warning(node.place_of(input_field), format!("{input_field} is not sent, since a GET has no body; {hint}"));
     }
-    if let Some(input) = call.input.filter(|_| call.encoding != Encoding::Text) {
+    if let Some(input) =
+        call.input.as_ref().filter(|_| !matches!(call.protocol, Protocol::Http { encoding: Encoding::Text, .. }))
+    {
         forbid_prose(input, node, input_field, report);
     }
 }

@@ -69,7 +69,7 @@ fn warn_of_idle_selectors<'a>(
     let mut targets = HashSet::new();
     for (name, definition) in &workflows {
         let (namespace, name) = name.parts();
-        let steps = definition.workflow().into_iter().flat_map(|workflow| &workflow.steps).map(|step| &*step.name);
+        let steps = definition.steps().map(|step| &*step.name);
         for step in steps.chain(["*"]) {
             targets.extend([[namespace, name, step], [namespace, "*", step], ["*", name, step], ["*", "*", step]]);
         }

@@ -9,9 +9,9 @@ use super::diagnostic::{Position, Report};
 use super::yaml::{Node, Shape};
 use crate::base::{Duration, suggestion};
 use crate::lang::{Condition, Path, Root};
-use crate::model::Workflow;
+use crate::model::{Workflow, WorkflowForm};
 
-pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Report) -> Option<Workflow> {
+pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Report) -> Option<WorkflowForm> {
     let errors_before = report.found.errors.len();
     check_connections(node, report);
     if node.get("steps").is_some() && node.items_of("steps").is_empty() && node.get("steps")?.fields().is_empty() {
@@ -30,10 +30,10 @@ pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Re
         check_step(&mut step, node, &callbacks, surroundings, report);
         Some(step)
     });
-    let workflow = Workflow { steps: steps.collect(), ..decode(node, report)? };
+    let workflow = WorkflowForm { steps: steps.collect(), ..decode(node, report)? };
     check_subscription(&workflow, node, report);
     check_limits(&workflow, node, report);
-    if report.found.errors.len() == errors_before {
+    if let Some(workflow) = workflow.lower().filter(|_| report.found.errors.len() == errors_before) {
         warn_of_unreachable_steps(&workflow, &step_nodes, report);
         super::check_sensitive::warn_of_stowaways(&workflow, &step_nodes, report);
     }
@@ -69,7 +69,7 @@ fn unique_names<'a>(items: &'a [Node], what: &str, report: &mut Report) -> HashM
     names
 }
 
-pub(super) fn check_subscription(workflow: &Workflow, node: &Node, report: &mut Report) {
+pub(super) fn check_subscription(workflow: &WorkflowForm, node: &Node, report: &mut Report) {
     for pattern in node.items_of("events") {
         let text = pattern.text().unwrap_or_default();
         // After a letter, as in `order*`, a star would also take `orders.paid`.
@@ -99,7 +99,7 @@ fn forbid_run_context<'a>(paths: impl Iterator<Item = &'a Path>, at: Position, r
     }
 }
 
-fn check_limits(workflow: &Workflow, node: &Node, report: &mut Report) {
+fn check_limits(workflow: &WorkflowForm, node: &Node, report: &mut Report) {
     if workflow.timeout == Some(Duration::ZERO) {
         report.error(node.place_of("timeout"), "a timeout of 0 would fail every run; leave it out for no limit");
     }
@@ -123,8 +123,9 @@ fn warn_of_unreachable_steps(workflow: &Workflow, nodes: &[Node], report: &mut R
     let (mut reached, mut pending) = (HashSet::new(), vec![0]);
     while let Some(position) = pending.pop() {
         if let Some(step) = workflow.steps.get(position).filter(|_| reached.insert(position)) {
-            pending.extend(step.targets().filter_map(|name| positions.get(&**name)));
-            pending.extend(step.falls_through().then_some(position + 1));
+            let targets = step.successors().into_iter().chain(step.fallbacks());
+            pending
+                .extend(targets.filter_map(|name| name.map_or(Some(position + 1), |it| positions.get(&**it).copied())));
         }
     }
     for (position, (step, node)) in workflow.steps.iter().zip(nodes).enumerate() {

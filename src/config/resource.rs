@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Surroundings;
 use super::check_expr::pinpoint;
-use super::check_step::{check_call, check_field_table, load_proto};
+use super::check_step::{check_attempts, check_call, check_field_table, load_proto};
 use super::check_workflow::{self, check_subscription};
 use super::decode::decode;
 use super::diagnostic::{Position, Report};
@@ -53,7 +53,7 @@ pub(super) fn declare(
         Kind::Role => decode(&mut node, report).map(Resource::Role),
         Kind::Principal => principal(&mut node, report).map(Resource::Principal),
         Kind::Source => source(&mut node, report).map(Box::new).map(Resource::Source),
-        Kind::Workflow => check_workflow::load(&mut node, surroundings, report).map(Arc::new).map(Resource::Workflow),
+        Kind::Workflow => check_workflow::load(&mut node, surroundings, report).map(Box::new).map(Resource::Workflow),
         Kind::Handler => handler(&mut node, surroundings, report).map(Box::new).map(Resource::Handler),
         Kind::Hook => hook(&mut node, report).map(Resource::Hook),
     };
@@ -181,6 +181,7 @@ fn handler(node: &mut Node, surroundings: &Surroundings, report: &mut Report) ->
     load_proto(&handler.rpc, &mut handler.proto, &mut handler.proto_files, node, surroundings, report);
     let workflow = handler.to_workflow();
     check_subscription(&workflow, node, report);
-    check_call(&workflow.steps[0], 0, node, "transform", report);
+    check_attempts(&workflow.steps[0], node, report);
+    workflow.steps[0].lower()?.calls().for_each(|call| check_call(call, node, "transform", report));
     Some(handler)
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::document::QHOOK_SETTINGS;
 use crate::model::{
     BUILT_IN_ROLES, Handler, Hook, Method, Name, Principal, Role, RunStatus, Source, SourceType, StepType, SyncOutcome,
-    TaskEvent, Workflow,
+    TaskEvent, WorkflowForm,
 };
 
 const NAME: &str = "^([A-Za-z0-9_.-]{1,128}|.*\\$\\{.*)$";
@@ -30,7 +30,7 @@ struct Document {
     /// Where events come from, by name.
     sources: Section<Source>,
     /// Workflows, by name.
-    workflows: Section<Workflow>,
+    workflows: Section<WorkflowForm>,
     /// One-step deliveries of events, by name.
     handlers: Section<Handler>,
     /// Hooks on the engine's own events, by name.

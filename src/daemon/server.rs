@@ -17,6 +17,9 @@ use tokio::time::Sleep;
 
 use crate::model::Limits;
 
+/// What each connection may hold of a request that nobody reads yet. It also bounds the headers.
+const BUFFER_BYTES: usize = 64 << 10;
+
 /// Serves until `stop` is ready, and returns the connections that are still open.
 pub async fn accept(
     listener: &TcpListener,
@@ -26,7 +29,7 @@ pub async fn accept(
 ) -> GracefulShutdown {
     let (connections, mut stop) = (GracefulShutdown::new(), std::pin::pin!(stop));
     let (mut http, patience) = (http1::Builder::new(), Duration::from(limits.request_timeout));
-    http.timer(TokioTimer::new()).header_read_timeout(patience);
+    http.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(BUFFER_BYTES);
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,

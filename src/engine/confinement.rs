@@ -1,50 +1,54 @@
-//! Keeps a sensitive value from going, unasked, to a host other than the one that gave it.
-
-use serde_json::Value;
+//! What a run learns from a result: what to redact, and what must not go unasked to a host that did not give it.
 
 use super::machine::Machine;
 use super::run::digest;
-use super::scrub::Barred;
+use super::{Context, Sensitive};
 use crate::base::Json;
-use crate::model::{CallSpec, ResultPath, Step, StepType};
+use crate::model::{Action, Call, Failure, ResultPath, Step};
+
+pub(super) fn host_of(call: &Call, context: Context) -> String {
+    let host = call.url.revealed_host(|secret| context.secrets.value_of(secret));
+    format!("{:032x}", digest(&[&host.unwrap_or_default()]))
+}
 
 impl Machine<'_, '_> {
     /// To be called while the payload is still that from before the step.
-    pub fn trace_result(&mut self, step: &Step, result: &Json) {
-        if !self.run.state.confines {
-            return;
+    pub fn learn_from(&mut self, step: &Step, result: &Json) -> Result<(), String> {
+        let (context, budget, confines) = (self.world.context, &self.budget, self.run.state.confines);
+        let (payload, sensitive) = (&self.data.payload, &mut self.data.sensitive);
+        let bytes = payload.size() + result.size();
+        if sensitive.known(budget).is_some_and(|known| known.confines_ordinary_values()) {
+            let is_answer = !matches!(step.action, Action::Pass { .. } | Action::Child { .. });
+            let keeps_payload = !is_answer || step.result_path != ResultPath::Replace;
+            let holders: Vec<_> =
+                keeps_payload.then_some(payload).into_iter().chain(step.child().map(|_| result)).collect();
+            sensitive.change(bytes, budget, |draft| draft.free_those_outside(&holders))?;
         }
-        let is_answer = !matches!(step.r#type, StepType::Pass | StepType::Workflow);
-        let givers: Vec<(String, &Value)> = match self.run.is_sensitive_at(step) {
-            true => step.calls().enumerate().map(|(at, call)| (self.host_of(call), share(step, at, result))).collect(),
-            false => Vec::new(),
-        };
-        let (payload, origins) = (&self.data.payload, &mut self.data.kept.sensitive.origins);
-        let holders = [
-            (!is_answer || step.result_path != ResultPath::Replace).then_some(payload),
-            (step.r#type == StepType::Workflow).then_some(result),
-        ];
-        origins.free_those_outside(holders.into_iter().flatten().map(Json::value));
-        givers.into_iter().for_each(|(host, given)| origins.note(host, given));
-        if step.sensitive {
-            // A `pass` step has nothing but the payload to mark.
-            origins.confine(result.value(), if step.r#type == StepType::Pass { &Value::Null } else { payload.value() });
+        if !self.run.is_sensitive_at(step) {
+            return context.redactor.learn_secrets(result, sensitive, budget);
         }
+        sensitive.change(bytes, budget, |draft| {
+            let giver = step.call(0).filter(|_| step.branches().is_empty()).map(|call| host_of(call, context));
+            draft.learn(result, giver.as_deref());
+            for (branch, given) in step.branches().iter().filter_map(|it| Some((it, result.node().get(&it.name)?))) {
+                draft.learn(&given.to_json(), Some(&host_of(&branch.call, context)));
+            }
+            if step.sensitive && confines {
+                // What the config spells out is no secret, and a `pass` step has nothing but the payload to mark.
+                let templates = self.workflow.all_steps().flat_map(Step::payload_templates);
+                let spelled_out = Json::of(&templates.map(|template| template.outline()).collect::<Vec<_>>());
+                let is_pass = matches!(step.action, Action::Pass { .. });
+                draft.confine(result, &if is_pass { vec![] } else { vec![payload, &spelled_out] });
+            }
+        })
     }
 
-    /// What the body of this call may not hold, if there is any such thing.
-    pub fn barred_from(&self, call: CallSpec) -> Option<Barred<'_>> {
-        let origins = call.sends_everything().then_some(&self.data.kept.sensitive.origins)?;
-        origins.barred_from(|| self.host_of(call))
+    pub fn inherit_sensitive(&mut self) -> Result<(), Failure> {
+        for set in std::mem::take(&mut self.data.kept.inherited) {
+            let Some(known) = Sensitive(Some(set.flattened())).known(&self.budget) else { continue };
+            let absorbed = self.data.sensitive.change(set.size(), &self.budget, |draft| draft.absorb(&known));
+            absorbed.map_err(Failure::data)?;
+        }
+        Ok(())
     }
-
-    fn host_of(&self, call: CallSpec) -> String {
-        let host = call.url.revealed_host(|secret| self.world.secrets.value_of(secret));
-        format!("{:032x}", digest(&[&host.unwrap_or_default()]))
-    }
-}
-
-/// The part of a step's result that one of its branches gave.
-fn share<'a>(step: &Step, branch: usize, result: &'a Json) -> &'a Value {
-    step.branches.get(branch).map_or(result.value(), |branch| &result.value()[&*branch.name])
 }

@@ -1,28 +1,34 @@
 //! The one path from a step's end to the next step. A step type only says how its step ended, as an [`Exit`].
+//!
+//! A run goes on in *moves*, each of which enters a step or goes on with what a step has waited for. A move is tried
+//! with a small budget. If that runs out, the move is taken back, and made again away from the writer.
 
-use serde_json::{Map, Value};
-
-use super::run::Phase;
+use super::event::{RunEvent, StepEvent};
+use super::redact::SENSITIVE;
 use super::scope::RunScope;
-use super::{Data, Effect, Event, Input, Outcome, Run, World, steps};
-use crate::base::Json;
-use crate::lang::Template;
-use crate::model::{Failure, Name, OnFailure, ResultPath, RunStatus, Step, TaskEvent, Workflow};
+use super::{Data, Effect, Frame, Outcome, Phase, RecordedEvent, Run, World, steps};
+use crate::base::{Error, Json, JsonType, Result};
+use crate::lang::{Budget, Template, cost};
+use crate::model::{Failure, Name, Next, OnFailure, ResultPath, RunStatus, Step, Workflow};
 
-/// Handling or recording this much JSON burns as much fuel as entering a step.
-const BYTES_PER_FUEL: usize = 64 * 1024;
+/// Work of this cost burns as much fuel as entering a step.
+const COST_PER_FUEL: usize = 10_000;
+/// A payload with more parts, or fewer bytes, is cheaper as one document.
+const MOST_PARTS: usize = 32;
+const FEWEST_BYTES_IN_PARTS: usize = 512;
 
 pub(super) struct Machine<'a, 'w> {
     pub run: &'a mut Run,
     pub data: &'a mut Data,
     pub workflow: &'a Workflow,
     pub world: &'a mut World<'w>,
+    pub budget: Budget,
     pub outcome: Outcome,
 }
 
 /// How far a step got.
 pub(super) enum Exit<'a> {
-    /// It has set the run's phase, and waits.
+    /// It has set the frame's phase, and waits.
     Pending,
     /// It succeeded with a result. `None` is an empty response.
     Result(Option<Json>),
@@ -31,74 +37,70 @@ pub(super) enum Exit<'a> {
     Jump(&'a Name),
 }
 
-pub(super) type Attempt<'a> = Result<Exit<'a>, Failure>;
-
-enum Next<'a> {
-    Below,
-    Named(&'a Name),
-}
+pub(super) type Progress<'a> = std::result::Result<Exit<'a>, Failure>;
 
 impl<'a> Machine<'a, '_> {
-    pub fn take(&mut self, input: Input) {
-        if self.run.status.has_ended() {
-            return;
-        }
-        let Some(step) = self.workflow.steps.get(self.run.state.step) else {
-            return self.fail(Failure::data("the run's step is not in its definition"), None);
-        };
-        if self.run.state.events == 0 {
-            self.world.scrubber.find_secrets(&self.data.input, &mut self.data.kept.sensitive);
-        }
-        steps::keep(self, &input);
-        if self.is_out_of_time() {
-            return self.time_out();
-        }
-        let exit = match input {
-            Input::Queue => return self.set_status(RunStatus::Queued, None),
-            Input::Cancel { by, resumable } => return self.cancel(by, resumable),
-            Input::Admit => self.admit(),
-            input => steps::resume(self, step, input),
-        };
-        self.conclude(step, exit);
-        self.proceed();
+    pub fn frame(&mut self) -> &mut Frame {
+        &mut self.run.state.root
     }
 
-    /// Enters steps until one has to wait, the run ends, or the fuel does.
-    fn proceed(&mut self) {
-        while self.run.status == RunStatus::Running && *self.world.fuel > 0 {
-            let step = &self.workflow.steps[self.run.state.step];
-            let exit = match self.run.state.phase {
-                Phase::Ready { again } => {
-                    self.start_the_clock();
-                    self.burn(BYTES_PER_FUEL + self.data.payload.text().len());
-                    if let Err(failure) = self.check_entry(again) {
-                        return self.fail(failure, None);
-                    }
-                    self.run.state.visit += u32::from(!again);
-                    steps::enter(self, step)
+    pub fn step(&self) -> Result<&'a Step> {
+        self.run.current_step(self.workflow).ok_or_else(|| Error::internal("the run's step is not in its definition"))
+    }
+
+    /// Makes moves until the run has to wait, or ends, or the fuel does.
+    pub fn proceed(&mut self) -> Result<()> {
+        while self.run.status != RunStatus::Queued && self.frame().can_move() {
+            if *self.world.fuel == 0 && self.frame().phase != Phase::Resuming {
+                break;
+            }
+            let before = (self.run.clone(), self.data.clone(), self.outcome.events.len(), self.outcome.effects.len());
+            self.budget = self.world.context.limits.trial();
+            self.make_move()?;
+            *self.world.fuel = self.world.fuel.saturating_sub(1 + (self.budget.used() / COST_PER_FUEL) as u32);
+            if self.budget.is_spent() {
+                (*self.run, *self.data) = (before.0, before.1);
+                self.outcome.events.truncate(before.2);
+                self.outcome.effects.truncate(before.3);
+                self.outcome.effects.push(Effect::Evaluate);
+                self.frame().is_evaluating = true;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn make_move(&mut self) -> Result<()> {
+        let step = self.step()?;
+        #[cfg(test)]
+        assert_ne!(&*step.name, "panic", "a test has asked for this");
+        let progress = match (self.inherit_sensitive(), &self.run.state.root.phase) {
+            (Err(failure), _) => Err(failure),
+            (_, &Phase::Ready { again }) => {
+                self.start_the_clock();
+                if let Err(failure) = self.check_entry(again) {
+                    self.fail(failure, None);
+                    return Ok(());
                 }
-                Phase::Approved => steps::start(self, step),
-                _ => return,
-            };
-            self.conclude(step, exit);
-        }
-    }
-
-    /// Fuel goes by size as well as by count, or a loop over a large payload would make one huge transaction.
-    fn burn(&mut self, bytes: usize) {
-        *self.world.fuel = self.world.fuel.saturating_sub((bytes / BYTES_PER_FUEL).try_into().unwrap_or(u32::MAX));
+                self.frame().visit += u32::from(!again);
+                steps::enter(self, step)
+            }
+            (_, Phase::Approved) => steps::start(self, step),
+            (_, _) => {
+                let arrived = self.data.kept.arrived.take();
+                steps::resume(self, step, arrived.ok_or_else(|| Error::internal("the run has nothing to go on with"))?)
+            }
+        };
+        self.conclude(step, progress);
+        Ok(())
     }
 
     /// What fails a run between steps, where no step can catch it.
-    fn check_entry(&self, again: bool) -> Result<(), Failure> {
-        let (visits, limit) = (self.run.state.visit, self.world.limits.max_steps_per_run);
+    fn check_entry(&self, again: bool) -> std::result::Result<(), Failure> {
+        let (visits, limit) = (self.run.visit(), self.world.context.limits.max_steps_per_run);
         if visits == 0 {
-            self.check_limits(&self.data.payload)?;
-            self.workflow
-                .params
-                .iter()
-                .try_for_each(|param| param.check(self.data.input.value()))
-                .map_err(Failure::data)?;
+            self.check_limits(&self.data.input)?;
+            let input = self.data.input.node();
+            self.workflow.params.iter().try_for_each(|param| param.check(input)).map_err(Failure::data)?;
         }
         if visits >= limit && !again {
             return Err(Failure::data(format!("the run has entered {limit} steps (limits.max_steps_per_run)")));
@@ -106,141 +108,139 @@ impl<'a> Machine<'a, '_> {
         Ok(())
     }
 
-    fn conclude(&mut self, step: &'a Step, exit: Attempt<'a>) {
-        let next = match exit {
+    fn conclude(&mut self, step: &'a Step, progress: Progress<'a>) {
+        let target = match progress {
             Ok(Exit::Pending) => return,
             Ok(exit) => self.succeed(step, exit),
             Err(failure) => Err(failure),
         };
-        let next = match next.or_else(|failure| self.recover(step, failure)) {
-            Ok(next) => next,
+        let target = match target.or_else(|failure| self.recover(step, failure)) {
+            Ok(target) => target,
             Err(failure) => return self.fail(failure, Some(step)),
         };
         self.leave(step);
-        let position = match next {
-            Next::Below if step.end => None,
-            Next::Below if step.goto.is_none() => Some(self.run.state.step + 1),
-            Next::Below => step.goto.as_ref().and_then(|name| self.workflow.position(name)),
-            Next::Named(name) => self.workflow.position(name),
+        let position = match (target, &step.next) {
+            (Some(name), _) | (None, Next::Goto(name)) => self.workflow.position(name),
+            (None, Next::Below) => Some(self.frame().step + 1),
+            (None, Next::End) => None,
         };
         match position.filter(|position| *position < self.workflow.steps.len()) {
-            Some(position) => self.run.state.step = position,
+            Some(position) => self.frame().step = position,
             None => self.complete(),
         }
     }
 
     /// Drops all that belonged to this visit of the step.
     fn leave(&mut self, step: &Step) {
-        let phase = std::mem::replace(&mut self.run.state.phase, Phase::Ready { again: false });
-        if let Some(calls) = phase.calls().filter(|_| !matches!(phase, Phase::Call(_))) {
-            self.outcome.effects.push(Effect::DropCalls { calls, keep_results: false });
-        }
+        (self.frame().phase, self.frame().child) = (Phase::default(), None);
+        self.drop_results();
         steps::leave(self, step);
-        self.data.kept.results.clear();
-        self.data.kept.child = None;
+        (self.data.kept.items, self.data.kept.child_output) = (None, None);
     }
 
-    fn succeed(&mut self, step: &'a Step, exit: Exit<'a>) -> Result<Next<'a>, Failure> {
+    pub fn drop_results(&mut self) {
+        if std::mem::take(&mut self.frame().has_results) {
+            self.outcome.effects.push(Effect::DropResults);
+        }
+        self.data.results.clear();
+    }
+
+    /// Returns the step to go to, if that is not the usual one.
+    fn succeed(&mut self, step: &'a Step, exit: Exit<'a>) -> std::result::Result<Option<&'a Name>, Failure> {
         let mut recorded = None;
         if let Exit::Result(result) = &exit {
-            let is_sensitive = self.run.is_sensitive_at(step);
-            if let Some(result) = result {
-                self.trace_result(step, result);
-                match is_sensitive {
-                    true => self.data.kept.sensitive.learn(result.value()),
-                    false => self.world.scrubber.find_secrets(result, &mut self.data.kept.sensitive),
-                }
-            }
+            result.iter().try_for_each(|result| self.learn_from(step, result)).map_err(Failure::data)?;
             self.data.payload = self.merge(step, result.as_ref())?;
-            recorded = if is_sensitive { Some(super::scrub::sensitive_result()) } else { result.clone() };
+            recorded = if self.run.is_sensitive_at(step) { Some(Json::of(&SENSITIVE)) } else { result.clone() };
         }
-        self.record_task(TaskEvent::Completed, recorded);
-        Ok(if let Exit::Jump(name) = exit { Next::Named(name) } else { Next::Below })
+        self.note(step, StepEvent::Completed { result: recorded });
+        Ok(if let Exit::Jump(name) = exit { Some(name) } else { None })
     }
 
     /// The payload after `result_path` and `output`.
-    fn merge(&self, step: &Step, result: Option<&Json>) -> Result<Json, Failure> {
+    fn merge(&self, step: &Step, result: Option<&Json>) -> std::result::Result<Json, Failure> {
         let merged = match (&step.result_path, result) {
-            (ResultPath::Replace, Some(result)) => result.clone(),
+            (ResultPath::Replace, Some(result)) => self.checked(result.clone())?,
             (ResultPath::Replace | ResultPath::Drop, _) => self.data.payload.clone(),
             (ResultPath::At(path), result) => {
-                let mut payload = self.data.payload.value().clone();
-                path.set(&mut payload, result.map_or(Value::Null, |result| result.value().clone()))
-                    .map_err(Failure::data)?;
-                payload.into()
+                let merged = path.set(&self.data.payload, result.cloned().unwrap_or_else(Json::null), &self.budget);
+                self.checked(merged.map_err(Failure::data)?)?
             }
         };
-        self.check_limits(&merged)?;
         self.render(step.output.as_ref(), &merged)
     }
 
     /// Fills a template that stays inside the daemon. Without one, the result is `payload`.
-    pub fn render(&self, template: Option<&Template>, payload: &Json) -> Result<Json, Failure> {
+    pub fn render(&self, template: Option<&Template>, payload: &Json) -> std::result::Result<Json, Failure> {
         let Some(template) = template else { return Ok(payload.clone()) };
-        let filled = template.fill(&RunScope { payload, ..self.scope() }, self.world.limits.max_payload_bytes);
-        let json = filled.and_then(|filled| Json::from_text(filled.text)).map_err(Failure::data)?;
-        self.check_limits(&json)?;
-        Ok(json)
+        self.budget.refill();
+        self.checked(template.render(&RunScope { payload, ..self.scope() }).map_err(Failure::data)?)
     }
 
-    fn check_limits(&self, payload: &Json) -> Result<(), Failure> {
-        let (bytes, depth) = (self.world.limits.max_payload_bytes, self.world.limits.max_depth);
-        if payload.text().len() > bytes {
+    fn checked(&self, payload: Json) -> std::result::Result<Json, Failure> {
+        self.check_limits(&payload)?;
+        let (size, shown) = (payload.size(), payload.node().size());
+        let is_worth_joining =
+            size < FEWEST_BYTES_IN_PARTS || size > 2 * shown || payload.documents().count() > MOST_PARTS;
+        Ok(if is_worth_joining && self.budget.allows(shown * cost::SCAN) {
+            payload.flattened().into()
+        } else {
+            payload
+        })
+    }
+
+    fn check_limits(&self, payload: &Json) -> std::result::Result<(), Failure> {
+        let (bytes, depth) = (self.budget.max_bytes, self.world.context.limits.max_depth);
+        self.budget.open(payload).map_err(Failure::data)?;
+        if payload.node().size() > bytes {
             return Err(Failure::data(format!("the payload is larger than {bytes} bytes (limits.max_payload_bytes)")));
         }
-        if payload.nests_deeper_than(depth) {
+        if payload.depth() > depth {
             return Err(Failure::data(format!("the payload nests more than {depth} levels deep (limits.max_depth)")));
         }
         Ok(())
     }
 
     /// Records that the step failed for good, and finds where `catch` or `on_failure` sends the run.
-    fn recover(&mut self, step: &'a Step, failure: Failure) -> Result<Next<'a>, Failure> {
-        let failure = self.world.scrubber.failure(failure, &self.data.kept.sensitive);
-        self.record_task(TaskEvent::Failed, Some(Json::of(&failure.message))).error_type = Some(failure.r#type);
-        let next = match step.catch.iter().find(|catch| catch.takes(&failure)) {
-            Some(catch) => Next::Named(&catch.goto),
-            None if step.on_failure == OnFailure::Continue => Next::Below,
+    fn recover(&mut self, step: &'a Step, failure: Failure) -> std::result::Result<Option<&'a Name>, Failure> {
+        let failure = self.world.context.redactor.failure(failure, &self.data.sensitive, &self.budget);
+        self.note(step, StepEvent::Failed(failure.clone()));
+        let target = match step.catch.iter().find(|catch| catch.takes(&failure)) {
+            Some(catch) => Some(&catch.goto),
+            None if step.on_failure == OnFailure::Continue => None,
             None => return Err(failure),
         };
-        let mut payload = match self.data.payload.value().clone() {
-            Value::Object(fields) => fields,
-            other => Map::from_iter([("payload".into(), other)]),
-        };
-        payload.insert("error".into(), failure.message.into());
-        payload.insert("error_type".into(), failure.r#type.as_str().into());
-        payload.insert("error_status".into(), failure.status.into());
-        payload.insert("failed_step".into(), step.name.to_string().into());
-        self.data.payload = Value::Object(payload).into();
-        Ok(next)
+        let payload = &mut self.data.payload;
+        if !payload.node().is(JsonType::Object) {
+            let inner = std::mem::replace(payload, Json::null());
+            payload.put(&["payload"], inner);
+        }
+        payload.put(&["error"], Json::of(&failure.message));
+        payload.put(&["error_type"], Json::of(&failure.r#type));
+        payload.put(&["error_status"], Json::of(&failure.status));
+        payload.put(&["failed_step"], Json::of(&step.name));
+        Ok(target)
     }
 
     pub fn scope(&self) -> RunScope<'_> {
-        RunScope {
-            run: self.run,
-            input: &self.data.input,
-            payload: &self.data.payload,
-            item: None,
-            public_url: self.world.public_url,
+        RunScope::new(self.run, self.data, self.world.context, &self.budget)
+    }
+
+    pub fn note(&mut self, step: &Step, event: StepEvent) {
+        let event = self.run.note(step, event);
+        self.record(event);
+    }
+
+    pub fn change_status(&mut self, event: RunEvent) {
+        let event = self.run.change_status(event);
+        self.record(event);
+    }
+
+    /// An error was redacted when it was raised.
+    fn record(&mut self, mut event: RecordedEvent) {
+        if let Some(value) = event.value.as_mut().filter(|_| event.error_type.is_none()) {
+            *value = self.world.context.redactor.json_with(value, &self.data.sensitive, &self.budget);
         }
-    }
-
-    pub fn record_task(&mut self, event: TaskEvent, value: Option<Json>) -> &mut Event {
-        let step = self.workflow.steps.get(self.run.state.step).map(|step| step.name.to_string());
-        let visit = Some(self.run.state.visit);
-        self.record(Event { r#type: event.as_str().into(), step, visit, value, ..Event::default() })
-    }
-
-    pub fn set_status(&mut self, status: RunStatus, value: Option<Json>) {
-        self.run.status = status;
-        self.record(Event { r#type: status.as_str().into(), value, ..Event::default() });
-    }
-
-    fn record(&mut self, mut event: Event) -> &mut Event {
-        self.run.state.events += 1;
-        event.id = self.run.state.events;
-        event.value = event.value.map(|value| self.world.scrubber.json(&value, &self.data.kept.sensitive));
-        self.burn(event.value.as_ref().map_or(0, |value| value.text().len()));
-        self.outcome.events.push_mut(event)
+        self.outcome.events.push(event);
     }
 }

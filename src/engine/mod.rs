@@ -1,53 +1,56 @@
 //! One run's state machine: (run, what happened, now) to (run, events, effects).
 //!
-//! Nothing here touches a clock, a socket or the store. Time, ids and randomness come in through [`World`].
+//! Nothing here touches a clock, a socket or the store. Time and ids come in through [`World`].
 
 mod calls;
 mod confinement;
+mod data;
+mod event;
+mod frame;
 pub mod hooks;
+mod inputs;
 mod lifecycle;
 mod machine;
+mod redact;
 mod request;
 mod run;
 mod scope;
-mod scrub;
 mod steps;
 
-use rand::Rng;
-
-pub use calls::{CallEnd, CallError, Verdict, call_ended, retry_began};
+pub use calls::{CallEnd, CallError, Verdict, call_ended, redact_error, result_field, retry_began};
+pub use data::{Arrived, Data, Decision, Kept};
+pub use event::RecordedEvent;
+pub use frame::{FanOut, Frame, Phase, WaitingFor};
 pub use lifecycle::{GIVEN_UP, give_up, prepare_redrive};
-pub use request::{NewCall, Request};
-pub use run::{Calls, Data, Event, Kept, Origin, Phase, Run, RunState, Trigger};
-pub use scrub::{Scrubber, Sensitive};
-pub use steps::item_name;
+pub use redact::{Redactor, Sensitive};
+pub use request::{Body, Request};
+pub use run::{Origin, Run, RunState, Trigger};
 
-use crate::base::{Id, Ids, Json, Time};
+use crate::base::{Id, Json, Result, Time};
 use crate::lang::SecretRef;
 use crate::model::{Failure, Limits, Workflow, WorkflowName};
 
-/// The engine asks only to tell which host an address names.
-pub trait SecretValues {
-    fn value_of(&self, secret: &SecretRef) -> Result<String, String>;
+pub trait SecretValues: Sync {
+    fn value_of(&self, secret: &SecretRef) -> std::result::Result<String, String>;
 }
 
-pub struct World<'a> {
-    pub now: Time,
+/// What is the same for all runs.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
     pub limits: &'a Limits,
     /// The base of callback addresses.
     pub public_url: &'a str,
-    pub scrubber: &'a Scrubber,
+    pub redactor: &'a Redactor,
+    /// The engine asks only to tell which host an address names.
     pub secrets: &'a dyn SecretValues,
-    pub ids: &'a mut Ids,
-    pub random: &'a mut dyn Rng,
-    /// How many more steps may be entered before runs yield, so that a loop cannot hog a transaction.
-    pub fuel: &'a mut u32,
 }
 
-impl World<'_> {
-    fn take_ids(&mut self, count: u32) -> Id {
-        self.ids.take(count, self.now, self.random)
-    }
+pub struct World<'a> {
+    pub context: Context<'a>,
+    pub now: Time,
+    pub new_id: &'a mut dyn FnMut() -> Id,
+    /// How many more steps may be entered before runs yield, so that a loop cannot hog a transaction.
+    pub fuel: &'a mut u32,
 }
 
 /// What happened to a run.
@@ -59,23 +62,20 @@ pub enum Input {
     /// Time has passed.
     Tick,
     /// The step's only call has ended for good, or one of its many has failed for good.
-    Answer(Result<Option<Json>, Failure>),
-    /// All calls of a `parallel` or `map` step have succeeded. These are their results, in order.
-    Gathered(Vec<Json>),
+    Answer(std::result::Result<Option<Json>, Failure>),
+    /// All calls of a `parallel` or `map` step have succeeded.
+    AllAnswered,
     Callback {
         step: String,
         body: Json,
     },
-    Decision {
-        approved: bool,
-        by: String,
-        reason: Option<String>,
-    },
+    Decision(Decision),
     ChildEnded {
         child: Id,
-        result: Result<Json, Failure>,
-        sensitive: Box<Sensitive>,
+        result: std::result::Result<Json, Failure>,
+        sensitive: Sensitive,
     },
+    Evaluated(Box<Evaluated>),
     /// `resumable` if its parent failed, and may be redriven.
     Cancel {
         by: String,
@@ -84,18 +84,14 @@ pub enum Input {
 }
 
 /// What must happen in the same transaction as the run's new state.
+#[derive(Clone)]
 pub enum Effect {
-    Call(NewCall),
-    /// A result from before a redrive, to stand among the step's new calls.
-    KeepResult {
-        id: Id,
-        item: u32,
-        result: Json,
-    },
-    DropCalls {
-        calls: Calls,
-        keep_results: bool,
-    },
+    /// Make the call of this branch or item. Any other is item 0.
+    Call(u32),
+    /// Have [`evaluate`] make the run's next move away from the writer, and give the run what comes of it.
+    Evaluate,
+    DropCalls,
+    DropResults,
     StartChild {
         id: Id,
         workflow: WorkflowName,
@@ -109,16 +105,47 @@ pub enum Effect {
     },
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Outcome {
-    /// Already scrubbed.
-    pub events: Vec<Event>,
+    /// Already redacted.
+    pub events: Vec<RecordedEvent>,
     pub effects: Vec<Effect>,
 }
 
-/// The one transition function. An input that the run is not waiting for changes nothing.
-pub fn advance(run: &mut Run, data: &mut Data, workflow: &Workflow, input: Input, world: &mut World) -> Outcome {
-    let mut machine = machine::Machine { run, data, workflow, world, outcome: Outcome::default() };
-    machine.take(input);
-    machine.outcome
+/// A run as it is after one move.
+#[derive(Clone)]
+pub struct Evaluated {
+    run: Run,
+    data: Data,
+    outcome: Outcome,
+}
+
+impl Evaluated {
+    pub fn size(&self) -> usize {
+        self.data.size()
+    }
+}
+
+/// The one transition function. An input that can come late changes nothing then, and any other is an error if the run
+/// does not wait for it.
+pub fn advance(
+    run: &mut Run,
+    data: &mut Data,
+    workflow: &Workflow,
+    input: Input,
+    world: &mut World,
+) -> Result<Outcome> {
+    let budget = world.context.limits.trial();
+    let mut machine = machine::Machine { run, data, workflow, world, budget, outcome: Outcome::default() };
+    machine.take(input).map(|()| machine.outcome)
+}
+
+/// Makes the move that [`Effect::Evaluate`] was for, with the full budget. It takes at most one id.
+pub fn evaluate(mut run: Run, mut data: Data, workflow: &Workflow, world: &mut World) -> Result<Evaluated> {
+    run.state.root.is_evaluating = false;
+    let (budget, outcome) = (world.context.limits.budget(), Outcome::default());
+    let mut machine = machine::Machine { run: &mut run, data: &mut data, workflow, world, budget, outcome };
+    machine.make_move()?;
+    let outcome = machine.outcome;
+    Ok(Evaluated { run, data, outcome })
 }

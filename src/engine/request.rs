@@ -1,89 +1,130 @@
 //! A call, with its placeholders filled and its secrets still only named.
+//!
+//! It is never stored. A run's data stays the same while a step's calls are under way, so each attempt makes it anew.
 
-use serde::{Deserialize, Serialize};
+use serde_json::json;
 
+use super::confinement::host_of;
 use super::scope::RunScope;
-use super::scrub::Barred;
-use crate::base::Id;
-use crate::lang::{Filled, FilledUrl, Root, Scope, Text};
-use crate::model::{CallSpec, Failure};
+use super::{Context, Data, Run, Sensitive};
+use crate::base::Json;
+use crate::lang::{Budget, Filled, FilledUrl, Found, Scope, Text, cost};
+use crate::model::{Action, Call, Step};
 
-/// Servers refuse far less, and a payload should not make a call that cannot be stored.
+/// Servers refuse far less.
 const MAX_HEADER_BYTES: usize = 64 * 1024;
 
-/// The parts of a request that depend on the run. The rest is in its definition. Part of the store's format.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Request {
+pub struct Request<'a> {
     pub url: FilledUrl,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub headers: Vec<(String, Filled)>,
-    /// JSON text, which is empty for no body. `None` stands for the run's payload, which need not be stored twice.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub body: Option<Filled>,
+    pub headers: Vec<(&'a str, Filled)>,
+    pub body: Option<Body>,
 }
 
-pub struct NewCall {
-    pub id: Id,
-    /// The position of its branch or item.
-    pub item: u32,
-    /// Whether it has to wait for another item to finish.
-    pub held: bool,
-    pub request: Request,
+/// As JSON.
+pub enum Body {
+    Value(Json),
+    Filled(Filled),
 }
 
-impl Request {
-    pub(super) fn fill(
-        spec: CallSpec,
-        scope: &RunScope,
-        barred: Option<&Barred>,
-        limit: usize,
-    ) -> Result<Self, Failure> {
-        let fill = || {
-            if let Some(barred) = barred
-                && barred.is_in(&*scope.root(&Root::Current)?)
-            {
-                return Err(
-                    "this would send a sensitive value to a host that did not give it; write input, with what \
-                    that host is to get"
-                        .into(),
-                );
+impl<'a> Request<'a> {
+    /// That of one branch or item of the run's current step.
+    pub fn of(
+        run: &Run,
+        data: &Data,
+        step: &'a Step,
+        item: u32,
+        context: Context,
+        budget: &Budget,
+    ) -> Result<Self, String> {
+        let (call, scope) = (step.call(item).ok_or("the step has no url")?, RunScope::new(run, data, context, budget));
+        match &step.action {
+            Action::Map { items, .. } => {
+                let kept = data.kept.items.as_ref().map(|items| Found::open(items, budget).map(Some));
+                let items = kept.unwrap_or_else(|| items.get(&scope))?;
+                let found =
+                    items.as_ref().and_then(|items| items.node().item(item as usize)).ok_or("there is no such item")?;
+                Self::fill(call, &RunScope { item: Some((item, found)), ..scope }, &data.sensitive)
             }
-            let mut headers = Vec::new();
-            for (name, text) in spec.headers {
-                check_placeholders(name, text, scope)?;
-                let value = text.fill(scope, limit)?;
-                if value.text.len() > MAX_HEADER_BYTES {
-                    return Err(format!("the header {name} would be longer than {MAX_HEADER_BYTES} bytes"));
-                }
-                if value.text.contains(|c: char| c.is_ascii_control() && c != '\t') {
-                    return Err(format!("the header {name} would hold a line break or another control character"));
-                }
-                headers.push((name.clone(), value));
-            }
-            let body = match (spec.input, scope.item) {
-                _ if !spec.has_body() => Some(Filled::default()),
-                (Some(template), _) => Some(template.fill(scope, limit)?),
-                (None, item) => item.map(|(_, item)| item.to_string().into()),
-            };
-            Ok(Self { url: spec.url.fill(scope)?, headers, body })
-        };
-        fill().map_err(Failure::data)
-    }
-
-    /// About how many bytes it takes to store.
-    pub(super) fn size(&self) -> usize {
-        self.url.size()
-            + self.headers.iter().map(|(_, value)| value).chain(&self.body).map(|it| it.text.len()).sum::<usize>()
-    }
-}
-
-/// Every run that lacks a value would send the same header, and a backend takes calls with one key for one call.
-fn check_placeholders(name: &str, text: &Text, scope: &RunScope) -> Result<(), String> {
-    text.paths().try_for_each(|path| match path.present(scope)? {
-        None => Err(format!("the header {name} needs {path}, which is missing")),
-        Some(value) if *value == "" && name.to_ascii_lowercase().ends_with("idempotency-key") => {
-            Err(format!("the header {name} needs {path}, which is empty"))
+            Action::Callback { .. } => Self::fill(call, &scope, &data.sensitive)?.into_notification(step, &scope),
+            _ => Self::fill(call, &scope, &data.sensitive),
         }
-        Some(_) => Ok(()),
-    })
+    }
+
+    pub(super) fn fill(call: &'a Call, scope: &RunScope, sensitive: &Sensitive) -> Result<Self, String> {
+        let body = match (&call.input, scope.item) {
+            _ if !call.has_body() => None,
+            (Some(template), _) => Some(Body::Filled(template.fill(scope)?)),
+            (None, item) => {
+                let body = match item {
+                    Some((_, item)) => Found::Borrowed(item).read(scope.budget)?.to_json(),
+                    None => scope.payload.clone(),
+                };
+                check_confinement(&body, call, scope, sensitive)?;
+                Some(Body::Value(body))
+            }
+        };
+        let headers = call.headers.iter().map(|(name, text)| Ok((&**name, header(name, text, scope)?)));
+        Ok(Self { headers: headers.collect::<Result<_, String>>()?, url: call.url.fill(scope)?, body })
+    }
+
+    /// The step's `input`, or else the payload, goes under `payload`.
+    fn into_notification(self, step: &Step, scope: &RunScope) -> Result<Self, String> {
+        let run = scope.run;
+        let fields = json!({
+            "callback_token": run.callback_token(&step.name).to_string(),
+            "callback_url": scope.callback_url(&step.name),
+            "workflow": run.workflow,
+            "step": step.name,
+            "run_id": run.id,
+        });
+        let opening = format!("{},\"payload\":", fields.to_string().trim_end_matches('}'));
+        let payload = match self.body {
+            None => "null".to_owned().into(),
+            Some(Body::Filled(filled)) => filled,
+            Some(Body::Value(json)) => {
+                scope.budget.spend(json.size() * cost::SCAN).map(|()| json.text().into_owned().into())?
+            }
+        };
+        Ok(Self { body: Some(Body::Filled(payload.between(&opening, "}"))), ..self })
+    }
+
+    /// About how many bytes it comes to.
+    pub(super) fn size(&self) -> usize {
+        let body = self.body.as_ref().map_or(0, |body| match body {
+            Body::Value(json) => json.size(),
+            Body::Filled(filled) => filled.text.len(),
+        });
+        self.url.size() + self.headers.iter().map(|(_, value)| value.text.len()).sum::<usize>() + body
+    }
+}
+
+fn check_confinement(body: &Json, call: &Call, scope: &RunScope, sensitive: &Sensitive) -> Result<(), String> {
+    let budget = scope.budget();
+    if let Some(known) = sensitive.known(budget)
+        && budget.allows(body.size() * 8 * cost::SCAN)
+        // A field that a put has replaced is still in its document.
+        && known.bars(&body.flattened().into(), &host_of(call, scope.context))
+    {
+        let advice = "write input, with what that host is to get";
+        return Err(format!("this would send a sensitive value to a host that did not give it; {advice}"));
+    }
+    budget.spend(0)
+}
+
+fn header(name: &str, text: &Text, scope: &RunScope) -> Result<Filled, String> {
+    // Every run that lacks a value would send the same header, and a backend takes calls with one key for one call.
+    for path in text.paths() {
+        let found = path.present(scope)?.ok_or_else(|| format!("the header {name} needs {path}, which is missing"))?;
+        if found.read(scope.budget)?.as_text().is_empty() && name.to_ascii_lowercase().ends_with("idempotency-key") {
+            return Err(format!("the header {name} needs {path}, which is empty"));
+        }
+    }
+    let value = text.fill(scope)?;
+    if value.text.len() > MAX_HEADER_BYTES {
+        return Err(format!("the header {name} would be longer than {MAX_HEADER_BYTES} bytes"));
+    }
+    if value.text.contains(|c: char| c.is_ascii_control() && c != '\t') {
+        return Err(format!("the header {name} would hold a line break or another control character"));
+    }
+    Ok(value)
 }

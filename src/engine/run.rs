@@ -1,17 +1,17 @@
 //! What is kept of a run between transitions. These types are part of the store's format.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Sensitive;
+use super::{Frame, Phase, WaitingFor};
 use crate::base::{Id, Json, Time, is_default};
-use crate::lang::EventScope;
+use crate::lang::{Budget, EventScope};
 use crate::model::token::{Token, TokenKind};
-use crate::model::{ErrorType, Failure, RunStatus, Step, Workflow, WorkflowName};
+use crate::model::{Failure, RunStatus, Step, Workflow, WorkflowName};
+
+/// A concurrency key is worked out on the writer, and must come out the same each time. One that costs more is empty.
+const MOST_COST_OF_A_KEY: usize = 10_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -69,11 +69,8 @@ pub struct RunState {
     seed: String,
     pub trigger: Trigger,
     pub origin: Origin,
-    pub phase: Phase,
-    /// The position of the current step.
-    pub step: usize,
-    /// How many steps have been entered, which also numbers the current visit.
-    pub visit: u32,
+    /// Where it is in the workflow's own steps.
+    pub root: Frame,
     /// How many events have been recorded.
     pub events: u32,
     /// How often it has moved to a newer definition.
@@ -84,149 +81,17 @@ pub struct RunState {
     /// A hash of the workflow and its concurrency key.
     #[serde(default, skip_serializing_if = "is_default")]
     pub slot: Option<String>,
-    /// For each callback step, how many of its tokens are used or expired.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub spent_tokens: BTreeMap<String, u32>,
     /// Set on the child of a sensitive step, since any of its results may end up in that step's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub all_sensitive: bool,
     /// Whether its sensitive values are kept from other hosts. A run that began without that rule goes on without it.
     #[serde(default)]
     pub confines: bool,
-    /// Why it failed, scrubbed.
+    /// Why it failed, redacted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub error: Option<Failure>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub failed_step: Option<String>,
-}
-
-/// Calls with consecutive ids.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Calls {
-    pub first: Id,
-    pub count: u32,
-}
-
-impl Calls {
-    pub fn one(id: Id) -> Self {
-        Self { first: id, count: 1 }
-    }
-
-    pub fn last(self) -> Id {
-        self.first.plus(self.count.saturating_sub(1))
-    }
-
-    pub fn contains(self, id: Id) -> bool {
-        (self.first..=self.last()).contains(&id)
-    }
-}
-
-/// What a run is waiting for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Phase {
-    /// Its turn to enter the current step. `again` after a redrive, which repeats a visit and so keeps its keys.
-    Ready {
-        again: bool,
-    },
-    Approval {
-        expires: Option<Time>,
-    },
-    /// Its turn to start the current step, whose gate it has passed.
-    Approved,
-    Call(Id),
-    /// `held` are the offsets of the calls that wait for one of the others to finish.
-    FanOut {
-        calls: Calls,
-        held: std::ops::Range<u32>,
-        unfinished: u32,
-        result_bytes: usize,
-    },
-    Wait {
-        until: Time,
-    },
-    Callback {
-        expires: Option<Time>,
-        notifying: Option<Id>,
-    },
-    Child(Id),
-    /// Nothing. The fields are what a redrive can take up again.
-    Ended {
-        resumable: bool,
-        entered: bool,
-        calls: Option<Calls>,
-        child: Option<Id>,
-    },
-}
-
-impl Phase {
-    pub fn calls(&self) -> Option<Calls> {
-        match *self {
-            Self::Call(id) | Self::Callback { notifying: Some(id), .. } => Some(Calls::one(id)),
-            Self::FanOut { calls, .. } => Some(calls),
-            _ => None,
-        }
-    }
-}
-
-/// The part of a run that can be large. It is the only part that is stored unscrubbed, and is dropped once the run
-/// can no longer go on.
-#[derive(Clone, Debug)]
-pub struct Data {
-    pub input: Json,
-    pub payload: Json,
-    pub kept: Kept,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Kept {
-    /// Callbacks that came before their step was reached.
-    pub callbacks: BTreeMap<String, Json>,
-    /// After a redrive: the results of finished branches by name, of items by index, or of a completed child.
-    pub results: BTreeMap<String, Json>,
-    /// After a redrive: the child to take up again.
-    pub child: Option<Id>,
-    /// What must be scrubbed from all that the run records.
-    #[serde(skip_serializing_if = "is_default")]
-    pub sensitive: Sensitive,
-}
-
-impl Data {
-    pub fn new(input: Json) -> Self {
-        Self { payload: input.clone(), input, kept: Kept::default() }
-    }
-}
-
-/// One line of a run's history.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Event {
-    /// Counts from 1 in each run.
-    pub id: u32,
-    /// When it happened. It is filled in when the history is read, since a transition's events share it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub at: Option<Time>,
-    /// A task event if there is a `step`, and otherwise the run's new status.
-    pub r#type: Cow<'static, str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub step: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub visit: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub value: Option<Json>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub attempt: Option<u32>,
-    /// The branch's name or the item's index.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub item: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error_type: Option<ErrorType>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub child: Option<Id>,
-    /// Who cancelled the run.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub by: Option<String>,
 }
 
 impl RunState {
@@ -235,14 +100,11 @@ impl RunState {
             seed: format!("{seed:032x}"),
             trigger,
             origin,
-            phase: Phase::Ready { again: false },
-            step: 0,
-            visit: 0,
+            root: Frame::default(),
             events: 0,
             epoch: 0,
             deadline: None,
             slot: None,
-            spent_tokens: BTreeMap::new(),
             all_sensitive: false,
             confines: true,
             error: None,
@@ -266,16 +128,42 @@ impl Run {
         if let Trigger::Parent(parent) = self.state.trigger { Some(parent) } else { None }
     }
 
+    /// `workflow` is the definition that it runs on.
+    pub fn current_step<'a>(&self, workflow: &'a Workflow) -> Option<&'a Step> {
+        workflow.steps.get(self.state.root.step)
+    }
+
+    /// The number of its current visit of a step.
+    pub fn visit(&self) -> u32 {
+        self.state.root.visit
+    }
+
+    pub fn waiting_for(&self) -> Option<WaitingFor> {
+        self.state.root.phase.waiting_for()
+    }
+
+    /// When its wait ends or expires.
+    pub fn waiting_until(&self) -> Option<Time> {
+        self.state.root.phase.until()
+    }
+
+    /// The child that it waits for.
+    pub fn child(&self) -> Option<Id> {
+        if let Phase::Child(child) = self.state.root.phase { Some(child) } else { None }
+    }
+
+    /// Whether its next move is being made away from the writer.
+    pub fn is_evaluating(&self) -> bool {
+        self.state.root.is_evaluating
+    }
+
     /// When a [`Tick`](super::Input::Tick) next has something to do.
     pub fn wake_at(&self) -> Option<Time> {
-        let step = match self.state.phase {
-            _ if self.status == RunStatus::Queued || self.status.has_ended() => return None,
-            Phase::Ready { .. } | Phase::Approved => Some(Time::default()),
-            Phase::Wait { until } => Some(until),
-            Phase::Approval { expires } | Phase::Callback { expires, .. } => expires,
-            _ => None,
-        };
-        step.into_iter().chain(self.state.deadline).min()
+        if self.status == RunStatus::Queued || self.status.has_ended() {
+            return None;
+        }
+        let now = self.state.root.can_move().then(Time::default);
+        now.into_iter().chain(self.waiting_until()).chain(self.state.deadline).min()
     }
 
     /// Makes this new run a child of `parent`. `sensitive` is whether the parent's step is.
@@ -294,20 +182,28 @@ impl Run {
         step.sensitive || self.state.all_sensitive
     }
 
-    /// Whether it ended while it waited for that child.
-    pub fn ended_on(&self, child: Id) -> bool {
-        matches!(self.state.phase, Phase::Ended { child: Some(last), .. } if last == child)
+    /// Whether a redrive would take that child up again, or has and is about to.
+    pub fn will_resume(&self, child: Id) -> bool {
+        self.state.root.child == Some(child) && (self.is_resumable() || !self.status.has_ended())
     }
 
     pub fn is_resumable(&self) -> bool {
-        matches!(self.state.phase, Phase::Ended { resumable: true, .. })
+        matches!(self.state.root.phase, Phase::Ended { resumable: true, .. })
+    }
+
+    /// Whether it has failed in the visit that `earlier` was in, and keeps that step's results for a redrive.
+    pub fn keeps_results_of(&self, earlier: &Self) -> bool {
+        let is_same_visit = (self.state.epoch, self.visit()) == (earlier.state.epoch, earlier.visit());
+        self.is_resumable() && self.state.root.has_results && is_same_visit
     }
 
     /// Works out which runs this one shares a concurrency limit with.
-    pub fn choose_slot(&mut self, workflow: &Workflow, input: &Json, limit: usize) {
+    pub fn choose_slot(&mut self, workflow: &Workflow, input: &Json) {
         self.state.slot = workflow.concurrency.as_ref().map(|concurrency| {
-            let scope = EventScope { payload: input, event_type: self.state.origin.event_type.as_deref() };
-            let key = concurrency.key.as_ref().and_then(|key| key.fill(&scope, limit).ok()).unwrap_or_default();
+            let (event_type, budget) =
+                (self.state.origin.event_type.as_deref(), &Budget::new(MOST_COST_OF_A_KEY, usize::MAX));
+            let scope = EventScope { payload: input, event_type, budget };
+            let key = concurrency.key.as_ref().and_then(|key| key.fill(&scope).ok()).unwrap_or_default();
             format!("{:032x}", digest(&[&self.workflow, &key.text]))
         });
     }
@@ -319,13 +215,13 @@ impl Run {
 
     /// The token for the current or next visit of a callback step.
     pub fn callback_token(&self, step: &str) -> Token {
-        let spent = self.state.spent_tokens.get(step).copied().unwrap_or(0).to_string();
+        let spent = self.state.root.spent_tokens.get(step).copied().unwrap_or(0).to_string();
         Token { kind: TokenKind::Callback, id: self.id, proof: digest(&[&self.state.seed, "callback", step, &spent]) }
     }
 
     /// The same across retries, crashes and redrives. `item` is a branch's name or an item's index.
     pub fn idempotency_key(&self, item: &str) -> String {
-        let visit = format!("{}.{}", self.state.epoch, self.state.visit);
+        let visit = format!("{}.{}", self.state.epoch, self.visit());
         format!("{:032x}", digest(&[&self.state.seed, "call", &visit, item]))
     }
 }

@@ -5,14 +5,14 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
-use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::literal::{Literal, ONE_COMPARISON, Usage};
-use super::{Path, Scope};
-use crate::base::{nearest, number};
+use super::regex::Regex;
+use super::{Path, Scope, cost};
+use crate::base::{JsonType, Node, nearest, number};
 
 /// Of `all` and `any`. Each takes two of the 128 levels of JSON that a stored definition may have.
 const MAX_DEPTH: usize = 32;
@@ -36,7 +36,7 @@ enum Check {
     Truthy,
     Exists,
     In(Vec<Literal>),
-    Matches(Regex),
+    Matches(String, Regex),
     Compare(Operator, Literal),
 }
 
@@ -72,34 +72,46 @@ impl Operator {
     }
 
     /// `None` if it orders, and the value has no place in the order of numbers.
-    fn holds(self, value: &Value, literal: &Literal) -> Option<bool> {
-        let ordered = |holds: fn(Ordering) -> bool| match value {
-            Value::Null => Some(false),
-            _ => literal.order_of(value).map(holds),
+    fn holds(self, value: Option<Node>, literal: &Literal) -> Option<bool> {
+        let ordered = |holds: fn(Ordering) -> bool| match value.filter(|value| !value.is_null()) {
+            None => Some(false),
+            Some(value) => literal.order_of(value).map(holds),
         };
-        Some(match (self, value) {
-            (Self::Equal, _) => literal.equals(value),
-            (Self::NotEqual, _) => !literal.equals(value),
-            (Self::AtLeast, _) => ordered(Ordering::is_ge)?,
-            (Self::AtMost, _) => ordered(Ordering::is_le)?,
-            (Self::Greater, _) => ordered(Ordering::is_gt)?,
-            (Self::Less, _) => ordered(Ordering::is_lt)?,
-            (Self::Contains, Value::Array(items)) => items.iter().any(|item| literal.equals(item)),
-            (Self::Contains, Value::String(text)) => text.contains(literal.text()),
-            (Self::StartsWith, Value::String(text)) => text.starts_with(literal.text()),
-            (Self::EndsWith, Value::String(text)) => text.ends_with(literal.text()),
-            (Self::Contains | Self::StartsWith | Self::EndsWith, _) => false,
+        let in_text =
+            |holds: fn(&str, &str) -> bool| value.and_then(Node::as_str).is_some_and(|it| holds(&it, literal.text()));
+        Some(match self {
+            Self::Equal => literal.equals(value),
+            Self::NotEqual => !literal.equals(value),
+            Self::AtLeast => ordered(Ordering::is_ge)?,
+            Self::AtMost => ordered(Ordering::is_le)?,
+            Self::Greater => ordered(Ordering::is_gt)?,
+            Self::Less => ordered(Ordering::is_lt)?,
+            Self::Contains => {
+                value.into_iter().flat_map(Node::items).any(|item| literal.equals(Some(item)))
+                    || in_text(|text, part| text.contains(part))
+            }
+            Self::StartsWith => in_text(|text, part| text.starts_with(part)),
+            Self::EndsWith => in_text(|text, part| text.ends_with(part)),
         })
     }
 }
 
 impl Condition {
     pub fn holds(&self, scope: &dyn Scope) -> Result<bool, String> {
-        match self {
-            Self::Test(test) => test.holds(scope),
-            Self::All(parts) => parts.iter().try_fold(true, |all, part| Ok(all && part.holds(scope)?)),
-            Self::Any(parts) => parts.iter().try_fold(false, |any, part| Ok(any || part.holds(scope)?)),
+        let (parts, deciding) = match self {
+            Self::Test(test) => return test.holds(scope),
+            Self::All(parts) => (parts, false),
+            Self::Any(parts) => (parts, true),
+        };
+        // A part that cannot tell matters only if no other decides, so that their order does not.
+        let mut verdict = Ok(!deciding);
+        for part in parts {
+            match part.holds(scope) {
+                Ok(holds) if holds == deciding => return scope.budget().spend(0).map(|()| holds),
+                outcome => verdict = verdict.and(outcome),
+            }
         }
+        verdict
     }
 
     pub fn paths(&self) -> Vec<&Path> {
@@ -138,28 +150,36 @@ impl Condition {
 
 impl Test {
     fn holds(&self, scope: &dyn Scope) -> Result<bool, String> {
-        let found = self.path.selected(scope)?;
-        let value = found.as_deref().unwrap_or(&Value::Null);
+        let (found, budget) = (self.path.selected(scope)?, scope.budget());
+        let value = found.as_ref().map(|found| found.node());
+        let reading = |times: usize| budget.spend(value.map_or(0, Node::size) * times * cost::SCAN);
         let passes = match &self.check {
-            Check::Exists => found.is_some(),
-            Check::Truthy => match value {
-                Value::Null | Value::Bool(false) => false,
-                Value::Number(number) => !number::is_zero(number),
-                other => other != "",
-            },
-            Check::In(items) => items.iter().any(|item| item.equals(value)),
-            Check::Matches(pattern) => value.as_str().is_some_and(|text| pattern.is_match(text)),
-            Check::Compare(operator, literal) => operator.holds(value, literal).ok_or_else(|| self.unordered(value))?,
+            Check::Exists => value.is_some(),
+            Check::Truthy => value.is_some_and(|value| match value.r#type() {
+                JsonType::Null | JsonType::Boolean => value.as_bool() == Some(true),
+                JsonType::Number => !number::is_zero(&value.as_text()),
+                JsonType::String => value.size() > r#""""#.len(),
+                JsonType::Array | JsonType::Object => true,
+            }),
+            Check::In(items) => reading(items.len()).map(|()| items.iter().any(|item| item.equals(value)))?,
+            Check::Matches(_, regex) => {
+                reading(1)?;
+                value.and_then(Node::as_str).map_or(Ok(false), |text| regex.is_match(&text, budget))?
+            }
+            Check::Compare(operator, literal) => {
+                reading(if *operator == Operator::Contains { 4 } else { 1 })?;
+                operator.holds(value, literal).ok_or_else(|| self.unordered(value))?
+            }
         };
         Ok(passes != self.negated)
     }
 
     /// It does not quote the value, since a filter's error goes to the log.
-    fn unordered(&self, value: &Value) -> String {
-        let found = match value {
-            Value::String(_) => "a string that spells no number",
-            Value::Array(_) => "an array",
-            Value::Object(_) => "an object",
+    fn unordered(&self, value: Option<Node>) -> String {
+        let found = match value.map(Node::r#type) {
+            Some(JsonType::String) => "a string that spells no number",
+            Some(JsonType::Array) => "an array",
+            Some(JsonType::Object) => "an object",
             _ => "a boolean",
         };
         format!("cannot tell whether {self}, since {} is {found}", self.path)
@@ -191,13 +211,9 @@ impl Check {
             "and" | "or" | "" if !word.is_empty() || text.starts_with(['&', '|']) => return Err(ONE_COMPARISON.into()),
             "in" => return Literal::read_list(after_word).map(Self::In),
             "matches" => {
-                return Regex::new(Literal::read_last(after_word, Usage::Regex)?.text()).map(Self::Matches).map_err(
-                    |error| {
-                        let problem = error.to_string();
-                        let problem = problem.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                        format!("the regular expression is not valid: {problem}")
-                    },
-                );
+                let source = Literal::read_last(after_word, Usage::Regex)?.text().to_owned();
+                let regex = Regex::new(&source).map_err(|it| format!("the regular expression is not valid: {it}"))?;
+                return Ok(Self::Matches(source, regex));
             }
             _ => {}
         }
@@ -253,7 +269,7 @@ impl fmt::Display for Test {
             Check::In(items) => {
                 write!(f, " in [{}]", items.iter().map(Literal::to_string).collect::<Vec<_>>().join(", "))
             }
-            Check::Matches(pattern) => write!(f, " matches {}", Literal::string(pattern.as_str())),
+            Check::Matches(source, _) => write!(f, " matches {}", Literal::string(source)),
             Check::Compare(operator, literal) => write!(f, " {} {literal}", operator.name()),
         }
     }

@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::{Number, Value};
 
 use super::path::quote;
-use crate::base::number;
+use crate::base::{JsonType, Node, number};
 
 pub const ONE_COMPARISON: &str = "a condition makes one comparison; combine several with all: […] or any: […]";
 
@@ -86,18 +86,24 @@ impl Literal {
         Ok(items)
     }
 
-    pub fn equals(&self, value: &Value) -> bool {
-        match (value, &self.spelled) {
-            (Value::String(text), spelled) => *text == self.text && spelled != &Some(Value::Null),
-            (Value::Number(_), _) => self.order_of(value) == Some(Ordering::Equal),
-            (other, spelled) => Some(other) == spelled.as_ref(),
+    /// `value` is `None` if it is missing, which counts as `null`.
+    pub fn equals(&self, value: Option<Node>) -> bool {
+        let is_null = self.spelled == Some(Value::Null);
+        let Some(value) = value else { return is_null };
+        match value.r#type() {
+            JsonType::Null => is_null,
+            JsonType::String => !is_null && value.as_text() == self.text,
+            JsonType::Number => self.order_of(value) == Some(Ordering::Equal),
+            JsonType::Boolean => value.as_bool() == self.spelled.as_ref().and_then(Value::as_bool),
+            JsonType::Array | JsonType::Object => false,
         }
     }
 
     /// How a number, or a string that spells one, stands to this number.
-    pub fn order_of(&self, value: &Value) -> Option<Ordering> {
-        let digits = value.as_number().map(Number::as_str).or(value.as_str().filter(|it| number::is_spelled_by(it)))?;
-        Some(number::compare(digits, self.spelled.as_ref()?.as_number()?.as_str()))
+    pub fn order_of(&self, value: Node) -> Option<Ordering> {
+        let digits =
+            value.as_number().map(Into::into).or_else(|| value.as_str().filter(|it| number::is_spelled_by(it)))?;
+        Some(number::compare(&digits, self.spelled.as_ref()?.as_number()?.as_str()))
     }
 }
 

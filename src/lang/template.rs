@@ -7,7 +7,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Number, Value};
 
 use super::text::placeholder;
-use super::{Filled, Path, Scope, Text};
+use super::{Filled, Path, Scope, Text, cost};
+use crate::base::Json;
 
 /// Below the 128 levels that serde reads, so that a stored template can always be read again.
 const MAX_DEPTH: usize = 100;
@@ -78,11 +79,17 @@ impl Template {
     }
 
     /// Makes JSON text. Secrets stand inside strings, so their values need [`Template::escape`].
-    pub fn fill(&self, scope: &dyn Scope, limit: usize) -> Result<Filled, String> {
+    pub fn fill(&self, scope: &dyn Scope) -> Result<Filled, String> {
         let mut filled = Filled::default();
-        self.root.check_keys(scope, limit)?;
-        self.root.fill(&mut filled, scope, limit)?;
+        self.root.check_keys(scope)?;
+        self.root.fill(&mut filled, scope)?;
         Ok(filled)
+    }
+
+    /// Makes a value that stays inside the daemon, and so has no secrets. A whole document is not copied.
+    pub fn render(&self, scope: &dyn Scope) -> Result<Json, String> {
+        let Node::Value(path) = &self.root else { return Json::from_text(self.fill(scope)?.text) };
+        path.get(scope)?.map_or(Ok(Json::null()), |found| Ok(found.read(scope.budget())?.to_json()))
     }
 
     /// Text as it is written between the quotes of a JSON string.
@@ -219,14 +226,14 @@ impl Node {
     }
 
     /// A key that the payload chooses must not override another.
-    fn check_keys(&self, scope: &dyn Scope, limit: usize) -> Result<(), String> {
+    fn check_keys(&self, scope: &dyn Scope) -> Result<(), String> {
         match self {
-            Self::Array(items) => items.iter().try_for_each(|item| item.check_keys(scope, limit)),
+            Self::Array(items) => items.iter().try_for_each(|item| item.check_keys(scope)),
             Self::Object(fields) => {
                 if fields.iter().any(|(key, _)| key.paths().next().is_some()) {
-                    let (mut seen, mut room) = (HashSet::new(), limit);
+                    let (mut seen, mut room) = (HashSet::new(), scope.budget().max_bytes);
                     for (key, _) in fields {
-                        let name = key.fill(scope, limit)?.text;
+                        let name = key.fill(scope)?.text;
                         // Past the limit, filling fails anyway.
                         let Some(left) = room.checked_sub(name.len()) else { return Ok(()) };
                         room = left;
@@ -235,19 +242,23 @@ impl Node {
                         }
                     }
                 }
-                fields.iter().try_for_each(|(_, value)| value.check_keys(scope, limit))
+                fields.iter().try_for_each(|(_, value)| value.check_keys(scope))
             }
             _ => Ok(()),
         }
     }
 
-    fn fill(&self, filled: &mut Filled, scope: &dyn Scope, limit: usize) -> Result<(), String> {
+    fn fill(&self, filled: &mut Filled, scope: &dyn Scope) -> Result<(), String> {
         self.write(filled, &mut |filled, leaf| {
+            scope.budget().spend(cost::VISIT)?;
             match leaf {
-                Leaf::Text(text) => text.fill_into(filled, scope, limit, Template::escape)?,
-                Leaf::Value(path) => filled.push(&path.get(scope)?.unwrap_or_default().to_string()),
+                Leaf::Text(text) => text.fill_into(filled, scope, Template::escape)?,
+                Leaf::Value(path) => match path.get(scope)? {
+                    Some(found) => found.read(scope.budget())?.write(&mut filled.text),
+                    None => filled.push("null"),
+                },
             }
-            filled.check_length(limit)
+            filled.check_length(scope.budget())
         })
     }
 

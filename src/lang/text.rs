@@ -5,15 +5,13 @@ use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Path, Scope};
-use crate::base::as_text;
+use super::{Budget, EventScope, Path, Scope};
+use crate::base::Json;
 
 /// The way to write two opening braces that are not a placeholder.
 const LITERAL_BRACES: &str = "{{'{{'}}";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SecretRef {
     pub name: String,
     pub default: Option<String>,
@@ -95,16 +93,15 @@ impl Text {
         if let [Part::Placeholder(path)] = self.parts.as_slice() { Some(path) } else { None }
     }
 
-    /// Fills in the placeholders, stopping with an error once the result is longer than `limit` bytes.
-    pub fn fill(&self, scope: &dyn Scope, limit: usize) -> Result<Filled, String> {
+    pub fn fill(&self, scope: &dyn Scope) -> Result<Filled, String> {
         let mut filled = Filled::default();
-        self.fill_into(&mut filled, scope, limit, |text| text.into())?;
+        self.fill_into(&mut filled, scope, |text| text.into())?;
         Ok(filled)
     }
 
     /// The value of a key, which has secrets but no placeholders.
     pub fn reveal(&self, value_of: impl Fn(&SecretRef) -> Result<String, String>) -> Result<String, String> {
-        self.fill(&super::EventScope { payload: &crate::base::Json::null(), event_type: None }, usize::MAX)?
+        self.fill(&EventScope { payload: &Json::null(), event_type: None, budget: &Budget::unlimited() })?
             .reveal(value_of)
     }
 
@@ -112,16 +109,18 @@ impl Text {
         &self,
         filled: &mut Filled,
         scope: &dyn Scope,
-        limit: usize,
         escape: fn(&str) -> Cow<'_, str>,
     ) -> Result<(), String> {
         for part in &self.parts {
             match part {
                 Part::Literal(text) => filled.push(&escape(text)),
-                Part::Placeholder(path) => filled.push(&escape(&as_text(&path.get(scope)?.unwrap_or_default()))),
+                Part::Placeholder(path) => match path.get(scope)? {
+                    Some(found) => filled.push(&escape(&found.read(scope.budget())?.as_text())),
+                    None => filled.push("null"),
+                },
                 Part::Secret(secret) => filled.push_secret(secret),
             }
-            filled.check_length(limit)?;
+            filled.check_length(scope.budget())?;
         }
         Ok(())
     }
@@ -197,21 +196,15 @@ impl fmt::Display for Text {
 
 crate::base::string_form!(Text, {"type": ["string", "number", "boolean"]});
 
-/// Text whose placeholders are filled and whose secrets are not. It is safe to store, and data in it can never be
-/// taken for a secret's name.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Text whose placeholders are filled and whose secrets are not. Data in it can never be taken for a secret's name.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filled {
     pub text: String,
     /// Each secret, with the byte offset in `text` at which it belongs.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<(usize, SecretRef)>,
 }
 
 impl Filled {
-    pub fn is_empty(&self) -> bool {
-        self.text.is_empty() && self.secrets.is_empty()
-    }
-
     pub(super) fn push(&mut self, text: &str) {
         self.text.push_str(text);
     }
@@ -220,11 +213,8 @@ impl Filled {
         self.secrets.push((self.text.len(), secret.clone()));
     }
 
-    pub(super) fn check_length(&self, limit: usize) -> Result<(), String> {
-        if self.text.len() > limit {
-            return Err(format!("a template makes more than {limit} bytes (limits.max_payload_bytes)"));
-        }
-        Ok(())
+    pub(super) fn check_length(&self, budget: &Budget) -> Result<(), String> {
+        budget.grow(self.text.len(), 0, "a template")
     }
 
     pub fn between(mut self, before: &str, after: &str) -> Self {
@@ -244,7 +234,7 @@ impl Filled {
     ) -> Result<String, String> {
         let (mut revealed, mut from) = (String::new(), 0);
         for (at, secret) in &self.secrets {
-            revealed.push_str(self.text.get(from..*at).ok_or("the stored request is damaged")?);
+            revealed.push_str(&self.text[from..*at]);
             revealed.push_str(&value_at(*at, secret)?);
             from = *at;
         }

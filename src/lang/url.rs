@@ -4,12 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::text::Part;
 use super::{Filled, Scope, SecretRef, Text};
-use crate::base::as_text;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 /// One secret may be all of `user:password`.
@@ -26,11 +24,10 @@ pub struct UrlTemplate {
     host: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct FilledUrl {
     /// All that comes before the first placeholder, which alone decides the host.
     base: Filled,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     rest: Option<Filled>,
 }
 
@@ -63,6 +60,11 @@ fn placed(secret: &str, before: &str, after: &str) -> String {
     } else {
         secret.replace('#', "%23")
     }
+}
+
+/// Whether what stands between these two texts is all of one segment of the path.
+fn is_whole_segment(before: &str, after: &str) -> bool {
+    !before.contains(['?', '#']) && before.ends_with('/') && (after.is_empty() || after.starts_with(['/', '?', '#']))
 }
 
 fn parse_http(text: &str) -> Result<Url, String> {
@@ -113,8 +115,9 @@ impl UrlTemplate {
                 Part::Placeholder(path) => {
                     let value =
                         path.present(scope)?.ok_or_else(|| format!("the URL needs {path}, which is missing"))?;
-                    empties.extend((*value == "").then_some((rest.text.len(), path)));
-                    rest.push(&percent_encode(&as_text(&value)));
+                    let text = value.read(scope.budget())?.as_text();
+                    empties.extend(text.is_empty().then_some((rest.text.len(), path)));
+                    rest.push(&percent_encode(&text[..text.ceil_char_boundary(MAX_LENGTH + 1)]));
                     if rest.text.len() > MAX_LENGTH {
                         return Err(format!("{path} makes the URL longer than {MAX_LENGTH} bytes"));
                     }
@@ -137,8 +140,7 @@ impl FilledUrl {
     fn has_empty_segment_at(&self, at: usize) -> bool {
         let Some(rest) = &self.rest else { return false };
         let (before, after) = ([&self.base.text, &rest.text[..at]].concat(), &rest.text[at..]);
-        let is_in_path = !before.contains(['?', '#']);
-        is_in_path && before.ends_with('/') && (after.is_empty() || after.starts_with(['/', '?', '#']))
+        is_whole_segment(&before, after)
     }
 
     /// The real address. Errors never quote it, since it may hold a secret.
@@ -146,7 +148,11 @@ impl FilledUrl {
         let parse = |text: &str| parse_http(text).map_err(|problem| format!("the URL is not valid: {problem}"));
         let reveal = |part: &Filled, earlier: &str| {
             part.reveal_by_place(|at, secret| {
-                Ok(placed(&value_of(secret)?, &[earlier, &part.text[..at]].concat(), &part.text[at..]))
+                let (value, before) = (value_of(secret)?, [earlier, &part.text[..at]].concat());
+                if value.is_empty() && secret.default.is_none() && is_whole_segment(&before, &part.text[at..]) {
+                    return Err(format!("the secret {} is empty, so the URL would name something else", secret.name));
+                }
+                Ok(placed(&value, &before, &part.text[at..]))
             })
         };
         let base = reveal(&self.base, "")?;

@@ -2,6 +2,8 @@
 
 use serde::Deserialize;
 
+use crate::lang::Budget;
+
 const MIB: usize = 1 << 20;
 const BODY_BYTES: usize = 5 * MIB;
 
@@ -12,6 +14,7 @@ pub struct Limits {
     pub max_body_bytes: Option<usize>,
     pub max_payload_bytes: usize,
     pub max_depth: usize,
+    pub max_expression_cost: usize,
     pub max_file_bytes: usize,
     pub max_resources: usize,
     pub max_upload_bytes: usize,
@@ -19,6 +22,9 @@ pub struct Limits {
     pub max_steps_per_run: u32,
     pub max_child_depth: u32,
     pub request_timeout: crate::base::Duration,
+    /// What an evaluation may cost before it is handed to a worker. It changes no result, so it is no setting.
+    #[serde(skip)]
+    pub trial_cost: usize,
 }
 
 impl Default for Limits {
@@ -27,6 +33,7 @@ impl Default for Limits {
             max_body_bytes: None,
             max_payload_bytes: 32 * MIB,
             max_depth: 100,
+            max_expression_cost: 1_000_000_000,
             max_file_bytes: 16 * MIB,
             max_resources: 100_000,
             max_upload_bytes: 256 * MIB,
@@ -34,11 +41,21 @@ impl Default for Limits {
             max_steps_per_run: 10_000,
             max_child_depth: 16,
             request_timeout: crate::base::Duration::seconds(30),
+            trial_cost: 300_000,
         }
     }
 }
 
 impl Limits {
+    /// That of one evaluation.
+    pub fn budget(&self) -> Budget {
+        Budget::new(self.max_expression_cost, self.max_payload_bytes)
+    }
+
+    pub fn trial(&self) -> Budget {
+        Budget::trial(self.trial_cost.min(self.max_expression_cost), self.max_payload_bytes)
+    }
+
     pub fn body_bytes(&self) -> usize {
         self.max_body_bytes.unwrap_or(BODY_BYTES)
     }

@@ -17,6 +17,7 @@ mod selector;
 mod source;
 mod state;
 mod step;
+mod step_form;
 #[cfg(test)]
 mod tests;
 pub mod token;
@@ -32,8 +33,9 @@ pub use resource::{Definition, Key, Kind, Resource};
 pub use selector::{RunStatus, Selector, SyncOutcome, TaskEvent};
 pub use source::{Source, SourceType};
 pub use state::{Entry, State};
-pub use step::{Action, CallSpec, Encoding, Headers, Method, ResultPath, Step, StepType};
-pub use workflow::{Durability, Handler, Workflow};
+pub use step::{Action, Branch, Call, Gate, GrpcMethod, Next, Protocol, Step};
+pub use step_form::{Choice, Encoding, Headers, Method, ResultPath, StepForm, StepType};
+pub use workflow::{Durability, Handler, Workflow, WorkflowForm};
 
 use serde::de::{self, Deserialize, Deserializer};
 

@@ -5,6 +5,7 @@ mod numbers;
 
 use std::collections::BTreeMap;
 
+use bytes::BufMut;
 use prost::Message;
 use prost_reflect::prost_types::FileDescriptorProto;
 use prost_reflect::{DescriptorPool, DynamicMessage, MethodDescriptor, SerializeOptions};
@@ -159,15 +160,14 @@ impl Rpc {
     }
 
     /// Makes the request message by protobuf's JSON rules, ignoring what the message has no field for.
-    pub fn encode(&self, json: &str) -> Result<Vec<u8>, String> {
-        let json = Json::from_text(json.into()).map_err(|error| format!("the payload is not JSON: {error}"))?;
+    pub fn encode(&self, json: &Json) -> Result<Vec<u8>, String> {
         let request = self.method.input();
         let unfit = |place: String, problem: &dyn std::fmt::Display| {
             let place = if place.is_empty() { place } else { format!(" at {place}") };
             format!("the payload does not fit {}{place}: {problem}", request.full_name())
         };
         let mut refusal = None;
-        let payload = fitting::fit(json.value(), request.clone(), &mut |misfit| {
+        let payload = fitting::fit(&json.to_value(), request.clone(), &mut |misfit| {
             if let Fault::Number(problem) = &misfit.fault {
                 refusal.get_or_insert_with(|| unfit(misfit.place(), problem));
             }
@@ -191,15 +191,20 @@ impl Rpc {
 
     /// The response as JSON text. For conditions' sake, fields at their default are included, and
     /// 64-bit integers are numbers rather than strings.
-    pub fn decode(&self, message: &[u8]) -> Result<String, String> {
+    pub fn decode(&self, message: &[u8], max_bytes: usize) -> Result<String, String> {
         let response = self.method.output();
         let unfit =
             |error: &dyn std::error::Error| format!("the response is not a valid {}: {error}", response.full_name());
         let message = DynamicMessage::decode(response.clone(), message).map_err(|error| unfit(&error))?;
         let options = SerializeOptions::new().skip_default_fields(false).stringify_64_bit_integers(false);
-        let mut writer = serde_json::Serializer::with_formatter(Vec::new(), numbers::WholeNumbers);
-        message.serialize_with_options(&mut writer, &options).map_err(|error| unfit(&error))?;
-        String::from_utf8(writer.into_inner()).map_err(|error| unfit(&error))
+        // Fields at their default take no room in the message, so its JSON can be far larger.
+        let mut writer =
+            serde_json::Serializer::with_formatter(Vec::new().limit(max_bytes).writer(), numbers::WholeNumbers);
+        message.serialize_with_options(&mut writer, &options).map_err(|error| match error.is_io() {
+            true => format!("the response comes to more than {max_bytes} bytes of JSON (limits.max_payload_bytes)"),
+            false => unfit(&error),
+        })?;
+        String::from_utf8(writer.into_inner().into_inner().into_inner()).map_err(|error| unfit(&error))
     }
 }
 

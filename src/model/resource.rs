@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{HANDLERS, Handler, Hook, Principal, Role, Source, Workflow, WorkflowName};
+use super::{HANDLERS, Handler, Hook, Principal, Role, Source, Step, Workflow, WorkflowForm, WorkflowName};
 use crate::base::words;
 use crate::lang::SecretRef;
 
@@ -73,7 +73,7 @@ pub enum Resource {
     Role(Role),
     Principal(Principal),
     Source(Box<Source>),
-    Workflow(Arc<Workflow>),
+    Workflow(Box<WorkflowForm>),
     Handler(Box<Handler>),
     Hook(Hook),
 }
@@ -108,8 +108,8 @@ impl Definition {
 
     fn with_json(resource: Resource, json: String) -> Arc<Self> {
         let workflow = match &resource {
-            Resource::Workflow(workflow) => Some(workflow.clone()),
-            Resource::Handler(handler) => Some(Arc::new(handler.to_workflow())),
+            Resource::Workflow(workflow) => workflow.lower().map(Arc::new),
+            Resource::Handler(handler) => handler.to_workflow().lower().map(Arc::new),
             _ => None,
         };
         Arc::new(Self { hash: hex::encode(Sha256::digest(&json)), json, workflow, resource })
@@ -136,14 +136,19 @@ impl Definition {
         if let Resource::Source(source) = &self.resource { Some(source) } else { None }
     }
 
+    /// All its steps, at any depth.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.workflow.iter().flat_map(|workflow| workflow.all_steps())
+    }
+
     /// The workflows that its `workflow` steps name.
     pub fn children(&self) -> impl Iterator<Item = &WorkflowName> {
-        self.workflow.iter().flat_map(|workflow| &workflow.steps).filter_map(|step| step.workflow.as_ref())
+        self.steps().filter_map(Step::child)
     }
 
     /// The secrets that it refers to itself.
     pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
-        let calls = self.workflow.iter().flat_map(|workflow| &workflow.steps).flat_map(|step| step.calls());
+        let calls = self.steps().flat_map(Step::calls);
         let texts = calls.flat_map(|call| call.texts()).chain(self.source().and_then(|source| source.secret.as_ref()));
         texts.flat_map(|text| text.secrets())
     }

@@ -1,398 +1,273 @@
-//! A step, as declared.
+//! A step as everything but the loader sees it: with only the fields that its type takes, and all that it needs.
 
-use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
 use super::proto::{ProtoFiles, Rpc};
-use super::{Catch, Name, OnFailure, Retry, WorkflowName};
-use crate::base::{Duration, inline_schema, is_default, words};
-use crate::lang::{Condition, Path, Template, Text, UrlTemplate};
+use super::step_form::{Choice, MAX_CONCURRENCY, TIMEOUT};
+use super::{Catch, Encoding, Headers, Method, Name, OnFailure, ResultPath, Retry, StepForm, StepType, WorkflowName};
+use crate::base::Duration;
+use crate::lang::{Path, Template, Text, UrlTemplate};
 
-pub type Headers = BTreeMap<String, Text>;
-
-words! {
-    #[derive(Default)]
-    StepType {
-        /// Calls a URL. The result is the response body.
-        #[default]
-        Http = "http",
-        /// Calls a gRPC method. The result is the response message, as JSON.
-        Grpc = "grpc",
-        /// Goes to the step of the first choice that holds.
-        Choice = "choice",
-        /// Makes several calls at once. The result is an object keyed by branch name.
-        Parallel = "parallel",
-        /// Makes one call for each item of an array. The result is an array in item order.
-        Map = "map",
-        /// Pauses for a while, or until a time.
-        Wait = "wait",
-        /// Pauses until someone posts to its callback address. The result is what they post.
-        Callback = "callback",
-        /// Runs another workflow. The result is its final payload.
-        Workflow = "workflow",
-        /// Calls nothing. The result is its `input`, or the payload.
-        Pass = "pass",
-        /// Fails the run.
-        Fail = "fail",
-    }
-}
-
-impl StepType {
-    /// The fields that a step of this type takes. The loader and the schema both go by this table.
-    pub fn fields(self) -> Vec<&'static str> {
-        const EVERY: &[&str] = &["name", "type", "requires_approval", "approval_timeout", "catch", "on_failure"];
-        const FLOW: &[&str] = &["goto", "end"];
-        const RESULT: &[&str] = &["input", "result_path", "output", "sensitive"];
-        const CALLS: &[&str] = &["retry", "timeout"];
-        const REQUEST: &[&str] = &["url", "method", "headers", "encoding", "sign"];
-        let groups: &[&[&str]] = match self {
-            Self::Http => &[FLOW, RESULT, CALLS, REQUEST],
-            Self::Grpc => &[FLOW, RESULT, CALLS, &["url", "headers", "rpc", "proto", "proto_files"]],
-            Self::Choice => &[&["choices", "default"]],
-            Self::Parallel => &[FLOW, RESULT, CALLS, &["branches"]],
-            Self::Map => &[FLOW, RESULT, CALLS, REQUEST, &["items_path", "max_concurrency"]],
-            Self::Wait => &[FLOW, &["seconds", "timestamp_path"]],
-            Self::Callback => &[FLOW, RESULT, CALLS, REQUEST, &["callback_timeout"]],
-            Self::Workflow => &[FLOW, RESULT, &["workflow"]],
-            Self::Pass => &[FLOW, RESULT],
-            Self::Fail => &[&["error"]],
-        };
-        [EVERY, &groups.concat()].concat()
-    }
-
-    pub fn required_fields(self) -> &'static [&'static str] {
-        match self {
-            Self::Http | Self::Grpc => &["url"],
-            Self::Choice => &["choices"],
-            Self::Parallel => &["branches"],
-            Self::Map => &["items_path", "url"],
-            Self::Workflow => &["workflow"],
-            Self::Wait | Self::Callback | Self::Pass | Self::Fail => &[],
-        }
-    }
-}
-
-words! {
-    #[derive(Default)]
-    Method {
-        #[serde(alias = "get")]
-        Get = "GET",
-        #[default]
-        #[serde(alias = "post")]
-        Post = "POST",
-        #[serde(alias = "put")]
-        Put = "PUT",
-        #[serde(alias = "patch")]
-        Patch = "PATCH",
-        #[serde(alias = "delete")]
-        Delete = "DELETE",
-    }
-}
-
-words! {
-    #[derive(Default)]
-    Encoding {
-        /// `application/json`.
-        #[default]
-        Json = "json",
-        /// `application/x-www-form-urlencoded`, from an object.
-        Form = "form",
-        /// `text/plain`: a string as it is, any other value as its JSON.
-        Text = "text",
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum ResultPath {
-    #[default]
-    Replace,
-    Drop,
-    At(Path),
-}
-
-impl<'de> Deserialize<'de> for ResultPath {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Some(text) = Option::<String>::deserialize(deserializer)?.filter(|text| text != "null") else {
-            return Ok(Self::Drop);
-        };
-        match text.parse::<Path>().map_err(serde::de::Error::custom)? {
-            path if path.is_whole_payload() => Ok(Self::Replace),
-            path if path.is_assignable() => Ok(Self::At(path)),
-            path => {
-                Err(serde::de::Error::custom(format!("{path} is not one place in the payload; use a path like $.a.b")))
-            }
-        }
-    }
-}
-
-impl Serialize for ResultPath {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Replace => serializer.serialize_str("$"),
-            Self::Drop => serializer.serialize_none(),
-            Self::At(path) => path.serialize(serializer),
-        }
-    }
-}
-
-inline_schema!(ResultPath, {"type": ["string", "null"], "pattern": "^(\\$|null$)"});
-
-const TIMEOUT: Duration = Duration::seconds(30);
-const MAX_CONCURRENCY: u32 = 10;
-
-pub(super) fn is_default_timeout(timeout: &Option<Duration>) -> bool {
-    timeout.is_none_or(|timeout| timeout == TIMEOUT)
-}
-
-fn is_default_concurrency(limit: &Option<u32>) -> bool {
-    limit.is_none_or(|limit| limit == MAX_CONCURRENCY)
-}
-
-/// One step of a workflow.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug)]
 pub struct Step {
-    /// Unique in the workflow.
     pub name: Name,
-    /// What the step does. Default: `http`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub r#type: StepType,
-    /// Pause before the step until someone with `workflow:<ns>:<name>:task:<step>:approve` decides.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub requires_approval: bool,
-    /// How long to wait for the decision, before a `timeout` error. Default: no limit.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub approval_timeout: Option<Duration>,
-    /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub url: Option<UrlTemplate>,
-    /// The HTTP method. `GET` sends no body, and `DELETE` only its `input`. Default: `POST`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub method: Method,
-    /// Request headers, or gRPC metadata. Values may hold placeholders and secrets.
-    #[serde(default, skip_serializing_if = "Headers::is_empty")]
-    pub headers: Headers,
-    /// How the body is written. Default: `json`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub encoding: Encoding,
-    /// A key, as `${NAME}`, with which to add a Standard Webhooks signature.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sign: Option<Text>,
-    /// The method, as `package.Service/Method`. Without it the step calls `qhook.v1.EventReceiver/Deliver`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub rpc: Option<String>,
-    /// The `.proto` file that declares `rpc`, as a path in the config tree.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub proto: Option<String>,
-    /// The text of `proto` and its imports, by path. Read from the tree unless given here, as `export` does.
-    #[serde(default, skip_serializing_if = "ProtoFiles::is_empty")]
-    pub proto_files: ProtoFiles,
-    /// The conditions to try, in order.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub choices: Vec<Choice>,
-    /// The step to go to if no choice holds. Without it, that is a `data` error.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub default: Option<Name>,
-    /// The calls to make at once.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub branches: Vec<Branch>,
-    /// A path to the array. Each item is one request's body, reshaped by `input` if that is set.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub items_path: Option<Path>,
-    /// How many items may be under way at once. Default: 10.
-    #[serde(skip_serializing_if = "is_default_concurrency")]
-    #[schemars(range(min = 1))]
-    pub max_concurrency: Option<u32>,
-    /// How long to wait.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub seconds: Option<Duration>,
-    /// A path to the time to wait for: RFC 3339, ISO 8601 without a zone (UTC), or Unix seconds.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub timestamp_path: Option<Path>,
-    /// How long to wait for the callback, before a `timeout` error. Default: no limit.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub callback_timeout: Option<Duration>,
-    /// The workflow to run as a child.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub workflow: Option<WorkflowName>,
-    /// The run's error: text, with placeholders. Default: the payload's `error`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<Text>,
-    /// A template that builds what is sent, or `null` for no body. It does not change the running payload.
-    #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
-    pub input: Option<Template>,
-    /// Where the result goes in the payload. `$`, the default, replaces the payload, and `null` drops the result.
-    #[serde(default, skip_serializing_if = "is_default")]
+    pub gate: Option<Gate>,
+    pub action: Action,
     pub result_path: ResultPath,
-    /// A template that reshapes the merged payload for the next step.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<Template>,
-    /// Keep the result out of history, errors and envelopes. Later steps still get it.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub sensitive: bool,
-    /// The time allowed for each attempt. Default: 30s.
-    #[serde(skip_serializing_if = "is_default_timeout")]
-    pub timeout: Option<Duration>,
-    /// When a failed call is made again. Default: 5 attempts, 10s apart at first, doubling.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub retry: Retry,
-    /// Once no retry is left, the first entry whose `errors` match sends the run to its `goto`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub next: Next,
     pub catch: Vec<Catch>,
-    /// What a failure that nothing caught does. Default: `stop`.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub on_failure: OnFailure,
-    /// The next step, if not the one below.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub goto: Option<Name>,
-    /// Complete the run after this step.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub end: bool,
-    #[serde(skip)]
-    compiled_rpc: OnceLock<Option<Result<Rpc, String>>>,
 }
 
-/// One way out of a `choice` step.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Choice {
-    /// The condition, such as `$.total >= 500`.
-    #[serde(alias = "condition")]
-    pub when: Condition,
-    /// The step to go to if it holds.
-    pub goto: Name,
+#[derive(Debug)]
+pub struct Gate {
+    pub timeout: Option<Duration>,
 }
 
-/// One call of a `parallel` step.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Branch {
-    /// The key of this branch's response in the step's result.
-    pub name: Name,
-    /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere.
-    pub url: UrlTemplate,
-    /// The HTTP method. `GET` sends no body, and `DELETE` only its `input`. Default: `POST`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub method: Method,
-    /// Request headers. Values may hold placeholders and secrets.
-    #[serde(default, skip_serializing_if = "Headers::is_empty")]
-    pub headers: Headers,
-    /// How the body is written. Default: `json`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub encoding: Encoding,
-    /// A key, as `${NAME}`, with which to add a Standard Webhooks signature.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sign: Option<Text>,
-    /// A template that builds this branch's body from the payload, or `null` for none. Default: the step's `input`, or
-    /// the payload.
-    #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
-    pub input: Option<Template>,
+/// Where a run goes once a step is done, unless a choice or a `catch` says otherwise.
+#[derive(Debug, PartialEq)]
+pub enum Next {
+    Below,
+    Goto(Name),
+    End,
 }
 
-/// The request fields of a step or a branch.
-#[derive(Clone, Copy)]
-pub struct CallSpec<'a> {
-    pub url: &'a UrlTemplate,
-    pub method: Method,
-    pub headers: &'a Headers,
-    pub encoding: Encoding,
-    pub sign: Option<&'a Text>,
-    pub input: Option<&'a Template>,
-}
-
-/// What a step does, with the fields that its type requires.
-pub enum Action<'a> {
-    Call(CallSpec<'a>),
-    Choice,
-    Parallel,
-    Map { items: &'a Path, call: CallSpec<'a> },
+#[derive(Debug)]
+pub enum Action {
+    Call(Call),
+    Parallel(Vec<Branch>),
+    Map { items: Path, width: u32, call: Call },
+    Callback { timeout: Option<Duration>, notify: Option<Call> },
+    Child { workflow: WorkflowName, input: Option<Template> },
+    Pass { input: Option<Template> },
+    Choice { choices: Vec<Choice>, default: Option<Name> },
     WaitFor(Duration),
-    WaitUntil(&'a Path),
-    Callback { notify: Option<CallSpec<'a>> },
-    Workflow(&'a WorkflowName),
-    Pass,
-    Fail,
+    WaitUntil(Path),
+    Fail { error: Option<Text> },
 }
 
-impl Step {
-    /// A step with every field at its default.
-    pub(super) fn named(name: &str) -> Self {
-        serde_json::from_value(serde_json::json!({"name": name})).expect("a name is all that a step needs")
-    }
+#[derive(Debug)]
+pub struct Branch {
+    pub name: Name,
+    pub call: Call,
+}
 
-    /// `None` if a required field is missing, which the loader does not let through.
-    pub fn action(&self) -> Option<Action<'_>> {
-        Some(match self.r#type {
-            StepType::Http | StepType::Grpc => Action::Call(self.call(0)?),
-            StepType::Choice => Action::Choice,
-            StepType::Parallel => Action::Parallel,
-            StepType::Map => Action::Map { items: self.items_path.as_ref()?, call: self.call(0)? },
-            StepType::Wait => {
-                self.seconds.map(Action::WaitFor).or(self.timestamp_path.as_ref().map(Action::WaitUntil))?
+/// The request of a step, a branch or a handler.
+#[derive(Debug)]
+pub struct Call {
+    pub url: UrlTemplate,
+    pub headers: Headers,
+    pub input: Option<Template>,
+    pub protocol: Protocol,
+    /// For one attempt.
+    pub timeout: Duration,
+    pub retry: Retry,
+}
+
+#[derive(Debug)]
+pub enum Protocol {
+    Http {
+        method: Method,
+        encoding: Encoding,
+        sign: Option<Text>,
+    },
+    /// `None` for qhook's method.
+    Grpc(Option<GrpcMethod>),
+}
+
+#[derive(Debug)]
+pub struct GrpcMethod {
+    pub name: String,
+    entry: String,
+    files: ProtoFiles,
+    compiled: OnceLock<Result<Rpc, String>>,
+}
+
+impl GrpcMethod {
+    pub fn rpc(&self) -> Result<&Rpc, String> {
+        self.compiled.get_or_init(|| Rpc::compile(&self.entry, &self.files, &self.name)).as_ref().map_err(String::clone)
+    }
+}
+
+impl StepForm {
+    /// `None` if a field is missing that its type needs, which the loader does not let through.
+    pub fn lower(&self) -> Option<Step> {
+        let input = || self.input.clone();
+        let action = match self.r#type {
+            StepType::Http | StepType::Grpc => Action::Call(self.call()?),
+            StepType::Parallel => Action::Parallel(self.branches.iter().map(|branch| self.branch(branch)).collect()),
+            StepType::Map => {
+                let width = self.max_concurrency.unwrap_or(MAX_CONCURRENCY);
+                Action::Map { items: self.items_path.clone()?, width, call: self.call()? }
             }
-            StepType::Callback => Action::Callback { notify: self.call(0) },
-            StepType::Workflow => Action::Workflow(self.workflow.as_ref()?),
-            StepType::Pass => Action::Pass,
-            StepType::Fail => Action::Fail,
+            StepType::Callback => Action::Callback { timeout: self.callback_timeout, notify: self.call() },
+            StepType::Workflow => Action::Child { workflow: self.workflow.clone()?, input: input() },
+            StepType::Pass => Action::Pass { input: input() },
+            StepType::Choice => Action::Choice { choices: self.choices.clone(), default: self.default.clone() },
+            StepType::Wait => {
+                self.seconds.map(Action::WaitFor).or(self.timestamp_path.clone().map(Action::WaitUntil))?
+            }
+            StepType::Fail => Action::Fail { error: self.error.clone() },
+        };
+        Some(Step {
+            name: self.name.clone(),
+            gate: self.requires_approval.then_some(Gate { timeout: self.approval_timeout }),
+            action,
+            result_path: self.result_path.clone(),
+            output: self.output.clone(),
+            sensitive: self.sensitive,
+            next: if self.end { Next::End } else { self.goto.clone().map_or(Next::Below, Next::Goto) },
+            catch: self.catch.clone(),
+            on_failure: self.on_failure,
         })
     }
 
-    /// The request fields for the given branch of a `parallel` step, or for any call of another step.
-    pub fn call(&self, branch: usize) -> Option<CallSpec<'_>> {
-        let (url, method, headers, encoding, sign, input) = match self.branches.get(branch) {
-            Some(it) => (&it.url, it.method, &it.headers, it.encoding, &it.sign, it.input.as_ref()),
-            None => (self.url.as_ref()?, self.method, &self.headers, self.encoding, &self.sign, None),
+    fn call(&self) -> Option<Call> {
+        let protocol = match self.r#type {
+            StepType::Grpc => Protocol::Grpc(self.rpc.clone().zip(self.proto.clone()).map(|(name, entry)| {
+                GrpcMethod { name, entry, files: self.proto_files.clone(), compiled: OnceLock::new() }
+            })),
+            _ => Protocol::Http { method: self.method, encoding: self.encoding, sign: self.sign.clone() },
         };
-        Some(CallSpec { url, method, headers, encoding, sign: sign.as_ref(), input: input.or(self.input.as_ref()) })
+        Some(self.call_to(self.url.as_ref()?, &self.headers, protocol))
     }
 
-    pub fn calls(&self) -> impl Iterator<Item = CallSpec<'_>> {
-        (0..self.branches.len().max(1)).filter_map(|branch| self.call(branch))
+    fn branch(&self, branch: &super::step_form::BranchForm) -> Branch {
+        let protocol = Protocol::Http { method: branch.method, encoding: branch.encoding, sign: branch.sign.clone() };
+        let call = self.call_to(&branch.url, &branch.headers, protocol);
+        Branch { name: branch.name.clone(), call: Call { input: branch.input.clone().or(call.input), ..call } }
     }
 
-    pub fn attempt_timeout(&self) -> Duration {
-        self.timeout.unwrap_or(TIMEOUT)
-    }
-
-    pub fn map_width(&self) -> u32 {
-        self.max_concurrency.unwrap_or(MAX_CONCURRENCY)
-    }
-
-    /// The method that `rpc` and `proto` name, if they are set.
-    pub fn compiled_rpc(&self) -> Option<&Result<Rpc, String>> {
-        let compile = || Some(Rpc::compile(self.proto.as_ref()?, &self.proto_files, self.rpc.as_ref()?));
-        self.compiled_rpc.get_or_init(compile).as_ref()
-    }
-
-    /// The steps that this one names as places to go.
-    pub fn targets(&self) -> impl Iterator<Item = &Name> {
-        let choices = self.choices.iter().map(|choice| &choice.goto).chain(&self.default);
-        choices.chain(self.catch.iter().map(|catch| &catch.goto)).chain(&self.goto)
-    }
-
-    /// Whether the step below can be the next one without being named.
-    pub fn falls_through(&self) -> bool {
-        let never_succeeds_into_it = matches!(self.r#type, StepType::Choice | StepType::Fail);
-        !self.end && self.goto.is_none() && (!never_succeeds_into_it || self.on_failure == OnFailure::Continue)
+    fn call_to(&self, url: &UrlTemplate, headers: &Headers, protocol: Protocol) -> Call {
+        let (timeout, retry) = (self.timeout.unwrap_or(TIMEOUT), self.retry.clone());
+        Call { url: url.clone(), headers: headers.clone(), input: self.input.clone(), protocol, timeout, retry }
     }
 }
 
-impl<'a> CallSpec<'a> {
-    pub fn has_body(self) -> bool {
-        self.method != Method::Get && self.input.map_or(self.method != Method::Delete, |input| !input.is_nothing())
+impl Step {
+    pub fn r#type(&self) -> StepType {
+        match &self.action {
+            Action::Call(Call { protocol: Protocol::Grpc(_), .. }) => StepType::Grpc,
+            Action::Call(_) => StepType::Http,
+            Action::Parallel(_) => StepType::Parallel,
+            Action::Map { .. } => StepType::Map,
+            Action::Callback { .. } => StepType::Callback,
+            Action::Child { .. } => StepType::Workflow,
+            Action::Pass { .. } => StepType::Pass,
+            Action::Choice { .. } => StepType::Choice,
+            Action::WaitFor(_) | Action::WaitUntil(_) => StepType::Wait,
+            Action::Fail { .. } => StepType::Fail,
+        }
+    }
+
+    /// The steps inside this one. No type of step has any, and one that gets some has to say so here.
+    pub(super) fn inner_steps(&self) -> &[Self] {
+        match &self.action {
+            Action::Call(_)
+            | Action::Parallel(_)
+            | Action::Map { .. }
+            | Action::Callback { .. }
+            | Action::Child { .. }
+            | Action::Pass { .. }
+            | Action::Choice { .. }
+            | Action::WaitFor(_)
+            | Action::WaitUntil(_)
+            | Action::Fail { .. } => &[],
+        }
+    }
+
+    pub fn branches(&self) -> &[Branch] {
+        if let Action::Parallel(branches) = &self.action { branches } else { &[] }
+    }
+
+    /// The call that is made for a branch or an item. Any other call is item 0.
+    pub fn call(&self, item: u32) -> Option<&Call> {
+        match &self.action {
+            Action::Call(call) | Action::Map { call, .. } => Some(call),
+            Action::Callback { notify, .. } => notify.as_ref(),
+            Action::Parallel(branches) => branches.get(item as usize).map(|branch| &branch.call),
+            Action::Child { .. }
+            | Action::Pass { .. }
+            | Action::Choice { .. }
+            | Action::WaitFor(_)
+            | Action::WaitUntil(_)
+            | Action::Fail { .. } => None,
+        }
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        (0..self.branches().len().max(1) as u32).filter_map(|item| self.call(item))
+    }
+
+    pub fn child(&self) -> Option<&WorkflowName> {
+        if let Action::Child { workflow, .. } = &self.action { Some(workflow) } else { None }
+    }
+
+    /// A branch's name, or an item's index.
+    pub fn item_name(&self, item: u32) -> String {
+        self.branches().get(item as usize).map_or_else(|| item.to_string(), |branch| branch.name.to_string())
+    }
+
+    pub fn fans_out(&self) -> bool {
+        matches!(self.action, Action::Parallel(_) | Action::Map { .. })
+    }
+
+    /// The templates whose values go into a payload.
+    pub fn payload_templates(&self) -> impl Iterator<Item = &Template> {
+        let input = if let Action::Pass { input } | Action::Child { input, .. } = &self.action { input } else { &None };
+        input.iter().chain(&self.output)
+    }
+
+    /// Where a run can go if the step succeeds. `None` is the step below.
+    pub fn successors(&self) -> Vec<Option<&Name>> {
+        match &self.action {
+            Action::Choice { choices, default } => choices.iter().map(|it| &it.goto).chain(default).map(Some).collect(),
+            Action::Fail { .. } => Vec::new(),
+            _ => self.next.target().into_iter().collect(),
+        }
+    }
+
+    /// Where a run can go if the step fails.
+    pub fn fallbacks(&self) -> impl Iterator<Item = Option<&Name>> {
+        let onward = self.next.target().filter(|_| self.on_failure == OnFailure::Continue);
+        self.catch.iter().map(|catch| Some(&catch.goto)).chain(onward)
+    }
+}
+
+impl Next {
+    fn target(&self) -> Option<Option<&Name>> {
+        match self {
+            Self::Below => Some(None),
+            Self::Goto(name) => Some(Some(name)),
+            Self::End => None,
+        }
+    }
+}
+
+impl Call {
+    pub fn method(&self) -> Method {
+        if let Protocol::Http { method, .. } = self.protocol { method } else { Method::Post }
+    }
+
+    pub fn signing_key(&self) -> Option<&Text> {
+        if let Protocol::Http { sign, .. } = &self.protocol { sign.as_ref() } else { None }
+    }
+
+    pub fn has_body(&self) -> bool {
+        let by_default = self.method() != Method::Delete;
+        self.method() != Method::Get && self.input.as_ref().map_or(by_default, |input| !input.is_nothing())
     }
 
     /// Whether its body is the payload, or a map's item, for want of an `input`.
-    pub fn sends_everything(self) -> bool {
+    pub fn sends_everything(&self) -> bool {
         self.input.is_none() && self.has_body()
     }
 
     /// Every string that may hold a secret.
-    pub fn texts(self) -> impl Iterator<Item = &'a Text> {
-        let input = self.input.into_iter().flat_map(Template::texts);
-        self.headers.values().chain([self.url.text()]).chain(self.sign).chain(input)
+    pub fn texts(&self) -> impl Iterator<Item = &Text> {
+        let input = self.input.iter().flat_map(Template::texts);
+        self.headers.values().chain([self.url.text()]).chain(self.signing_key()).chain(input)
     }
 }

@@ -3,6 +3,7 @@ use serde_json::json;
 
 use super::*;
 use crate::base::{Duration, Id, Ids, Json, Time};
+use crate::lang::{Budget, EventScope};
 
 #[test]
 fn a_duration_is_seconds_or_has_a_unit() {
@@ -68,8 +69,11 @@ fn a_name_is_safe_in_a_permission_and_a_url() {
 #[test]
 fn ids_grow_when_the_clock_stands_or_goes_back() {
     let (mut ids, mut random) = (Ids::after(Id::default()), rand::rngs::StdRng::seed_from_u64(1));
-    let [first, second, third] = [5000, 5000, 1000].map(|now| ids.take(3, Time(now), &mut random));
-    assert_eq!((second, third), (first.plus(3), first.plus(6)));
+    let [first, second, third] = [5000, 5000, 1000].map(|now| {
+        ids.catch_up(Time(now), &mut random);
+        ids.take()
+    });
+    assert_eq!((second, third), (first.plus(1), first.plus(2)));
     assert!(Id::with_prefix(&first.to_string()[..10]).unwrap().contains(&first));
     assert_eq!(first.to_string().parse(), Ok(first));
     assert!(["", "xyz", "+1", "00000000000000000"].iter().all(|prefix| Id::with_prefix(prefix).is_none()));
@@ -115,8 +119,13 @@ fn an_event_must_fit_a_pattern_and_the_filter() {
     ];
     for (mut fields, event, expected) in cases {
         fields["steps"] = json!([]);
-        let workflow: Workflow = serde_json::from_value(fields.clone()).unwrap();
-        assert_eq!(workflow.accepts(event, &Json::from(json!({"total": 6}))), Ok(expected), "{fields} {event}");
+        let workflow = serde_json::from_value::<WorkflowForm>(fields.clone()).unwrap().lower().unwrap();
+        let (payload, budget) = (&json!({"total": 6}).into(), &Budget::unlimited());
+        assert_eq!(
+            workflow.accepts(&EventScope { payload, event_type: Some(event), budget }),
+            Ok(expected),
+            "{fields} {event}"
+        );
     }
 }
 
@@ -137,7 +146,7 @@ fn an_input_that_does_not_fit_names_the_parameter() {
     ];
     for (param, input, expected) in cases {
         let param: workflow::Param = serde_json::from_value(param).unwrap();
-        assert_eq!(param.check(&input).err().as_deref(), expected);
-        assert_eq!(param.check(&json!({"p": param.sample()})), Ok(()));
+        assert_eq!(param.check(Json::of(&input).node()).err().as_deref(), expected);
+        assert_eq!(param.check(Json::of(&json!({"p": param.sample()})).node()), Ok(()));
     }
 }

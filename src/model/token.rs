@@ -1,4 +1,4 @@
-//! The shape of bearer tokens: `hw<kind>_<id><proof>`. One shape lets the scrubber find them all.
+//! The shape of bearer tokens: `hw<kind>_<id><proof>`. One shape lets the redactor find them all.
 
 use std::fmt;
 use std::str::FromStr;

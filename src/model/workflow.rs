@@ -7,15 +7,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::proto::ProtoFiles;
-use super::step::is_default_timeout;
-use super::{Encoding, Headers, Method, Name, Retry, Step, StepType, is_yes, one_or_many, one_or_many_schema, yes};
-use crate::base::{Duration, Json, is_default, words};
+use super::step_form::is_default_timeout;
+use super::{
+    Encoding, Headers, Method, Name, Retry, Step, StepForm, StepType, is_yes, one_or_many, one_or_many_schema, yes,
+};
+use crate::base::{Duration, JsonType, Node, is_default, words};
 use crate::lang::{Condition, EventScope, Path, Template, Text, UrlTemplate};
 
 /// Steps that carry a JSON payload from one to the next.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Workflow {
+#[schemars(rename = "Workflow")]
+pub struct Workflow<S = Step> {
     /// What the workflow is for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
@@ -43,35 +46,62 @@ pub struct Workflow {
     pub durability: Durability,
     /// The steps, in order.
     #[schemars(length(min = 1))]
-    pub steps: Vec<Step>,
+    pub steps: Vec<S>,
     /// Set only for a handler.
     #[serde(skip)]
     pub idempotency_key: Option<Path>,
 }
 
+/// A workflow as it is written, stored and hashed.
+pub type WorkflowForm = Workflow<StepForm>;
+
 fn means_all(patterns: &BTreeSet<String>) -> bool {
     patterns.is_empty() || patterns.contains("*")
 }
 
+impl WorkflowForm {
+    /// `None` if a step lacks a field that its type needs.
+    pub fn lower(&self) -> Option<Workflow> {
+        Some(Workflow {
+            description: self.description.clone(),
+            source: self.source.clone(),
+            events: self.events.clone(),
+            filter: self.filter.clone(),
+            params: self.params.clone(),
+            timeout: self.timeout,
+            concurrency: self.concurrency.clone(),
+            durability: self.durability,
+            steps: self.steps.iter().map(StepForm::lower).collect::<Option<_>>()?,
+            idempotency_key: self.idempotency_key.clone(),
+        })
+    }
+}
+
 impl Workflow {
+    /// Every step at any depth, each before those inside it. Whatever must not miss one goes by this.
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        let mut pending: Vec<&Step> = self.steps.iter().rev().collect();
+        std::iter::from_fn(move || pending.pop().inspect(|step| pending.extend(step.inner_steps().iter().rev())))
+    }
+
     pub fn position(&self, step: &str) -> Option<usize> {
         self.steps.iter().position(|candidate| *candidate.name == *step)
     }
 
     /// The value of a handler's `idempotency_key`. An event without one is always delivered.
-    pub fn delivery_key(&self, event_type: &str, payload: &Json) -> Option<String> {
-        self.idempotency_key.as_ref()?.name(&EventScope { payload, event_type: Some(event_type) })
+    pub fn delivery_key(&self, event: &EventScope) -> Option<String> {
+        self.idempotency_key.as_ref()?.name(event)
     }
 
     /// Whether an event of its source starts a run. An error says why the filter cannot tell, and then it does not.
-    pub fn accepts(&self, event_type: &str, payload: &Json) -> Result<bool, String> {
+    pub fn accepts(&self, event: &EventScope) -> Result<bool, String> {
+        let event_type = event.event_type.unwrap_or_default();
         let matches = |pattern: &String| match pattern.strip_suffix('*') {
             Some(prefix) => event_type.starts_with(prefix),
             None => pattern == event_type,
         };
-        let scope = EventScope { payload, event_type: Some(event_type) };
         let takes_type = self.events.is_empty() || self.events.iter().any(matches);
-        Ok(takes_type && self.filter.as_ref().map_or(Ok(true), |filter| filter.holds(&scope))?)
+        Ok(takes_type && self.filter.as_ref().map_or(Ok(true), |filter| filter.holds(event))?)
     }
 }
 
@@ -142,18 +172,23 @@ impl Param {
         }
     }
 
-    pub fn check(&self, input: &Value) -> Result<(), String> {
-        let fits = match (&input[&self.name], self.r#type) {
-            (Value::Null, _) if self.required => {
-                return Err(format!("the required parameter {:?} is missing", self.name));
+    pub fn check(&self, input: Node) -> Result<(), String> {
+        let Some(value) = input.get(&self.name).filter(|value| !value.is_null()) else {
+            return if self.required {
+                Err(format!("the required parameter {:?} is missing", self.name))
+            } else {
+                Ok(())
+            };
+        };
+        let fits = match self.r#type {
+            ParamType::String => value.is(JsonType::String),
+            ParamType::Number => value.is(JsonType::Number),
+            ParamType::Integer => {
+                value.as_number().and_then(|it| it.parse::<f64>().ok()).is_some_and(|it| it.fract() == 0.0)
             }
-            (Value::Null, _) => true,
-            (value, ParamType::String) => value.is_string(),
-            (value, ParamType::Number) => value.is_number(),
-            (value, ParamType::Integer) => value.as_f64().is_some_and(|number| number.fract() == 0.0),
-            (value, ParamType::Boolean) => value.is_boolean(),
-            (value, ParamType::Object) => value.is_object(),
-            (value, ParamType::Array) => value.is_array(),
+            ParamType::Boolean => value.is(JsonType::Boolean),
+            ParamType::Object => value.is(JsonType::Object),
+            ParamType::Array => value.is(JsonType::Array),
         };
         if fits { Ok(()) } else { Err(format!("the parameter {:?} must be of type {}", self.name, self.r#type)) }
     }
@@ -224,9 +259,9 @@ pub struct Handler {
 }
 
 impl Handler {
-    pub fn to_workflow(&self) -> Workflow {
+    pub fn to_workflow(&self) -> WorkflowForm {
         let handler = self.clone();
-        let mut step = Step::named("deliver");
+        let mut step = StepForm::named("deliver");
         step.r#type = if handler.r#type == HandlerType::Grpc { StepType::Grpc } else { StepType::Http };
         step.url = Some(handler.url);
         step.method = handler.method;
@@ -245,7 +280,11 @@ impl Handler {
             filter: handler.filter,
             idempotency_key: handler.idempotency_key,
             steps: vec![step],
-            ..Workflow::default()
+            description: None,
+            params: Vec::new(),
+            timeout: None,
+            concurrency: None,
+            durability: Durability::default(),
         }
     }
 }

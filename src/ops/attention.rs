@@ -2,6 +2,7 @@
 
 use super::{Caller, Page, Paging, Service};
 use crate::base::{Id, Result};
+use crate::engine::WaitingFor;
 use crate::model::{Permission, RunStatus, WorkflowName};
 use crate::store::RunSummary;
 
@@ -17,7 +18,7 @@ impl Service {
         paging: &Paging,
     ) -> Result<Page<RunSummary>> {
         let before = paging.cursor(Id::MAX)?;
-        let mut waiting = self.store.read(|tx| tx.runs_at_gates(before, MOST_SEARCHED))?;
+        let mut waiting = self.store.read(|tx| tx.runs_waiting_for(WaitingFor::Approval, before, MOST_SEARCHED))?;
         let searched_to = waiting.get(MOST_SEARCHED as usize - 1).map(|last| last.id.to_string());
         waiting.retain(|run| {
             workflow.is_none_or(|wanted| *wanted == run.workflow)

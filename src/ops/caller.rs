@@ -129,7 +129,7 @@ impl Service {
 pub(super) fn record_refusal(work: &mut Work, actor: &str, action: &str, missing: &[String]) -> Result<()> {
     /// Both quote names from the request, which anyone with a token can make long, or mistake a secret for.
     const LONGEST_TEXT: usize = 2000;
-    let clean = |text: &str| shortened(&work.snapshot.secrets.scrubber.text(text, &Default::default()), LONGEST_TEXT);
+    let clean = |text: &str| shortened(&work.snapshot.secrets.redactor.text(text), LONGEST_TEXT);
     let (action, missing): (_, Vec<_>) = (clean(action), missing.iter().map(|it| clean(it)).collect());
     tracing::warn!(actor, action, missing = missing.join(" "), "refused");
     let refusal = Refusal { id: work.new_id(), created_at: work.now, actor: actor.into(), action, missing };

@@ -1,11 +1,12 @@
 //! The ways in for events and callbacks.
 
+use bytes::Bytes;
 use http::HeaderMap;
 
 use super::{Caller, Service};
 use crate::base::{Error, ErrorKind, Json, Result, suggestion};
 use crate::engine::Input;
-use crate::lang::EventScope;
+use crate::lang::{Budget, EventScope, cost};
 use crate::model::token::Token;
 use crate::model::webhook::Scheme;
 use crate::model::{Kind, Permission, Source, SourceType, StepType};
@@ -14,10 +15,10 @@ use crate::runtime::{Accepted, NewEvent, Snapshot, now};
 const LONGEST_TYPE: usize = 256;
 
 /// A request that carries an event.
-pub struct Incoming<'a> {
+pub struct Incoming {
     pub source: String,
-    pub headers: &'a HeaderMap,
-    pub body: &'a [u8],
+    pub headers: HeaderMap,
+    pub body: Bytes,
 }
 
 fn header(headers: &HeaderMap, name: &str) -> Option<String> {
@@ -29,10 +30,10 @@ pub fn idempotency_key(headers: &HeaderMap) -> Option<String> {
     header(headers, "idempotency-key").filter(|key| !matches!(key.trim(), "" | "\"\""))
 }
 
-impl Incoming<'_> {
+impl Incoming {
     /// A W3C trace context of version 00, the only one there is. Anything else is dropped.
     fn traceparent(&self) -> Option<String> {
-        header(self.headers, "traceparent").filter(|text| {
+        header(&self.headers, "traceparent").filter(|text| {
             let is_hex = |part: &str, length| part.len() == length && part.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'));
             let is_id = |part: &str, length| is_hex(part, length) && part.bytes().any(|digit| digit != b'0');
             matches!(text.split('-').collect::<Vec<_>>()[..], ["00", trace, span, flags] if is_id(trace, 32) && is_id(span, 16) && is_hex(flags, 2))
@@ -47,10 +48,21 @@ fn source_of<'a>(snapshot: &'a Snapshot, name: &str, r#type: SourceType) -> Resu
         .ok_or_else(|| Error::not_found(format!("there is no {type} source {name:?}")))
 }
 
+fn parse(body: &[u8], max_depth: usize, budget: &Budget) -> Result<Json> {
+    pay_for(body, budget)?;
+    Json::parse(body, max_depth).map_err(|problem| Error::invalid(format!("the body is not valid JSON: {problem}")))
+}
+
+fn pay_for(body: &[u8], budget: &Budget) -> Result<()> {
+    budget
+        .allows(body.len() * cost::SCAN)
+        .then_some(())
+        .ok_or_else(|| Error::unavailable("the body is too large for a trial"))
+}
+
 impl Service {
     pub fn parse_body(&self, body: &[u8]) -> Result<Json> {
-        Json::parse(body, self.settings.limits.max_depth)
-            .map_err(|problem| Error::invalid(format!("the body is not valid JSON: {problem}")))
+        parse(body, self.settings.limits.max_depth, &Budget::unlimited())
     }
 
     /// Until its config has loaded, a daemon cannot tell which sources there are, and a 404 would not be sent again.
@@ -87,69 +99,84 @@ impl Service {
         })
     }
 
-    pub async fn send_event(&self, incoming: Incoming<'_>, r#type: String, hop: u32) -> Result<Accepted> {
-        let payload = self.parse_body(incoming.body)?;
-        let key = idempotency_key(incoming.headers);
-        self.accept(NewEvent {
-            traceparent: incoming.traceparent(),
-            source: incoming.source,
-            r#type,
-            payload,
-            key,
-            hop,
-        })
-        .await
+    pub async fn send_event(&self, incoming: Incoming, r#type: String, hop: u32) -> Result<Accepted> {
+        let max_depth = self.settings.limits.max_depth;
+        let read = move |incoming: &Incoming, _: &Snapshot, budget: &Budget| {
+            Ok((parse(&incoming.body, max_depth, budget)?, r#type.clone(), idempotency_key(&incoming.headers)))
+        };
+        self.accept(incoming, hop, read).await
     }
 
-    pub async fn receive_webhook(&self, incoming: Incoming<'_>) -> Result<Accepted> {
-        let Incoming { source: name, headers, body } = &incoming;
-        let snapshot = self.snapshot();
-        let source = source_of(&snapshot, name, SourceType::Webhook)?;
-        let (Some(scheme), Some(secret)) = (source.verify, &source.secret) else {
-            return Err(Error::internal("the source's definition is incomplete"));
+    pub async fn receive_webhook(&self, incoming: Incoming) -> Result<Accepted> {
+        let (max_depth, metrics) = (self.settings.limits.max_depth, self.writer.metrics.clone());
+        let read = move |Incoming { source: name, headers, body }: &Incoming, snapshot: &Snapshot, budget: &Budget| {
+            let source = source_of(snapshot, name, SourceType::Webhook)?;
+            let (Some(scheme), Some(secret)) = (source.verify, &source.secret) else {
+                return Err(Error::internal("the source's definition is incomplete"));
+            };
+            pay_for(body, budget)?;
+            let verified = match secret.reveal(|secret| snapshot.secrets.value_of(secret)) {
+                Ok(secret) => scheme.verify(&secret, headers, body, now().seconds()).map_err(|problem| {
+                    // Anyone can cause this, so it must not be able to fill the log.
+                    tracing::debug!(source = name, "refused a webhook: {problem}");
+                    Error::new(ErrorKind::Unauthenticated, problem)
+                }),
+                Err(problem) => {
+                    tracing::warn!(source = name, "cannot verify a webhook: {problem}");
+                    Err(Error::unavailable("the source's secret is not set"))
+                }
+            };
+            verified.inspect_err(|_| metrics.count_refused_webhook(name))?;
+            let payload = parse(&scheme.json_body(headers, body).map_err(Error::invalid)?, max_depth, budget)?;
+            let scope = EventScope { payload: &payload, event_type: None, budget };
+            let chosen = source.event_type.as_ref().and_then(|path| path.name(&scope));
+            let r#type =
+                chosen.or_else(|| scheme.event_type(headers, payload.node())).unwrap_or_else(|| "event".into());
+            // The provider's id comes first: anyone who replays a request can add the other header.
+            let key = scheme.delivery_id(headers, payload.node()).or_else(|| idempotency_key(headers));
+            Ok((payload, r#type, key))
         };
-        let verified = match secret.reveal(|secret| snapshot.secrets.value_of(secret)) {
-            Ok(secret) => scheme.verify(&secret, headers, body, now().seconds()).map_err(|problem| {
-                // Anyone can cause this, so it must not be able to fill the log.
-                tracing::debug!(source = name, "refused a webhook: {problem}");
-                Error::new(ErrorKind::Unauthenticated, problem)
-            }),
-            Err(problem) => {
-                tracing::warn!(source = name, "cannot verify a webhook: {problem}");
-                Err(Error::unavailable("the source's secret is not set"))
+        self.accept(incoming, 0, read).await
+    }
+
+    /// `read` gives the event's payload, type and key. It and the filters are done with before the writer is asked.
+    async fn accept(
+        &self,
+        incoming: Incoming,
+        hop: u32,
+        read: impl Fn(&Incoming, &Snapshot, &Budget) -> Result<(Json, String, Option<String>)> + Send + 'static,
+    ) -> Result<Accepted> {
+        let (snapshot, lane) = (self.snapshot(), incoming.source.clone());
+        let matching = self.writer.workers.run(&lane, move |budget| {
+            let (payload, r#type, key) = read(&incoming, &snapshot, budget)?;
+            if r#type.len() > LONGEST_TYPE || r#type.contains(char::is_control) {
+                let message = format!("an event type is at most {LONGEST_TYPE} bytes, with no control character");
+                return Err(Error::invalid(message));
             }
-        };
-        verified.inspect_err(|_| self.writer.metrics.count_refused_webhook(name))?;
-        let payload = self.parse_body(&scheme.json_body(headers, body).map_err(Error::invalid)?)?;
-        let scope = EventScope { payload: &payload, event_type: None };
-        let chosen = source.event_type.as_ref().and_then(|path| path.name(&scope));
-        let r#type = chosen.or_else(|| scheme.event_type(headers, payload.value()));
-        // The provider's id comes first: anyone who replays a request can add the other header.
-        let key = scheme.delivery_id(headers, payload.value()).or_else(|| idempotency_key(headers));
-        let (r#type, traceparent) = (r#type.unwrap_or_else(|| "event".into()), incoming.traceparent());
-        self.accept(NewEvent { source: incoming.source, r#type, payload, key, hop: 0, traceparent }).await
-    }
-
-    async fn accept(&self, event: NewEvent) -> Result<Accepted> {
-        if event.r#type.len() > LONGEST_TYPE || event.r#type.contains(char::is_control) {
-            return Err(Error::invalid(format!(
-                "an event type is at most {LONGEST_TYPE} bytes, with no control character"
-            )));
-        }
-        self.writer.write(move |work| work.accept(&event)).done().await
+            let (source, traceparent) = (incoming.source.clone(), incoming.traceparent());
+            Ok(NewEvent { source, r#type, payload, key, hop, traceparent }.matched(&snapshot, budget))
+        });
+        let matched = matching.await?;
+        self.writer.write_value(matched.event.payload.size(), move |work| work.accept_matched(&matched)).done().await
     }
 
     /// An empty body counts as `{}`, so that a bare POST can be the signal.
-    pub async fn receive_callback(&self, token: &str, body: &[u8]) -> Result<()> {
+    pub async fn receive_callback(&self, token: &str, body: Bytes) -> Result<()> {
         let unknown = || Error::not_found("the callback token is unknown, used or expired");
         let token: Token = token.parse().map_err(|()| unknown())?;
-        let body = self.parse_body(if body.is_empty() { b"{}" } else { body })?;
-        let taken = self.writer.write(move |work| {
+        let (snapshot, max_depth) = (self.snapshot(), self.settings.limits.max_depth);
+        let reading = self.writer.workers.run("/callback", move |budget| {
+            let body = parse(if body.is_empty() { b"{}" } else { &body }, max_depth, budget)?;
+            snapshot.secrets.redactor.json_with(&body, &Default::default(), budget);
+            Ok(body)
+        });
+        let body = reading.await?;
+        let taken = self.writer.write_value(body.size(), move |work| {
             let Some(run) = work.current(token.id)?.filter(|run| !run.status.has_ended()) else { return Ok(false) };
             let workflow = work.workflow_of(&run)?;
-            let mut callbacks = workflow.steps.iter().filter(|step| step.r#type == StepType::Callback);
+            let mut callbacks = workflow.all_steps().filter(|step| step.r#type() == StepType::Callback);
             let Some(step) = callbacks.find(|step| run.callback_token(&step.name).is(&token)) else { return Ok(false) };
-            if work.tx.kept(run.id)?.callbacks.contains_key(&*step.name) {
+            if work.tx.has_callback(run.id, &step.name)? {
                 return Ok(false);
             }
             work.feed(run.id, Input::Callback { step: step.name.to_string(), body: body.clone() }).map(|()| true)

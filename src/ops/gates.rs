@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Caller, Service};
 use crate::base::{Error, Id, Result};
-use crate::engine::{Input, Phase, Run};
+use crate::engine::{self, Input, Run, WaitingFor};
 use crate::model::{Permission, TaskEvent};
 use crate::store::RunSummary;
 
@@ -37,9 +37,9 @@ pub fn decision_command(verb: &str, run: Id, step: &str, visit: Option<u32>) -> 
 
 impl Service {
     pub(super) fn gate_of(&self, run: &Run) -> Result<Option<Gate>> {
-        let Phase::Approval { .. } = run.state.phase else { return Ok(None) };
+        let Some(WaitingFor::Approval) = run.waiting_for() else { return Ok(None) };
         let Some(step) = self.current_step(run)? else { return Ok(None) };
-        let (visit, events) = (Some(run.state.visit), self.store.read(|tx| tx.gate_events(run.id))?);
+        let (visit, events) = (Some(run.visit()), self.store.read(|tx| tx.gate_events(run.id))?);
         let is_first = events.iter().all(|it| it.visit == visit && it.r#type != TaskEvent::Approved.as_str());
         let is_again = events.iter().any(|it| it.visit != visit && it.step.as_ref() == Some(&step));
         Ok(Some(Gate { step, is_first, visit: visit.filter(|_| is_again) }))
@@ -73,7 +73,7 @@ impl Service {
         if gate.step != step {
             return Err(elsewhere(&format!(", but at {}", gate.step)));
         }
-        if visit.is_some_and(|visit| visit != run.state.visit) {
+        if visit.is_some_and(|visit| visit != run.visit()) {
             return Err(elsewhere(" in that round; it has come to it again since"));
         }
         if visit.is_none() && (gate.visit.is_some() || (named.is_none() && !gate.is_first)) {
@@ -85,10 +85,10 @@ impl Service {
         }
         let (by, moved_on) = (caller.actor.to_string(), elsewhere(""));
         self.steer(id, move |work, current| {
-            if current.state.visit != run.state.visit || !matches!(current.state.phase, Phase::Approval { .. }) {
+            if current.visit() != run.visit() || current.waiting_for() != Some(WaitingFor::Approval) {
                 return Err(moved_on.clone());
             }
-            work.feed(id, Input::Decision { approved, by: by.clone(), reason: reason.clone() })
+            work.feed(id, Input::Decision(engine::Decision { approved, by: by.clone(), reason: reason.clone() }))
         })
     }
 }

@@ -37,8 +37,9 @@ pub use sync::*;
 pub use trees::*;
 
 use crate::base::{Error, Id, Result};
+use crate::calls::Network;
 use crate::model::token::{Token, TokenKind};
-use crate::runtime::{Core, Network, Setup, Snapshot, Vault, Writer};
+use crate::runtime::{Core, Setup, Snapshot, Vault, Writer};
 use crate::settings::Settings;
 use crate::store::{Connection, Store};
 

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Caller, Service};
 use crate::base::{Duration, Id, Json, Result};
 use crate::engine::hooks::Index;
-use crate::model::{Key, Kind, Permission, State, Workflow};
+use crate::lang::EventScope;
+use crate::model::{Key, Kind, Limits, Permission, State, Workflow};
 use crate::plan::{Change, Version};
 use crate::runtime::now;
 use crate::store::SYNC_SOURCE;
@@ -54,14 +55,14 @@ impl<'a> Side<'a> {
         Self { hooks: Index::new(&hooks), listeners, needs, delivered: HashSet::new(), fired: HashMap::new() }
     }
 
-    fn take_event(&mut self, source: &str, r#type: &str, payload: &Json) {
+    fn take_event(&mut self, source: &str, r#type: &str, payload: &Json, limits: &Limits) {
         if source == SYNC_SOURCE {
             return self.take_key(&format!("sync:{type}"));
         }
         for (key, workflow) in self.listeners.get(source).into_iter().flatten() {
-            let mut is_first =
-                || workflow.delivery_key(r#type, payload).is_none_or(|value| self.delivered.insert((key, value)));
-            if workflow.accepts(r#type, payload) == Ok(true) && is_first() {
+            let scope = EventScope { payload, event_type: Some(r#type), budget: &limits.budget() };
+            let mut is_first = || workflow.delivery_key(&scope).is_none_or(|value| self.delivered.insert((key, value)));
+            if workflow.accepts(&scope) == Ok(true) && is_first() {
                 *self.fired.entry((*key).clone()).or_default() += 1;
             }
         }
@@ -99,7 +100,9 @@ impl Service {
             self.scan(start, end, |tx, cursor| {
                 tx.scan_events(*cursor, ROWS_PER_READ, |event| {
                     *cursor = event.id;
-                    sides.iter_mut().for_each(|side| side.take_event(&event.source, &event.r#type, &event.payload));
+                    sides.iter_mut().for_each(|side| {
+                        side.take_event(&event.source, &event.r#type, &event.payload, &self.settings.limits)
+                    });
                 })
             })?;
         }

@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, MOST_DELIVERIES, Page, Paging, Service, unique_id};
-use crate::base::{Error, Id, Json, Result, Time, words};
+use crate::base::{Error, Id, Json, Result, Time};
 use crate::engine::hooks::Delivery;
-use crate::engine::{Event, GIVEN_UP, Input, Origin, Phase, Run, Trigger};
+use crate::engine::{GIVEN_UP, Input, Origin, RecordedEvent, Run, Trigger, WaitingFor};
+use crate::lang::Budget;
 use crate::model::{Definition, ErrorType, Failure, Key, Permission, RunStatus, WorkflowName};
 use crate::plan::edit::existing;
 use crate::runtime::{NewRun, Work};
@@ -25,16 +26,6 @@ const MOST_RETRIES: u32 = 3;
 pub struct RunQuery {
     pub status: Option<RunStatus>,
     pub workflow: Option<WorkflowName>,
-}
-
-words! {
-    WaitingFor {
-        Approval = "approval",
-        Callback = "callback",
-        Time = "time",
-        Child = "child",
-        Call = "call",
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -63,7 +54,7 @@ pub struct RunDetail {
     /// Shown only to someone who may run the workflow.
     pub callback_token: Option<String>,
     pub callback_url: Option<String>,
-    pub events: Vec<Event>,
+    pub events: Vec<RecordedEvent>,
     /// If set, there are more events: ask again with this as `after`.
     pub more_after: Option<u32>,
     /// Those that its events made, for someone who may read deliveries.
@@ -98,10 +89,7 @@ fn gone(id: Id) -> Error {
 fn check_is_its_own(work: &mut Work, run: &Run) -> Result<()> {
     let Some(parent) = run.parent().map(|parent| work.tx.run(parent)).transpose()?.flatten() else { return Ok(()) };
     let (id, parent_id) = (run.id, parent.id);
-    if parent.status.has_ended() && !parent.is_resumable() {
-        return Ok(());
-    }
-    if !parent.ended_on(id) && work.tx.kept(parent_id)?.child != Some(id) {
+    if !parent.will_resume(id) {
         return Ok(());
     }
     Err(Error::conflict(match parent.status.has_ended() {
@@ -158,36 +146,32 @@ impl Service {
             let last =
                 (run.status == RunStatus::Completed).then(|| tx.history(id, run.state.events - 1, 0)).transpose()?;
             let deliveries = if sees_deliveries { tx.deliveries_caused_by(id, MOST_DELIVERIES)? } else { Vec::new() };
-            let retries = run.state.phase.calls().map(|calls| tx.awaited_retries(calls, MOST_RETRIES)).transpose()?;
+            let retries = tx.awaited_retries(id, MOST_RETRIES)?;
             let (input, events) = (tx.recorded_input(id)?, tx.history(id, after, HISTORY_BYTES)?);
-            Ok((run, input, events, last, deliveries, retries.unwrap_or_default()))
+            Ok((run, input, events, last, deliveries, retries))
         })?;
-        // History was scrubbed when it was written. A secret may have been set since.
+        // History was redacted when it was written. A secret may have been set since.
         let snapshot = self.snapshot();
-        let scrub = |json: Json| snapshot.secrets.scrubber.json(&json, &Default::default());
-        let scrub_text = |text: &str| snapshot.secrets.scrubber.text(text, &Default::default()).into_owned();
-        retries.iter_mut().for_each(|retry| retry.error = scrub_text(&retry.error));
-        events.iter_mut().for_each(|event| event.value = event.value.take().map(scrub));
-        let error = run.state.error.clone().map(|error| snapshot.secrets.scrubber.failure(error, &Default::default()));
+        let redact = |json: Json| snapshot.secrets.redactor.json(&json);
+        let redact_text = |text: &str| snapshot.secrets.redactor.text(text).into_owned();
+        retries.iter_mut().for_each(|retry| retry.error = redact_text(&retry.error));
+        events.iter_mut().for_each(|event| event.value = event.value.take().map(redact));
+        let error = run
+            .state
+            .error
+            .clone()
+            .map(|error| snapshot.secrets.redactor.failure(error, &Default::default(), &Budget::unlimited()));
         let error = error.or_else(|| (run.status == RunStatus::Failed).then(|| Failure::data(GIVEN_UP)));
         let step = self.current_step(&run)?;
-        let (waiting_for, waiting_until) = match run.state.phase {
-            _ if run.status.has_ended() => (None, None),
-            Phase::Approval { expires } => (Some(WaitingFor::Approval), expires),
-            Phase::Callback { expires, .. } => (Some(WaitingFor::Callback), expires),
-            Phase::Wait { until } => (Some(WaitingFor::Time), Some(until)),
-            Phase::Child(_) => (Some(WaitingFor::Child), None),
-            Phase::Call(_) | Phase::FanOut { .. } => (Some(WaitingFor::Call), None),
-            Phase::Ready { .. } | Phase::Approved | Phase::Ended { .. } => (None, None),
-        };
+        let (waiting_for, waiting_until) = (run.waiting_for(), run.waiting_until());
         let reveals =
             waiting_for == Some(WaitingFor::Callback) && caller.actor.holds(&Permission::workflow(&workflow, "run"));
         let token = step.as_ref().filter(|_| reveals).map(|step| run.callback_token(step).to_string());
         Ok(RunDetail {
             summary: summary(&run),
             hop: run.state.origin.hop,
-            input: input.map(scrub),
-            output: last.and_then(|mut events| events.pop()?.value).map(scrub),
+            input: input.map(redact),
+            output: last.and_then(|mut events| events.pop()?.value).map(redact),
             error_type: error.as_ref().map(|error| error.r#type),
             error_status: error.as_ref().and_then(|error| error.status),
             error: error.map(|error| error.message),
@@ -206,14 +190,14 @@ impl Service {
             events,
             deliveries,
             trigger: run.state.trigger,
-            event_type: run.state.origin.event_type.as_deref().map(scrub_text),
+            event_type: run.state.origin.event_type.as_deref().map(redact_text),
             failed_step: run.state.failed_step,
         })
     }
 
     pub(super) fn current_step(&self, run: &Run) -> Result<Option<String>> {
         let definition = (!run.status.has_ended()).then(|| self.definition_of(run)).transpose()?;
-        Ok(definition.and_then(|definition| Some(definition.workflow()?.steps.get(run.state.step)?.name.to_string())))
+        Ok(definition.and_then(|definition| Some(run.current_step(definition.workflow()?)?.name.to_string())))
     }
 
     pub fn start_run(
@@ -225,7 +209,9 @@ impl Service {
     ) -> Result<Started> {
         self.require(caller, [Permission::workflow(&workflow, "run")], format_args!("start {workflow}"))?;
         let (by, hop) = (caller.actor.to_string(), caller.hop.unwrap_or(0));
-        let started = self.writer.write(move |work| {
+        // The writer then finds it searched.
+        self.snapshot().secrets.redactor.json(&input);
+        let started = self.writer.write_value(input.size(), move |work| {
             let definition = existing(work.snapshot.state(), &Key::runnable(&workflow))?.definition.clone();
             let (trigger, origin) = (Trigger::Manual { by: by.clone() }, Origin { hop, ..Origin::default() });
             let (workflow, input) = (workflow.clone(), input.clone());

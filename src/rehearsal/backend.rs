@@ -1,18 +1,18 @@
-//! Stands in for the network: builds each request as the daemon would, and turns a case's answer into its outcome.
+//! Stands in for the network: shows a case each request, and turns its answer into the response.
 
 use std::collections::BTreeMap;
 
-use http::StatusCode;
-use http::header::CONTENT_TYPE;
-use serde_json::{Value, json};
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use prost::Message;
 use url::Url;
 
 use super::case::{Answer, Silence};
 use super::names::Place;
-use crate::base::{Duration, Json, Time, as_text};
-use crate::engine::{CallEnd, CallError};
-use crate::model::{ErrorType, Failure, Method, Step, StepType, webhook};
-use crate::runtime::{self, Call, Secrets};
+use crate::base::{Duration, Json};
+use crate::calls::{Attempt, Prepared, Response, Unread};
+use crate::model::proto::qhook;
+use crate::model::{ErrorType, Failure, Method, Protocol};
 
 /// One attempt at a call.
 pub struct Sent {
@@ -23,75 +23,57 @@ pub struct Sent {
     pub headers: BTreeMap<String, String>,
     /// Null if there is none.
     pub body: Json,
-    has_body: bool,
 }
 
-/// An error is one that the daemon too would meet before it connects.
-pub fn request(call: &Call, secrets: &Secrets, now: Time) -> Result<Sent, Failure> {
-    let (step, spec) = (call.step(), call.spec()?);
-    let url = call.stored.request.url.reveal(|secret| secrets.value_of(secret)).map_err(Failure::data)?;
-    let mut headers = BTreeMap::new();
-    for (name, value) in &runtime::headers(call, secrets)? {
-        headers.insert(name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned());
-    }
-    let (mut body, mut encoded) = (Json::null(), String::new());
-    let json = call.body(secrets)?;
-    let has_body = json.is_some();
-    if let Some(json) = json {
-        body = Json::from_text(json).map_err(Failure::data)?;
-        if step.r#type != StepType::Grpc {
-            let content_type;
-            (content_type, encoded) = runtime::encode(spec.encoding, body.text().into())?;
-            headers.entry(CONTENT_TYPE.to_string()).or_insert(content_type.into());
+impl Sent {
+    pub fn of(attempt: &Attempt, request: &Prepared) -> Self {
+        let (step, text) =
+            (attempt.step(), |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned());
+        let item = step.fans_out().then(|| step.item_name(attempt.item));
+        Self {
+            place: Place { workflow: attempt.run.workflow.clone(), step: step.name.to_string(), item },
+            method: request.method,
+            url: request.url.clone(),
+            headers: request.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect(),
+            body: request.json.clone().unwrap_or_else(Json::null),
         }
     }
-    if let Some(rpc) = step.compiled_rpc() {
-        rpc.as_ref()
-            .map_err(Failure::data)?
-            .encode(if has_body { body.text() } else { "{}" })
-            .map_err(Failure::data)?;
-    }
-    if let Some(key) = spec.sign {
-        let key = key.reveal(|secret| secrets.value_of(secret));
-        let signed =
-            key.and_then(|key| webhook::sign(&key, &call.idempotency_key(), now.seconds(), encoded.as_bytes()));
-        headers.extend(signed.map_err(Failure::data)?.map(|(name, value)| (name.to_owned(), value)));
-    }
-    let item = matches!(step.r#type, StepType::Parallel | StepType::Map).then(|| call.item());
-    let place = Place { workflow: call.run.workflow.clone(), step: step.name.to_string(), item };
-    Ok(Sent { place, method: spec.method, url, headers, body, has_body })
 }
 
-/// How long the attempt takes, and how it ends.
-pub fn respond(answer: &Answer, step: &Step, sent: &Sent) -> (Duration, CallEnd) {
-    let (timeout, delay) = (step.attempt_timeout(), answer.after.unwrap_or_default());
-    if answer.error == Some(Silence::Timeout) || delay > timeout {
-        return (timeout, Err(Failure::new(ErrorType::Timeout, format!("no complete answer within {timeout}")).into()));
+/// How long the attempt takes, and what comes back.
+pub fn respond(answer: &Answer, attempt: &Attempt, request: &Prepared) -> (Duration, Response) {
+    let delay = answer.after.unwrap_or_default();
+    if answer.error == Some(Silence::Timeout) || delay > request.timeout {
+        return (request.timeout, Response::None(Unread::TooLate));
     }
     if answer.error == Some(Silence::Network) {
-        return (delay, Err(Failure::new(ErrorType::Network, "cannot connect: connection refused").into()));
+        let refused = Failure::new(ErrorType::Network, "cannot connect: connection refused");
+        return (delay, Response::None(Unread::Failed(refused)));
     }
-    let echo = (answer.echo && sent.has_body).then(|| sent.body.clone());
-    let body = echo.or_else(|| answer.body.clone().map(Json::from));
-    let end = match answer.status.and_then(|status| StatusCode::from_u16(status).ok()) {
-        Some(status) if !status.is_success() => {
-            let text = body.map(|body| format!(": {}", as_text(body.value()))).unwrap_or_default();
-            let failure = Failure::status(status.as_u16(), format!("HTTP {status}{text}"));
-            Err(CallError { failure, retry_after: answer.retry_after })
-        }
-        _ if step.r#type != StepType::Grpc => Ok(body),
+    let body = request.json.clone().filter(|_| answer.echo).or_else(|| answer.body.clone().map(Json::from));
+    let status = answer.status.and_then(|status| StatusCode::from_u16(status).ok()).unwrap_or(StatusCode::OK);
+    let body = match (&attempt.call().protocol, body) {
+        (_, body) if !status.is_success() => body.map(|body| body.node().as_text().into_owned()).unwrap_or_default(),
+        (Protocol::Grpc(None), body) => return (delay, receiver_response(body)),
         // A gRPC response is never empty.
-        _ if step.rpc.is_some() => Ok(Some(body.unwrap_or_else(|| json!({}).into()))),
-        _ => receiver_response(body.as_ref().map_or(&Value::Null, Json::value)),
+        (Protocol::Grpc(_), None) => "{}".into(),
+        (_, body) => body.map(|body| body.text().into_owned()).unwrap_or_default(),
     };
-    (delay, end)
+    let retry_after = answer.retry_after.map(|delay| (RETRY_AFTER, delay.as_millis().div_ceil(1000).into()));
+    let headers = HeaderMap::from_iter(
+        [(CONTENT_TYPE, HeaderValue::from_static("application/json"))].into_iter().chain(retry_after),
+    );
+    let max_bytes = request.max_answer_bytes;
+    let unread = (body.len() > max_bytes).then_some(Unread::TooLarge(max_bytes));
+    (delay, Response::Http { status, headers, body: body.into(), unread, max_bytes })
 }
 
 /// The response of `qhook.v1.EventReceiver/Deliver`, which succeeds unless it says otherwise.
-fn receiver_response(body: &Value) -> CallEnd {
-    let message = body["message"].as_str().unwrap_or_default();
-    if body["success"] == false {
-        return Err(Failure::status(500, format!("the receiver answered success: false: {message}")).into());
-    }
-    Ok(Some(json!({"success": true, "message": message}).into()))
+fn receiver_response(body: Option<Json>) -> Response {
+    let body = body.map(|body| body.to_value()).unwrap_or_default();
+    let response = qhook::Response {
+        success: body["success"] != false,
+        message: body["message"].as_str().unwrap_or_default().into(),
+    };
+    Response::Message(Some(response.encode_to_vec().into()))
 }

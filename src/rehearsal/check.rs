@@ -10,14 +10,14 @@ use super::names::{Steps, find_workflow};
 use super::opening;
 use crate::base::{Time, suggestion};
 use crate::config::Diagnostic;
-use crate::model::{Kind, State, Step, StepType};
+use crate::model::{Action, Kind, State, Step, StepType};
 
 /// Steps that a key can be meant for, and what a step that is not one of them lacks.
 type Wanted = (fn(&Step) -> bool, &'static str);
 
 const CALLING: Wanted = (|step| step.calls().next().is_some(), "makes no call");
-const GATED: Wanted = (|step| step.requires_approval, "requires no approval");
-const CALLED_BACK: Wanted = (|step| step.r#type == StepType::Callback, "is not a callback step");
+const GATED: Wanted = (|step| step.gate.is_some(), "requires no approval");
+const CALLED_BACK: Wanted = (|step| step.r#type() == StepType::Callback, "is not a callback step");
 
 pub struct Checker<'a> {
     state: &'a State,
@@ -116,7 +116,7 @@ impl<'a> Checker<'a> {
             for (index, approval) in script.entries().iter().enumerate() {
                 if approval.decision == Decision::Expire
                     && !steps.is_empty()
-                    && steps.iter().all(|step| step.approval_timeout.is_none())
+                    && steps.iter().all(|step| step.gate.iter().all(|gate| gate.timeout.is_none()))
                 {
                     self.errors.push(
                         spot.index(index)
@@ -130,7 +130,10 @@ impl<'a> Checker<'a> {
             let (steps, spot) =
                 (self.whole_steps(key, spot.key("callbacks"), CALLED_BACK), spot.key("callbacks").key(key));
             for (index, callback) in script.entries().iter().enumerate() {
-                if callback.expires && !steps.is_empty() && steps.iter().all(|step| step.callback_timeout.is_none()) {
+                if callback.expires
+                    && !steps.is_empty()
+                    && steps.iter().all(|step| matches!(step.action, Action::Callback { timeout: None, .. }))
+                {
                     self.errors.push(
                         spot.index(index).says(format!("the step {key} has no callback_timeout, so it cannot expire")),
                     );

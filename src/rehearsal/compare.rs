@@ -7,7 +7,7 @@ use serde_json::Value;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::file::Spot;
-use crate::base::{canonical_number, suggestion};
+use crate::base::{number, suggestion};
 use crate::config::Diagnostic;
 
 /// How much of a diff is shown. Payloads can be megabytes long, and paths thousands of steps.
@@ -89,7 +89,7 @@ impl Walk<'_> {
                     self.compare(&format!("{path}[{index}]"), value, item, spot.index(index));
                 }
             }
-            (Value::Number(a), Value::Number(b)) if canonical_number(a) == canonical_number(b) => {}
+            (Value::Number(a), Value::Number(b)) if number::compare(a.as_str(), b.as_str()).is_eq() => {}
             _ if expected == actual => {}
             _ => {
                 let place = if path == "$" { String::new() } else { format!(" at {path}") };

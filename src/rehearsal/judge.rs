@@ -33,8 +33,9 @@ pub fn judge(state: &State, case: &Case, record: &Record, spot: Spot) -> Vec<Mis
         }
     }
     for (key, super::forms::Any(body)) in &expect.requests {
-        let check =
-            |what: &str, body: &Value, sent: &Sent, spot: Spot| compare::values(what, body, sent.body.value(), spot);
+        let check = |what: &str, body: &Value, sent: &Sent, spot: Spot| {
+            compare::values(what, body, &sent.body.to_value(), spot)
+        };
         let subject = Subject { noun: "request", owner: key, spot: at.key("requests").key(key) };
         mistakes.extend(subject.every(body, &sent_by(key), check));
     }
@@ -150,7 +151,7 @@ fn run(what: &str, expected: RunFacts, run: &Played, spot: Spot) -> Vec<Mistake>
     match expected.output {
         Some(output) if run.status == RunStatus::Completed => {
             let actual = run.output.clone().unwrap_or_else(Json::null);
-            mistakes.extend(compare::values(&of("output"), output, actual.value(), spot.key("output")));
+            mistakes.extend(compare::values(&of("output"), output, &actual.to_value(), spot.key("output")));
         }
         // A wrong status explains it already.
         Some(_) if expected.status != Some(RunStatus::Completed) => {
@@ -191,7 +192,10 @@ fn call(what: &str, expected: &ExpectedCall, sent: &Sent, spot: Spot) -> Vec<Mis
         mistakes.extend(differs(&of(&format!("header {name}")), value, actual, spot.key("headers").key(name)));
     }
     mistakes.extend(
-        expected.body.iter().flat_map(|body| compare::values(&of("body"), body, sent.body.value(), spot.key("body"))),
+        expected
+            .body
+            .iter()
+            .flat_map(|body| compare::values(&of("body"), body, &sent.body.to_value(), spot.key("body"))),
     );
     mistakes
 }

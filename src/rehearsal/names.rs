@@ -54,7 +54,7 @@ pub(super) struct Steps<'a>(Vec<(WorkflowName, &'a Step)>);
 impl<'a> Steps<'a> {
     pub fn of(state: &'a State) -> Self {
         let workflows = state.runnables().filter_map(|(name, definition)| Some((name, definition.workflow()?)));
-        Self(workflows.flat_map(|(name, it)| it.steps.iter().map(move |step| (name.clone(), step))).collect())
+        Self(workflows.flat_map(|(name, it)| it.all_steps().map(move |step| (name.clone(), step))).collect())
     }
 
     /// The steps that `[namespace/workflow/]step[/branch or index]` stands for. There is at least one.
@@ -76,12 +76,12 @@ impl<'a> Steps<'a> {
         let Some(item) = item else { return Ok(steps) };
         let is_index = item.parse::<u32>().is_ok_and(|index| index.to_string() == item);
         let has_item = |step: &&Step| {
-            (step.r#type == StepType::Map && is_index) || step.branches.iter().any(|branch| *branch.name == *item)
+            (step.r#type() == StepType::Map && is_index) || step.branches().iter().any(|branch| *branch.name == *item)
         };
         if steps.iter().any(has_item) {
             return Ok(steps.into_iter().filter(has_item).collect());
         }
-        let branches = steps.iter().flat_map(|step| &step.branches).map(|branch| &*branch.name);
+        let branches = steps.iter().flat_map(|step| step.branches()).map(|branch| &*branch.name);
         Err(format!("the step {name} has no branch or item {item:?}{}", suggestion(item, branches)))
     }
 

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::json;
 
 use super::case::{Event, SecretValues};
-use crate::base::{Json, Time, as_text, suggestion};
-use crate::lang::EventScope;
+use crate::base::{Json, Time, suggestion};
+use crate::lang::{Budget, EventScope};
 use crate::model::{Kind, SourceType, State};
 use crate::runtime::NewEvent;
 
@@ -20,10 +20,8 @@ pub fn event(state: &State, event: &Event, now: Time) -> Result<NewEvent, (&'sta
     let is_cron = source.r#type == SourceType::Cron;
     let usual = if is_cron { json!({"scheduled_at": now}) } else { json!({}) };
     let payload = Json::from(event.payload.clone().unwrap_or(usual));
-    let in_payload = || {
-        let scope = EventScope { payload: &payload, event_type: None };
-        Some(as_text(source.event_type.as_ref()?.get(&scope).ok()??.as_ref()).into_owned())
-    };
+    let scope = EventScope { payload: &payload, event_type: None, budget: &Budget::unlimited() };
+    let in_payload = || source.event_type.as_ref()?.name(&scope);
     let r#type = event.r#type.clone().or_else(|| is_cron.then(|| "cron.tick".into())).or_else(in_payload);
     let r#type = r#type.ok_or_else(|| ("type", format!("an event of the source {name} needs a type")))?;
     Ok(NewEvent { source: name.into(), r#type, payload, key: None, hop: 0, traceparent: None })
@@ -35,7 +33,7 @@ pub fn stand_ins(state: &State) -> HashMap<String, String> {
     let definitions = || state.entries.values().map(|entry| &entry.definition);
     let needed = definitions().flat_map(|definition| definition.secrets()).filter(|secret| secret.default.is_none());
     let mut values: HashMap<_, _> = needed.map(|it| (it.name.to_string(), format!("${{{}}}", it.name))).collect();
-    let steps = definitions().filter_map(|definition| definition.workflow()).flat_map(|workflow| &workflow.steps);
+    let steps = definitions().flat_map(|definition| definition.steps());
     for url in steps.flat_map(|step| step.calls()).map(|call| call.url.text()) {
         for name in url.secrets().filter(|secret| secret.default.is_none()).map(|secret| secret.name.to_string()) {
             let (word, written) = (format!("secret-{}", name.to_lowercase().replace('_', "-")), url.to_string());

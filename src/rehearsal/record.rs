@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::backend::Sent;
 use crate::base::{Duration, Id, Json, Result, Time};
 use crate::engine::hooks::Delivery;
-use crate::engine::{Event, Trigger};
+use crate::engine::{RecordedEvent, Trigger};
 use crate::model::{ErrorType, RunStatus, WorkflowName};
 use crate::store::Tx;
 
@@ -16,7 +16,7 @@ pub struct Record {
     pub dead: Vec<Delivery>,
 }
 
-/// One run. Its output and error are scrubbed, as `runs show` has them.
+/// One run. Its output and error are redacted, as `runs show` has them.
 #[derive(Serialize)]
 pub struct Played {
     pub workflow: WorkflowName,
@@ -61,7 +61,7 @@ impl Record {
     }
 }
 
-fn path(events: &[Event]) -> Vec<String> {
+fn path(events: &[RecordedEvent]) -> Vec<String> {
     let mut visits: Vec<_> = events.iter().filter_map(|event| Some((event.visit?, event.step.clone()?))).collect();
     visits.dedup();
     visits.into_iter().map(|(_, step)| step).collect()

@@ -15,9 +15,10 @@ use super::names::{Place, find_workflow};
 use super::record::Record;
 use super::{Tree, opening};
 use crate::base::{Duration, Error, Id, Json, Result, Time};
-use crate::engine::{CallEnd, Input, Origin, Phase, Run, Trigger};
+use crate::calls::{self, Response, Unread};
+use crate::engine::{self, Input, Origin, Run, Trigger, WaitingFor};
 use crate::model::{Key, OWNER, Permission, RunStatus, SyncOutcome, WorkflowName};
-use crate::runtime::{Call, Core, NewEvent, NewRun, Setup, Vault, Work};
+use crate::runtime::{Call, Core, End, NewEvent, NewRun, Setup, Vault, Work};
 use crate::store::{Owner, RunFilter, Store};
 
 /// 2030-01-01T00:00:00Z.
@@ -31,7 +32,7 @@ enum Cue {
     Event(NewEvent),
     Sync(SyncOutcome, Json),
     Start(WorkflowName, Json),
-    Answer(Box<Call>, CallEnd),
+    Answer(Box<Call>, End),
     /// A decision or a callback, for one visit of a step. It comes to nothing if the run has moved on.
     Reply(Wait, Box<dyn Fn() -> Input + Send + Sync>),
 }
@@ -46,9 +47,9 @@ struct Wait {
 
 impl Wait {
     fn of(run: &Run) -> Option<Self> {
-        let is_gate = matches!(run.state.phase, Phase::Approval { .. });
-        let waits = is_gate || matches!(run.state.phase, Phase::Callback { notifying: None, .. });
-        waits.then_some(Self { run: run.id, visit: run.state.visit, is_gate })
+        let is_gate = run.waiting_for() == Some(WaitingFor::Approval);
+        let waits = run.status == RunStatus::Paused && (is_gate || run.waiting_for() == Some(WaitingFor::Callback));
+        waits.then_some(Self { run: run.id, visit: run.visit(), is_gate })
     }
 }
 
@@ -168,20 +169,27 @@ impl<'a> Stage<'a> {
     }
 
     fn answer(&mut self, call: Call) -> std::result::Result<(), Halt> {
-        let sent = match backend::request(&call, &self.core.snapshot().secrets, self.now) {
-            Ok(sent) => sent,
-            Err(failure) => {
-                self.cue(Duration::ZERO, Cue::Answer(Box::new(call), Err(failure.into())));
-                return Ok(());
+        let budget = self.tree.settings.limits.budget();
+        if call.is_evaluation() {
+            let end = call.evaluate(self.core.context(), self.now)?;
+            self.cue(Duration::ZERO, Cue::Answer(Box::new(call), end));
+            return Ok(());
+        }
+        let (delay, response) = match calls::prepare(&call.attempt, self.core.context(), self.now, &budget) {
+            Err(failure) => (Duration::ZERO, Response::None(Unread::Failed(failure))),
+            Ok(request) => {
+                let sent = Sent::of(&call.attempt, &request);
+                let own = self.draw("steps", &self.case.steps, &sent.place);
+                let Some((.., answer)) = own.or_else(|| self.draw("shared steps", &self.document.steps, &sent.place))
+                else {
+                    return Err(Halt::Mistake(Box::new(self.unlisted(&sent))));
+                };
+                self.sent.push(sent);
+                backend::respond(answer, &call.attempt, &request)
             }
         };
-        let own = self.draw("steps", &self.case.steps, &sent.place);
-        let Some((.., answer)) = own.or_else(|| self.draw("shared steps", &self.document.steps, &sent.place)) else {
-            return Err(Halt::Mistake(Box::new(self.unlisted(&sent))));
-        };
-        let (delay, end) = backend::respond(answer, call.step(), &sent);
-        self.sent.push(sent);
-        self.cue(delay, Cue::Answer(Box::new(call), end));
+        let end = calls::judge(&call.attempt, &response, self.core.context(), self.now + delay, &budget);
+        self.cue(delay, Cue::Answer(Box::new(call), End::Answered(end)));
         Ok(())
     }
 
@@ -203,7 +211,7 @@ impl<'a> Stage<'a> {
         for run in paused {
             let Some(wait) = Wait::of(&run).filter(|wait| self.noticed.insert(*wait)) else { continue };
             let workflow = self.tree.catalog.state.runnable(&run.workflow).and_then(|definition| definition.workflow());
-            let Some(step) = workflow.and_then(|workflow| workflow.steps.get(run.state.step)) else { continue };
+            let Some(step) = workflow.and_then(|workflow| run.current_step(workflow)) else { continue };
             let place = Place { workflow: run.workflow, step: step.name.to_string(), item: None };
             if wait.is_gate {
                 self.decide(wait, &place)?;
@@ -234,7 +242,7 @@ impl<'a> Stage<'a> {
         }
         let approved = approval.decision == Decision::Approve;
         let (by, reason) = (by.to_owned(), approval.reason.clone());
-        let decision = move || Input::Decision { approved, by: by.clone(), reason: reason.clone() };
+        let decision = move || Input::Decision(engine::Decision { approved, by: by.clone(), reason: reason.clone() });
         self.cue(approval.after.unwrap_or_default(), Cue::Reply(wait, Box::new(decision)));
         Ok(())
     }

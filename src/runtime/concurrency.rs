@@ -22,7 +22,7 @@ impl Work<'_> {
     /// other for good.
     fn assign_slot(&mut self, Open { run, data, .. }: &mut Open) -> Result<Arc<Workflow>> {
         let workflow = self.ruling_workflow(run)?;
-        run.choose_slot(&workflow, &data.input, self.settings().limits.max_payload_bytes);
+        run.choose_slot(&workflow, &data.input);
         let mut above = run.parent();
         while run.state.slot.is_some()
             && let Some(id) = above

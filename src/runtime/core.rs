@@ -1,6 +1,5 @@
 //! Group commit: many operations in one transaction, where one that fails does not fail its neighbours.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use rand::{Rng, RngExt};
@@ -10,10 +9,11 @@ use super::pump::FailedRow;
 use super::sharing::Sharing;
 use super::slots::Slots;
 use super::work::{Agenda, Memory};
-use super::{Call, Snapshot, Vault, Work, retention, secrets};
+use super::{Call, Snapshot, Vault, Work, retention, secrets, without_panics};
 use crate::base::{Duration, Error, ErrorKind, Id, Ids, Result, Time};
+use crate::engine::Context;
 use crate::settings::Settings;
-use crate::store::{Connection, Owner, Tx};
+use crate::store::{Connection, Local, Owner, Tx};
 
 /// How long timers, the drain and queued calls rest after the store has failed.
 const REST: Duration = Duration::millis(500);
@@ -35,6 +35,7 @@ pub struct Setup {
 
 pub struct Core {
     connection: Box<dyn Connection>,
+    local: Local,
     memory: Memory,
     snapshot: Arc<Snapshot>,
     owner: Owner,
@@ -64,11 +65,6 @@ enum Abort {
     Job(usize, Error),
     Pump(Option<FailedRow>, Error),
     Store(Error),
-}
-
-fn without_panics(action: impl FnOnce() -> Result<()>) -> Result<()> {
-    catch_unwind(AssertUnwindSafe(action))
-        .unwrap_or_else(|_| Err(Error::internal("hookwright has a fault; its log says where")))
 }
 
 impl Core {
@@ -102,6 +98,7 @@ impl Core {
         }
         let owner = share.as_ref().map_or_else(|| Owner(random.random_range(1..i64::MAX)), |share| share.owner);
         let pumped_at = ids.last();
+        let local = Local::new(ids, share.is_none());
         let memory = Memory {
             slots: Slots::new(&settings.steps),
             owner: is_active.then_some(owner),
@@ -110,17 +107,28 @@ impl Core {
             settings,
             public_url,
             vault,
-            ids,
             random,
         };
         let sharing = share.map(|_| Sharing::default());
         let (resting_until, doubtful) = Default::default();
-        Ok(Self { connection, memory, snapshot, owner, resting_until, sharing, doubtful, pumped_at, moved })
+        Ok(Self { connection, local, memory, snapshot, owner, resting_until, sharing, doubtful, pumped_at, moved })
     }
 
     /// As of the last commit.
     pub fn snapshot(&self) -> &Arc<Snapshot> {
         &self.snapshot
+    }
+
+    pub(super) fn settings(&self) -> &Arc<Settings> {
+        &self.memory.settings
+    }
+
+    pub(super) fn public_url(&self) -> &str {
+        self.memory.public_url.as_deref().unwrap_or_default()
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        self.snapshot.secrets.context(&self.settings().limits, self.public_url())
     }
 
     /// Whose name the calls are made in.
@@ -145,7 +153,7 @@ impl Core {
 
     /// Says that a job of the next transaction will end this call.
     pub fn expect_end(&mut self, call: &Call) {
-        self.sharing.iter_mut().for_each(|sharing| sharing.ending.push((call.stored.id, call.run.id)));
+        self.sharing.iter_mut().for_each(|sharing| sharing.ending.push((call.stored.id, call.stored.run)));
     }
 
     /// When [`Core::commit`] next has something to do without being given a job.
@@ -181,8 +189,9 @@ impl Core {
                 Err(abort) => abort,
             };
             self.connection.rollback();
+            self.local.forget_writes();
             self.memory.agenda.is_current = false;
-            let needs_more_ids = self.sharing.as_mut().is_some_and(|sharing| sharing.grow_to(&self.memory.ids));
+            let needs_more_ids = self.sharing.as_mut().is_some_and(|sharing| sharing.grow_to(&self.local.ids));
             match abort {
                 _ if (needs_more_ids || self.connection.should_retry()) && retries < MOST_RETRIES => retries += 1,
                 Abort::Job(index, error) => failed[index] = Some(error),
@@ -216,10 +225,15 @@ impl Core {
     ) -> std::result::Result<Committed, Abort> {
         let pumps = self.memory.owner.is_some() && !self.is_resting(now);
         self.connection.begin().map_err(Abort::Store)?;
-        if let Some(sharing) = &mut self.sharing {
-            sharing.begin(&mut *self.connection, &mut self.memory, &mut self.snapshot, now).map_err(Abort::Store)?;
+        match &mut self.sharing {
+            Some(sharing) => {
+                let begun = sharing.begin(&mut *self.connection, &mut self.memory, &mut self.snapshot, now);
+                self.local.ids = begun.map_err(Abort::Store)?;
+            }
+            None => self.local.ids.catch_up(now, &mut *self.memory.random),
         }
-        let mut work = Work::new(Tx::new(&mut *self.connection), now, self.snapshot.clone(), &mut self.memory);
+        let tx = Tx::writing(&mut *self.connection, &mut self.local);
+        let mut work = Work::new(tx, now, self.snapshot.clone(), &mut self.memory);
         for (call, attempt) in &self.doubtful {
             work.tx.return_call(*call, *attempt, self.owner).map_err(Abort::Store)?;
         }
@@ -245,10 +259,13 @@ impl Core {
         if pumps {
             without_panics(|| work.pump()).map_err(|error| Abort::Pump(work.current_row, error))?;
         }
+        work.tx.finish().map_err(Abort::Store)?;
         let has_written = work.tx.writes() > 0;
         let Work { snapshot, calls, notes, .. } = work;
         if let Some(sharing) = &mut self.sharing {
-            sharing.finish(&mut *self.connection, &self.memory, has_written, now).map_err(Abort::Store)?;
+            sharing
+                .finish(&mut *self.connection, &self.memory, &self.local.ids, has_written, now)
+                .map_err(Abort::Store)?;
         }
         if let Err(error) = self.connection.commit() {
             self.doubtful.extend(calls.iter().map(|call| (call.stored.id, call.stored.attempt)));

@@ -1,14 +1,14 @@
-//! Runs whose rows make no sense. Each fails like any other, and holds up no other.
+//! Runs whose rows make no sense, or that meet a fault of this program. Each fails like any other, and holds up no other.
 
 use rand::RngExt;
 
-use super::Work;
 use super::follow_up::FollowUp;
 use super::metrics::Note;
 use super::runs::Open;
+use super::{Call, Work};
 use crate::base::{Error, ErrorKind, Id, Result};
-use crate::engine::{self, Input, Origin, Phase, Run, RunState, Trigger};
-use crate::model::Failure;
+use crate::engine::{self, Input, Origin, Run, RunState, Trigger};
+use crate::model::{Failure, RunStatus};
 
 fn unless_damaged<T>(read: Result<Option<T>>) -> Result<Option<T>> {
     read.or_else(|error| if error.kind == ErrorKind::Internal { Ok(None) } else { Err(error) })
@@ -18,6 +18,20 @@ impl Work<'_> {
     pub(super) fn give_up(&mut self, id: Id, error: &Error) -> Result<()> {
         self.abandon(id, error)?;
         self.follow_up()
+    }
+
+    pub(super) fn give_up_call(&mut self, call: &Call, error: &Error) -> Result<()> {
+        call.slot.lock().take();
+        self.give_up(call.stored.run, error)
+    }
+
+    /// What the transition had made of the run so far counts for nothing.
+    pub(super) fn abandon_in_transition(&mut self, run: &Run, is_new: bool, error: &Error) -> Result<()> {
+        if is_new {
+            let state = RunState::new(self.memory.random.random(), run.state.trigger.clone(), run.state.origin.clone());
+            self.tx.add_run(&Run { status: RunStatus::Running, ended_at: None, state, ..run.clone() }, None)?;
+        }
+        self.abandon(run.id, error)
     }
 
     /// `None` if the run is gone or has ended, or if it is damaged and so ends now.
@@ -31,10 +45,11 @@ impl Work<'_> {
     fn abandon(&mut self, id: Id, error: &Error) -> Result<()> {
         tracing::error!(run = %id, "giving up on a run: {error}");
         let salvaged = self.salvage(id)?;
+        self.calls.retain(|call| call.stored.run != id);
         let slot = self.tx.give_up_run(id, self.now)?;
         self.follow_ups.extend(slot.map(FollowUp::FillSlot));
         let Some(mut run) = salvaged.filter(|run| !run.status.has_ended()) else { return Ok(()) };
-        if let Phase::Child(child) = run.state.phase {
+        if let Some(child) = run.child() {
             let cancel = Input::Cancel { by: format!("its parent {id}"), resumable: false };
             self.follow_ups.push_back(FollowUp::Feed(child, cancel));
         }
@@ -45,7 +60,7 @@ impl Work<'_> {
         }
         let failed = engine::give_up(&mut run, self.tx.last_event(id)?, self.now);
         self.tx.save_run(&run, None)?;
-        self.tx.delete_data(id)?;
+        self.tx.discard_data(id)?;
         self.record(&run, &[failed], None)?;
         self.notes.extend([Note::RunEnded(Box::new(run)), Note::Erased]);
         Ok(())
@@ -56,7 +71,7 @@ impl Work<'_> {
         if let Some(run) = unless_damaged(self.tx.run(id))? {
             return Ok(Some(run));
         }
-        let trigger = self.tx.run_waiting_for(id)?.map_or(Trigger::Manual { by: "unknown".into() }, Trigger::Parent);
+        let trigger = self.tx.parent_of(id)?.map_or(Trigger::Manual { by: "unknown".into() }, Trigger::Parent);
         let blank = RunState::new(self.memory.random.random(), trigger, Origin::default());
         unless_damaged(self.tx.run_with_state(id, blank))
     }

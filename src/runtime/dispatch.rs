@@ -1,39 +1,51 @@
 //! Queues calls by host, starts them as slots come free, and saves how they end.
 
-use std::sync::Arc;
-
+use rand::RngExt;
 use sha2::{Digest, Sha256};
 
 use super::pump::FailedRow;
 use super::runs::Open;
-use super::{Call, Work};
+use super::{Call, End, Work, slots};
 use crate::base::{Error, Json, Result, Time};
-use crate::engine::{self, CallEnd, Calls, Input, NewCall, Phase, Run, Verdict};
-use crate::lang::host_of;
-use crate::model::Workflow;
+use crate::calls::Attempt;
+use crate::engine::{self, CallEnd, Input, Run, Verdict};
+use crate::model::{Step, Workflow};
 use crate::store::{Owner, StoredCall};
 
 /// A run that is under way goes ahead of its host's queue, since finishing is better than starting. At each such
 /// step it queues like the rest, so that a loop cannot keep its slot for good.
 const QUEUES_EVERY: u32 = 16;
 const LONGEST_HOST: usize = 260;
+/// A map's small results are joined each time that it has finished this many.
+const JOINED_AT_ONCE: u32 = 512;
 
 impl Work<'_> {
-    pub(super) fn add_call(&mut self, open: &Open, NewCall { id, item, held, request }: NewCall) -> Result<()> {
-        let mut call =
-            StoredCall { id, run: open.run.id, item, attempt: 1, host: String::new(), last_error: None, request };
-        call.host = self.host_key(open, &call);
-        if held {
-            return self.tx.add_call(&call, Owner::HELD, self.now);
-        }
-        let is_under_way = matches!(open.run.state.phase, Phase::Call(_)) && open.run.state.visit % QUEUES_EVERY != 1;
+    /// For the run's evaluation if it waits for one, and otherwise for this item of its step.
+    pub(super) fn add_call(&mut self, Open { run, data, workflow, .. }: &Open, item: u32) -> Result<()> {
+        let attempt = || Attempt { run: run.clone(), data: data.clone(), workflow: workflow.clone(), item, number: 1 };
+        let step = step_of(run, workflow)?;
+        let host =
+            if run.is_evaluating() { format!("evaluation of {}", run.workflow) } else { self.host_of(step, item) };
+        let is_under_way = !step.fans_out() && run.visit() % QUEUES_EVERY != 1;
+        self.begin_call(slots::queue_for(&host, data.size()), run, item, is_under_way, attempt)
+    }
+
+    fn begin_call(
+        &mut self,
+        host: String,
+        run: &Run,
+        item: u32,
+        is_under_way: bool,
+        attempt: impl FnOnce() -> Attempt,
+    ) -> Result<()> {
+        let call = StoredCall { id: self.new_id(), run: run.id, item, attempt: 1, host, last_error: None };
         let agenda = &self.memory.agenda;
         let others_wait = !agenda.is_current || agenda.hosts.get(&call.host).is_some_and(|due| *due <= self.now);
         match self.memory.owner {
             Some(owner) if (is_under_way || !others_wait) && self.memory.slots.room(&call.host) > 0 => {
                 // No time is earlier, so after a crash it goes first, whatever the clock then says.
-                self.tx.add_call(&call, owner, Time::default())?;
-                self.launch(call, open.run.clone(), open.workflow.clone(), Some(open.data.payload.clone()));
+                self.tx.add_call(&call, Some(owner), Time::default())?;
+                self.launch(call, attempt());
                 Ok(())
             }
             _ => self.queue(call, self.now),
@@ -41,35 +53,24 @@ impl Work<'_> {
     }
 
     /// The host's name and port, or a hash of them if they come from a secret or are too long for an index.
-    fn host_key(&self, open: &Open, call: &StoredCall) -> String {
-        let spec = open.workflow.steps.get(open.run.state.step).and_then(|step| step.call(call.item as usize));
-        spec.and_then(|spec| spec.url.host()).filter(|host| host.len() <= LONGEST_HOST).map(Into::into).unwrap_or_else(
-            || {
-                let url = call.request.url.reveal(|secret| self.snapshot.secrets.value_of(secret));
-                hex::encode(&Sha256::digest(url.map(|url| host_of(&url)).unwrap_or_default())[..8])
-            },
-        )
+    fn host_of(&self, step: &Step, item: u32) -> String {
+        let url = step.call(item).map(|call| &call.url);
+        url.and_then(|url| url.host()).filter(|host| host.len() <= LONGEST_HOST).map(Into::into).unwrap_or_else(|| {
+            let host = url.and_then(|url| url.revealed_host(|secret| self.snapshot.secrets.value_of(secret)));
+            hex::encode(&Sha256::digest(host.unwrap_or_default())[..8])
+        })
     }
 
     fn queue(&mut self, call: StoredCall, due: Time) -> Result<()> {
-        self.tx.add_call(&call, Owner::QUEUED, due)?;
-        self.expect_call(call.host, due);
+        self.tx.add_call(&call, None, due)?;
+        self.memory.agenda.hosts.entry(call.host).and_modify(|first| *first = due.min(*first)).or_insert(due);
         Ok(())
     }
 
-    fn expect_call(&mut self, host: String, due: Time) {
-        self.memory.agenda.hosts.entry(host).and_modify(|first| *first = due.min(*first)).or_insert(due);
-    }
-
-    fn launch(&mut self, stored: StoredCall, run: Run, workflow: Arc<Workflow>, payload: Option<Json>) {
-        let slot = Some(self.memory.slots.take(&stored.host)).into();
-        self.calls.push(Call {
-            payload: payload.filter(|_| stored.request.body.is_none()),
-            stored,
-            run,
-            workflow,
-            slot,
-        });
+    fn launch(&mut self, stored: StoredCall, attempt: Attempt) {
+        let slot = Some(self.memory.slots.take(&stored.host, stored.run, attempt.data.size())).into();
+        let spare_id = if attempt.run.is_evaluating() { self.new_id() } else { stored.id };
+        self.calls.push(Call { stored, attempt, spare_id, slot });
     }
 
     pub(super) fn start_queued_calls(&mut self) -> Result<()> {
@@ -87,6 +88,9 @@ impl Work<'_> {
             for (run, call) in calls {
                 self.current_row = Some(FailedRow::Run(run));
                 self.start_call(call?, owner)?;
+                if self.memory.slots.room(&host) == 0 || (slots::is_for_large_runs(&host) && self.tx.is_heavy()) {
+                    break;
+                }
             }
             self.current_row = None;
             match self.tx.next_call_due(&host)?.map(|at| self.next_look(at, found)) {
@@ -98,62 +102,97 @@ impl Work<'_> {
     }
 
     fn start_call(&mut self, mut call: StoredCall, owner: Owner) -> Result<()> {
-        let is_awaited = |run: &Run| run.state.phase.calls().is_some_and(|calls| calls.contains(call.id));
-        let Some(mut run) = self.current(call.run)?.filter(is_awaited) else {
-            return self.tx.delete_calls(Calls::one(call.id), true);
+        let Some(mut run) = self.tx.run(call.run)?.filter(|run| !run.status.has_ended()) else {
+            return self.tx.delete_calls(call.run);
         };
-        let workflow = self.workflow_of(&run)?;
-        let step = workflow
-            .steps
-            .get(run.state.step)
-            .ok_or_else(|| Error::internal("a run's step is not in its definition"))?;
+        // Its time is up, which drops its calls.
+        if run.wake_at().is_some_and(|at| at <= self.now) {
+            return self.feed(run.id, Input::Tick);
+        }
+        let (workflow, mut data) = (self.workflow_of(&run)?, self.tx.data(run.id)?);
+        let step = step_of(&run, &workflow)?;
+        if run.is_evaluating() && run.state.root.has_results {
+            data.results = self.tx.results(run.id)?;
+        }
         if let Some(error) = call.last_error.take() {
-            let event = engine::retry_began(&mut run, step, call.item, call.attempt, &error);
+            let event = engine::retry_began(&mut run, step, call.item, call.attempt, error);
             self.tx.save_progress(&run)?;
             self.record(&run, &[event], None)?;
         }
         self.tx.take_call(call.id, owner)?;
-        let payload = call.request.body.is_none().then(|| self.tx.data(run.id)).transpose()?.map(|data| data.payload);
-        self.launch(call, run, workflow, payload);
+        let (item, number) = (call.item, call.attempt);
+        self.launch(call, Attempt { run, data, workflow, item, number });
         Ok(())
     }
 
-    /// Saves the outcome of an attempt that `owner` made, and goes on from there.
-    pub fn end_call(&mut self, call: &Call, owner: Owner, end: CallEnd) -> Result<()> {
+    /// Saves the outcome of what `owner` did, and goes on from there.
+    pub fn end_call(&mut self, call: &Call, owner: Owner, end: End) -> Result<()> {
         call.slot.lock().take();
-        let stored = &call.stored;
-        let Some(mut run) = self.tx.run(stored.run)? else { return Ok(()) };
-        if !self.tx.settle_call(stored, owner)? {
+        let Some(mut run) = self.tx.run(call.stored.run)? else { return Ok(()) };
+        let input = match (self.tx.settle_call(&call.stored, owner)?, end) {
+            (true, End::Evaluated(evaluated)) => Some(Input::Evaluated(evaluated)),
+            (true, End::Answered(end)) => self.take_answer(call, &mut run, end)?,
             // A branch or item that succeeds after another has failed the run need not be repeated by a redrive.
-            if let (Phase::Ended { calls: Some(calls), .. }, Ok(result)) = (&run.state.phase, end)
-                && calls.contains(stored.id)
-            {
-                self.tx.add_result(stored.id, run.id, stored.item, &result.unwrap_or_else(Json::null))?;
+            (false, End::Answered(Ok(result))) if run.keeps_results_of(&call.attempt.run) => {
+                return self.keep_result(&call.attempt, &result.unwrap_or_else(Json::null));
             }
-            return Ok(());
-        }
-        let input = match engine::call_ended(&mut run, call.step(), stored.item, stored.attempt, end, &mut self.world())
-        {
-            Verdict::Retry { at, failure } => {
-                let sensitive = self.tx.kept(run.id)?.sensitive;
-                let error = self.snapshot.secrets.scrubber.failure(failure, &sensitive).message;
-                return self
-                    .queue(StoredCall { attempt: stored.attempt + 1, last_error: Some(error), ..stored.clone() }, at);
-            }
-            Verdict::Keep { result, release, is_last } => {
-                self.tx.add_result(stored.id, run.id, stored.item, &result)?;
-                if let Some(host) = release.map(|id| self.tx.release_call(id, self.now)).transpose()?.flatten() {
-                    self.expect_call(host, self.now);
-                }
-                let Some(calls) = run.state.phase.calls().filter(|_| is_last) else {
-                    return self.tx.save_progress(&run);
-                };
-                Input::Gathered(self.tx.results(calls)?.into_iter().map(|(_, result)| result).collect())
-            }
-            Verdict::Step(input) => input,
+            (false, _) => None,
         };
+        let Some(input) = input else { return Ok(()) };
         let open = self.open(run)?;
         self.transition(open, input)?;
         self.follow_up()
     }
+
+    /// Returns what the step has to go on with, if anything. Nothing here reads the run's data.
+    fn take_answer(
+        &mut self,
+        Call { stored, attempt, .. }: &Call,
+        run: &mut Run,
+        end: CallEnd,
+    ) -> Result<Option<Input>> {
+        let (chance, max_bytes) = ((self.now, self.memory.random.random()), self.settings().limits.max_payload_bytes);
+        match engine::call_ended(run, attempt.step(), (stored.item, stored.attempt), end, chance, max_bytes) {
+            Verdict::Step(input) => return Ok(Some(input)),
+            Verdict::Retry { at, error } => {
+                self.queue(StoredCall { attempt: stored.attempt + 1, last_error: Some(error), ..stored.clone() }, at)?;
+            }
+            Verdict::Keep { result, next, unfinished } => {
+                self.keep_result(attempt, &result)?;
+                if unfinished == 0 {
+                    return Ok(Some(Input::AllAnswered));
+                }
+                if unfinished.is_multiple_of(JOINED_AT_ONCE) {
+                    self.tx.join_results(run.id)?;
+                }
+                self.tx.save_progress(run)?;
+                if let Some(item) = next {
+                    // The data is the same for as long as the step's calls are under way.
+                    let Attempt { data, workflow, .. } = attempt;
+                    let host = slots::queue_for(&self.host_of(attempt.step(), item), data.size());
+                    let next = || Attempt {
+                        run: run.clone(),
+                        data: data.clone(),
+                        workflow: workflow.clone(),
+                        item,
+                        number: 1,
+                    };
+                    self.begin_call(host, run, item, false, next)?;
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn keep_result(&mut self, attempt: &Attempt, result: &Json) -> Result<()> {
+        let is_private = attempt.run.is_sensitive_at(attempt.step())
+            || attempt.data.is_private()
+            || !self.snapshot.secrets.redactor.json(result).is_same(result);
+        let field = engine::result_field(&attempt.step().item_name(attempt.item), &result.text());
+        self.tx.add_result(attempt.run.id, &field, is_private)
+    }
+}
+
+fn step_of<'a>(run: &Run, workflow: &'a Workflow) -> Result<&'a Step> {
+    run.current_step(workflow).ok_or_else(|| Error::internal("a run's step is not in its definition"))
 }

@@ -58,7 +58,7 @@ impl Work<'_> {
         id: Id,
         parent: &Run,
         workflow: WorkflowName,
-        Data { input, kept, .. }: Data,
+        Data { input, sensitive: known, .. }: Data,
         sensitive: bool,
     ) -> Result<OpenOrWhyNot> {
         if let Err(refusal) = self.may_run_child(parent, &workflow) {
@@ -72,7 +72,7 @@ impl Work<'_> {
         let mut child =
             self.create(id, parent.revision, NewRun { workflow, definition, input, principal, trigger, origin })?;
         child.run.descend_from(parent, sensitive);
-        child.data.kept = kept;
+        child.data.sensitive = known;
         Ok(Ok(child))
     }
 

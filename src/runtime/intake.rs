@@ -1,14 +1,19 @@
 //! Takes an event from a source, and starts what listens to it.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::metrics::Note;
-use super::{NewRun, Work};
+use super::{Catalog, NewRun, Snapshot, Work};
 use crate::base::{Error, Id, Json, Result};
 use crate::engine::{Origin, Trigger};
+use crate::lang::{Budget, EventScope};
+use crate::model::{Definition, WorkflowName};
 
+#[derive(Clone)]
 pub struct NewEvent {
     pub source: String,
     pub r#type: String,
@@ -25,6 +30,29 @@ pub struct Accepted {
     pub event_id: Id,
     pub duplicate: bool,
     pub runs: Vec<Id>,
+}
+
+/// An event, with all that can be worked out about it before its transaction.
+pub struct Matched {
+    pub event: NewEvent,
+    catalog: Arc<Catalog>,
+    /// The workflows that take its type. Each has its delivery key, or why its filter cannot tell.
+    takers: Vec<(WorkflowName, Arc<Definition>, std::result::Result<Option<String>, String>)>,
+}
+
+impl NewEvent {
+    pub fn matched(self, snapshot: &Snapshot, budget: &Budget) -> Matched {
+        // The writer then finds it searched.
+        snapshot.secrets.redactor.json_with(&self.payload, &Default::default(), budget);
+        let scope = EventScope { payload: &self.payload, event_type: Some(&self.r#type), budget };
+        let takers = snapshot.catalog.subscribers(&self.source).iter().filter_map(|(name, definition)| {
+            let workflow = definition.workflow()?;
+            budget.refill();
+            let verdict = workflow.accepts(&scope).map(|accepts| accepts.then(|| workflow.delivery_key(&scope)));
+            Some((name.clone(), definition.clone(), verdict.transpose()?))
+        });
+        Matched { takers: takers.collect(), catalog: snapshot.catalog.clone(), event: self }
+    }
 }
 
 /// Keys are hashed, which bounds their length and keeps payload data out of the index.
@@ -44,12 +72,20 @@ impl Work<'_> {
         Ok((self.start_as(id, new)?, false))
     }
 
+    /// For an event that the daemon makes itself.
     pub fn accept(&mut self, event: &NewEvent) -> Result<Accepted> {
+        let matched = event.clone().matched(&self.snapshot, &self.settings().limits.budget());
+        self.accept_matched(&matched)
+    }
+
+    pub fn accept_matched(&mut self, Matched { event, catalog, takers }: &Matched) -> Result<Accepted> {
+        if !Arc::ptr_eq(catalog, &self.snapshot.catalog) {
+            return self.accept(event);
+        }
         let NewEvent { source, r#type, payload, key, hop, traceparent } = event;
-        let id = self.new_id();
-        let snapshot = self.snapshot.clone();
-        let (scrubber, nothing_more) = (&snapshot.secrets.scrubber, &Default::default());
-        let recorded_type = scrubber.text(r#type, nothing_more);
+        let (id, snapshot) = (self.new_id(), self.snapshot.clone());
+        let redactor = &snapshot.secrets.redactor;
+        let recorded_type = redactor.text(r#type);
         if let Some(key) = key
             && let Some(first) = self.tx.claim_key(&scoped_key(source, key), id)?
         {
@@ -60,19 +96,16 @@ impl Work<'_> {
             }
             return Ok(Accepted { event_id: first, duplicate: true, runs: Vec::new() });
         }
-        self.tx.add_event(id, source, &recorded_type, &scrubber.json(payload, nothing_more))?;
+        self.tx.add_event(id, source, &recorded_type, &redactor.json(payload))?;
         self.notes.push(Note::Event(source.clone()));
         let mut runs = Vec::new();
-        for (name, definition) in snapshot.catalog.subscribers(source) {
-            let Some(workflow) = definition.workflow() else { continue };
-            let verdict = workflow.accepts(r#type, payload);
-            if verdict != Ok(true) {
-                let undecided = |problem| Note::FilterFailed { event: id, workflow: name.clone(), problem };
-                self.notes.extend(verdict.err().map(undecided));
+        for (name, definition, key) in takers {
+            if let Err(problem) = key {
+                self.notes.push(Note::FilterFailed { event: id, workflow: name.clone(), problem: problem.clone() });
                 continue;
             }
-            if let Some(key) = workflow.delivery_key(r#type, payload)
-                && self.tx.claim_key(&scoped_key(name, &key), id)?.is_some()
+            if let Ok(Some(key)) = key
+                && self.tx.claim_key(&scoped_key(name, key), id)?.is_some()
             {
                 continue;
             }

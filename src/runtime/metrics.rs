@@ -10,7 +10,7 @@ use prometheus_client::registry::{Registry, Unit};
 
 use crate::base::{Id, Time};
 use crate::engine::hooks::Delivery;
-use crate::engine::{Event, Run};
+use crate::engine::{RecordedEvent, Run};
 use crate::model::{Kind, RunStatus, SourceType, State, TaskEvent, WorkflowName};
 
 pub(super) enum Note {
@@ -29,7 +29,7 @@ pub(super) enum Note {
 }
 
 impl Note {
-    pub fn of_step(event: &Event) -> Option<Self> {
+    pub fn of_step(event: &RecordedEvent) -> Option<Self> {
         let mut ends = [TaskEvent::Completed, TaskEvent::Failed, TaskEvent::Cancelled].into_iter();
         ends.find(|end| event.step.is_some() && event.r#type == end.as_str()).map(Self::StepEnded)
     }
@@ -124,7 +124,7 @@ impl Metrics {
         match note {
             Note::Event(source) => count(&self.events, [("source", source)]),
             Note::FilterFailed { event, workflow, problem } => {
-                tracing::warn!(%event, %workflow, "the event starts no run, since the filter {problem}");
+                tracing::warn!(%event, %workflow, "the event starts no run, since its filter fails: {problem}");
             }
             Note::Erased => {}
             Note::StepEnded(outcome) => count(&self.steps, [("outcome", outcome.as_str())]),

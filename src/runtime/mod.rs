@@ -3,21 +3,17 @@
 //! [`Core`] is synchronous and is told the time, so tests can drive it on a virtual clock. [`Writer`] gives it a
 //! thread, a real clock and a real network.
 
-mod answer;
 mod call;
 mod concurrency;
 mod core;
 mod cron;
 mod damage;
+mod dialer;
 mod dispatch;
 mod follow_up;
-mod grpc;
-mod grpc_step;
-mod http;
 mod intake;
 mod log;
 mod metrics;
-mod network;
 mod outbox;
 mod pump;
 mod retention;
@@ -28,26 +24,25 @@ mod sharing;
 mod simulation;
 mod slots;
 mod snapshot;
-mod unpack;
 mod vault;
 mod work;
+mod workers;
 mod writer;
 
 pub use self::core::{Core, Job, Setup};
-pub use self::http::{encode, headers};
-pub use call::Call;
+pub use call::{Call, End};
 pub use intake::{Accepted, NewEvent};
 pub use log::Log;
 pub use metrics::Metrics;
-pub use network::{Network, causes};
 pub use runs::NewRun;
 pub use secrets::Secrets;
 pub use snapshot::{Catalog, Snapshot, token_hash};
-pub use unpack::{UnpackError, unpack};
 pub use vault::Vault;
 pub use work::Work;
+pub use workers::Workers;
 pub use writer::{STACK_BYTES, Writer};
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::JoinHandle;
 
 use crate::base::{Error, Result, Time};
@@ -59,4 +54,9 @@ pub fn now() -> Time {
 pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     let spawned = std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(run);
     spawned.map_err(|error| Error::internal(format!("cannot start a thread: {error}")))
+}
+
+fn without_panics<T>(action: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(action))
+        .unwrap_or_else(|_| Err(Error::internal("hookwright has a fault; its log says where")))
 }

@@ -5,11 +5,11 @@ use super::work::bring_forward;
 use super::{NewRun, Work};
 use crate::base::{Error, ErrorKind, Id, Json, Result};
 use crate::engine::hooks::{self, Delivery, DeliveryStatus, Envelope, Occurrence};
-use crate::engine::{Event, Origin, Run, Trigger};
+use crate::engine::{Origin, RecordedEvent, Run, Trigger};
 use crate::model::{Definition, Hook, Kind, SyncOutcome};
 
 impl Work<'_> {
-    pub(super) fn announce(&mut self, run: &Run, events: &[Event]) -> Result<()> {
+    pub(super) fn announce(&mut self, run: &Run, events: &[RecordedEvent]) -> Result<()> {
         if self.snapshot.catalog.hooks.is_empty() {
             return Ok(());
         }
@@ -22,7 +22,7 @@ impl Work<'_> {
 
     pub fn announce_sync(&mut self, outcome: SyncOutcome, status: &Json) -> Result<()> {
         let (id, now) = (self.new_id(), self.now);
-        let status = self.snapshot.secrets.scrubber.json(status, &Default::default());
+        let status = self.snapshot.secrets.redactor.json(status);
         self.tx.add_event(id, crate::store::SYNC_SOURCE, outcome.as_str(), &Json::null())?;
         let describe = || (format!("sync:{id}"), Occurrence::of_sync(outcome, status.clone(), now));
         self.add_deliveries(&format!("sync:{outcome}"), 0, describe)
@@ -89,7 +89,7 @@ impl Work<'_> {
         self.start(NewRun {
             workflow: hook.workflow.clone(),
             definition: definition.clone(),
-            input: Json::of(envelope),
+            input: envelope.to_json(),
             principal: Some(hook.principal.to_string()),
             trigger: Trigger::Hook {
                 name: envelope.hook.clone(),

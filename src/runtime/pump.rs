@@ -10,7 +10,7 @@ use crate::engine::Input;
 
 const TIMERS_PER_TRANSACTION: u32 = 256;
 /// After this long, what is still due is left to the next transaction, so that waiting callers get their answers.
-const TIME_SLICE: Duration = Duration::from_millis(50);
+const TIME_SLICE: Duration = Duration::from_millis(20);
 /// How soon to look again at what is due, but locked by another replica.
 const WHILE_LOCKED: base::Duration = base::Duration::millis(25);
 
@@ -75,7 +75,7 @@ impl Work<'_> {
             self.refuel();
             self.current_row = Some(blame(id));
             handle(self, id)?;
-            if began.elapsed() > TIME_SLICE {
+            if began.elapsed() > TIME_SLICE || self.tx.is_heavy() {
                 break;
             }
         }

@@ -2,8 +2,7 @@
 
 use super::Work;
 use super::metrics::Note;
-use crate::base::{Duration, ErrorKind, Id, Result, Time};
-use crate::engine::Phase;
+use crate::base::{Duration, Id, Result, Time};
 use crate::model::RunStatus;
 use crate::store::Tx;
 
@@ -16,7 +15,8 @@ const CLOCK: &str = "retention_clock";
 /// How far one pass has got.
 #[derive(Clone, Copy)]
 pub struct Sweep {
-    after: Id,
+    after_run: Id,
+    after_document: Id,
     now: Time,
 }
 
@@ -37,40 +37,33 @@ impl Work<'_> {
         let now = self.now.min(last + elapsed + elapsed);
         self.tx.set_meta(CLOCK, &now.max(last))?;
         self.forget_former_secrets()?;
-        Ok(Sweep { after: Id::default(), now })
+        Ok(Sweep { after_run: Id::default(), after_document: Id::default(), now })
     }
 
     /// Does the next part of a pass. Returns `None` once the pass is over. A live run and a pending delivery stay.
-    pub fn sweep(&mut self, Sweep { after, now }: Sweep) -> Result<Option<Sweep>> {
-        let cutoff = now - self.settings().retention.period();
+    pub fn sweep(&mut self, mut sweep: Sweep) -> Result<Option<Sweep>> {
+        let cutoff = sweep.now - self.settings().retention.period();
         let before = Id::floor(cutoff);
-        let runs = self.tx.runs_between(after, before, ROWS_PER_TRANSACTION)?;
+        let runs = self.tx.runs_between(sweep.after_run, before, ROWS_PER_TRANSACTION)?;
         for run in runs.iter().filter(|run| run.ended_at.is_some_and(|at| at <= cutoff)) {
-            if run.status != RunStatus::Completed {
-                self.drop_kept_results(run.id)?;
-                self.notes.push(Note::Erased);
-            }
-            self.tx.delete_run(run.id)?;
+            self.notes.extend((run.status != RunStatus::Completed).then_some(Note::Erased));
+            self.tx.expire_run(run)?;
         }
         let others = self.tx.delete_old_events(before, ROWS_PER_TRANSACTION)?
             + self.tx.delete_old_deliveries(before, ROWS_PER_TRANSACTION)?
             + self.tx.delete_old_refusals(before, ROWS_PER_TRANSACTION)?
-            + self.drop_tokens_expired_by(cutoff.max(now - EXPIRED_TOKENS_KEPT))?;
-        Ok((others > 0 || !runs.is_empty()).then(|| Sweep { after: runs.last().map_or(after, |run| run.id), now }))
+            + self.drop_tokens_expired_by(cutoff.max(sweep.now - EXPIRED_TOKENS_KEPT))?;
+        if others > 0 || !runs.is_empty() {
+            sweep.after_run = runs.last().map_or(sweep.after_run, |run| run.id);
+            return Ok(Some(sweep));
+        }
+        let last = self.tx.delete_unused_documents(sweep.after_document, before, ROWS_PER_TRANSACTION)?;
+        Ok(last.map(|after_document| Sweep { after_document, ..sweep }))
     }
 
     fn drop_tokens_expired_by(&mut self, cutoff: Time) -> Result<u64> {
         let expired = self.snapshot.tokens.values().filter(|token| token.expires_at.is_some_and(|at| at <= cutoff));
         let expired: Vec<Id> = expired.map(|token| token.id).take(ROWS_PER_TRANSACTION as usize).collect();
         self.delete_tokens(&expired).map(|()| expired.len() as u64)
-    }
-
-    fn drop_kept_results(&mut self, id: Id) -> Result<()> {
-        match self.tx.run(id).map(|run| run.map(|run| run.state.phase)) {
-            Ok(Some(Phase::Ended { calls: Some(calls), .. })) => self.tx.delete_calls(calls, false),
-            // A run that cannot be read lost its calls when it was given up.
-            Err(error) if error.kind != ErrorKind::Internal => Err(error),
-            _ => Ok(()),
-        }
     }
 }

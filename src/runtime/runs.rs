@@ -8,8 +8,9 @@ use super::Work;
 use super::follow_up::FollowUp;
 use super::metrics::Note;
 use super::work::bring_forward;
-use crate::base::{Error, Id, Json, Result, is_default};
-use crate::engine::{self, Data, Effect, Event, Input, Origin, Phase, Run, RunState, Trigger};
+use crate::base::{Error, Id, Json, Result};
+use crate::engine::{self, Data, Effect, Input, Origin, Phase, RecordedEvent, Run, RunState, Sensitive, Trigger};
+use crate::lang::Budget;
 use crate::model::{Definition, Durability, Failure, Key, RunStatus, Workflow, WorkflowName};
 
 pub struct NewRun {
@@ -86,7 +87,7 @@ impl Work<'_> {
             ended_at: None,
             state: RunState::new(self.memory.random.random(), trigger, origin),
         };
-        Ok(Open { run, data: Data::new(input), workflow: runnable(&definition)?, saved: None })
+        Ok(Open { run, data: Data::new(input, Sensitive::default()), workflow: runnable(&definition)?, saved: None })
     }
 
     pub(super) fn open(&mut self, run: Run) -> Result<Open> {
@@ -96,9 +97,9 @@ impl Work<'_> {
 
     /// `revision` is the one to move to, if any.
     pub(super) fn reopen(&mut self, run: Run, revision: Option<u64>) -> Result<OpenOrWhyNot> {
-        let Phase::Ended { resumable: true, calls, .. } = run.state.phase else {
+        if !run.is_resumable() {
             return Ok(Err(format!("run {} is {}; only a failed run can be redriven", run.id, run.status)));
-        };
+        }
         let mut open = self.open(run)?;
         let latest = match revision {
             None => None,
@@ -107,22 +108,19 @@ impl Work<'_> {
                 Some(definition) => Some((revision, definition.hash.clone(), runnable(&definition)?)),
             },
         };
-        let results = calls.map(|calls| self.tx.results(calls)).transpose()?.unwrap_or_default();
         let new_workflow = latest.as_ref().map(|(revision, _, workflow)| (*revision, &**workflow));
-        if let Err(problem) =
-            engine::prepare_redrive(&mut open.run, &mut open.data, &open.workflow, new_workflow, results)
-        {
-            return Ok(Err(problem));
+        match engine::prepare_redrive(&mut open.run, &mut open.data, &open.workflow, new_workflow) {
+            Ok(drops_results) => drop(drops_results.then(|| self.drop_results(open.run.id)).transpose()?),
+            Err(problem) => return Ok(Err(problem)),
         }
         if let Some(latest) = latest {
             (open.run.revision, open.run.definition, open.workflow) = latest;
         }
-        if let Some(child) = open.data.kept.child
+        if let Some(child) = open.run.state.root.child
             && !self.tx.run(child)?.is_some_and(|child| child.is_resumable())
         {
-            open.data.kept.child = None;
+            open.run.state.root.child = None;
         }
-        calls.map(|calls| self.tx.delete_calls(calls, false)).transpose()?;
         Ok(Ok(open))
     }
 
@@ -134,12 +132,22 @@ impl Work<'_> {
     }
 
     pub(super) fn transition(&mut self, mut open: Open, input: Input) -> Result<()> {
-        let Open { run, data, workflow, .. } = &mut open;
-        let outcome = engine::advance(run, data, workflow, input, &mut self.world());
+        let Open { run, data, workflow, saved } = &mut open;
+        let is_fanning_out = matches!(run.state.root.phase, Phase::FanOut(_));
+        let needs_results =
+            matches!(input, Input::AllAnswered) || !(is_fanning_out || matches!(input, Input::Evaluated(_)));
+        if run.state.root.has_results && needs_results {
+            data.results = self.tx.results(run.id)?;
+        }
+        let outcome = match self.advance(run, data, workflow, input) {
+            Ok(outcome) => outcome,
+            Err(fault) => return self.abandon_in_transition(run, saved.is_none(), &fault),
+        };
+        let redactor = &self.snapshot.secrets.redactor;
+        let input = saved.is_none().then(|| redactor.json_with(&data.input, &data.sensitive, &Budget::unlimited()));
+        // The history comes first, so that the data need not hold what that does.
+        self.record(run, &outcome.events, input.as_ref())?;
         self.save(&open)?;
-        let is_new = open.saved.is_none();
-        let input = is_new.then(|| self.snapshot.secrets.scrubber.json(&open.data.input, &open.data.kept.sensitive));
-        self.record(&open.run, &outcome.events, input.as_ref())?;
         for effect in outcome.effects {
             self.carry_out(&open, effect)?;
         }
@@ -156,41 +164,45 @@ impl Work<'_> {
             }
         }
         run.wake_at().into_iter().for_each(|at| bring_forward(&mut self.memory.agenda.timers, at));
+        let is_over = run.status.has_ended() && !run.is_resumable();
         match saved {
-            _ if run.status.has_ended() && !run.is_resumable() => {
-                self.notes.extend((!is_default(&data.kept)).then_some(Note::Erased));
+            None if is_over => Ok(()),
+            Some((_, old)) if is_over => {
+                self.notes.extend((old.is_private() || data.is_private()).then_some(Note::Erased));
                 self.tx.delete_data(run.id)
             }
-            Some((_, old)) if old.payload.text() == data.payload.text() && old.kept == data.kept => Ok(()),
+            Some((_, old)) if old.is_same(data) => Ok(()),
             _ => self.tx.save_data(run.id, data, saved.is_none()),
         }
     }
 
-    pub(super) fn record(&mut self, run: &Run, events: &[Event], input: Option<&Json>) -> Result<()> {
+    pub(super) fn record(&mut self, run: &Run, events: &[RecordedEvent], input: Option<&Json>) -> Result<()> {
         if events.is_empty() {
             return Ok(());
         }
         self.notes.extend(events.iter().filter_map(Note::of_step));
-        let id = self.new_id();
-        self.tx.add_history(id, run, self.now, events, input)?;
+        self.tx.add_history(run, self.now, events, input)?;
         self.announce(run, events)
+    }
+
+    fn drop_results(&mut self, run: Id) -> Result<()> {
+        self.notes.push(Note::Erased);
+        self.tx.delete_results(run)
     }
 
     fn carry_out(&mut self, open: &Open, effect: Effect) -> Result<()> {
         let parent = || Box::new(open.run.clone());
         let follow_up = match effect {
-            Effect::Call(call) => return self.add_call(open, call),
-            Effect::KeepResult { id, item, result } => return self.tx.add_result(id, open.run.id, item, &result),
-            Effect::DropCalls { calls, keep_results } => {
-                self.calls.retain(|call| !calls.contains(call.stored.id));
-                // The results of branches and items are stored before anyone looks for secrets in them.
-                self.notes.extend((calls.count > 1).then_some(Note::Erased));
-                return self.tx.delete_calls(calls, keep_results);
+            Effect::Call(item) => return self.add_call(open, item),
+            Effect::Evaluate => return self.add_call(open, 0),
+            Effect::DropCalls => {
+                self.calls.retain(|call| call.stored.run != open.run.id);
+                return self.tx.delete_calls(open.run.id);
             }
+            Effect::DropResults => return self.drop_results(open.run.id),
             Effect::StartChild { id, workflow, input, sensitive } => {
-                let mut data = Data::new(input);
-                data.kept.sensitive = open.data.kept.sensitive.clone();
-                FollowUp::StartChild { id, parent: parent(), workflow, data: data.into(), sensitive }
+                let data = Data::new(input, open.data.sensitive.clone()).into();
+                FollowUp::StartChild { id, parent: parent(), workflow, data, sensitive }
             }
             Effect::ResumeChild(id) => FollowUp::ResumeChild { id, parent: parent() },
             Effect::CancelChild { id, resumable } => {
@@ -211,7 +223,7 @@ impl Work<'_> {
                 }
                 None => Err(Failure::data(format!("the child run {} was cancelled", run.id))),
             };
-            let sensitive = data.kept.sensitive.into();
+            let sensitive = data.sensitive;
             self.follow_ups.push_back(FollowUp::Feed(parent, Input::ChildEnded { child: run.id, result, sensitive }));
         }
         self.follow_ups.extend(run.state.slot.clone().map(FollowUp::FillSlot));

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Vault, Work};
 use crate::base::{Error, Id, Result};
-use crate::engine::{Scrubber, SecretValues};
+use crate::engine::{Context, Redactor, SecretValues};
 use crate::lang::SecretRef;
+use crate::model::Limits;
 use crate::store::{StoredSecret, Tx};
 
 const REMEMBERED: &str = "remembered_secrets";
@@ -29,7 +30,7 @@ fn remembered(tx: &mut Tx) -> Result<Vec<Remembered>> {
 pub struct Secrets {
     values: HashMap<String, String>,
     ever_known: BTreeSet<String>,
-    pub scrubber: Scrubber,
+    pub redactor: Redactor,
     /// Why the stored secrets cannot be read, if they cannot.
     pub locked: Option<Error>,
 }
@@ -51,8 +52,12 @@ impl Secrets {
         let mut values = vault.outside.clone();
         values.extend(opened.iter().flatten().cloned());
         ever_known.extend(values.values().chain(vault.outside.values()).cloned());
-        let scrubber = Scrubber::new(ever_known.iter().map(String::as_str));
-        Self { values, scrubber, ever_known, locked: opened.err() }
+        let redactor = Redactor::new(ever_known.iter().map(String::as_str));
+        Self { values, redactor, ever_known, locked: opened.err() }
+    }
+
+    pub fn context<'a>(&'a self, limits: &'a Limits, public_url: &'a str) -> Context<'a> {
+        Context { limits, public_url, redactor: &self.redactor, secrets: self }
     }
 
     pub fn get(&self, name: &str) -> Option<&String> {
@@ -72,7 +77,8 @@ impl SecretValues for Secrets {
     }
 }
 
-/// The environment's secrets are rotated by a restart, so each daemon leaves them for the next. Without a key it cannot.
+/// The environment's secrets are rotated by a restart, so each daemon leaves them for the next. It makes a key file
+/// for that if it may, which is while no stored secret needs another key.
 pub(super) fn remember_environment(tx: &mut Tx, vault: &Vault, next_id: Id) -> Result<()> {
     let (mut all, mut new, mut has_changed) = (remembered(tx)?, vault.outside.clone(), false);
     for old in all.iter_mut().filter(|it| it.until.is_none()) {
@@ -82,8 +88,9 @@ pub(super) fn remember_environment(tx: &mut Tx, vault: &Vault, next_id: Id) -> R
             (old.until, has_changed) = (Some(next_id), true);
         }
     }
+    let may_create_key = tx.secrets()?.is_empty();
     for (name, value) in new {
-        if let Ok(sealed) = vault.seal(&name, &value, false) {
+        if let Ok(sealed) = vault.seal(&name, &value, may_create_key) {
             all.push(Remembered { name, sealed, until: None });
             has_changed = true;
         }

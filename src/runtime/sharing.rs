@@ -9,7 +9,7 @@ use super::work::Memory;
 use crate::base::{Duration, Error, Id, Ids, Result, Time};
 use crate::store::{Connection, Tx};
 
-/// Enough for a full batch. A transaction that needs more, as for a large map, starts over with more.
+/// Enough for a full batch. A transaction that needs more, starts over with more.
 const IDS_PER_TRANSACTION: u32 = 1 << 14;
 /// A notification takes a lock on the whole database until its commit, so a backlog is announced only this often.
 const ALERT_EVERY: Duration = Duration::millis(100);
@@ -32,12 +32,11 @@ impl Sharing {
         memory: &mut Memory,
         snapshot: &mut Arc<Snapshot>,
         now: Time,
-    ) -> Result<()> {
+    ) -> Result<Ids> {
         self.last_id = None;
         let count = IDS_PER_TRANSACTION.saturating_add(self.extra_ids);
         let lowest = Id::floor(now).plus(memory.random.random_range(1..IDS_PER_TRANSACTION));
-        let Some(share) = connection.share(lowest, count)? else { return Ok(()) };
-        memory.ids = Ids::after(Id(share.first_id.0 - 1));
+        let share = connection.share(lowest, count)?.ok_or_else(|| Error::internal("the store is not a shared one"))?;
         self.last_id = Some(share.first_id.plus(count - 1));
         let mut tx = Tx::new(connection);
         if share.generation != snapshot.generation {
@@ -45,17 +44,18 @@ impl Sharing {
         }
         // A replica with the wrong key would fail every run that needs a secret. It leaves them to the others.
         snapshot.secrets.locked.clone().filter(|_| memory.public_url.is_some()).map_or(Ok(()), Err)?;
-        tx.prepare_to_settle(&self.ending)
+        tx.prepare_to_settle(&self.ending).map(|()| Ids::after(Id(share.first_id.0 - 1)))
     }
 
     pub fn finish(
         &mut self,
         connection: &mut dyn Connection,
         memory: &Memory,
+        ids: &Ids,
         has_written: bool,
         now: Time,
     ) -> Result<()> {
-        if self.shortfall(&memory.ids) > 0 {
+        if self.shortfall(ids) > 0 {
             return Err(Error::unavailable("the transaction has run out of ids"));
         }
         let has_backlog = || memory.agenda.hosts.values().any(|due| *due <= now);

@@ -9,9 +9,9 @@ use super::follow_up::FollowUp;
 use super::metrics::Note;
 use super::pump::FailedRow;
 use super::slots::Slots;
-use super::{Call, Catalog, Snapshot, Vault, snapshot};
-use crate::base::{Error, Id, Ids, Result, Time};
-use crate::engine::{Run, World};
+use super::{Call, Catalog, Snapshot, Vault, snapshot, without_panics};
+use crate::base::{Error, Id, Result, Time};
+use crate::engine::{self, Data, Input, Outcome, Run, World};
 use crate::model::{Key, OWNER, Workflow};
 use crate::plan::Change;
 use crate::settings::Settings;
@@ -19,6 +19,9 @@ use crate::store::{Owner, Revision, Tx};
 
 /// How many steps one operation may enter before its runs yield to others.
 const FUEL: u32 = 256;
+/// Once a transaction's operations have entered this many, each further one may enter only a few.
+const FUEL_PER_TRANSACTION: u32 = 4096;
+const LAST_FUEL: u32 = 4;
 const MOST_OLD_DEFINITIONS: usize = 1000;
 
 /// The earliest time at which there may be work of each kind. Too early is harmless, and too late is never so.
@@ -40,7 +43,6 @@ pub(super) struct Memory {
     pub settings: Arc<Settings>,
     pub public_url: Option<String>,
     pub vault: Vault,
-    pub ids: Ids,
     pub random: Box<dyn Rng + Send>,
     pub agenda: Agenda,
     pub slots: Arc<Slots>,
@@ -59,7 +61,8 @@ pub struct Work<'a> {
     pub(super) calls: Vec<Call>,
     pub(super) notes: Vec<Note>,
     pub(super) follow_ups: VecDeque<FollowUp>,
-    pub(super) fuel: u32,
+    fuel: u32,
+    burnt: u32,
     /// What the pump is handling, to take the blame if that fails.
     pub(super) current_row: Option<FailedRow>,
 }
@@ -67,11 +70,11 @@ pub struct Work<'a> {
 impl<'a> Work<'a> {
     pub(super) fn new(tx: Tx<'a>, now: Time, snapshot: Arc<Snapshot>, memory: &'a mut Memory) -> Self {
         let (calls, notes, follow_ups) = Default::default();
-        Self { tx, now, snapshot, memory, calls, notes, follow_ups, fuel: FUEL, current_row: None }
+        Self { tx, now, snapshot, memory, calls, notes, follow_ups, fuel: FUEL, burnt: 0, current_row: None }
     }
 
     pub(super) fn refuel(&mut self) {
-        self.fuel = FUEL;
+        self.fuel = if self.burnt < FUEL_PER_TRANSACTION { FUEL } else { LAST_FUEL };
     }
 
     pub fn settings(&self) -> &Settings {
@@ -83,25 +86,25 @@ impl<'a> Work<'a> {
     }
 
     pub fn new_id(&mut self) -> Id {
-        self.memory.ids.take(1, self.now, &mut *self.memory.random)
+        self.tx.new_id()
     }
 
-    pub(super) fn world(&mut self) -> World<'_> {
-        let Memory { settings, public_url, ids, random, .. } = &mut *self.memory;
-        let scrubber = &self.snapshot.secrets.scrubber;
+    pub(super) fn advance(
+        &mut self,
+        run: &mut Run,
+        data: &mut Data,
+        workflow: &Workflow,
+        input: Input,
+    ) -> Result<Outcome> {
+        let Memory { settings, public_url, .. } = &*self.memory;
         // Without a daemon no step is entered, so the callback addresses that steps hand out are always a daemon's.
         self.fuel *= u32::from(public_url.is_some());
-        let public_url = public_url.as_deref().unwrap_or_default();
-        World {
-            now: self.now,
-            limits: &settings.limits,
-            public_url,
-            scrubber,
-            secrets: &*self.snapshot.secrets,
-            ids,
-            random: &mut **random,
-            fuel: &mut self.fuel,
-        }
+        let (context, before) =
+            (self.snapshot.secrets.context(&settings.limits, public_url.as_deref().unwrap_or_default()), self.fuel);
+        let mut world = World { context, now: self.now, new_id: &mut || self.tx.new_id(), fuel: &mut self.fuel };
+        let outcome = without_panics(|| engine::advance(run, data, workflow, input, &mut world));
+        self.burnt += before - self.fuel;
+        outcome
     }
 
     /// The definition that a run is pinned to.

@@ -1,5 +1,6 @@
 //! The one thread that writes. It takes all that is queued into one transaction, and answers after the commit.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -8,15 +9,19 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 
+use super::dialer::Dialer;
 use super::metrics::Note;
-use super::{Call, Core, Job, Metrics, Network, Snapshot, Work, log, now};
-use crate::base::{Error, ErrorKind, Result};
+use super::{Call, Core, End, Job, Metrics, Snapshot, Work, Workers, log, now};
+use crate::base::{Error, Result};
+use crate::calls::Network;
 use crate::store::Owner;
 
 const MOST_JOBS_PER_TRANSACTION: usize = 1024;
 /// Timers are kept by the wall clock, which can jump, so no sleep is longer than this.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-const SAVE_RETRY_DELAY: Duration = Duration::from_millis(250);
+/// A write of more bytes is heavy. A transaction takes all light ones, and only so many bytes of the others.
+const LIGHT_BYTES: usize = 64 << 10;
+const HEAVY_BYTES_PER_TRANSACTION: usize = 4 << 20;
 /// Room for walking JSON that is nested as deep as the settings allow.
 pub const STACK_BYTES: usize = 16 << 20;
 
@@ -24,6 +29,7 @@ struct Request {
     job: Box<Job<'static>>,
     answer: Box<dyn FnOnce(Result<()>) + Send>,
     ends: Option<Arc<Call>>,
+    bytes: usize,
 }
 
 enum Message {
@@ -40,6 +46,7 @@ pub struct Writer {
     /// Each call in flight holds a receiver, so this is closed when there is none.
     in_flight: Arc<watch::Sender<()>>,
     pub metrics: Arc<Metrics>,
+    pub workers: Arc<Workers>,
 }
 
 /// The answer to a write. It comes once the write is on disk.
@@ -65,9 +72,12 @@ impl Writer {
     pub fn spawn(core: Core, network: Option<Network>, runtime: Handle) -> Result<Self> {
         let (queue, messages) = mpsc::channel();
         let (publish, snapshot) = watch::channel(core.snapshot().clone());
-        let writer = Self { queue, snapshot, in_flight: Arc::default(), metrics: Arc::default() };
-        let dialer = network.map(|network| Arc::new(Dialer { network, writer: writer.clone(), owner: core.owner() }));
-        let thread = Thread { core, purge: None, publish, dialer, runtime, metrics: writer.metrics.clone() };
+        let (settings, public_url) = (core.settings().clone(), core.public_url().into());
+        let workers = Workers::new(&settings.limits).into();
+        let writer = Self { queue, snapshot, in_flight: Arc::default(), metrics: Arc::default(), workers };
+        let dialer = network.map(|it| Arc::new(Dialer::new(it, writer.clone(), core.owner(), settings, public_url)));
+        let metrics = writer.metrics.clone();
+        let thread = Thread { core, heavy: VecDeque::new(), purge: None, publish, dialer, runtime, metrics };
         super::spawn("writer", || thread.run(messages)).map(|_| writer)
     }
 
@@ -76,7 +86,20 @@ impl Writer {
         &self,
         operation: impl FnMut(&mut Work) -> Result<T> + Send + 'static,
     ) -> Pending<T> {
-        self.submit(None, operation)
+        self.submit(None, 0, operation)
+    }
+
+    /// For an operation that stores a value of this many bytes. Smaller ones may go first.
+    pub fn write_value<T: Send + 'static>(
+        &self,
+        bytes: usize,
+        operation: impl FnMut(&mut Work) -> Result<T> + Send + 'static,
+    ) -> Pending<T> {
+        self.submit(None, bytes, operation)
+    }
+
+    pub(super) fn end_call(&self, call: Arc<Call>, owner: Owner, end: End) -> Pending<()> {
+        self.submit(Some(call.clone()), end.size(), move |work| work.end_call(&call, owner, end.clone()))
     }
 
     /// Another process may have made work due, or changed the config.
@@ -87,6 +110,7 @@ impl Writer {
     fn submit<T: Send + 'static>(
         &self,
         ends: Option<Arc<Call>>,
+        bytes: usize,
         mut operation: impl FnMut(&mut Work) -> Result<T> + Send + 'static,
     ) -> Pending<T> {
         let (reply, pending) = oneshot::channel();
@@ -97,7 +121,7 @@ impl Writer {
         let answer = Box::new(move |result: Result<()>| {
             drop(reply.send(result.and_then(|()| value.lock().take().ok_or_else(closed))))
         });
-        drop(self.queue.send(Message::Write(Request { job, answer, ends })));
+        drop(self.queue.send(Message::Write(Request { job, answer, ends, bytes })));
         Pending(pending)
     }
 
@@ -152,6 +176,7 @@ impl Purge {
 
 struct Thread {
     core: Core,
+    heavy: VecDeque<Request>,
     purge: Option<Purge>,
     publish: watch::Sender<Arc<Snapshot>>,
     dialer: Option<Arc<Dialer>>,
@@ -164,21 +189,29 @@ impl Thread {
         loop {
             let until_work = self.core.next_due(now()).map(|due| LONGEST_SLEEP.min((due - now()).into()));
             let until_purge = self.purge.map(|purge| purge.due().saturating_duration_since(Instant::now()));
-            let first = match until_work.into_iter().chain(until_purge).min() {
-                Some(timeout) => messages.recv_timeout(timeout),
-                None => messages.recv().map_err(RecvTimeoutError::from),
-            };
+            let first =
+                match until_work.into_iter().chain(until_purge).chain(self.heavy.front().map(|_| Duration::ZERO)).min()
+                {
+                    Some(timeout) => messages.recv_timeout(timeout),
+                    None => messages.recv().map_err(RecvTimeoutError::from),
+                };
             if matches!(first, Err(RecvTimeoutError::Disconnected)) {
                 return;
             }
             let (mut requests, mut closing) = (Vec::new(), None);
             for message in first.into_iter().chain(messages.try_iter()).take(MOST_JOBS_PER_TRANSACTION) {
                 match message {
+                    Message::Write(request) if request.bytes > LIGHT_BYTES => self.heavy.push_back(request),
                     Message::Write(request) => requests.push(request),
                     Message::LookAgain => self.core.look_again(),
                     Message::WindDown(_done) => self.core.wind_down(),
                     Message::Close(done) => closing = Some(done),
                 }
+            }
+            let mut room = if closing.is_some() { usize::MAX } else { HEAVY_BYTES_PER_TRANSACTION };
+            while let Some(request) = self.heavy.pop_front_if(|_| room > 0) {
+                room = room.saturating_sub(request.bytes);
+                requests.push(request);
             }
             if !requests.is_empty() || self.core.next_due(now()).is_some_and(|due| due <= now()) {
                 self.commit(requests);
@@ -213,34 +246,5 @@ impl Thread {
             self.purge = Some(Purge::after(self.purge, Instant::now()));
         }
         log::in_one_write(|| committed.notes.into_iter().for_each(|note| self.metrics.take(note)));
-    }
-}
-
-struct Dialer {
-    network: Network,
-    writer: Writer,
-    owner: Owner,
-}
-
-impl Dialer {
-    /// The outcome is kept in memory for as long as the store fails, so that the call need not be made again.
-    async fn make(self: Arc<Self>, call: Call, _in_flight: watch::Receiver<()>) {
-        let (call, began, owner) = (Arc::new(call), Instant::now(), self.owner);
-        let secrets = self.writer.snapshot().secrets.clone();
-        let end = self.network.attempt(&call, &secrets).await;
-        self.writer
-            .metrics
-            .count_call(end.as_ref().map_or_else(|error| error.failure.r#type.as_str(), |_| "ok"), began.elapsed());
-        loop {
-            let (ended, end) = (call.clone(), end.clone());
-            let saved = self.writer.submit(Some(call.clone()), move |work| work.end_call(&ended, owner, end.clone()));
-            match saved.done().await {
-                Ok(()) => return,
-                Err(error) if error.kind == ErrorKind::Unavailable => tokio::time::sleep(SAVE_RETRY_DELAY).await,
-                Err(error) => {
-                    return drop(self.writer.write(move |work| work.give_up(call.run.id, &error)).done().await);
-                }
-            }
-        }
     }
 }

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Table;
 use super::sql::{Tx, cells, to_json};
 use crate::base::{Id, Result, Time};
 
@@ -58,7 +59,7 @@ impl Tx<'_> {
     pub fn add_token(&mut self, token: &StoredToken) -> Result<()> {
         let StoredToken { id, hash, subject, maker, created_by, created_at, expires_at } = token;
         let sql = "INSERT INTO tokens VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
-        self.write(sql, cells![id, hash, subject, maker, created_by, created_at, expires_at])
+        self.write(Table::Tokens, sql, cells![id, hash, subject, maker, created_by, created_at, expires_at])
     }
 
     /// Deletes a token and all that were made with it.
@@ -66,7 +67,7 @@ impl Tx<'_> {
         let sql = "WITH RECURSIVE doomed (id) AS (
                 SELECT id FROM tokens WHERE id = ?1 UNION SELECT tokens.id FROM tokens JOIN doomed ON maker = doomed.id)
             DELETE FROM tokens WHERE id IN (SELECT id FROM doomed)";
-        self.write(sql, cells![id])
+        self.write(Table::Tokens, sql, cells![id])
     }
 
     pub fn secrets(&mut self) -> Result<Vec<StoredSecret>> {
@@ -83,16 +84,17 @@ impl Tx<'_> {
     pub fn put_secret(&mut self, secret: &StoredSecret) -> Result<()> {
         let sql = "INSERT INTO secrets VALUES (?1, ?2, ?3, ?4) ON CONFLICT (name) DO UPDATE
             SET sealed = excluded.sealed, updated_by = excluded.updated_by, updated_at = excluded.updated_at";
-        self.write(sql, cells![secret.name, secret.sealed, secret.updated_by, secret.updated_at])
+        self.write(Table::Secrets, sql, cells![secret.name, secret.sealed, secret.updated_by, secret.updated_at])
     }
 
     pub fn delete_secret(&mut self, name: &str) -> Result<bool> {
-        Ok(self.count_written("DELETE FROM secrets WHERE name = ?1", cells![name])? > 0)
+        Ok(self.count_written(Table::Secrets, "DELETE FROM secrets WHERE name = ?1", cells![name])? > 0)
     }
 
     pub fn add_refusal(&mut self, refusal: &Refusal) -> Result<()> {
         let Refusal { id, created_at, actor, action, missing } = refusal;
         self.write(
+            Table::Refusals,
             "INSERT INTO refusals VALUES (?1, ?2, ?3, ?4, ?5)",
             cells![id, created_at, actor, action, to_json(missing)],
         )
@@ -114,6 +116,6 @@ impl Tx<'_> {
 
     pub fn delete_old_refusals(&mut self, before: Id, limit: u32) -> Result<u64> {
         let sql = "DELETE FROM refusals WHERE id IN (SELECT id FROM refusals WHERE id < ?1 LIMIT ?2)";
-        self.count_written(sql, cells![before, limit])
+        self.count_written(Table::Refusals, sql, cells![before, limit])
     }
 }

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Table;
 use super::sql::{Columns, FromJson, Tx, cells, to_json, unreadable};
 use crate::base::{Id, Result, Time};
 use crate::model::{Definition, Entry, Key, Kind, State};
@@ -54,11 +55,11 @@ impl Tx<'_> {
 
     pub fn set_meta(&mut self, key: &str, value: &impl Serialize) -> Result<()> {
         let sql = "INSERT INTO meta VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET value = excluded.value";
-        self.write(sql, cells![key, to_json(value)])
+        self.write(Table::Meta, sql, cells![key, to_json(value)])
     }
 
     pub fn delete_meta(&mut self, key: &str) -> Result<()> {
-        self.write("DELETE FROM meta WHERE key = ?1", cells![key])
+        self.write(Table::Meta, "DELETE FROM meta WHERE key = ?1", cells![key])
     }
 
     /// Where `migrate` has copied this store to, if it has.
@@ -71,7 +72,8 @@ impl Tx<'_> {
         let sql = "SELECT max(id) FROM (
             SELECT max(id) AS id FROM runs UNION ALL SELECT max(id) FROM events UNION ALL SELECT max(id) FROM calls
             UNION ALL SELECT max(id) FROM deliveries UNION ALL SELECT max(id) FROM tokens
-            UNION ALL SELECT max(id) FROM refusals UNION ALL SELECT max(id) FROM history) AS ids";
+            UNION ALL SELECT max(id) FROM refusals UNION ALL SELECT max(id) FROM history
+            UNION ALL SELECT max(id) FROM documents UNION ALL SELECT max(id) FROM results) AS ids";
         Ok(self.value(sql, &[])?.unwrap_or_default())
     }
 
@@ -115,27 +117,39 @@ impl Tx<'_> {
     pub fn add_revision(&mut self, revision: &Revision, changes: &[Change]) -> Result<()> {
         let Revision { revision: number, created_at, actor, source, commit, created, updated, deleted } = revision;
         let sql = "INSERT INTO revisions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)";
-        self.write(sql, cells![number, created_at, actor, source, commit, created, updated, deleted])?;
+        self.write(
+            Table::Revisions,
+            sql,
+            cells![number, created_at, actor, source, commit, created, updated, deleted],
+        )?;
         for Change { key, before, after, .. } in changes {
             let (kind, name) = (key.kind, &*key.name);
             let hash = after.as_ref().map(|after| &after.entry.definition.hash);
             let (managed, stopped) =
                 after.as_ref().map_or((false, false), |after| (after.entry.managed, after.stopped));
             let sql = "INSERT INTO changes VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
-            self.write(sql, cells![kind, name, number, hash, managed, stopped])?;
+            self.write(Table::Changes, sql, cells![kind, name, number, hash, managed, stopped])?;
             let Some(after) = after else {
-                self.write("DELETE FROM resources WHERE kind = ?1 AND name = ?2", cells![kind, name])?;
+                self.write(
+                    Table::Resources,
+                    "DELETE FROM resources WHERE kind = ?1 AND name = ?2",
+                    cells![kind, name],
+                )?;
                 continue;
             };
             let sql = "INSERT INTO definitions VALUES (?1, ?2) ON CONFLICT DO NOTHING";
-            self.write(sql, cells![hash, after.entry.definition.json])?;
+            self.write(Table::Definitions, sql, cells![hash, after.entry.definition.json])?;
             let sql = "INSERT INTO resources VALUES (?1, ?2, ?3, ?4)
                 ON CONFLICT (kind, name) DO UPDATE SET hash = excluded.hash, managed = excluded.managed";
-            self.write(sql, cells![kind, name, hash, managed])?;
+            self.write(Table::Resources, sql, cells![kind, name, hash, managed])?;
             if stopped {
-                self.write("INSERT INTO stops VALUES (?1, ?2) ON CONFLICT DO NOTHING", cells![kind, name])?;
+                self.write(
+                    Table::Stops,
+                    "INSERT INTO stops VALUES (?1, ?2) ON CONFLICT DO NOTHING",
+                    cells![kind, name],
+                )?;
             } else if before.as_ref().map_or(!managed, |before| before.stopped) {
-                self.write("DELETE FROM stops WHERE kind = ?1 AND name = ?2", cells![kind, name])?;
+                self.write(Table::Stops, "DELETE FROM stops WHERE kind = ?1 AND name = ?2", cells![kind, name])?;
             }
         }
         Ok(())

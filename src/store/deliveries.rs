@@ -2,7 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use super::sql::{Columns, Tx, cells, to_json};
+use super::Table;
+use super::documents::{Parts, is_inline};
+use super::sql::{Columns, FromJson, Tx, cells, to_json};
 use crate::base::{Id, Result, Time};
 use crate::engine::hooks::{Delivery, DeliveryStatus, Envelope};
 
@@ -16,7 +18,7 @@ macro_rules! select_delivery {
 }
 
 const DELIVERY: &str = select_delivery!("WHERE id = ?1 /*lock FOR UPDATE */");
-const ENVELOPE: &str = "SELECT envelope FROM deliveries WHERE id = ?1";
+const ENVELOPE: &str = "SELECT envelope, parts FROM deliveries WHERE id = ?1";
 
 fn delivery(row: &mut Columns) -> Result<Delivery> {
     Ok(Delivery {
@@ -36,27 +38,30 @@ fn delivery(row: &mut Columns) -> Result<Delivery> {
 impl Tx<'_> {
     pub fn add_delivery(&mut self, envelope: &Envelope, now: Time) -> Result<()> {
         let Envelope { delivery_id, hook, event_key, hop, event, .. } = envelope;
+        let parts = (!is_inline(&event.value)).then(|| self.record(*delivery_id, &event.value)).transpose()?;
+        let envelope = if parts.is_some() { to_json(&envelope.without_value()) } else { to_json(envelope) };
         self.write_row(
-            "INSERT INTO deliveries VALUES (?1, ?2, 'pending', 0, NULL, ?3, NULL, ?4, ?5, ?5, ?6, ?7)",
-            cells![delivery_id, hook, event_key, hop, now, event.execution_id, to_json(envelope)],
+            Table::Deliveries,
+            "INSERT INTO deliveries VALUES (?1, ?2, 'pending', 0, NULL, ?3, NULL, ?4, ?5, ?5, ?6, ?7, ?8)",
+            cells![delivery_id, hook, event_key, hop, now, event.execution_id, envelope, parts.as_ref().map(to_json)],
         )
     }
 
     pub fn save_delivery(&mut self, delivery: &Delivery) -> Result<()> {
         let Delivery { id, status, attempts, error, run_id, next_attempt_at, .. } = delivery;
         let sql = "UPDATE deliveries SET status = ?2, attempts = ?3, error = ?4, run = ?5, due = ?6 WHERE id = ?1";
-        self.write_row(sql, cells![id, status, attempts, error, run_id, next_attempt_at])
+        self.write_row(Table::Deliveries, sql, cells![id, status, attempts, error, run_id, next_attempt_at])
     }
 
     pub fn due_deliveries(&mut self, now: Time, limit: u32) -> Result<Vec<Id>> {
         let sql = "SELECT id FROM deliveries WHERE due <= ?1 ORDER BY due LIMIT ?2 /*lock FOR UPDATE SKIP LOCKED */";
         let due = self.all(sql, cells![now, limit], |row| row.next())?;
-        self.preload(&[(DELIVERY, &due), (ENVELOPE, &due)]).map(|()| due)
+        self.preload(&[(Table::Deliveries, DELIVERY, &due), (Table::Deliveries, ENVELOPE, &due)]).map(|()| due)
     }
 
     /// Makes every pending delivery due, but for those that wait to be retried.
     pub fn hasten_deliveries(&mut self, now: Time) -> Result<()> {
-        self.write("UPDATE deliveries SET due = ?1 WHERE due > ?1 AND attempts = 0", cells![now])
+        self.write(Table::Deliveries, "UPDATE deliveries SET due = ?1 WHERE due > ?1 AND attempts = 0", cells![now])
     }
 
     pub fn next_delivery_due(&mut self) -> Result<Option<Time>> {
@@ -74,18 +79,27 @@ impl Tx<'_> {
     }
 
     pub fn envelope(&mut self, id: Id) -> Result<Option<Envelope>> {
-        self.one(ENVELOPE, cells![id], |row| row.json())
+        let found = self.one(ENVELOPE, cells![id], |row| Ok((row.json::<Envelope>()?, row.next()?)))?;
+        let Some((mut envelope, parts)) = found else { return Ok(None) };
+        if let Some(FromJson::<Parts>(parts)) = parts {
+            envelope.event.value = self.unpack(&parts)?;
+        }
+        Ok(Some(envelope))
     }
 
     /// Needs nothing from the row, which may be unreadable.
     pub fn kill_delivery(&mut self, id: Id, reason: &str) -> Result<()> {
-        self.write("UPDATE deliveries SET status = 'dead', error = ?2, due = NULL WHERE id = ?1", cells![id, reason])
+        self.write(
+            Table::Deliveries,
+            "UPDATE deliveries SET status = 'dead', error = ?2, due = NULL WHERE id = ?1",
+            cells![id, reason],
+        )
     }
 
     pub fn kill_backlog(&mut self, hook: &str, reason: &str) -> Result<()> {
         let sql =
             "UPDATE deliveries SET status = 'dead', error = ?2, due = NULL WHERE hook = ?1 AND status = 'pending'";
-        self.write(sql, cells![hook, reason])
+        self.write(Table::Deliveries, sql, cells![hook, reason])
     }
 
     /// Newest first.
@@ -124,7 +138,11 @@ impl Tx<'_> {
     }
 
     pub fn delete_old_deliveries(&mut self, before: Id, limit: u32) -> Result<u64> {
-        let sql = "DELETE FROM deliveries WHERE id IN (SELECT id FROM deliveries WHERE id < ?1 AND status <> 'pending' LIMIT ?2)";
-        self.count_written(sql, cells![before, limit])
+        let sql = "SELECT id, parts IS NOT NULL FROM deliveries WHERE id < ?1 AND status <> 'pending' LIMIT ?2
+            /*lock FOR UPDATE SKIP LOCKED */";
+        let old: Vec<(Id, bool)> = self.all(sql, cells![before, limit], |row| Ok((row.next()?, row.next()?)))?;
+        old.iter().filter(|(_, has_parts)| *has_parts).try_for_each(|(id, _)| self.expire_holder(*id))?;
+        let sql = "DELETE FROM deliveries WHERE id = ?1";
+        old.iter().try_for_each(|(id, _)| self.write_row(Table::Deliveries, sql, cells![id])).map(|()| old.len() as u64)
     }
 }

@@ -6,14 +6,20 @@
 mod access;
 mod calls;
 mod config;
+mod data;
 mod deliveries;
+mod documents;
 mod events;
+mod history;
+mod local;
 mod location;
 mod lock;
+mod migrate;
 mod postgres;
 mod runs;
 mod sql;
 mod sqlite;
+mod table;
 
 use std::fs::File;
 use std::path::Path;
@@ -25,6 +31,7 @@ pub use access::{Refusal, StoredSecret, StoredToken};
 pub use calls::{AwaitedRetry, Owner, StoredCall};
 pub use config::Revision;
 pub use events::SYNC_SOURCE;
+pub use local::Local;
 pub use location::Location;
 pub use lock::{Beacon, Lock, beside};
 pub use postgres::{Address, Cluster, Duty, Membership, Signal, transfer};
@@ -32,6 +39,7 @@ pub use runs::{RunFilter, RunSummary};
 #[cfg(test)]
 pub use sql::{Cell, Row};
 pub use sql::{Connection, Tx};
+pub use table::Table;
 
 use crate::base::{Error, Result};
 

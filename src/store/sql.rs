@@ -6,8 +6,11 @@ use std::str::FromStr;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Owner;
+use super::documents::Documents;
+use super::local::{Local, Written};
+use super::{Owner, Table};
 use crate::base::{Error, Id, Json, Result, Time, from_json};
+use crate::engine::WaitingFor;
 use crate::engine::hooks::DeliveryStatus;
 use crate::model::{Kind, RunStatus, WorkflowName};
 
@@ -17,6 +20,9 @@ pub enum Cell<'a> {
     Null,
     Integer(i64),
     Text(&'a str),
+    /// JSON text that must leave no trace in the store's files once it is deleted. It may be read back with spaces
+    /// before it.
+    Private(&'a str),
 }
 
 pub trait Row {
@@ -44,7 +50,7 @@ pub trait Connection: Send {
     fn rollback(&mut self);
 
     /// Returns how many rows changed.
-    fn execute(&mut self, sql: &'static str, parameters: &[Cell]) -> Result<u64>;
+    fn execute(&mut self, table: Table, sql: &'static str, parameters: &[Cell]) -> Result<u64>;
 
     /// Calls `each` for one row after another, until it returns false.
     fn query(
@@ -56,12 +62,12 @@ pub trait Connection: Send {
 
     /// It may be put off until the next query or the commit, which then gets its error. With a `key`, it concerns only
     /// the rows with that key, and so may pass the writes of other rows.
-    fn write(&mut self, sql: &'static str, _key: Option<i64>, parameters: &[Cell]) -> Result<()> {
-        self.execute(sql, parameters).map(drop)
+    fn write(&mut self, table: Table, sql: &'static str, _key: Option<i64>, parameters: &[Cell]) -> Result<()> {
+        self.execute(table, sql, parameters).map(drop)
     }
 
     /// Says that each query, which finds at most one row by its key, is about to be made for each of its keys.
-    fn preload(&mut self, _queries: &[(&'static str, &[Id])]) -> Result<()> {
+    fn preload(&mut self, _queries: &[(Table, &'static str, &[Id])]) -> Result<()> {
         Ok(())
     }
 
@@ -96,11 +102,24 @@ pub trait Connection: Send {
 pub struct Tx<'a> {
     connection: &'a mut dyn Connection,
     writes: u64,
+    /// Set for a writer.
+    pub(super) local: Option<&'a mut Local>,
+    pub(super) documents: Documents,
 }
 
 impl<'a> Tx<'a> {
+    /// For one that takes no ids and stores no values.
     pub fn new(connection: &'a mut dyn Connection) -> Self {
-        Self { connection, writes: 0 }
+        Self { connection, writes: 0, local: None, documents: Documents::default() }
+    }
+
+    /// It must be [finished](Self::finish) before its commit.
+    pub fn writing(connection: &'a mut dyn Connection, local: &'a mut Local) -> Self {
+        Self { local: Some(local), ..Self::new(connection) }
+    }
+
+    pub fn new_id(&mut self) -> Id {
+        self.local.as_mut().expect("only a writer takes ids").ids.take()
     }
 
     /// How many writes were tried. An operation that fails without adding to this needs no rollback.
@@ -108,18 +127,28 @@ impl<'a> Tx<'a> {
         self.writes
     }
 
-    pub(super) fn write(&mut self, sql: &'static str, parameters: &[Cell]) -> Result<()> {
-        self.writes += 1;
-        self.connection.write(sql, None, parameters)
+    pub(super) fn written(&mut self) -> Option<&mut Written> {
+        self.local.as_mut()?.written.as_mut()
     }
 
-    /// For a write that concerns only the row whose primary key is its first parameter.
-    pub(super) fn write_row(&mut self, sql: &'static str, parameters: &[Cell]) -> Result<()> {
+    fn count_write(&mut self, table: Table, key: Option<Id>) {
         self.writes += 1;
-        self.connection.write(sql, parameters.first().map(|key| key.integer()).transpose()?, parameters)
+        self.written().into_iter().for_each(|written| written.invalidate(table, key));
     }
 
-    pub(super) fn preload(&mut self, queries: &[(&'static str, &[Id])]) -> Result<()> {
+    pub(super) fn write(&mut self, table: Table, sql: &'static str, parameters: &[Cell]) -> Result<()> {
+        self.count_write(table, None);
+        self.connection.write(table, sql, None, parameters)
+    }
+
+    /// For a write that concerns only the rows whose [key](Table::key) is its first parameter.
+    pub(super) fn write_row(&mut self, table: Table, sql: &'static str, parameters: &[Cell]) -> Result<()> {
+        let key = parameters.first().map(|key| key.integer()).transpose()?;
+        self.count_write(table, key.map(Id));
+        self.connection.write(table, sql, key, parameters)
+    }
+
+    pub(super) fn preload(&mut self, queries: &[(Table, &'static str, &[Id])]) -> Result<()> {
         self.connection.preload(queries)
     }
 
@@ -127,9 +156,9 @@ impl<'a> Tx<'a> {
         self.connection.hold(name);
     }
 
-    pub(super) fn count_written(&mut self, sql: &'static str, parameters: &[Cell]) -> Result<u64> {
-        self.writes += 1;
-        self.connection.execute(sql, parameters)
+    pub(super) fn count_written(&mut self, table: Table, sql: &'static str, parameters: &[Cell]) -> Result<u64> {
+        self.count_write(table, None);
+        self.connection.execute(table, sql, parameters)
     }
 
     pub(super) fn scan(
@@ -245,11 +274,26 @@ columns! {
     Id: |it| Cell::Integer(it.0), |cell| cell.integer().map(Id);
     Time: |it| Cell::Integer(it.0), |cell| cell.integer().map(Time);
     String: |it| Cell::Text(it), |cell| cell.parse();
-    Json: |it| Cell::Text(it.text()), |cell| Json::from_text(cell.parse()?).map_err(unreadable);
+    WaitingFor: |it| Cell::Text(it.as_str()), |cell| cell.parse();
     WorkflowName: |it| Cell::Text(it), |cell| cell.parse();
     Kind: |it| Cell::Text(it.as_str()), |cell| cell.parse();
     RunStatus: |it| Cell::Text(it.as_str()), |cell| cell.parse();
     DeliveryStatus: |it| Cell::Text(it.as_str()), |cell| cell.parse();
+}
+
+impl FromCell for Json {
+    fn from_cell(cell: Cell) -> Result<Self> {
+        Json::from_text(cell.text()?.trim_start().into()).map_err(unreadable)
+    }
+}
+
+/// JSON text, and whether it is [private](Cell::Private).
+pub(super) struct Text<'a>(pub &'a str, pub bool);
+
+impl ToCell for Text<'_> {
+    fn to_cell(&self) -> Cell<'_> {
+        if self.1 { Cell::Private(self.0) } else { Cell::Text(self.0) }
+    }
 }
 
 impl ToCell for str {

@@ -2,7 +2,6 @@
 //! shown such a key: each gets a mask on the way in, and loses it in the tree that comes out.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use serde_json::Value;
 
@@ -13,58 +12,43 @@ pub fn mask_key(key: &str) -> Cow<'_, str> {
     key.strip_prefix(RESERVED).map_or(key.into(), |rest| format!("{MASKED}{rest}").into())
 }
 
+fn unmask_key(key: &str) -> Cow<'_, str> {
+    key.strip_prefix(MASKED).map_or(key.into(), |rest| format!("{RESERVED}{rest}").into())
+}
+
 /// Masks the keys in JSON text, however they are spelled.
 pub(super) fn mask(text: &str) -> Cow<'_, str> {
-    if !may_be_reserved(text) && !text.contains("\\u00") {
-        return text.into();
-    }
-    let (mut masked, mut done) = (String::new(), 0);
-    for string in strings(text) {
-        if text[string.start + 1..].starts_with(['$', '\\'])
+    if text.contains(RESERVED) || text.contains("\\u00") { rewrite(text, mask_key) } else { text.into() }
+}
+
+pub(super) fn unmask(text: &str) -> Cow<'_, str> {
+    if text.contains(MASKED) { rewrite(text, unmask_key) } else { text.into() }
+}
+
+fn rewrite(text: &str, change: fn(&str) -> Cow<'_, str>) -> Cow<'_, str> {
+    let (mut changed, mut done) = (String::new(), 0);
+    for string in super::index::scalars(text) {
+        if text[string.clone()].strip_prefix('"').is_some_and(|content| content.starts_with(['$', '\\']))
             && text[string.end..].trim_start().starts_with(':')
             && let Ok(key) = serde_json::from_str::<String>(&text[string.clone()])
-            && let Cow::Owned(key) = mask_key(&key)
+            && let Cow::Owned(key) = change(&key)
         {
-            masked.extend([&text[done..string.start], &Value::from(key).to_string()]);
+            changed.extend([&text[done..string.start], &Value::from(key).to_string()]);
             done = string.end;
         }
     }
-    if done == 0 { text.into() } else { (masked + &text[done..]).into() }
+    if done == 0 { text.into() } else { (changed + &text[done..]).into() }
 }
 
-pub(super) fn may_be_reserved(text: &str) -> bool {
-    text.contains(RESERVED)
-}
-
-pub(super) fn may_be_masked(text: &str) -> bool {
-    text.contains(MASKED)
-}
-
-pub(super) fn unmask(value: &mut Value) {
+pub(super) fn unmask_value(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(unmask),
+        Value::Array(items) => items.iter_mut().for_each(unmask_value),
         Value::Object(fields) => {
-            fields.values_mut().for_each(unmask);
+            fields.values_mut().for_each(unmask_value);
             if fields.keys().any(|key| key.starts_with(MASKED)) {
-                let bare = |key: String| if key.starts_with(MASKED) { key.replacen(MASKED, RESERVED, 1) } else { key };
-                *fields = std::mem::take(fields).into_iter().map(|(key, field)| (bare(key), field)).collect();
+                *fields = std::mem::take(fields).into_iter().map(|(key, it)| (unmask_key(&key).into(), it)).collect();
             }
         }
         _ => {}
     }
-}
-
-/// Where each string stands, with its quotes.
-fn strings(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let mut bytes = text.bytes().enumerate();
-    std::iter::from_fn(move || {
-        let (start, _) = bytes.find(|(_, byte)| *byte == b'"')?;
-        loop {
-            match bytes.next()? {
-                (_, b'\\') => drop(bytes.next()),
-                (end, b'"') => return Some(start..end + 1),
-                _ => {}
-            }
-        }
-    })
 }

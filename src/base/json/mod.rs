@@ -1,34 +1,43 @@
-//! A JSON document that stays text until something looks inside it.
+//! JSON values. Text is checked and indexed once, where it enters, and is read by its offsets from then on.
 
+mod document;
+mod index;
 mod keys;
+mod node;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+pub use document::Document;
 pub use keys::mask_key;
+pub use node::{JsonType, Node};
 
-/// Valid JSON, cheap to clone. Most payloads only pass through, and are never parsed into a tree.
+/// A document, and the others that were put into it. It is cheap to clone, and a put copies neither.
 #[derive(Clone)]
-pub struct Json(Arc<Document>);
-
-struct Document {
-    text: Written,
-    tree: OnceLock<Value>,
+pub struct Json {
+    document: Arc<Document>,
+    puts: Vec<Put>,
 }
 
-enum Written {
-    Raw(Box<RawValue>),
-    /// It may have a key that serde_json refuses in a raw value.
-    Reserved(String),
+/// What became of one field of an object.
+#[derive(Clone)]
+struct Put {
+    key: Arc<str>,
+    /// `None` if only something inside the field was set.
+    document: Option<Arc<Document>>,
+    inside: Vec<Put>,
 }
+
+/// One of a value's documents, and the keys that lead to its place.
+pub type Part<'a> = (Vec<&'a str>, &'a Arc<Document>);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -45,95 +54,147 @@ impl Json {
         if malformed {
             return Err(invalid("it is not UTF-8 text".into()));
         }
-        let masked = check(without_half_pairs(text.into_owned())).map_err(invalid)?;
-        if nests_deeper_than(masked.get(), max_depth) {
+        let json = Self::from_text(without_half_pairs(text.into_owned())).map_err(invalid)?;
+        if json.depth() > max_depth {
             let message = format!("it nests more than {max_depth} levels deep (limits.max_depth)");
             return Err(NotJson { message, is_too_deep: true });
         }
-        Ok(Self::from_masked(masked))
+        Ok(json)
     }
 
     /// Reads JSON that this program wrote, and whose depth it has bounded.
     pub fn from_text(text: String) -> Result<Self, String> {
-        check(text).map(Self::from_masked)
+        Document::new(text).map(Self::from)
     }
 
     pub fn of(value: &impl Serialize) -> Self {
-        let text = serde_json::to_string(value).expect("our types have string keys only");
-        Self::new(match keys::may_be_reserved(&text) {
-            true => Written::Reserved(text),
-            false => Written::Raw(RawValue::from_string(text).expect("serde_json reads what it writes")),
-        })
+        Self::written(serde_json::to_string(value).expect("our types have string keys only"))
+    }
+
+    fn written(text: String) -> Self {
+        Self::from_text(text).expect("what this module writes is JSON")
+    }
+
+    pub fn array<'a>(items: impl IntoIterator<Item = Node<'a>>) -> Self {
+        let mut text = String::from("[");
+        for item in items {
+            text.extend((text.len() > 1).then_some(','));
+            item.write(&mut text);
+        }
+        Self::written(text + "]")
+    }
+
+    pub fn object<'a>(fields: impl IntoIterator<Item = (&'a str, Node<'a>)>) -> Self {
+        let mut text = String::from("{");
+        for (key, value) in fields {
+            text.extend([if text.len() > 1 { "," } else { "" }, &Value::from(key).to_string(), ":"]);
+            value.write(&mut text);
+        }
+        Self::written(text + "}")
     }
 
     pub fn null() -> Self {
         Self::of(&())
     }
 
-    fn new(text: Written) -> Self {
-        Self(Arc::new(Document { text, tree: OnceLock::new() }))
+    pub fn node(&self) -> Node<'_> {
+        Node::root(&self.document, &self.puts)
     }
 
-    fn from_masked(text: Box<RawValue>) -> Self {
-        if keys::may_be_masked(text.get()) { tree_of(text.get()).into() } else { Self::new(Written::Raw(text)) }
+    /// As it came, or without spaces if something was put into it.
+    pub fn text(&self) -> Cow<'_, str> {
+        if self.puts.is_empty() { self.document.text().into() } else { self.node().to_string().into() }
     }
 
-    pub fn text(&self) -> &str {
-        match &self.0.text {
-            Written::Raw(text) => text.get(),
-            Written::Reserved(text) => text,
+    /// The same value as one document.
+    pub fn flattened(&self) -> Arc<Document> {
+        if self.puts.is_empty() { self.document.clone() } else { Self::written(self.node().to_string()).document }
+    }
+
+    /// A tree can take fifty times the room of its text, so this is for what is small or needs one.
+    pub fn to_value(&self) -> Value {
+        self.node().to_value()
+    }
+
+    /// The bytes of its documents, which include any field that a put has replaced.
+    pub fn size(&self) -> usize {
+        self.documents().map(|document| document.text().len()).sum()
+    }
+
+    /// A put can hide a deeper field, which still counts.
+    pub fn depth(&self) -> usize {
+        fn below(puts: &[Put]) -> usize {
+            let depth = |put: &Put| put.document.as_ref().map_or(0, |it| it.depth()).max(below(&put.inside));
+            puts.iter().map(|put| 1 + depth(put)).max().unwrap_or(0)
         }
+        self.document.depth().max(below(&self.puts))
     }
 
-    pub fn value(&self) -> &Value {
-        self.0.tree.get_or_init(|| tree_of(&keys::mask(self.text())))
+    pub fn documents(&self) -> impl Iterator<Item = &Arc<Document>> {
+        let mut pending: Vec<&Put> = self.puts.iter().collect();
+        let put = std::iter::from_fn(move || pending.pop().inspect(|put| pending.extend(&put.inside)));
+        [&self.document].into_iter().chain(put.filter_map(|put| put.document.as_ref()))
     }
 
-    pub fn nests_deeper_than(&self, limit: usize) -> bool {
-        nests_deeper_than(self.text(), limit)
-    }
-}
-
-/// Checks the syntax, and returns the text with its keys masked.
-fn check(text: String) -> Result<Box<RawValue>, String> {
-    let masked = if let Cow::Owned(masked) = keys::mask(&text) { masked } else { text };
-    RawValue::from_string(masked).map_err(|error| error.to_string())
-}
-
-/// Depth is bounded where JSON enters, by a setting, so serde's own fixed bound is lifted.
-fn tree_of(masked: &str) -> Value {
-    let mut parser = serde_json::Deserializer::from_str(masked);
-    parser.disable_recursion_limit();
-    let mut tree = Value::deserialize(&mut parser).unwrap_or_default();
-    if keys::may_be_masked(masked) {
-        keys::unmask(&mut tree);
-    }
-    tree
-}
-
-fn nests_deeper_than(text: &str, limit: usize) -> bool {
-    if text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count() <= limit {
-        return false;
-    }
-    let (mut depth, mut in_string, mut escaped) = (0, false, false);
-    text.bytes().any(|byte| {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => in_string = !in_string,
-            b'[' | b'{' if !in_string => depth += 1,
-            b']' | b'}' if !in_string => depth -= 1,
-            _ => {}
+    /// Putting these, in order, makes the same value. The first has no keys.
+    pub fn parts(&self) -> Vec<Part<'_>> {
+        fn add<'a>(parts: &mut Vec<Part<'a>>, above: &[&'a str], puts: &'a [Put]) {
+            for put in puts {
+                let keys = [above, &[&put.key]].concat();
+                parts.extend(put.document.iter().map(|document| (keys.clone(), document)));
+                add(parts, &keys, &put.inside);
+            }
         }
-        depth > limit
-    })
+        let mut parts = vec![(Vec::new(), &self.document)];
+        add(&mut parts, &[], &self.puts);
+        parts
+    }
+
+    /// Puts `value` where the keys lead. Whatever is on the way and is not an object becomes an empty one.
+    pub fn put(&mut self, keys: &[impl AsRef<str>], value: Self) {
+        let Some((last, above)) = keys.split_last() else { return *self = value };
+        fn entry<'a>(puts: &'a mut Vec<Put>, key: &str) -> &'a mut Put {
+            match puts.iter().position(|put| *put.key == *key) {
+                Some(at) => &mut puts[at],
+                None => puts.push_mut(Put { key: key.into(), document: None, inside: Vec::new() }),
+            }
+        }
+        let puts = above.iter().fold(&mut self.puts, |puts, key| &mut entry(puts, key.as_ref()).inside);
+        let put = entry(puts, last.as_ref());
+        (put.document, put.inside) = (Some(value.document), value.puts);
+    }
+
+    /// The same value, with each document exchanged.
+    pub fn map_documents(&self, exchange: &mut dyn FnMut(&Arc<Document>) -> Arc<Document>) -> Self {
+        fn map(puts: &[Put], exchange: &mut dyn FnMut(&Arc<Document>) -> Arc<Document>) -> Vec<Put> {
+            let each = puts.iter().map(|Put { key, document, inside }| Put {
+                key: key.clone(),
+                document: document.as_ref().map(&mut *exchange),
+                inside: map(inside, exchange),
+            });
+            each.collect()
+        }
+        Self { document: exchange(&self.document), puts: map(&self.puts, exchange) }
+    }
+
+    /// Whether the two are clones, which takes no look at their text.
+    pub fn is_same(&self, other: &Self) -> bool {
+        fn are_same(ours: &[Put], theirs: &[Put]) -> bool {
+            let address = |put: &Put| put.document.as_ref().map(Arc::as_ptr);
+            let is_same =
+                |(a, b): (&Put, &Put)| a.key == b.key && address(a) == address(b) && are_same(&a.inside, &b.inside);
+            ours.len() == theirs.len() && ours.iter().zip(theirs).all(is_same)
+        }
+        Arc::ptr_eq(&self.document, &other.document) && are_same(&self.puts, &other.puts)
+    }
 }
 
 /// A sender that cuts text short can leave half of an emoji's surrogate pair, which is no character. It becomes U+FFFD.
 fn without_half_pairs(mut text: String) -> String {
     let unit = |text: &str, at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
     let mut from = 0;
-    while let Some(at) = text.get(from..).and_then(|rest| rest.find('\\')).map(|offset| from + offset) {
+    while let Some(at) = text.as_bytes().get(from..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+        let at = from + at;
         from = at + 2;
         match unit(&text, at) {
             Some(0xd800..0xdc00) if matches!(unit(&text, at + 6), Some(0xdc00..0xe000)) => from = at + 12,
@@ -156,43 +217,33 @@ pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 /// Reads any value, from a deserializer that gives its keys through [`mask_key`].
 pub fn any_value<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
     let mut value = Value::deserialize(deserializer)?;
-    keys::unmask(&mut value);
+    keys::unmask_value(&mut value);
     Ok(value)
 }
 
-/// A string as it is, and any other value as its JSON.
-pub fn as_text(value: &Value) -> Cow<'_, str> {
-    match value {
-        Value::String(text) => text.into(),
-        other => other.to_string().into(),
+impl From<Arc<Document>> for Json {
+    fn from(document: Arc<Document>) -> Self {
+        Self { document, puts: Vec::new() }
     }
 }
 
 impl From<Value> for Json {
     fn from(value: Value) -> Self {
-        let json = Self::of(&value);
-        json.0.tree.get_or_init(|| value);
-        json
-    }
-}
-
-impl PartialEq for Json {
-    fn eq(&self, other: &Self) -> bool {
-        self.text() == other.text() || self.value() == other.value()
+        Self::of(&value)
     }
 }
 
 impl fmt::Debug for Json {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.text())
+        f.write_str(&self.text())
     }
 }
 
 impl Serialize for Json {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match &self.0.text {
-            Written::Raw(text) => text.serialize(serializer),
-            Written::Reserved(_) => self.value().serialize(serializer),
+        match self.flattened().raw() {
+            Some(raw) => raw.serialize(serializer),
+            None => self.node().serialize(serializer),
         }
     }
 }
@@ -200,7 +251,7 @@ impl Serialize for Json {
 /// Only through [`from_json`].
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Box::<RawValue>::deserialize(deserializer).map(Self::from_masked)
+        Box::<RawValue>::deserialize(deserializer).map(|masked| Document::from_masked(masked).into())
     }
 }
 

@@ -1,9 +1,13 @@
-use crate::base::{Json, from_json};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
+
+use crate::base::{Json, Node, from_json};
 
 #[test]
 fn numbers_keep_their_digits_and_a_byte_order_mark_is_dropped() {
     let json = Json::parse("\u{feff}[1.10, 1234567890123456789012345]\r\n".as_bytes(), 100).unwrap();
-    assert_eq!(json.value().to_string(), "[1.10,1234567890123456789012345]");
+    assert_eq!(json.node().to_string(), "[1.10,1234567890123456789012345]");
 }
 
 #[test]
@@ -26,7 +30,7 @@ fn the_depth_limit_is_exact_and_ignores_brackets_in_strings() {
 #[test]
 fn half_a_surrogate_pair_becomes_the_replacement_character() {
     let json = Json::parse(br#"["a\ud83d", "\ude00\ud83d\ude00", "\\ud83d", {"\ud83d\u0041": 1}]"#, 100).unwrap();
-    assert_eq!(json.value().to_string(), "[\"a\u{fffd}\",\"\u{fffd}😀\",\"\\\\ud83d\",{\"\u{fffd}A\":1}]");
+    assert_eq!(json.node().to_string(), "[\"a\u{fffd}\",\"\u{fffd}😀\",\"\\\\ud83d\",{\"\u{fffd}A\":1}]");
 }
 
 #[test]
@@ -35,10 +39,71 @@ fn no_key_is_special_however_it_is_spelled() {
         for spelling in [key.to_owned(), key.replace('$', "\\u0024"), key.replace('_', "\\u005f")] {
             let json =
                 Json::parse(format!(r#"[{{"{spelling}":"1"}},{{"{spelling}":{{}},"b":2}}]"#).as_bytes(), 9).unwrap();
-            let stored: Vec<Json> = from_json(Json::of(&[&json]).text()).unwrap();
-            for json in [&json, &stored[0], &Json::from(json.value().clone())] {
-                assert_eq!(json.value().to_string(), format!(r#"[{{"{key}":"1"}},{{"{key}":{{}},"b":2}}]"#));
+            let stored: Vec<Json> = from_json(&Json::of(&[&json]).text()).unwrap();
+            for json in [&json, &stored[0], &Json::from(json.to_value())] {
+                assert_eq!(json.node().to_string(), format!(r#"[{{"{key}":"1"}},{{"{key}":{{}},"b":2}}]"#));
             }
         }
+    }
+}
+
+/// Its strings, arrays and objects fall on both sides of the sizes at which the index changes its ways.
+fn any_value(random: &mut StdRng, depth: u32) -> Value {
+    let mut text =
+        |most| (0..random.random_range(0..most)).map(|at| ['a', '"', '\\', 'é', '}', ',', '\n'][at % 7]).collect();
+    let (short, long): (String, String) = (text(9), text(200));
+    let width = if depth == 2 && random.random() { random.random_range(60..200) } else { random.random_range(0..5) };
+    match random.random_range(if depth == 0 { 0..5 } else { 3..9 }) {
+        0 => Value::Null,
+        1 => random.random::<bool>().into(),
+        2 => random.random::<i32>().into(),
+        3 => short.into(),
+        4 => long.into(),
+        5 | 6 => (0..width).map(|_| any_value(random, depth - 1)).collect(),
+        _ => (0..width).map(|key| (format!("{short}{key}"), any_value(random, depth - 1))).collect(),
+    }
+}
+
+fn agrees(node: Node, value: &Value) {
+    assert_eq!(node.to_string(), value.to_string());
+    assert_eq!(node.count(), value.as_array().map(Vec::len).or(value.as_object().map(|it| it.len())));
+    value.as_array().into_iter().flatten().enumerate().for_each(|(at, item)| agrees(node.item(at).unwrap(), item));
+    value.as_object().into_iter().flatten().for_each(|(key, field)| agrees(node.get(key).unwrap(), field));
+    assert!(node.get("absent").is_none() && node.item(node.count().unwrap_or(0)).is_none());
+}
+
+#[test]
+fn reading_by_offsets_and_putting_agree_with_a_tree() {
+    for seed in 0..150 {
+        let random = &mut StdRng::seed_from_u64(seed);
+        let mut tree = any_value(random, 3);
+        let text = if random.random() { format!(" {tree:#}\r\n") } else { tree.to_string() };
+        let mut json = Json::parse(text.as_bytes(), 100).unwrap();
+        agrees(json.node(), &tree);
+        for _ in 0..3 {
+            let keys: Vec<&str> =
+                (0..random.random_range(1..4)).map(|_| ["0", "a0", "b"][random.random_range(0..3)]).collect();
+            let value = any_value(random, 1);
+            json.put(&keys, value.clone().into());
+            *keys.iter().fold(&mut tree, |place, key| {
+                if !place.is_object() {
+                    *place = json!({});
+                }
+                &mut place[key]
+            }) = value;
+        }
+        agrees(json.node(), &tree);
+        let mut stored = Json::null();
+        json.parts().into_iter().for_each(|(keys, document)| stored.put(&keys, document.clone().into()));
+        assert_eq!(stored.to_value(), tree, "seed {seed}");
+    }
+}
+
+#[test]
+fn of_a_repeated_key_the_last_counts_however_wide_its_object_is() {
+    for others in [0, 100] {
+        let others: String = (0..others).map(|key| format!(r#""k{key}":0,"#)).collect();
+        let json = Json::from_text(format!(r#"{{"a":1,{others}"\u0061":2}}"#)).unwrap();
+        assert_eq!(json.node().get("a").unwrap().as_number(), Some("2"));
     }
 }

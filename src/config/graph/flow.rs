@@ -1,6 +1,6 @@
 //! The ways that a run can take through one workflow.
 
-use crate::model::{Catch, ErrorType, Failure, Name, OnFailure, Step, StepType, Workflow};
+use crate::model::{Action, Call, Catch, ErrorType, Failure, Name, Next, OnFailure, Protocol, Step, Workflow};
 
 /// The nodes are in reading order: the start, each step after its gate, and then the ends that an edge leads to.
 pub struct Flow<'a> {
@@ -45,7 +45,7 @@ impl<'a> Flow<'a> {
         let mut entries = Vec::new();
         for step in &workflow.steps {
             entries.push(nodes.len());
-            nodes.extend(step.requires_approval.then_some(Node::Gate(step)).into_iter().chain([Node::Step(step)]));
+            nodes.extend(step.gate.is_some().then_some(Node::Gate(step)).into_iter().chain([Node::Step(step)]));
         }
         entries.push(nodes.len());
         let mut wiring = Wiring { workflow, entries, edges: Vec::new() };
@@ -78,27 +78,25 @@ impl Node<'_> {
         let limit = |limit: Option<_>| limit.map(|limit| format!("within {limit}"));
         let parts = match self {
             Self::Start | Self::Completed | Self::Failed => [None, None],
-            Self::Gate(step) => [limit(step.approval_timeout), None],
+            Self::Gate(step) => [limit(step.gate.as_ref().and_then(|gate| gate.timeout)), None],
+            Self::Step(Step {
+                action: Action::Call(Call { url, protocol: Protocol::Http { method, .. }, .. }),
+                ..
+            }) => [Some(method.to_string()), url.host().map(without_usual_port)],
             Self::Step(step) => {
-                let more = match step.r#type {
-                    StepType::Http => step.url.as_ref().and_then(|url| url.host()).map(without_usual_port),
-                    StepType::Grpc => step.rpc.clone(),
-                    StepType::Parallel => {
-                        Some(step.branches.iter().map(|branch| &*branch.name).collect::<Vec<_>>().join(", "))
+                let more = match &step.action {
+                    Action::Call(Call { protocol: Protocol::Grpc(Some(method)), .. }) => Some(method.name.clone()),
+                    Action::Parallel(branches) => {
+                        Some(branches.iter().map(|it| &*it.name).collect::<Vec<_>>().join(", "))
                     }
-                    StepType::Map => step.items_path.as_ref().map(ToString::to_string),
-                    StepType::Wait => (step.seconds.map(|delay| delay.to_string()))
-                        .or_else(|| step.timestamp_path.as_ref().map(|path| format!("until {path}"))),
-                    StepType::Callback => limit(step.callback_timeout),
-                    StepType::Workflow => step.workflow.as_ref().map(ToString::to_string),
-                    StepType::Choice | StepType::Pass | StepType::Fail => None,
+                    Action::Map { items, .. } => Some(items.to_string()),
+                    Action::WaitFor(delay) => Some(delay.to_string()),
+                    Action::WaitUntil(path) => Some(format!("until {path}")),
+                    Action::Callback { timeout, .. } => limit(*timeout),
+                    Action::Child { workflow, .. } => Some(workflow.to_string()),
+                    Action::Call(_) | Action::Choice { .. } | Action::Pass { .. } | Action::Fail { .. } => None,
                 };
-                [
-                    Some(
-                        if step.r#type == StepType::Http { step.method.as_str() } else { step.r#type.as_str() }.into(),
-                    ),
-                    more,
-                ]
+                [Some(step.r#type().to_string()), more]
             }
         };
         parts.into_iter().flatten().collect::<Vec<String>>().join(" ")
@@ -132,38 +130,38 @@ impl Wiring<'_> {
     fn connect(&mut self, position: usize) {
         let step = &self.workflow.steps[position];
         let (gate, node) = (self.entries[position], self.entries[position + 1] - 1);
-        let (onward, kind) = match &step.goto {
-            _ if step.end => (self.completed(), EdgeKind::Next),
-            Some(target) => (self.entry(target), EdgeKind::Goto),
-            None => (self.entries[position + 1], EdgeKind::Next),
+        let (onward, kind) = match &step.next {
+            Next::End => (self.completed(), EdgeKind::Next),
+            Next::Goto(target) => (self.entry(target), EdgeKind::Goto),
+            Next::Below => (self.entries[position + 1], EdgeKind::Next),
         };
         let goes_on = step.on_failure == OnFailure::Continue;
-        if step.requires_approval {
+        if let Some(approval) = &step.gate {
             self.add(gate, node, EdgeKind::Next, "approved");
-            let expiry = step.approval_timeout.map(|_| (ErrorType::Timeout, "expired"));
+            let expiry = approval.timeout.map(|_| (ErrorType::Timeout, "expired"));
             for (r#type, label) in [(ErrorType::Rejected, "rejected")].into_iter().chain(expiry) {
                 let catch = step.catch.iter().find(|catch| catch.takes(&Failure::new(r#type, "")));
                 let uncaught = if goes_on { onward } else { self.failed() };
                 self.add(gate, catch.map_or(uncaught, |catch| self.entry(&catch.goto)), EdgeKind::Failure, label);
             }
         }
-        match step.r#type {
-            StepType::Choice => {
-                for choice in &step.choices {
+        match &step.action {
+            Action::Choice { choices, default } => {
+                for choice in choices {
                     self.add(node, self.entry(&choice.goto), EdgeKind::Choice, choice.when.to_string());
                 }
-                if let Some(default) = &step.default {
+                if let Some(default) = default {
                     self.add(node, self.entry(default), EdgeKind::Choice, "otherwise");
                 } else if goes_on {
                     self.add(node, onward, EdgeKind::Failure, "otherwise");
                 }
             }
-            StepType::Fail if step.catch.iter().any(|catch| errors(catch).contains(&"all".into())) => {}
-            StepType::Fail => self.add(node, if goes_on { onward } else { self.failed() }, EdgeKind::Failure, ""),
+            Action::Fail { .. } if step.catch.iter().any(|catch| errors(catch).contains(&"all".into())) => {}
+            Action::Fail { .. } => self.add(node, if goes_on { onward } else { self.failed() }, EdgeKind::Failure, ""),
             _ => self.add(node, onward, kind, if goes_on { "even if it fails" } else { "" }),
         }
         // Past its gate, a step meets a rejection only if a child hands one up or a `fail` step raises one again.
-        let can_be_rejected = matches!(step.r#type, StepType::Workflow | StepType::Fail);
+        let can_be_rejected = matches!(step.action, Action::Child { .. } | Action::Fail { .. });
         for catch in &step.catch {
             let mut errors = errors(catch);
             errors.retain(|error| can_be_rejected || error != ErrorType::Rejected.as_str());

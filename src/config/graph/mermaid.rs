@@ -60,8 +60,8 @@ impl Chart {
                 Node::Completed => (Shape::Terminal, Some(Tone::Good)),
                 Node::Failed => (Shape::Terminal, Some(Tone::Bad)),
                 Node::Gate(_) => (Shape::Gate, Some(Tone::Attention)),
-                Node::Step(step) if step.r#type == StepType::Choice => (Shape::Decision, None),
-                Node::Step(step) if step.r#type == StepType::Workflow => (Shape::Subroutine, None),
+                Node::Step(step) if step.r#type() == StepType::Choice => (Shape::Decision, None),
+                Node::Step(step) if step.r#type() == StepType::Workflow => (Shape::Subroutine, None),
                 Node::Step(_) => (Shape::Box, None),
             };
             chart.node(shape, tone, &[node.title(), &node.detail()]);

@@ -29,8 +29,8 @@ impl Chart {
             if let Some(source) = workflow.source.as_ref().and_then(|name| nodes.get(&Key::new(Kind::Source, name))) {
                 chart.edge(*source, node, false, &subscription(workflow).each_ref().map(String::as_str));
             }
-            for step in &workflow.steps {
-                if let Some(child) = step.workflow.as_ref().and_then(node_of) {
+            for step in workflow.all_steps() {
+                if let Some(child) = step.child().and_then(node_of) {
                     chart.edge(node, child, false, &[&format!("step {}", step.name)]);
                 }
             }
@@ -79,7 +79,7 @@ fn covered<'a>(all: &'a [(WorkflowName, &Workflow)], segments: &'a [&str]) -> im
     let fits = |segment: &str, name: &str| segment == "*" || segment == name;
     let is_covered = move |(name, workflow): &&(WorkflowName, &Workflow)| match segments {
         [_, namespace, short, step @ .., _] => {
-            let has_step = |wanted: &&str| workflow.steps.iter().any(|step| fits(wanted, &step.name));
+            let has_step = |wanted: &&str| workflow.all_steps().any(|step| fits(wanted, &step.name));
             fits(namespace, name.parts().0) && fits(short, name.parts().1) && step.iter().all(has_step)
         }
         _ => false,

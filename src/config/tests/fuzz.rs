@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{EVERY_FIELD, load, survives, with_steps};
 use crate::base::{Duration, Json};
-use crate::lang::{Condition, EventScope, Path, Template, UrlTemplate};
+use crate::lang::{Budget, Condition, EventScope, Path, Template, UrlTemplate};
 use crate::model::{Permission, Selector};
 
 /// Pieces of syntax, each followed by `¦`, that are put into the samples.
@@ -61,12 +61,15 @@ fn parse<T: FromStr<Err: Debug> + Display>(text: &str) -> Option<T> {
     Some(value)
 }
 
-fn payload() -> Json {
-    json!({"a": "\"}, ../@other.example/?#\\{{$.b}}${A}\n", "b": [1, {"c": null}], "dots": ".."}).into()
+fn payload() -> (Json, Budget) {
+    (
+        json!({"a": "\"}, ../@other.example/?#\\{{$.b}}${A}\n", "b": [1, {"c": null}], "dots": ".."}).into(),
+        Budget::unlimited(),
+    )
 }
 
-fn scope(payload: &Json) -> EventScope<'_> {
-    EventScope { payload, event_type: Some("t") }
+fn scope<'a>((payload, budget): &'a (Json, Budget)) -> EventScope<'a> {
+    EventScope { payload, event_type: Some("t"), budget }
 }
 
 #[test]
@@ -113,7 +116,7 @@ fn templates() {
         let templates =
             forms.iter().filter_map(|form| Some((form, serde_json::from_value::<Template>(form.clone()).ok()?)));
         let checked = templates.inspect(|(form, template)| {
-            let filled = template.fill(&scope(&payload), usize::MAX).unwrap();
+            let filled = template.fill(&scope(&payload)).unwrap();
             Json::from_text(filled.reveal(|_| Ok("secret".into())).unwrap()).unwrap();
             let form = form.to_string().replace('\u{85}', "\\u0085").replace('\u{2028}', "\\u2028");
             let step = format!("{{name: s, url: 'http://h', encoding: text, input: {form}}}");
@@ -127,7 +130,7 @@ fn templates() {
 fn urls() {
     let samples =
         ["http://h.example/a/{{$.a}}?q={{$.a}}", "https://u@h:1/x/y/{{$.dots}}z", "${A}/{{$.a}}", "http://h?{{$.a}}"];
-    let payloads = [payload(), json!({"a": "plain", "dots": "plain"}).into()];
+    let payloads = [payload(), (json!({"a": "plain", "dots": "plain"}).into(), Budget::unlimited())];
     fuzz(4000, &samples, |text| {
         let Some(template) = parse::<UrlTemplate>(text) else { return false };
         let fill = |payload| template.fill(&scope(payload))?.reveal(|_| Ok("http://secret.example".into()));

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Id, Json, Time, words};
-use crate::engine::{Event, Run};
+use crate::engine::{RecordedEvent, Run};
 use crate::model::{RunStatus, Selector, StepType, SyncOutcome, TaskEvent, Workflow, WorkflowName};
 
 words! {
@@ -39,7 +39,20 @@ pub struct Occurrence {
     pub occurred_at: Time,
 }
 
-impl Event {
+impl Envelope {
+    /// A large value is not copied into it.
+    pub fn to_json(&self) -> Json {
+        let mut json = Json::of(&self.without_value());
+        json.put(&["event", "value"], self.event.value.clone());
+        if self.event.value.size() < json.size() / 2 { json.flattened().into() } else { json }
+    }
+
+    pub fn without_value(&self) -> Self {
+        Self { event: Occurrence { value: Json::null(), ..self.event.clone() }, ..self.clone() }
+    }
+}
+
+impl RecordedEvent {
     /// What selectors are matched against.
     pub fn key(&self, workflow: &WorkflowName) -> String {
         key(workflow.parts(), self.step.as_deref(), &self.r#type)
@@ -59,17 +72,17 @@ pub fn possible_keys(name: &WorkflowName, workflow: &Workflow) -> Vec<String> {
     let mut statuses = vec![Run::Running, Run::Completed, Run::Failed, Run::Cancelled];
     statuses.extend(workflow.concurrency.as_ref().map(|_| Run::Queued));
     let mut keys = Vec::new();
-    for step in &workflow.steps {
-        let waits = matches!(step.r#type, StepType::Wait | StepType::Callback);
+    for step in workflow.all_steps() {
+        let waits = matches!(step.r#type(), StepType::Wait | StepType::Callback);
         let groups: [(bool, &[Task]); 4] = [
             (true, &[Task::Started, Task::Completed, Task::Failed, Task::Cancelled]),
-            (step.calls().next().is_some() && step.retry.max > 1, &[Task::RetryStarted]),
+            (step.calls().any(|call| call.retry.max > 1), &[Task::RetryStarted]),
             (waits, &[Task::Paused, Task::Resumed]),
-            (step.requires_approval, &[Task::AwaitingApproval, Task::Approved, Task::Rejected]),
+            (step.gate.is_some(), &[Task::AwaitingApproval, Task::Approved, Task::Rejected]),
         ];
         let events = groups.into_iter().filter(|(can_happen, _)| *can_happen).flat_map(|(_, events)| events);
         keys.extend(events.map(|event| key(name.parts(), Some(&step.name), event.as_str())));
-        if (waits || step.requires_approval) && !statuses.contains(&Run::Paused) {
+        if (waits || step.gate.is_some()) && !statuses.contains(&Run::Paused) {
             statuses.push(Run::Paused);
         }
     }
@@ -86,7 +99,7 @@ impl Occurrence {
         }
     }
 
-    pub fn of_run(run: &Run, event: &Event, now: Time) -> Self {
+    pub fn of_run(run: &Run, event: &RecordedEvent, now: Time) -> Self {
         let (namespace, name) = run.workflow.parts();
         Self {
             domain: if event.step.is_some() { Domain::Task } else { Domain::Execution },

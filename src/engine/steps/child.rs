@@ -1,31 +1,32 @@
 //! `workflow`: runs another workflow and waits for its end.
 
-use super::{Attempt, Exit, Machine, Phase};
-use crate::base::Json;
-use crate::engine::Effect;
+use super::{Effect, Exit, Machine, Phase, Progress};
+use crate::lang::Template;
 use crate::model::{Failure, Step, WorkflowName};
 
-/// The key of a completed child's payload among the results that are kept for a redrive.
-const RESULT: &str = "child";
-
-/// A second child would repeat every step of the first, under new idempotency keys.
-pub(super) fn keep_result(machine: &mut Machine, payload: &Json) {
-    machine.data.kept.results.insert(RESULT.into(), payload.clone());
-}
-
-pub(super) fn start<'a>(machine: &mut Machine, step: &Step, workflow: &WorkflowName) -> Attempt<'a> {
-    if let Some(payload) = machine.data.kept.results.get(RESULT) {
-        return Ok(Exit::Result(Some(payload.clone())));
+pub(super) fn start<'a>(
+    machine: &mut Machine,
+    step: &Step,
+    workflow: &WorkflowName,
+    input: Option<&Template>,
+) -> Progress<'a> {
+    // A second child would repeat every step of the first, under new idempotency keys.
+    if let Some(output) = &machine.data.kept.child_output {
+        return Ok(Exit::Result(Some(output.clone())));
     }
-    let limit = machine.world.limits.max_child_depth;
+    let limit = machine.world.context.limits.max_child_depth;
     if machine.run.state.origin.depth >= limit {
         return Err(Failure::data(format!("child runs nest more than {limit} deep (limits.max_child_depth)")));
     }
-    let (id, effect) = match machine.data.kept.child.take() {
+    let (id, effect) = match machine.frame().child.take() {
         Some(id) => (id, Effect::ResumeChild(id)),
         None => {
-            let input = machine.render(step.input.as_ref(), &machine.data.payload)?;
-            let (id, sensitive) = (machine.world.take_ids(1), machine.run.is_sensitive_at(step));
+            let input = machine.render(input, &machine.data.payload)?;
+            // The child records its input on the writer, which then finds the work done.
+            let redactor = machine.world.context.redactor;
+            redactor.learn_secrets(&input, &mut machine.data.sensitive, &machine.budget).map_err(Failure::data)?;
+            redactor.json_with(&input, &machine.data.sensitive, &machine.budget);
+            let (id, sensitive) = ((machine.world.new_id)(), machine.run.is_sensitive_at(step));
             (id, Effect::StartChild { id, workflow: workflow.clone(), input, sensitive })
         }
     };
@@ -33,6 +34,6 @@ pub(super) fn start<'a>(machine: &mut Machine, step: &Step, workflow: &WorkflowN
         started.child = Some(id);
     }
     machine.outcome.effects.push(effect);
-    machine.run.state.phase = Phase::Child(id);
+    machine.frame().phase = Phase::Child(id);
     Ok(Exit::Pending)
 }

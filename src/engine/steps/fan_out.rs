@@ -1,111 +1,102 @@
-//! `parallel` and `map`: many calls, each retried and saved on its own.
+//! `parallel` and `map`: many calls, each retried and saved on its own. Only those under way are stored.
 
-use std::collections::BTreeMap;
-
-use super::{Attempt, Exit, Machine, Phase};
-use crate::base::Json;
+use super::{Effect, Exit, Machine, Phase, Progress};
+use crate::base::{Json, JsonType, Node};
 use crate::engine::scope::RunScope;
-use crate::engine::{Calls, Effect, NewCall, Request};
-use crate::lang::Path;
-use crate::model::{CallSpec, Failure, Step};
+use crate::engine::{FanOut, Request};
+use crate::lang::{Found, Path, cost};
+use crate::model::{Action, Branch, Call, Failure, Step};
 
 /// A template can copy the whole payload into every item's request. This many payloads' worth is allowed.
 const REQUESTS_PER_PAYLOAD: usize = 4;
-
-/// A branch's name, or an item's index.
-pub fn item_name(step: &Step, item: u32) -> String {
-    step.branches.get(item as usize).map_or_else(|| item.to_string(), |branch| branch.name.to_string())
-}
+/// However wide a map is, it queues no more calls than this.
+const WIDEST: u32 = 2048;
+/// What it costs to make one request, beside its placeholders.
+const REQUEST: usize = 1000;
 
 pub fn describe_item(step: &Step, item: u32) -> String {
-    format!("{} {}", if step.branches.is_empty() { "item" } else { "branch" }, item_name(step, item))
+    format!("{} {}", if step.branches().is_empty() { "item" } else { "branch" }, step.item_name(item))
 }
 
-pub(super) fn start_parallel<'a>(machine: &mut Machine, step: &Step) -> Attempt<'a> {
-    let requests = collect(machine, step, step.calls().map(|spec| super::call::request(machine, spec)))?;
-    Ok(start(machine, step, requests, u32::MAX))
+pub(super) fn start_parallel<'a>(machine: &mut Machine, step: &Step, branches: &[Branch]) -> Progress<'a> {
+    check(machine, step, branches.iter().map(|it| Request::fill(&it.call, &machine.scope(), &machine.data.sensitive)))?;
+    start(machine, step, branches.len(), WIDEST)
 }
 
-pub(super) fn start_map<'a>(machine: &mut Machine, step: &Step, path: &Path, spec: CallSpec) -> Attempt<'a> {
+pub(super) fn start_map<'a>(machine: &mut Machine, step: &Step, path: &Path, width: u32, call: &Call) -> Progress<'a> {
     let scope = machine.scope();
-    let found = path.get(&scope).map_err(Failure::data)?;
-    let items = found.as_ref().and_then(|found| found.as_array());
-    let items = items.ok_or_else(|| Failure::data(format!("{path} is not an array")))?;
-    let limit = machine.world.limits.max_map_items;
-    if items.len() > limit {
-        return Err(Failure::data(format!(
-            "{path} has {} items, more than {limit} (limits.max_map_items)",
-            items.len()
-        )));
+    let found = path.get(&scope).map_err(Failure::data)?.filter(|found| found.node().is(JsonType::Array));
+    let found = found.ok_or_else(|| Failure::data(format!("{path} is not an array")))?;
+    let (count, limit) = (found.node().count().unwrap_or(0), machine.world.context.limits.max_map_items);
+    if count > limit {
+        return Err(Failure::data(format!("{path} has {count} items, more than {limit} (limits.max_map_items)")));
     }
-    let requests = {
-        let (barred, limit) = (machine.barred_from(spec), machine.world.limits.max_payload_bytes);
-        let fill = |item| Request::fill(spec, &RunScope { item: Some(item), ..scope }, barred.as_ref(), limit);
-        collect(machine, step, (0..).zip(items).map(fill))?
-    };
-    Ok(start(machine, step, requests, step.map_width()))
+    let fill = |item| Request::fill(call, &RunScope { item: Some(item), ..scope }, &machine.data.sensitive);
+    check(machine, step, (0..).zip(found.node().items()).map(fill))?;
+    machine.data.kept.items = if let Found::Made(items) = found { Some(items) } else { None };
+    start(machine, step, count, width.min(WIDEST))
 }
 
 /// All requests are made before any is sent, so an unfit item fails the step before it has had any effect.
-fn collect(
+fn check<'c>(
     machine: &Machine,
     step: &Step,
-    requests: impl Iterator<Item = Result<Request, Failure>>,
-) -> Result<Vec<Request>, Failure> {
-    let mut budget = machine.world.limits.max_payload_bytes.saturating_mul(REQUESTS_PER_PAYLOAD);
-    let requests = (0..).zip(requests).map(|(item, request)| {
-        let request =
-            request.map_err(|failure| Failure::data(format!("{}: {}", describe_item(step, item), failure.message)))?;
-        budget = budget.checked_sub(request.size()).ok_or_else(|| {
+    requests: impl Iterator<Item = Result<Request<'c>, String>>,
+) -> Result<(), Failure> {
+    let mut room = machine.budget.max_bytes.saturating_mul(REQUESTS_PER_PAYLOAD);
+    for (item, request) in (0..).zip(requests) {
+        let request = request.map_err(|problem| Failure::data(format!("{}: {problem}", describe_item(step, item))))?;
+        room = room.checked_sub(request.size()).ok_or_else(|| {
             Failure::data(format!(
                 "the requests are larger together than {REQUESTS_PER_PAYLOAD} times limits.max_payload_bytes"
             ))
         })?;
-        Ok(request)
-    });
-    requests.collect()
+        machine.budget.spend(REQUEST).map_err(Failure::data)?;
+    }
+    Ok(())
 }
 
-fn start<'a>(machine: &mut Machine, step: &Step, requests: Vec<Request>, width: u32) -> Exit<'a> {
-    let count = requests.len() as u32;
-    let mut kept = std::mem::take(&mut machine.data.kept.results);
-    let (mut finished, mut pending) = (Vec::new(), Vec::new());
-    for (item, request) in (0..).zip(requests) {
-        match (!kept.is_empty()).then(|| kept.remove(&item_name(step, item))).flatten() {
-            Some(result) => finished.push((item, result)),
-            None => pending.push((item, request)),
+fn start<'a>(machine: &mut Machine, step: &Step, count: usize, width: u32) -> Progress<'a> {
+    let finished = finished(machine)?;
+    let mut fan_out = FanOut { waiting: Vec::new(), unfinished: 0, result_bytes: 0 };
+    for item in 0..count as u32 {
+        match finished.node().get(&step.item_name(item)) {
+            Some(result) => fan_out.result_bytes += result.size(),
+            None => {
+                fan_out.unfinished += 1;
+                fan_out.add_waiting(item);
+            }
         }
     }
-    if pending.is_empty() {
-        let results: Vec<Json> = finished.iter().map(|(_, result)| result.clone()).collect();
-        // Should `output` fail again, the next redrive still has them.
-        machine.data.kept.results =
-            finished.into_iter().map(|(item, result)| (item_name(step, item), result)).collect();
-        return gather(step, &results);
+    if fan_out.unfinished == 0 {
+        return gather(machine, step);
     }
-    let (first, unfinished) = (machine.world.take_ids(count), pending.len() as u32);
-    machine.run.state.phase = Phase::FanOut {
-        calls: Calls { first, count },
-        held: width.min(unfinished)..unfinished,
-        unfinished,
-        result_bytes: finished.iter().map(|(_, result)| result.text().len()).sum(),
-    };
-    let effects = &mut machine.outcome.effects;
-    effects.extend((0..).zip(pending).map(|(offset, (item, request))| {
-        Effect::Call(NewCall { id: first.plus(offset), item, held: offset >= width, request })
-    }));
-    effects.extend((unfinished..).zip(finished).map(|(offset, (item, result))| Effect::KeepResult {
-        id: first.plus(offset),
-        item,
-        result,
-    }));
-    Exit::Pending
+    machine.outcome.effects.extend((0..width).map_while(|_| fan_out.take_next()).map(Effect::Call));
+    (machine.frame().phase, machine.frame().has_results) = (Phase::FanOut(fan_out), true);
+    machine.data.results.clear();
+    Ok(Exit::Pending)
 }
 
-pub(super) fn gather<'a>(step: &Step, results: &[Json]) -> Exit<'a> {
-    Exit::Result(Some(if step.branches.is_empty() {
-        Json::of(&results)
-    } else {
-        Json::of(&step.branches.iter().map(|branch| &branch.name).zip(results).collect::<BTreeMap<_, _>>())
-    }))
+/// The results so far, by the names of their branches or items.
+fn finished(machine: &Machine) -> Result<Json, Failure> {
+    let bytes: usize = machine.data.results.iter().map(|fields| fields.len()).sum();
+    if !machine.budget.allows(bytes * 16 * cost::SCAN) {
+        return Err(Failure::data("the results are too large for a trial"));
+    }
+    Json::from_text(format!("{{{}}}", machine.data.results.join(","))).map_err(Failure::data)
+}
+
+pub(super) fn gather<'a>(machine: &Machine, step: &Step) -> Progress<'a> {
+    let (finished, null) = (finished(machine)?, Json::null());
+    let result_of = |name: &str| finished.node().get(name).unwrap_or(null.node());
+    let Action::Map { items, .. } = &step.action else {
+        let mut named: Vec<(&str, Node)> = step.branches().iter().map(|it| (&*it.name, result_of(&it.name))).collect();
+        named.sort_by_key(|(name, _)| *name);
+        return Ok(Exit::Result(Some(Json::object(named))));
+    };
+    let count = match &machine.data.kept.items {
+        Some(items) => Found::open(items, &machine.budget).map_err(Failure::data)?.node().count(),
+        None => items.get(&machine.scope()).map_err(Failure::data)?.and_then(|items| items.node().count()),
+    };
+    Ok(Exit::Result(Some(Json::array((0..count.unwrap_or(0)).map(|item| result_of(&item.to_string()))))))
 }

@@ -1,7 +1,6 @@
-//! The step types. Each has a function that starts it and, if it waits, one that takes what it waited for.
+//! The step types. Each has a function that starts it and, if it waits, a way to go on with what it waited for.
 
 mod approval;
-mod call;
 mod callback;
 mod child;
 mod choice;
@@ -10,81 +9,81 @@ mod fan_out;
 mod wait;
 
 pub(super) use fan_out::describe_item;
-pub use fan_out::item_name;
 
-use super::machine::{Attempt, Exit, Machine};
-use super::run::Phase;
-use super::{Input, Sensitive};
-use crate::model::{Action, Failure, RunStatus, Step, TaskEvent};
+use super::event::{RunEvent, StepEvent};
+use super::machine::{Exit, Machine, Progress};
+use super::{Arrived, Effect, Phase};
+use crate::model::{Action, RunStatus, Step};
 
-pub(super) fn enter<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Attempt<'a> {
-    if step.requires_approval { approval::ask(machine, step) } else { start(machine, step) }
-}
-
-pub(super) fn start<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Attempt<'a> {
-    machine.record_task(TaskEvent::Started, None);
-    match step.action().ok_or_else(|| Failure::data("the step's definition is incomplete"))? {
-        Action::Call(spec) => call::start(machine, spec),
-        Action::Choice => choice::choose(machine, step),
-        Action::Parallel => fan_out::start_parallel(machine, step),
-        Action::Map { items, call } => fan_out::start_map(machine, step, items, call),
-        Action::WaitFor(delay) => wait::start(machine, machine.world.now.after(delay)),
-        Action::WaitUntil(path) => wait::start(machine, wait::timestamp(machine, path)?),
-        Action::Callback { notify } => callback::start(machine, step, notify),
-        Action::Workflow(workflow) => child::start(machine, step, workflow),
-        Action::Pass => Ok(Exit::Result(Some(machine.render(step.input.as_ref(), &machine.data.payload)?))),
-        Action::Fail => Err(fail::failure(machine, step)),
+pub(super) fn enter<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Progress<'a> {
+    match &step.gate {
+        Some(gate) => approval::ask(machine, step, gate),
+        None => start(machine, step),
     }
 }
 
-/// Takes from an input what must last even if the run fails now, whether of its timeout or of the input itself.
-pub(super) fn keep(machine: &mut Machine, input: &Input) {
-    if let Input::ChildEnded { child, result, sensitive } = input
-        && machine.run.state.phase == Phase::Child(*child)
-    {
-        machine.data.kept.sensitive.absorb(Sensitive::clone(sensitive));
-        result.iter().for_each(|payload| child::keep_result(machine, payload));
+pub(super) fn start<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Progress<'a> {
+    machine.note(step, StepEvent::Started);
+    match &step.action {
+        Action::Call(_) => Ok(machine.call(Phase::Call)),
+        Action::Parallel(branches) => fan_out::start_parallel(machine, step, branches),
+        Action::Map { items, width, call } => fan_out::start_map(machine, step, items, *width, call),
+        Action::Callback { timeout, notify } => Ok(callback::start(machine, step, *timeout, notify.is_some())),
+        Action::Child { workflow, input } => child::start(machine, step, workflow, input.as_ref()),
+        Action::Pass { input } => Ok(Exit::Result(Some(machine.render(input.as_ref(), &machine.data.payload)?))),
+        Action::Choice { choices, default } => choice::choose(machine, choices, default.as_ref()),
+        Action::WaitFor(delay) => Ok(wait::start(machine, step, machine.world.now.after(*delay))),
+        Action::WaitUntil(path) => Ok(wait::start(machine, step, wait::timestamp(machine, path)?)),
+        Action::Fail { error } => Err(fail::failure(machine, step, error.as_ref())),
     }
 }
 
-pub(super) fn resume<'a>(machine: &mut Machine<'a, '_>, step: &'a Step, input: Input) -> Attempt<'a> {
-    let now = machine.world.now;
-    match (machine.run.state.phase.clone(), input) {
-        (_, Input::Callback { step: name, body }) => callback::receive(machine, step, name, body),
-        (Phase::Approval { .. }, Input::Decision { approved, by, reason }) => {
-            approval::decide(machine, approved, &by, reason)
+pub(super) fn resume<'a>(machine: &mut Machine<'a, '_>, step: &'a Step, arrived: Arrived) -> Progress<'a> {
+    match arrived {
+        Arrived::Decision(decision) => approval::decide(machine, step, decision),
+        Arrived::Time { was_at_gate: true } => Err(approval::expire(machine, step)),
+        Arrived::Time { was_at_gate: false } => {
+            machine.unpause(step);
+            if let Action::Callback { timeout, .. } = step.action {
+                Err(callback::expiry(timeout))
+            } else {
+                Ok(Exit::Done)
+            }
         }
-        (Phase::Approval { expires: Some(at) }, Input::Tick) if at <= now => approval::expire(machine, step),
-        (Phase::Call(_) | Phase::FanOut { .. }, Input::Answer(answer)) => answer.map(Exit::Result),
-        (Phase::FanOut { .. }, Input::Gathered(results)) => Ok(fan_out::gather(step, &results)),
-        (Phase::Wait { until }, Input::Tick) if until <= now => wait::end(machine),
-        (Phase::Callback { expires, .. }, Input::Answer(answer)) => {
-            answer.and_then(|_| callback::wait(machine, expires))
+        Arrived::Result(result) => {
+            machine.unpause(step);
+            Ok(Exit::Result(result))
         }
-        (Phase::Callback { expires: Some(at), .. }, Input::Tick) if at <= now => callback::expire(machine, step),
-        (Phase::Child(id), Input::ChildEnded { child, result, .. }) if child == id => {
-            result.map(|payload| Exit::Result(Some(payload)))
-        }
-        _ => Ok(Exit::Pending),
+        Arrived::AllResults => fan_out::gather(machine, step),
+        Arrived::Failure(failure) => Err(failure),
     }
 }
 
 /// Called when the run moves on from a step, however that ended.
 pub(super) fn leave(machine: &mut Machine, step: &Step) {
-    callback::forget(machine, step);
+    if let Action::Callback { .. } = step.action {
+        callback::forget(machine, step);
+    }
 }
 
-impl Machine<'_, '_> {
-    fn pause(&mut self, phase: Phase) {
-        self.run.state.phase = phase;
-        self.record_task(TaskEvent::Paused, None);
-        self.set_status(RunStatus::Paused, None);
+impl<'a> Machine<'a, '_> {
+    /// Makes the step's one call, and waits for it in this phase.
+    fn call(&mut self, phase: Phase) -> Exit<'a> {
+        self.frame().phase = phase;
+        self.outcome.effects.push(Effect::Call(0));
+        Exit::Pending
     }
 
-    fn unpause(&mut self) {
+    pub(super) fn pause(&mut self, step: &Step, phase: Phase) {
+        self.frame().phase = phase;
+        self.note(step, StepEvent::Paused);
+        self.change_status(RunEvent::Paused);
+    }
+
+    fn unpause(&mut self, step: &Step) {
         if self.run.status == RunStatus::Paused {
-            self.set_status(RunStatus::Running, None);
-            self.record_task(TaskEvent::Resumed, None);
+            self.change_status(RunEvent::Running);
+            self.note(step, StepEvent::Resumed);
         }
     }
 }

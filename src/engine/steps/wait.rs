@@ -3,30 +3,28 @@
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
-use super::{Attempt, Exit, Machine, Phase};
-use crate::base::{Duration, Time, as_text};
+use super::{Exit, Machine, Phase};
+use crate::base::{Duration, Time};
 use crate::lang::Path;
-use crate::model::Failure;
+use crate::model::{Failure, Step};
 
-pub(super) fn start<'a>(machine: &mut Machine, until: Time) -> Attempt<'a> {
+pub(super) fn start<'a>(machine: &mut Machine, step: &Step, until: Time) -> Exit<'a> {
     if until <= machine.world.now {
-        return Ok(Exit::Done);
+        return Exit::Done;
     }
-    machine.pause(Phase::Wait { until });
-    Ok(Exit::Pending)
-}
-
-pub(super) fn end<'a>(machine: &mut Machine) -> Attempt<'a> {
-    machine.unpause();
-    Ok(Exit::Done)
+    machine.pause(step, Phase::Wait { until });
+    Exit::Pending
 }
 
 pub(super) fn timestamp(machine: &Machine, path: &Path) -> Result<Time, Failure> {
     let scope = machine.scope();
-    let value = path.get(&scope).map_err(Failure::data)?.unwrap_or_default();
-    let text = as_text(&value);
+    let found = path.get(&scope).map_err(Failure::data)?;
+    let node = found.as_ref().map(|found| found.read(&machine.budget)).transpose().map_err(Failure::data)?;
+    let text = node.map_or("null".into(), |node| node.as_text());
     parse(text.trim()).ok_or_else(|| {
-        Failure::data(format!("{path} is not RFC 3339, ISO 8601 without a zone, or Unix seconds: {text}"))
+        // A short sensitive value would not be found inside the message.
+        let shown = if machine.data.sensitive.is_empty() { format!(": {text}") } else { String::new() };
+        Failure::data(format!("{path} is not RFC 3339, ISO 8601 without a zone, or Unix seconds{shown}"))
     })
 }
 

@@ -2,17 +2,16 @@
 
 mod pattern;
 mod query;
+mod select;
 mod syntax;
 
-use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
-use serde_json::{Map, Value};
-
-use super::Scope;
-use crate::base::suggestion;
+use super::{Budget, Found, Scope, cost};
+use crate::base::{Json, JsonType, Node, suggestion};
 use query::{Member, Segment, position};
+use select::Selection;
 
 const MAX_LENGTH: usize = 512;
 
@@ -83,61 +82,76 @@ impl Path {
     }
 
     /// The value, or the array of matches, which may be empty.
-    pub fn get<'a>(&self, scope: &'a dyn Scope) -> Result<Option<Cow<'a, Value>>, String> {
-        let root = scope.root(&self.root)?;
+    pub fn get<'a>(&self, scope: &'a dyn Scope) -> Result<Option<Found<'a>>, String> {
+        let (root, budget) = (scope.root(&self.root)?, scope.budget());
+        budget.spend(self.members.len() * cost::LOOKUP)?;
         let Some((_, segments)) = &self.query else {
             return Ok(match root {
-                Cow::Borrowed(root) => self.follow(root).map(Cow::Borrowed),
-                Cow::Owned(root) => self.follow(&root).cloned().map(Cow::Owned),
+                Found::Borrowed(root) => self.follow(root).map(Found::Borrowed),
+                Found::Made(root) => self.follow(root.node()).map(|node| Found::Made(node.to_json())),
             });
         };
         let current = scope.root(&Root::Current)?;
-        let matches = self.follow(&root).into_iter().flat_map(|start| query::select(segments, start, &current));
-        Ok(Some(Cow::Owned(matches.cloned().collect())))
+        let mut selection = Selection::new(current.node(), budget);
+        let matches = self.follow(root.node()).map(|start| selection.select(segments, start)).transpose()?;
+        let matches = matches.unwrap_or_default();
+        let size = matches.iter().map(|node| node.size() + 1).sum();
+        budget.grow(size, size, &self.to_string())?;
+        Ok(Some(Found::Made(Json::array(matches))))
     }
 
     /// Like [`Path::get`], but an array of no matches is nothing.
-    pub fn selected<'a>(&self, scope: &'a dyn Scope) -> Result<Option<Cow<'a, Value>>, String> {
-        Ok(self.get(scope)?.filter(|found| self.is_singular() || found.as_array().is_some_and(|all| !all.is_empty())))
+    pub fn selected<'a>(&self, scope: &'a dyn Scope) -> Result<Option<Found<'a>>, String> {
+        Ok(self.get(scope)?.filter(|found| self.is_singular() || found.node().count() != Some(0)))
     }
 
     /// What it selects, unless that is nothing or `null`.
-    pub fn present<'a>(&self, scope: &'a dyn Scope) -> Result<Option<Cow<'a, Value>>, String> {
-        Ok(self.selected(scope)?.filter(|value| !value.is_null()))
+    pub fn present<'a>(&self, scope: &'a dyn Scope) -> Result<Option<Found<'a>>, String> {
+        Ok(self.selected(scope)?.filter(|found| !found.node().is_null()))
     }
 
     /// What it selects as a name for something, unless that is blank or empty too.
     pub fn name(&self, scope: &dyn Scope) -> Option<String> {
-        let value = self.present(scope).ok()??;
-        let is_empty = value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty);
-        Some(crate::base::as_text(&value).into_owned()).filter(|text| !is_empty && !text.trim().is_empty())
+        let found = self.present(scope).ok()??;
+        let node = found.read(scope.budget()).ok().filter(|node| node.count() != Some(0))?;
+        Some(node.as_text().into_owned()).filter(|text| !text.trim().is_empty())
     }
 
-    fn follow<'a>(&self, root: &'a Value) -> Option<&'a Value> {
-        self.members.iter().try_fold(root, |value, member| member.of(value))
+    fn follow<'a>(&self, root: Node<'a>) -> Option<Node<'a>> {
+        self.members.iter().try_fold(root, |node, member| member.of(node))
     }
 
-    /// Puts `value` at this path, creating objects on the way. Nothing but the last place is overwritten.
-    pub fn set(&self, mut target: &mut Value, value: Value) -> Result<(), String> {
-        for member in &self.members {
-            target = match member {
-                Member::Key(key) => {
-                    if target.is_null() {
-                        *target = Map::new().into();
-                    }
-                    let object = target.as_object_mut();
-                    let object =
-                        object.ok_or_else(|| format!("cannot set {self}: what holds {key:?} is not an object"))?;
-                    object.entry(key).or_insert(Value::Null)
+    /// `target` with `value` at this path. Objects are created on the way, and only the last place is overwritten.
+    pub fn set(&self, target: &Json, value: Json, budget: &Budget) -> Result<Json, String> {
+        budget.open(target)?;
+        self.put(&self.members, target.clone(), value, budget)
+    }
+
+    /// Only an array on the way is copied.
+    fn put(&self, members: &[Member], mut target: Json, mut value: Json, budget: &Budget) -> Result<Json, String> {
+        let (mut keys, mut place) = (Vec::new(), Some(target.node()));
+        for (depth, member) in members.iter().enumerate() {
+            match member {
+                Member::Key(key) if place.is_none_or(|node| node.is_null() || node.is(JsonType::Object)) => {
+                    keys.push(key);
+                    place = place.and_then(|node| node.get(key));
                 }
-                Member::Index(index) => target
-                    .as_array_mut()
-                    .and_then(|items| position(*index, items.len()).and_then(|at| items.get_mut(at)))
-                    .ok_or_else(|| format!("cannot set {self}: there is no item {index}"))?,
-            };
+                Member::Key(key) => return Err(format!("cannot set {self}: what holds {key:?} is not an object")),
+                Member::Index(index) => {
+                    let found = place.and_then(|array| Some((array, position(*index, array)?, member.of(array)?)));
+                    let (array, at, item) =
+                        found.ok_or_else(|| format!("cannot set {self}: there is no item {index}"))?;
+                    budget.spend((array.size() + value.size()) * cost::SCAN)?;
+                    let new = self.put(&members[depth + 1..], item.to_json(), value, budget)?;
+                    value = Json::array(
+                        (0..).zip(array.items()).map(|(other, it)| if other == at { new.node() } else { it }),
+                    );
+                    break;
+                }
+            }
         }
-        *target = value;
-        Ok(())
+        target.put(&keys, value);
+        Ok(target)
     }
 
     /// The length of the path that `text` starts with: up to the first `stop` outside brackets and quotes.

@@ -1,9 +1,8 @@
 //! Reads JSONPath. Beyond RFC 9535, a name after a dot may hold dashes and start with a digit.
 
-use serde_json::{Number, Value};
-
-use super::pattern::Pattern;
-use super::query::{Comparison, Filter, Member, Operand, Query, Segment, Selector};
+use super::pattern;
+use super::query::{Comparison, Filter, Member, Operand, Pattern, Query, Segment, Selector};
+use crate::base::Json;
 
 /// Of filters, parentheses and functions together.
 const MAX_NESTING: usize = 32;
@@ -152,7 +151,13 @@ impl<'a> Parser<'a> {
 
     fn matches(&mut self, is_anchored: bool) -> Option<Filter> {
         let text = self.operand().filter(|_| self.take(","))?;
-        Some(Filter::Matches { text, regex: self.operand()?, pattern: Pattern::new(is_anchored) })
+        let pattern = match self.operand()? {
+            Operand::Literal(source) => {
+                Pattern::Fixed(source.node().as_str().and_then(|it| pattern::compile(&it, is_anchored)))
+            }
+            source => Pattern::FromData { source, is_anchored },
+        };
+        Some(Filter::Matches(text, pattern))
     }
 
     fn comparison_or_existence(&mut self) -> Option<Filter> {
@@ -184,13 +189,12 @@ impl<'a> Parser<'a> {
     fn operand(&mut self) -> Option<Operand> {
         match self.skip_blanks().chars().next()? {
             '@' | '$' => self.query().filter(Query::is_singular).map(Operand::Value),
-            '\'' | '"' => self.string().map(|text| Operand::Literal(text.into())),
+            '\'' | '"' => self.string().map(|text| Operand::Literal(Json::of(&text))),
             _ => match self.take_while(|c| c.is_ascii_alphanumeric() || "+-.".contains(c)) {
                 "length" => self.in_parentheses(Self::operand).map(|inner| Operand::Length(inner.into())),
                 "count" => self.in_parentheses(Self::query).map(Operand::Count),
                 "value" => self.in_parentheses(Self::query).map(Operand::Value),
-                word @ ("true" | "false" | "null") => word.parse().ok().map(Operand::Literal),
-                word => word.parse::<Number>().ok().map(|number| Operand::Literal(Value::Number(number))),
+                word => Json::from_text(word.into()).ok().map(Operand::Literal),
             },
         }
     }

@@ -5,13 +5,17 @@ mod urls;
 
 use std::fmt::Debug;
 
-use super::{EventScope, Scope, SecretRef};
+use super::{Budget, EventScope, Scope, SecretRef};
 use crate::base::Json;
 
 /// Evaluates against a payload whose event type is `order.created`.
 fn with_payload<T>(payload: &str, evaluate: impl FnOnce(&dyn Scope) -> T) -> T {
+    with_budget(payload, &Budget::unlimited(), evaluate)
+}
+
+fn with_budget<T>(payload: &str, budget: &Budget, evaluate: impl FnOnce(&dyn Scope) -> T) -> T {
     let payload = Json::parse(payload.as_bytes(), 100).unwrap();
-    evaluate(&EventScope { payload: &payload, event_type: Some("order.created") })
+    evaluate(&EventScope { payload: &payload, event_type: Some("order.created"), budget })
 }
 
 fn name_or_default(secret: &SecretRef) -> Result<String, String> {

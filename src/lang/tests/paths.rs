@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{refuses, with_payload};
-use crate::lang::{Path, Root};
+use super::{refuses, with_budget, with_payload};
+use crate::lang::{Budget, Path, Root};
 
 fn path(text: &str) -> Path {
     text.parse().unwrap()
@@ -38,7 +38,7 @@ fn a_path_selects_one_value_and_a_query_an_array() {
         ("$.items[-9223372036854775808]", None),
     ];
     for (text, expected) in cases {
-        let found = with_payload(payload, |scope| path(text).get(scope).unwrap().map(|value| value.to_string()));
+        let found = with_payload(payload, |scope| path(text).get(scope).unwrap().map(|value| value.node().to_string()));
         assert_eq!(found.as_deref(), expected, "{text}");
     }
 }
@@ -98,9 +98,9 @@ fn setting_creates_objects_and_overwrites_only_the_last_place() {
         ("$.a.b", json!({"a": 1}), Err(r#"cannot set $.a.b: what holds "b" is not an object"#)),
         ("$.a[2]", json!({"a": [1]}), Err("cannot set $.a[2]: there is no item 2")),
     ];
-    for (text, mut target, expected) in cases {
-        let outcome = path(text).set(&mut target, json!(7));
-        assert_eq!(outcome.map(|()| target), expected.map_err(String::from));
+    for (text, target, expected) in cases {
+        let outcome = path(text).set(&target.into(), json!(7).into(), &Budget::unlimited());
+        assert_eq!(outcome.map(|set| set.to_value()), expected.map_err(String::from));
     }
 }
 
@@ -132,10 +132,37 @@ fn a_query_means_what_rfc_9535_says() {
     for (text, expected) in cases {
         for form in [path(text), path(&path(text).to_string())] {
             assert_eq!(
-                with_payload(payload, |scope| form.get(scope).unwrap().unwrap().to_string()),
+                with_payload(payload, |scope| form.get(scope).unwrap().unwrap().node().to_string()),
                 expected,
                 "{text}"
             );
         }
+    }
+}
+
+fn cost_of(text: &str, payload: &Value) -> usize {
+    let budget = Budget::unlimited();
+    with_budget(&payload.to_string(), &budget, |scope| path(text).get(scope).map(drop)).unwrap();
+    budget.used()
+}
+
+#[test]
+fn what_is_the_same_for_every_item_is_paid_for_once() {
+    for text in ["$.items[?match(@, $.pattern)]", "$.items[?count($.items[*]) > 1]", "$.items[?@ == $.pattern]"] {
+        let cost = |count| cost_of(text, &json!({"pattern": "a{1,40}b", "items": vec!["aab"; count]}));
+        assert!(cost(2000) - cost(1000) < 1000 * 2000, "{text}");
+    }
+}
+
+#[test]
+fn a_selection_that_swells_ends_at_a_limit_that_it_names() {
+    let nested = (0..90).fold(json!("x".repeat(1000)), |inner, _| json!({"id": inner})).to_string();
+    for (text, budget, limit) in [
+        ("$..id", Budget::new(usize::MAX, 50_000), "limits.max_payload_bytes"),
+        ("$..*..*..*..*..*..*", Budget::new(1_000_000, usize::MAX), "limits.max_expression_cost"),
+        ("$..[?search(@, $.id.id)]..[?match('a', '(a{99}){99}')]", Budget::new(1000, 9), "limits.max_expression_cost"),
+    ] {
+        let error = with_budget(&nested, &budget, |scope| path(text).get(scope).map(drop)).unwrap_err();
+        assert!(error.contains(limit), "{text}: {error}");
     }
 }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{name_or_default, refuses, with_payload};
-use crate::lang::{Template, Text};
+use super::{name_or_default, refuses, with_budget, with_payload};
+use crate::lang::{Budget, Template, Text};
 
 const PAYLOAD: &str = r#"{"n": 7, "big": 1234567890123456789012345, "s": "a\"b\n", "o": {"k": [1, true]},
     "sly": "\", \"admin\": true, \"x\": \"{{$.n}} ${KEY}"}"#;
@@ -11,7 +11,7 @@ const PAYLOAD: &str = r#"{"n": 7, "big": 1234567890123456789012345, "s": "a\"b\n
 fn check(source: Value, expected: &str) {
     let template = Template::from_value(source.clone()).unwrap();
     for form in [Template::from_value(json!(template)).unwrap(), template] {
-        let filled = with_payload(PAYLOAD, |scope| form.fill(scope, 1000)).unwrap();
+        let filled = with_payload(PAYLOAD, |scope| form.fill(scope)).unwrap();
         assert_eq!(filled.reveal(name_or_default).unwrap(), expected, "{source}");
     }
 }
@@ -106,14 +106,15 @@ fn a_bad_template_is_refused() {
 #[test]
 fn filling_stops_at_the_limit() {
     let text: Text = "{{$.big}}".repeat(4).parse().unwrap();
-    assert!(with_payload(PAYLOAD, |scope| text.fill(scope, 100)).is_ok());
-    assert!(with_payload(PAYLOAD, |scope| text.fill(scope, 99)).unwrap_err().contains("limits.max_payload_bytes"));
+    let fill = |bytes| with_budget(PAYLOAD, &Budget::new(usize::MAX, bytes), |scope| text.fill(scope));
+    assert!(fill(100).is_ok());
+    assert!(fill(99).unwrap_err().contains("limits.max_payload_bytes"));
 }
 
 #[test]
 fn a_key_from_the_payload_cannot_override_another() {
     let template = Template::from_value(json!([{"role": "user", "{{$}}": "admin"}])).unwrap();
-    let fill = |payload| with_payload(payload, |scope| template.fill(scope, 1000)).map(|filled| filled.text);
+    let fill = |payload| with_payload(payload, |scope| template.fill(scope)).map(|filled| filled.text);
     assert_eq!(fill(r#""team""#).unwrap(), r#"[{"role":"user","team":"admin"}]"#);
     assert!(fill(r#""role""#).unwrap_err().contains("would repeat another"));
 }

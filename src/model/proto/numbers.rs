@@ -7,8 +7,6 @@ use serde_json::ser::{CompactFormatter, Formatter};
 
 /// From here on, a whole number is written with an exponent, as in JavaScript.
 const FIRST_WITH_EXPONENT: f64 = 1e21;
-/// More than the exact value of any `double` has.
-const MOST_DIGITS: usize = 800;
 
 /// The size of a number: `0.digits × 10^point`, with no zero at either end of `digits`.
 #[derive(PartialEq)]
@@ -47,25 +45,21 @@ pub fn integer(number: &str) -> Result<Value, String> {
 
 pub fn double(number: &str) -> Result<Value, String> {
     let nearest: f64 = number.parse().unwrap_or(f64::NAN);
-    unless_rounded(number, nearest, &format!("{nearest:e}"), "double")
+    unless_rounded(number, nearest, "double")
 }
 
 pub fn float(number: &str) -> Result<Value, String> {
     let nearest: f32 = number.parse().unwrap_or(f32::NAN);
-    unless_rounded(number, nearest.into(), &format!("{nearest:e}"), "float")
+    unless_rounded(number, nearest.into(), "float")
 }
 
-/// No binary number is exactly `0.1`, so what counts is that every digit that was written can be read back.
-fn unless_rounded(number: &str, nearest: f64, shortest: &str, r#type: &str) -> Result<Value, String> {
+/// A whole number may be an id, which must not become another. A fraction is a measure, and is rounded as usual.
+fn unless_rounded(number: &str, nearest: f64, r#type: &str) -> Result<Value, String> {
     let given = Magnitude::of(number);
     let is_written_whole = !number.contains(['e', 'E']) && given.point >= given.digits.len() as i64;
-    let is_kept = if is_written_whole && nearest.abs() < FIRST_WITH_EXPONENT {
-        // The zeros at the end of an id count too.
-        given == Magnitude::of(&format!("{nearest:.0}"))
-    } else {
-        let precision = given.digits.len().clamp(1, MOST_DIGITS) - 1;
-        given == Magnitude::of(shortest) || given == Magnitude::of(&format!("{nearest:.precision$e}"))
-    };
+    let is_kept = !is_written_whole
+        || given == Magnitude::of(&format!("{nearest:.0}"))
+        || (nearest.abs() >= FIRST_WITH_EXPONENT && given == Magnitude::of(&format!("{nearest:e}")));
     if is_kept && nearest.is_finite() {
         Ok(nearest.into())
     } else {

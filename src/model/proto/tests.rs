@@ -35,9 +35,13 @@ fn shop(rpc: &str) -> Result<Rpc, String> {
     compile(&[("api/shop.proto", SHOP), ("api/money.proto", MONEY)], rpc)
 }
 
+fn read(json: &str) -> Json {
+    Json::from_text(json.into()).unwrap()
+}
+
 fn round_trip(json: &str) -> Value {
     let rpc = shop(PLACE).unwrap();
-    serde_json::from_str(&rpc.decode(&rpc.encode(json).unwrap()).unwrap()).unwrap()
+    serde_json::from_str(&rpc.decode(&rpc.encode(&read(json)).unwrap(), usize::MAX).unwrap()).unwrap()
 }
 
 #[track_caller]
@@ -65,7 +69,7 @@ fn imports_may_be_relative_to_any_folder_above_the_entry() {
         ("team/common/v1/money.proto", "further away"),
     ];
     assert_eq!(
-        compile(&tree, PLACE).unwrap().encode(r#"{"prices":[{"c":{"n":7}}]}"#).unwrap(),
+        compile(&tree, PLACE).unwrap().encode(&read(r#"{"prices":[{"c":{"n":7}}]}"#)).unwrap(),
         b"\x1a\x04\x0a\x02\x08\x07"
     );
 }
@@ -126,7 +130,7 @@ fn only_a_declared_unary_method_can_be_called() {
 fn a_request_takes_either_spelling_of_a_field_and_ignores_unknown_ones() {
     let rpc = shop(PLACE).unwrap();
     for json in [r#"{"order_id":150,"note":{"a":1e999}}"#, r#"{"orderId":"150","paid":null}"#, r#"{"orderId":1.5e2}"#] {
-        assert_eq!(rpc.encode(json).unwrap(), [0x08, 0x96, 0x01], "{json}");
+        assert_eq!(rpc.encode(&read(json)).unwrap(), [0x08, 0x96, 0x01], "{json}");
     }
 }
 
@@ -143,13 +147,13 @@ fn unknown_fields_are_ignored_at_any_depth_but_an_unknown_enum_name_is_refused()
         (r#"{"inside":[X]}"#, "at inside[0].size"),
         (r#"{"byName":{"a":X}}"#, "at byName.a.size"),
     ] {
-        let encode = |inner| send.encode(&nest.replace('X', inner));
+        let encode = |inner| send.encode(&read(&nest.replace('X', inner)));
         let large = encode(r#"{"size":"LARGE","colour":"red"}"#).unwrap();
         assert!(large.ends_with(&[0x08, 1]), "{large:?}");
         assert_eq!(encode(r#"{"size":1}"#).unwrap(), large);
         check_error(encode(r#"{"size":"large"}"#), &format!("{place}: unrecognized enum value 'large'"));
     }
-    assert_eq!(ping.encode(r#"{"colour":"red"}"#).unwrap(), b"");
+    assert_eq!(ping.encode(&read(r#"{"colour":"red"}"#)).unwrap(), b"");
 }
 
 #[test]
@@ -157,7 +161,7 @@ fn integers_of_64_bits_stay_exact() {
     let order = round_trip(r#"{"order_id":-9007199254740993.0,"serial":18446744073709551615}"#);
     assert_eq!(order["orderId"], json!(-9007199254740993_i64));
     assert_eq!(order["serial"], json!(u64::MAX));
-    check_error(shop(PLACE).unwrap().encode(r#"{"serial":18446744073709551616}"#), "at serial");
+    check_error(shop(PLACE).unwrap().encode(&read(r#"{"serial":18446744073709551616}"#)), "at serial");
 }
 
 #[test]
@@ -184,7 +188,7 @@ const NUMBERS: &str = "syntax = 'proto3';
 
 fn echo(json: &str) -> Result<String, String> {
     let rpc = compile(&[("n.proto", NUMBERS)], "S/Echo").unwrap();
-    rpc.decode(&rpc.encode(json)?)
+    rpc.decode(&rpc.encode(&read(json))?, usize::MAX)
 }
 
 /// Each place that holds a `double`, with `X` for it.
@@ -208,6 +212,7 @@ fn a_double_comes_back_with_the_value_that_was_sent_and_whole_without_a_fraction
         ("1.50", "1.5"),
         ("0.1", "0.1"),
         ("0.10000000000000001", "0.1"),
+        ("0.1234567890123456789", "0.12345678901234568"),
         ("0.30000000000000004", "0.30000000000000004"),
         ("1e16", "10000000000000000"),
         ("1152921504606846976", "1152921504606846976"),
@@ -224,15 +229,15 @@ fn a_double_comes_back_with_the_value_that_was_sent_and_whole_without_a_fraction
 }
 
 #[test]
-fn a_number_that_would_be_rounded_is_refused() {
-    let long = ["9007199254740993", "1152921504606847000", "123456789012345678901234567890", "0.1234567890123456789"];
-    for number in long.into_iter().chain(["9007199254740993.0", "9.007199254740993e15", "1e999", "1e-999"]) {
+fn a_whole_number_that_would_be_rounded_is_refused() {
+    let long = ["9007199254740993", "1152921504606847000", "123456789012345678901234567890"];
+    for number in long.into_iter().chain(["9007199254740993.0", "1e999"]) {
         for (nest, place) in DOUBLES {
             check_error(echo(&nest.replace('X', number)), &format!("at {place}: a double cannot hold"));
         }
     }
     check_error(echo(r#"{"d":"9007199254740993"}"#), "a double cannot hold");
-    for number in ["16777217", "1234567.89", "1e39"] {
+    for number in ["16777217", "1e39"] {
         check_error(echo(&format!(r#"{{"f":{number}}}"#)), "at f: a float cannot hold");
     }
     assert_eq!(echo(r#"{"i":9.007199254740993e15}"#).unwrap(), r#"{"i":9007199254740993}"#);
@@ -261,16 +266,19 @@ fn no_key_is_special() {
 
 #[test]
 fn a_response_shows_fields_at_their_default() {
-    assert_eq!(shop(PLACE).unwrap().decode(&[]).unwrap(), r#"{"orderId":0,"serial":0,"prices":[],"paid":false}"#);
+    assert_eq!(
+        shop(PLACE).unwrap().decode(&[], usize::MAX).unwrap(),
+        r#"{"orderId":0,"serial":0,"prices":[],"paid":false}"#
+    );
 }
 
 #[test]
 fn what_does_not_fit_the_message_is_named() {
     let rpc = shop(PLACE).unwrap();
-    check_error(rpc.encode(r#"{"prices":[{"amount":true}]}"#), "does not fit shop.v1.Order at prices[0].amount");
-    check_error(rpc.encode(r#"{"order_id":1.5}"#), "at order_id");
-    check_error(rpc.encode("[]"), "does not fit shop.v1.Order: ");
-    check_error(rpc.decode(&[0x08]), "not a valid shop.v1.Order");
+    check_error(rpc.encode(&read(r#"{"prices":[{"amount":true}]}"#)), "does not fit shop.v1.Order at prices[0].amount");
+    check_error(rpc.encode(&read(r#"{"order_id":1.5}"#)), "at order_id");
+    check_error(rpc.encode(&read("[]")), "does not fit shop.v1.Order: ");
+    check_error(rpc.decode(&[0x08], usize::MAX), "not a valid shop.v1.Order");
 }
 
 #[test]

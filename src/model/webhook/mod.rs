@@ -7,9 +7,10 @@ use std::borrow::Cow;
 use http::HeaderMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub use signature::sign;
+
+use crate::base::Node;
 
 /// How the sender proves that a webhook is its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -72,63 +73,65 @@ impl Scheme {
     }
 
     /// The event's type, from where the provider puts it.
-    pub fn event_type(self, headers: &HeaderMap, payload: &Value) -> Option<String> {
+    pub fn event_type(self, headers: &HeaderMap, payload: Node) -> Option<String> {
+        let header = |name| header(headers, name).map(Cow::from);
         let found = match self {
-            Scheme::Github => header(headers, "X-GitHub-Event"),
+            Scheme::Github => header("X-GitHub-Event"),
             // System hooks have an `event_name` in place of an `object_kind`.
             Scheme::Gitlab => field(payload, "/object_kind").or_else(|| field(payload, "/event_name")),
             Scheme::Stripe => field(payload, "/type"),
-            Scheme::Shopify => header(headers, "X-Shopify-Topic"),
+            Scheme::Shopify => header("X-Shopify-Topic"),
             Scheme::Pagerduty => field(payload, "/event/event_type"),
-            Scheme::StandardWebhooks => field(payload, "/type").or_else(|| header(headers, "ce-type")),
-            Scheme::Hmac => cloud_event(headers, payload, "type").or(Some("event")),
+            Scheme::StandardWebhooks => field(payload, "/type").or_else(|| header("ce-type")),
+            Scheme::Hmac => cloud_event(headers, payload, "type").or(Some("event".into())),
         };
-        found.map(str::to_owned)
+        found.map(Cow::into_owned)
     }
 
     /// The id that stays the same when the provider retries. One that the signature covers is preferred, because a
     /// replay cannot change it.
-    pub fn delivery_id(self, headers: &HeaderMap, payload: &Value) -> Option<String> {
+    pub fn delivery_id(self, headers: &HeaderMap, payload: Node) -> Option<String> {
+        let header = |name| header(headers, name).map(Cow::from);
         let found = match self {
-            Scheme::Github => header(headers, "X-GitHub-Delivery"),
+            Scheme::Github => header("X-GitHub-Delivery"),
             // Not `X-Gitlab-Event-UUID`, which an event shares with those that its webhook causes.
-            Scheme::Gitlab => header(headers, "webhook-id").or_else(|| header(headers, "Idempotency-Key")),
+            Scheme::Gitlab => header("webhook-id").or_else(|| header("Idempotency-Key")),
             Scheme::Stripe => field(payload, "/id"),
             // Not `X-Shopify-Event-Id`, which all deliveries caused by one action share.
-            Scheme::Shopify => header(headers, "X-Shopify-Webhook-Id"),
-            Scheme::Pagerduty => field(payload, "/event/id").or_else(|| header(headers, "X-Webhook-Id")),
-            Scheme::StandardWebhooks => header(headers, "webhook-id"),
+            Scheme::Shopify => header("X-Shopify-Webhook-Id"),
+            Scheme::Pagerduty => field(payload, "/event/id").or_else(|| header("X-Webhook-Id")),
+            Scheme::StandardWebhooks => header("webhook-id"),
             Scheme::Hmac => return cloud_event_id(headers, payload),
         };
-        found.map(str::to_owned)
+        found.map(Cow::into_owned)
     }
 }
 
 /// An attribute of a CloudEvent, which is in the body in structured mode and in a header in binary mode.
-fn cloud_event<'a>(headers: &'a HeaderMap, payload: &'a Value, attribute: &str) -> Option<&'a str> {
+fn cloud_event<'a>(headers: &'a HeaderMap, payload: Node<'a>, attribute: &str) -> Option<Cow<'a, str>> {
     if has_media_type(headers, "application/cloudevents+json") {
         field(payload, &format!("/{attribute}"))
     } else {
-        header(headers, &format!("ce-{attribute}"))
+        header(headers, &format!("ce-{attribute}")).map(Cow::from)
     }
 }
 
 /// A CloudEvent's `id` is unique only within its `source`.
-fn cloud_event_id(headers: &HeaderMap, payload: &Value) -> Option<String> {
+fn cloud_event_id(headers: &HeaderMap, payload: Node) -> Option<String> {
     Some(format!("{} {}", cloud_event(headers, payload, "source")?, cloud_event(headers, payload, "id")?))
 }
 
 fn has_media_type(headers: &HeaderMap, expected: &str) -> bool {
-    let media_type = header(headers, "Content-Type").and_then(|value| value.split(';').next());
-    media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case(expected))
+    header(headers, "Content-Type")
+        .is_some_and(|it| it.split(';').next().is_some_and(|it| it.trim().eq_ignore_ascii_case(expected)))
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok().filter(|value| !value.is_empty())
 }
 
-fn field<'a>(payload: &'a Value, pointer: &str) -> Option<&'a str> {
-    payload.pointer(pointer)?.as_str().filter(|value| !value.is_empty())
+fn field<'a>(payload: Node<'a>, pointer: &str) -> Option<Cow<'a, str>> {
+    pointer.split('/').skip(1).try_fold(payload, Node::get)?.as_str().filter(|value| !value.is_empty())
 }
 
 #[cfg(test)]

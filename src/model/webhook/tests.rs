@@ -2,6 +2,7 @@ use serde_json::json;
 
 use super::Scheme::*;
 use super::*;
+use crate::base::Json;
 
 const BODY: &[u8] = br#"{"id":"evt_1","type":"invoice.paid"}"#;
 const NOW: i64 = 1_700_000_000;
@@ -208,36 +209,36 @@ fn each_provider_has_its_own_place_for_the_type_and_the_id() {
         (StandardWebhooks, "invoice.paid", Some("msg_1")),
         (Hmac, "event", None),
     ] {
-        assert_eq!(scheme.event_type(&headers, &payload).as_deref(), Some(event_type));
-        assert_eq!(scheme.delivery_id(&headers, &payload).as_deref(), id);
-        assert_eq!(scheme.delivery_id(&HeaderMap::new(), &json!({"id": ""})), None);
+        assert_eq!(scheme.event_type(&headers, Json::of(&payload).node()).as_deref(), Some(event_type));
+        assert_eq!(scheme.delivery_id(&headers, Json::of(&payload).node()).as_deref(), id);
+        assert_eq!(scheme.delivery_id(&HeaderMap::new(), Json::of(&json!({"id": ""})).node()), None);
     }
 }
 
 #[test]
 fn a_gitlab_system_hook_without_a_signing_token_has_a_type_and_an_id() {
     let (headers, payload) = (headers(&[("idempotency-key", "key-1")]), json!({"event_name": "user_create"}));
-    assert_eq!(Gitlab.event_type(&headers, &payload).unwrap(), "user_create");
-    assert_eq!(Gitlab.delivery_id(&headers, &payload).unwrap(), "key-1");
+    assert_eq!(Gitlab.event_type(&headers, Json::of(&payload).node()).unwrap(), "user_create");
+    assert_eq!(Gitlab.delivery_id(&headers, Json::of(&payload).node()).unwrap(), "key-1");
 }
 
 #[test]
 fn a_cloud_event_keeps_its_type_in_either_mode() {
     let (binary, payload) = (headers(&[("ce-type", "from.header")]), json!({"type": "from.body"}));
     let structured = headers(&[("content-type", "application/cloudevents+json; charset=utf-8")]);
-    assert_eq!(Hmac.event_type(&binary, &payload).unwrap(), "from.header");
-    assert_eq!(Hmac.event_type(&structured, &payload).unwrap(), "from.body");
-    assert_eq!(StandardWebhooks.event_type(&binary, &json!({})).unwrap(), "from.header");
-    assert_eq!(Stripe.event_type(&binary, &payload).unwrap(), "from.body");
+    assert_eq!(Hmac.event_type(&binary, Json::of(&payload).node()).unwrap(), "from.header");
+    assert_eq!(Hmac.event_type(&structured, Json::of(&payload).node()).unwrap(), "from.body");
+    assert_eq!(StandardWebhooks.event_type(&binary, Json::of(&json!({})).node()).unwrap(), "from.header");
+    assert_eq!(Stripe.event_type(&binary, Json::of(&payload).node()).unwrap(), "from.body");
 }
 
 #[test]
 fn a_cloud_event_is_known_by_its_source_and_id_in_either_mode() {
     let (binary, payload) = (headers(&[("ce-source", "/a"), ("ce-id", "1")]), json!({"source": "/b", "id": "2"}));
     let structured = headers(&[("content-type", "application/cloudevents+json")]);
-    assert_eq!(Hmac.delivery_id(&binary, &payload).unwrap(), "/a 1");
-    assert_eq!(Hmac.delivery_id(&structured, &payload).unwrap(), "/b 2");
-    assert_eq!(Hmac.delivery_id(&HeaderMap::new(), &payload), None);
+    assert_eq!(Hmac.delivery_id(&binary, Json::of(&payload).node()).unwrap(), "/a 1");
+    assert_eq!(Hmac.delivery_id(&structured, Json::of(&payload).node()).unwrap(), "/b 2");
+    assert_eq!(Hmac.delivery_id(&HeaderMap::new(), Json::of(&payload).node()), None);
 }
 
 #[test]

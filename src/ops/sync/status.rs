@@ -151,10 +151,10 @@ impl SyncRecord {
 
     /// Returns whether this is news, rather than the same failure again.
     pub(in crate::ops) fn note_failure(&mut self, attempt: &SyncFailure, work: &Work) -> bool {
-        let scrub = |text: &str| work.snapshot.secrets.scrubber.text(text, &Default::default()).into_owned();
+        let redact = |text: &str| work.snapshot.secrets.redactor.text(text).into_owned();
         let problems = attempt.problems.iter().take(MOST_PROBLEMS).map(|problem| Diagnostic {
-            message: scrub(&problem.message),
-            source_line: problem.source_line.as_deref().map(scrub),
+            message: redact(&problem.message),
+            source_line: problem.source_line.as_deref().map(redact),
             ..problem.clone()
         });
         let problems: Vec<Diagnostic> = problems.collect();

@@ -219,7 +219,7 @@ impl Syncer<'_> {
                 if problems != self.logged {
                     let secrets = self.service.snapshot().secrets.clone();
                     for problem in problems.iter().take(MOST_LOGGED).map(ToString::to_string) {
-                        let problem = &*secrets.scrubber.text(&problem, &Default::default());
+                        let problem = &*secrets.redactor.text(&problem);
                         tracing::warn!(state = %outcome, commit, problem, "the source is not applied");
                     }
                     self.logged = problems;

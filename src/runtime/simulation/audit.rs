@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::outside::{history, runs};
+use super::faults::Disk;
+use super::outside::{SECRET, history, runs};
 use super::scenario::{HOOKS, Scenario};
 use crate::base::{Id, Result};
+use crate::calls::Attempt;
 use crate::engine::hooks::DeliveryStatus;
-use crate::engine::{Event, Run, Trigger};
+use crate::engine::{RecordedEvent, Run, Trigger};
 use crate::model::{RunStatus, StepType};
 use crate::runtime::Call;
-use crate::store::Tx;
+use crate::store::{Owner, Tx};
 
 /// A run, the number of times it has moved to the latest definition, a visit of a step, and a branch or item.
 type Purpose = (Id, u32, u32, u32);
@@ -18,6 +20,7 @@ type Purpose = (Id, u32, u32, u32);
 pub struct Ledger {
     /// The ids under which events were accepted.
     pub events: BTreeSet<Id>,
+    pub evaluations: u32,
     keys: BTreeMap<String, Purpose>,
     purposes: BTreeMap<Purpose, String>,
     /// Each call and attempt whose outcome is saved.
@@ -27,22 +30,26 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn save(&mut self, call: &Call, has_succeeded: bool) {
-        self.settled.insert((call.stored.id, call.stored.attempt));
+    pub fn save(&mut self, Call { stored, attempt, .. }: &Call, has_succeeded: bool) {
+        self.settled.insert((stored.id, stored.attempt));
         // A callback's step can still fail after its notification has succeeded.
-        if has_succeeded && call.step().r#type != StepType::Callback {
-            self.succeeded.insert((call.run.id, call.run.state.visit, call.stored.item));
+        if has_succeeded && attempt.step().r#type() != StepType::Callback {
+            self.succeeded.insert((attempt.run.id, attempt.run.visit(), stored.item));
         }
     }
 
-    /// For each call, as it is handed to the network.
-    pub fn check_call(&mut self, tx: &mut Tx, call: &Call) -> Result<()> {
-        let Call { run, stored, .. } = call;
-        let awaited = tx.run(run.id)?.and_then(|run| run.state.phase.calls());
-        assert!(awaited.is_some_and(|calls| calls.contains(stored.id)), "a call is made that no saved run waits for");
+    /// For each call, as it is handed to the network or to a worker.
+    pub fn check_call(&mut self, tx: &mut Tx, call: &Call, owner: Owner) -> Result<()> {
+        let Call { stored, attempt: attempt @ Attempt { run, .. }, .. } = call;
+        let holder = tx.holder_of_call(stored.id)?;
+        assert_eq!(holder, Some((stored.attempt, Some(owner))), "a call is made that no saved run waits for");
         assert!(!self.settled.contains(&(stored.id, stored.attempt)), "a saved attempt is made again");
-        assert!(!self.succeeded.contains(&(run.id, run.state.visit, stored.item)), "a saved step is repeated");
-        let (key, purpose) = (call.idempotency_key(), (run.id, run.state.epoch, run.state.visit, stored.item));
+        if call.is_evaluation() {
+            self.evaluations += 1;
+            return Ok(());
+        }
+        assert!(!self.succeeded.contains(&(run.id, run.visit(), stored.item)), "a saved step is repeated");
+        let (key, purpose) = (attempt.idempotency_key(), (run.id, run.state.epoch, run.visit(), stored.item));
         assert_eq!(*self.keys.entry(key.clone()).or_insert(purpose), purpose, "two calls share a key");
         assert_eq!(*self.purposes.entry(purpose).or_insert(key.clone()), key, "a repeated call has a new key");
         Ok(())
@@ -59,6 +66,7 @@ impl Ledger {
             let completed = events.iter().filter(|event| event.r#type == "completed");
             assert!(completed.is_sorted_by(|a, b| a.visit != b.visit), "a step has completed twice: {events:?}");
             assert_eq!(tx.data(run.id).is_ok(), run.is_resumable(), "a payload is kept just for a redrive");
+            assert!(!format!("{events:?}").contains(SECRET), "a secret is on record: {events:?}");
             all.push((run, events));
         }
         assert_eq!((tx.next_wake()?, tx.next_delivery_due()?, tx.queued_hosts()?), (None, None, Vec::new()));
@@ -69,7 +77,7 @@ impl Ledger {
         Ok(stories)
     }
 
-    fn check_events(&self, scenario: &Scenario, all: &[(Run, Vec<Event>)]) {
+    fn check_events(&self, scenario: &Scenario, all: &[(Run, Vec<RecordedEvent>)]) {
         assert_eq!(self.events.len(), scenario.events.len(), "an event was accepted twice");
         let mut started = Vec::new();
         for (run, _) in all {
@@ -81,6 +89,19 @@ impl Ledger {
         let listeners = || scenario.state.runnables().filter(|(_, it)| it.workflow().unwrap().source.is_some());
         let expected = self.events.iter().flat_map(|id| listeners().map(|(name, _)| (*id, name)));
         assert_eq!(started, expected.collect::<Vec<_>>(), "an event does not have one run for each listener");
+    }
+}
+
+/// Once nothing is left to do, the store keeps nothing that no record and no redrive needs.
+pub fn check_leaks(disk: &Disk) {
+    for sql in [
+        "SELECT count(*) FROM calls",
+        "SELECT count(*) FROM results WHERE run NOT IN (SELECT run FROM run_data)",
+        "SELECT count(*) FROM uses WHERE holder < 0 AND -holder NOT IN (SELECT run FROM run_data)",
+        "SELECT count(*) FROM uses WHERE document NOT IN (SELECT id FROM documents)",
+        "SELECT count(*) FROM documents WHERE id NOT IN (SELECT document FROM uses)",
+    ] {
+        assert_eq!(disk.count(sql), 0, "{sql}");
     }
 }
 
@@ -101,7 +122,7 @@ pub fn check_caps(tx: &mut Tx, scenario: &Scenario, in_flight: &[&Call]) -> Resu
     Ok(())
 }
 
-fn check_deliveries(tx: &mut Tx, all: &[(Run, Vec<Event>)]) -> Result<()> {
+fn check_deliveries(tx: &mut Tx, all: &[(Run, Vec<RecordedEvent>)]) -> Result<()> {
     let mut delivered = Vec::new();
     for (hook, is_task, r#type) in HOOKS {
         let mut expected = Vec::new();
@@ -129,7 +150,7 @@ fn check_deliveries(tx: &mut Tx, all: &[(Run, Vec<Event>)]) -> Result<()> {
 }
 
 /// A run's history, less what rightly depends on timing: ids, queueing, and how far a failed map's other items got.
-fn story(run: &Run, events: &[Event]) -> String {
+fn story(run: &Run, events: &[RecordedEvent]) -> String {
     let told = events.iter().filter(|event| event.r#type != "queued" && event.item.is_none());
     let lines = told.map(|it| format!("{:?} {:?} {} {:?} {:?}", it.visit, it.step, it.r#type, it.attempt, it.value));
     format!("{}: {}", run.workflow, lines.collect::<Vec<_>>().join("; "))

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use rand::{Rng, RngExt};
 
 use crate::base::{Error, Result};
-use crate::store::{Cell, Connection, Row, Store, Tx};
+use crate::store::{Cell, Connection, Row, Store, Table, Tx};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -67,6 +67,14 @@ impl Disk {
         read(&mut Tx::new(&mut **self.connection.lock())).unwrap()
     }
 
+    pub fn count(&self, sql: &'static str) -> i64 {
+        let mut count = None;
+        let mut read =
+            |row: &dyn Row| row.cell(0).map(|it| count = if let Cell::Integer(it) = it { Some(it) } else { None });
+        self.connection.lock().query(sql, &[], &mut |row| read(row).map(|()| false)).unwrap();
+        count.unwrap()
+    }
+
     fn count_statement(&self) -> Result<()> {
         let mut fault = self.fault.lock();
         let Some(Fault::Statement(left)) = *fault else { return Ok(()) };
@@ -92,9 +100,9 @@ impl Connection for Disk {
         self.connection.lock().rollback();
     }
 
-    fn execute(&mut self, sql: &'static str, parameters: &[Cell]) -> Result<u64> {
+    fn execute(&mut self, table: Table, sql: &'static str, parameters: &[Cell]) -> Result<u64> {
         self.count_statement()?;
-        self.connection.lock().execute(sql, parameters)
+        self.connection.lock().execute(table, sql, parameters)
     }
 
     fn query(

@@ -75,6 +75,20 @@ fn a_storm_of_crashes_store_failures_and_clock_jumps_changes_no_result() {
 }
 
 #[test]
+fn where_a_move_is_made_changes_no_result() {
+    let mut evaluations = 0;
+    for seed in seeds(0..8) {
+        let (expected, _) = play(&Scenario::orderly(seed, 3).without_workers(), Faults::None, None);
+        let scenario = Scenario::orderly(seed, 3);
+        let mut trial = Trial::new(&scenario, Faults::None);
+        trial.play();
+        assert_eq!(trial.audit(), expected, "seed {seed}");
+        evaluations += trial.ledger.evaluations;
+    }
+    assert!(evaluations > 0, "no move was made on a worker");
+}
+
+#[test]
 fn timeouts_cancels_and_early_callbacks_that_race_in_a_storm_break_no_promise() {
     let (mut runs, mut commits) = (0, 0);
     for seed in seeds(0..10) {
@@ -82,4 +96,22 @@ fn timeouts_cancels_and_early_callbacks_that_race_in_a_storm_break_no_promise() 
         (runs, commits) = (runs + stories.len(), commits + count);
     }
     println!("{runs} runs, {commits} transactions");
+}
+
+#[test]
+fn a_panic_fails_the_run_that_met_it_and_no_other() {
+    let config = "
+sources: { app: { type: event } }
+workflows:
+  sound: { source: app, steps: [{ name: call, url: 'http://host/' }] }
+  at-once: { source: app, steps: [{ name: panic, type: pass }] }
+  later: { source: app, steps: [{ name: rest, type: wait, seconds: 1 }, { name: panic, type: pass }] }
+";
+    let mut scenario = Scenario::orderly(0, 2);
+    let files = [("app.yaml".to_owned(), format!("namespace: apart{config}").into_bytes().into())];
+    scenario.state = crate::config::load(&files.into(), &scenario.settings.limits).state.unwrap();
+    let mut trial = Trial::new(&scenario, Faults::None);
+    trial.play();
+    let ends = trial.audit().into_iter().map(|story| (story.contains("apart/sound"), story.contains("given up")));
+    assert_eq!(Vec::from_iter(ends), [[(false, true); 4].as_slice(), &[(true, false); 2]].concat());
 }

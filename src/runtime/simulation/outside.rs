@@ -5,11 +5,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::json;
 
 use super::scenario::{ATTEMPTS, Scenario};
-use crate::base::{Duration, Id, Result};
-use crate::engine::{CallEnd, CallError, Event, Input, Phase, Run, Trigger};
+use crate::base::{Duration, Id, Result, Time};
+use crate::calls::{self, Attempt};
+use crate::engine::{CallEnd, CallError, Context, Decision, Input, Phase, RecordedEvent, Run, Trigger, redact_error};
 use crate::model::{ErrorType, Failure, RunStatus, StepType};
-use crate::runtime::{Call, Secrets, Work};
+use crate::runtime::Work;
 use crate::store::{RunFilter, Tx};
+
+pub const SECRET: &str = "a-simulated-secret";
 
 fn dice(parts: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
@@ -17,7 +20,7 @@ fn dice(parts: impl Hash) -> u64 {
     hasher.finish()
 }
 
-pub fn history(tx: &mut Tx, run: Id) -> Result<Vec<Event>> {
+pub fn history(tx: &mut Tx, run: Id) -> Result<Vec<RecordedEvent>> {
     tx.history(run, 0, usize::MAX)
 }
 
@@ -31,26 +34,40 @@ pub fn runs(tx: &mut Tx, status: Option<RunStatus>) -> Result<Vec<Run>> {
 }
 
 /// Any call may fail a few times. In some steps one call fails for good, until a redrive or for ever.
-pub fn answer(tx: &mut Tx, scenario: &Scenario, call: &Call, secrets: &Secrets) -> Result<CallEnd> {
-    let url = call.stored.request.url.reveal(|secret| secrets.value_of(secret)).unwrap();
-    let (visit, item) = (dice((scenario.seed, url.path(), call.run.state.visit)), call.stored.item);
+pub fn answer(tx: &mut Tx, scenario: &Scenario, call: &Attempt, context: Context) -> Result<CallEnd> {
+    let budget = &context.limits.budget();
+    let request = match calls::prepare(call, context, Time::default(), budget) {
+        Ok(request) => request,
+        Err(refusal) => return Ok(Err(refusal.into())),
+    };
+    let (visit, item) = (dice((scenario.seed, request.url.path(), call.run.visit())), call.item);
+    let failed = |error: CallError| {
+        let failure = redact_error(error.failure, (&call.run, &call.data, call.step()), item, context, budget);
+        Ok(Err(CallError { failure, ..error }))
+    };
     let is_doomed = dice((visit, "doom")) % 16 == u64::from(item);
     if is_doomed && (dice((visit, "for ever")).is_multiple_of(3) || times_failed(tx, call.run.id)? == 0) {
-        return Ok(Err(Failure::status(if visit.is_multiple_of(2) { 409 } else { 500 }, "doomed".into()).into()));
+        return failed(Failure::status(if visit.is_multiple_of(2) { 409 } else { 500 }, "doomed".into()).into());
     }
     let bad_attempts = (dice((visit, item)) % u64::from(2 * ATTEMPTS)).saturating_sub(ATTEMPTS.into());
-    if u64::from(call.stored.attempt) <= bad_attempts {
-        return Ok(Err(match dice((visit, item, call.stored.attempt)) % 3 {
+    if u64::from(call.number) <= bad_attempts {
+        return failed(match dice((visit, item, call.number)) % 3 {
             0 => Failure::new(ErrorType::Network, "reset").into(),
             1 => Failure::new(ErrorType::Timeout, "hung").into(),
             _ => CallError { failure: Failure::status(503, "busy".into()), retry_after: Some(Duration::seconds(7)) },
-        }));
+        });
     }
     // The answer depends on the body, so a payload that is lost or stale shows in all that follows.
-    let seen = dice((visit, item, call.body(secrets).unwrap()));
-    let is_empty = call.step().r#type == StepType::Callback || dice((visit, "empty")).is_multiple_of(8);
+    let is_callback = call.step().r#type() == StepType::Callback;
+    let seen = dice((visit, item, request.json.map(|json| json.node().to_string())));
+    let is_empty = is_callback || dice((visit, "empty")).is_multiple_of(8);
     let is_empty = is_empty && !matches!(call.run.state.trigger, Trigger::Hook { .. });
-    Ok(Ok((!is_empty).then(|| json!({"n": seen % 10, "seen": seen}).into())))
+    Ok(Ok((!is_empty).then(|| json!({"n": seen % 10, "seen": seen, "note": note(seen / 10)}).into())))
+}
+
+/// A value that is stored apart from its rows or not, and that has to be redacted or not.
+pub fn note(luck: u64) -> String {
+    ["", SECRET][(luck % 5 / 4) as usize].to_owned() + &".".repeat((luck % 2 * 600) as usize)
 }
 
 /// What someone does to a run.
@@ -80,17 +97,17 @@ fn errand(tx: &mut Tx, scenario: &Scenario, run: &Run, whim: Option<u64>) -> Res
         return Ok(is_worth_it.then_some(Errand::Redrive { latest: whim.is_some_and(|whim| whim < 16) }));
     }
     let steps = &scenario.state.runnable(&run.workflow).unwrap().workflow().unwrap().steps;
-    let luck = dice((scenario.seed, tx.data(run.id)?.input.text(), run.state.visit, times_failed(tx, run.id)?));
+    let luck = dice((scenario.seed, tx.data(run.id)?.input.text(), run.visit(), times_failed(tx, run.id)?));
     let callback = |step: &crate::model::Step| Errand::CallBack { step: step.name.to_string(), n: luck % 10 };
-    Ok(match (&run.state.phase, whim) {
+    Ok(match (&run.state.root.phase, whim) {
         (_, Some(0)) => Some(Errand::Cancel),
         (Phase::Approval { expires: None }, _) | (Phase::Approval { .. }, Some(..16)) => {
             Some(Errand::Decide { approved: !luck.is_multiple_of(4) })
         }
-        (Phase::Callback { expires: None, notifying: None }, _) | (Phase::Callback { .. }, Some(..16)) => {
-            Some(callback(&steps[run.state.step]))
+        (Phase::Callback { expires: None, is_notifying: false }, _) | (Phase::Callback { .. }, Some(..16)) => {
+            Some(callback(&steps[run.state.root.step]))
         }
-        (_, Some(1..8)) => steps.iter().find(|step| step.r#type == StepType::Callback).map(callback),
+        (_, Some(1..8)) => steps.iter().find(|step| step.r#type() == StepType::Callback).map(callback),
         _ => None,
     })
 }
@@ -98,13 +115,18 @@ fn errand(tx: &mut Tx, scenario: &Scenario, run: &Run, whim: Option<u64>) -> Res
 impl Errand {
     /// Like a request that comes too late, it does nothing if the run has moved on since it was `seen`.
     pub fn run(&self, work: &mut Work, seen: &Run) -> Result<()> {
-        let Some(run) = work.current(seen.id)?.filter(|run| run.state.events == seen.state.events) else {
+        let place = |run: &Run| (run.state.events, run.waiting_for());
+        let Some(run) = work.current(seen.id)?.filter(|run| place(run) == place(seen)) else {
             return Ok(());
         };
         let input = match self {
             Self::Redrive { latest } => return work.redrive(run, *latest),
-            Self::Decide { approved } => Input::Decision { approved: *approved, by: "someone".into(), reason: None },
-            Self::CallBack { step, n } => Input::Callback { step: step.clone(), body: json!({"n": n}).into() },
+            Self::Decide { approved } => {
+                Input::Decision(Decision { approved: *approved, by: "someone".into(), reason: None })
+            }
+            Self::CallBack { step, n } => {
+                Input::Callback { step: step.clone(), body: json!({"n": n, "note": note(*n)}).into() }
+            }
             Self::Cancel => Input::Cancel { by: "someone".into(), resumable: false },
         };
         work.feed(run.id, input)

@@ -6,6 +6,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
+use super::outside;
 use crate::base::Json;
 use crate::config;
 use crate::model::State;
@@ -31,6 +32,13 @@ impl Scenario {
     /// Whatever has a timeout is never answered, and all else is. So each run can go only one way.
     pub fn orderly(seed: u64, events: u32) -> Self {
         Generator { random: StdRng::seed_from_u64(seed), is_racy: false }.scenario(seed, events)
+    }
+
+    /// The same, with every move made on the writer.
+    pub fn without_workers(self) -> Self {
+        let mut settings = Settings::clone(&self.settings);
+        settings.limits.trial_cost = usize::MAX;
+        Self { settings: settings.into(), ..self }
     }
 
     pub fn racy(seed: u64, events: u32) -> Self {
@@ -73,6 +81,7 @@ impl Generator {
         });
         let mut settings = Settings::default();
         settings.limits.max_steps_per_run = 8;
+        settings.limits.trial_cost = [0, 1000, 20_000, settings.limits.trial_cost][seed as usize % 4];
         settings.steps.max_per_host = 1 + self.below(4);
         settings.steps.max_in_flight = 1 + self.below(12);
         settings.hooks.drain_batch_size = 1 + self.below(3);
@@ -82,7 +91,7 @@ impl Generator {
         let state = loaded.state.unwrap_or_else(|| panic!("seed {seed}: {:?}", loaded.diagnostics.errors));
         let event = |number| {
             let items: Vec<u32> = (0..self.below(5)).collect();
-            json!({"tag": format!("event-{number}"), "n": self.below(10), "items": items}).into()
+            json!({"tag": format!("event-{number}"), "n": self.below(10), "items": items, "note": outside::note(self.below(10).into())}).into()
         };
         let events = (0..events).map(event).collect();
         Scenario { seed, is_racy: self.is_racy, state, settings: Arc::new(settings), events }
@@ -141,6 +150,9 @@ impl Generator {
         step["name"] = format!("s{position}").into();
         if self.is_racy && step["type"] == "callback" && self.one_in(2) {
             step["callback_timeout"] = (1 + self.below(10)).into();
+        }
+        if (step["url"].is_string() || step["type"] == "workflow") && self.one_in(8) {
+            step["sensitive"] = true.into();
         }
         if self.one_in(6) {
             step["requires_approval"] = true.into();

@@ -11,10 +11,10 @@ use super::faults::{Disk, Fault, Faults};
 use super::outside::{self, Errand};
 use super::scenario::Scenario;
 use crate::base::{Duration, ErrorKind, Id, Result, Time};
-use crate::engine::{CallEnd, Run};
+use crate::engine::Run;
 use crate::model::{OWNER, State};
 use crate::plan;
-use crate::runtime::{Call, Catalog, Core, Job, NewEvent, Setup, Vault, Work};
+use crate::runtime::{Call, Catalog, Core, End, Job, NewEvent, Setup, Vault, Work};
 use crate::store::Owner;
 
 const START: Time = Time(1_800_000_000_000);
@@ -30,7 +30,7 @@ enum Task {
     /// `counts` is whether the run still waited for it. `is_in_flight` until it is first offered to the store.
     Answer {
         call: Box<Call>,
-        end: CallEnd,
+        end: End,
         counts: bool,
         is_in_flight: bool,
     },
@@ -47,10 +47,9 @@ impl Task {
                 work.accept(&event).map(|answer| *accepted = Some(answer.event_id))
             }
             Self::Answer { call, end, counts, .. } => {
-                *counts = work.tx.run(call.run.id)?.is_some_and(|run| {
-                    run.state.phase.calls().is_some_and(|calls| calls.contains(call.stored.id))
-                        && run.state.deadline.is_none_or(|deadline| deadline > work.now)
-                });
+                let is_in_time = |run: Run| run.state.deadline.is_none_or(|deadline| deadline > work.now);
+                *counts = work.tx.run(call.stored.run)?.is_some_and(is_in_time)
+                    && work.tx.holder_of_call(call.stored.id)?.is_some();
                 work.end_call(call, owner, end.clone())
             }
             Self::Errand(seen, errand) => errand.run(work, seen),
@@ -66,14 +65,14 @@ pub struct Trial<'a> {
     random: StdRng,
     now: Time,
     tasks: Vec<Task>,
-    ledger: Ledger,
+    pub ledger: Ledger,
     pub commits: u32,
 }
 
 fn start_daemon(disk: &Disk, scenario: &Scenario, random: &mut StdRng) -> Core {
     let setup = Setup {
         settings: scenario.settings.clone(),
-        vault: Vault::default(),
+        vault: Vault { outside: [("KEY".into(), outside::SECRET.into())].into(), ..Vault::default() },
         public_url: Some("http://daemon".into()),
         random: Box::new(StdRng::from_rng(random)),
     };
@@ -146,7 +145,9 @@ impl<'a> Trial<'a> {
                     assert!(fault.is_some() && error.kind == ErrorKind::Unavailable, "a job failed: {error}")
                 }
                 (Task::Send { accepted, .. }, Ok(())) => self.ledger.events.extend(*accepted),
-                (Task::Answer { call, end, counts, .. }, Ok(())) => self.ledger.save(call, *counts && end.is_ok()),
+                (Task::Answer { call, end, counts, .. }, Ok(())) => {
+                    self.ledger.save(call, *counts && matches!(end, End::Answered(Ok(_))))
+                }
                 (Task::Errand(..), Ok(())) => {}
             }
             if let Task::Answer { is_in_flight, .. } = &mut task {
@@ -157,8 +158,13 @@ impl<'a> Trial<'a> {
             }
         }
         for call in committed.calls {
-            self.disk.read(|tx| self.ledger.check_call(tx, &call));
-            let end = self.disk.read(|tx| outside::answer(tx, scenario, &call, &self.core.snapshot().secrets));
+            self.disk.read(|tx| self.ledger.check_call(tx, &call, owner));
+            let end = match call.is_evaluation() {
+                true => call.evaluate(self.core.context(), self.now).unwrap(),
+                false => End::Answered(
+                    self.disk.read(|tx| outside::answer(tx, scenario, &call.attempt, self.core.context())),
+                ),
+            };
             self.tasks.push(Task::Answer { call: Box::new(call), end, counts: false, is_in_flight: true });
         }
         let in_flight = self.tasks.iter().filter_map(|task| match task {
@@ -175,6 +181,7 @@ impl<'a> Trial<'a> {
 
     /// Checks the store, and returns the story of each run.
     pub fn audit(&self) -> Vec<String> {
+        super::audit::check_leaks(&self.disk);
         self.disk.read(|tx| self.ledger.audit(tx, self.scenario))
     }
 }

@@ -10,8 +10,8 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::body;
-use super::route::{blocking, caller, parameters, parse, receive};
+use super::body::{self, Bounds};
+use super::route::{blocking, caller, or_empty_object, parameters, receive};
 use crate::base::Result;
 use crate::model::webhook::Scheme;
 use crate::model::{Name, WorkflowName};
@@ -59,22 +59,33 @@ pub const OK: Reply<Acknowledged> = Reply(Acknowledged { status: "ok" });
 pub async fn event(State(service): Shared, request: Request) -> Result<(StatusCode, Reply<Accepted>)> {
     let (mut parts, body) = request.into_parts();
     let EventPath { source, r#type } = parameters(&mut parts).await?;
-    let admit = || service.admit_sender(&source, caller(&service, &parts.headers, parts.uri.path()));
-    let judged_by = service.snapshot();
-    let (mut hop, body) = body::unless_refused(admit(), &parts.headers, body)?;
-    let body = body::read(&parts.headers, body, &service.settings.limits).await?;
+    let (judged_by, authenticate) = (service.snapshot(), || caller(&service, &parts.headers, parts.uri.path()));
+    let sender = authenticate();
+    let has_token = sender.is_ok();
+    let (mut hop, body) = body::unless_refused(service.admit_sender(&source, sender), &parts.headers, body)?;
+    let mut bounds = Bounds::of(&service.settings.limits);
+    bounds.has_token = has_token;
+    let body = bounds.read(&parts.headers, body).await?;
     // Holding back the body must not outlast a revocation.
     if !Arc::ptr_eq(&judged_by, &service.snapshot()) {
-        hop = admit()?;
+        hop = service.admit_sender(&source, authenticate())?;
     }
-    let accepted = service.send_event(Incoming { source, headers: &parts.headers, body: &body }, r#type, hop).await?;
+    let accepted =
+        service.send_event(Incoming { source, headers: parts.headers, body: body.bytes.clone() }, r#type, hop).await?;
     Ok((StatusCode::ACCEPTED, Reply(accepted)))
 }
 
 pub async fn start_run(State(service): Shared, request: Request) -> Result<(StatusCode, Reply<Started>)> {
     let key = idempotency_key(request.headers());
-    let (caller, WorkflowPath { namespace, name }, _, bytes) = receive(&service, request).await?;
-    let start = move || service.start_run(&caller, WorkflowName::new(&namespace, &name), parse(&service, &bytes)?, key);
+    let (caller, WorkflowPath { namespace, name }, _, body) = receive(&service, request).await?;
+    let start = move || {
+        service.start_run(
+            &caller,
+            WorkflowName::new(&namespace, &name),
+            service.parse_body(or_empty_object(&body))?,
+            key,
+        )
+    };
     Ok((StatusCode::ACCEPTED, Reply(blocking(start).await?)))
 }
 
@@ -82,15 +93,15 @@ pub async fn webhook(State(service): Shared, request: Request) -> Result<Reply<A
     let (mut parts, body) = request.into_parts();
     let SourcePath { source } = parameters(&mut parts).await?;
     let (bound, body) = body::unless_refused(service.admit_webhook(&source), &parts.headers, body)?;
-    let body = body::read_large(&parts.headers, body, &service.settings.limits, bound).await?;
-    service.receive_webhook(Incoming { source, headers: &parts.headers, body: &body }).await.map(Reply)
+    let body = Bounds::of(&service.settings.limits).up_to(bound).read(&parts.headers, body).await?;
+    service.receive_webhook(Incoming { source, headers: parts.headers, body: body.bytes.clone() }).await.map(Reply)
 }
 
 pub async fn callback(State(service): Shared, request: Request) -> Result<Reply<Acknowledged>> {
     let (mut parts, body) = request.into_parts();
     let TokenPath { token } = parameters(&mut parts).await?;
-    let body = body::read(&parts.headers, body, &service.settings.limits).await?;
-    service.receive_callback(&token, &body).await.map(|()| OK)
+    let body = Bounds::of(&service.settings.limits).read(&parts.headers, body).await?;
+    service.receive_callback(&token, body.bytes.clone()).await.map(|()| OK)
 }
 
 /// A push webhook is told nothing but that it was heard.
@@ -98,9 +109,9 @@ pub async fn sync(State(service): Shared, request: Request) -> Result<Response> 
     let (mut parts, body) = request.into_parts();
     let limits = &service.settings.limits;
     let bound = limits.body_bytes_for(Scheme::Github.documented_body_bytes());
-    let body = body::read_large(&parts.headers, body, limits, bound).await?;
+    let body = Bounds::of(limits).up_to(bound).read(&parts.headers, body).await?;
     if !parts.headers.contains_key(AUTHORIZATION) {
-        return service.sync_on_push(&parts.headers, &body).map(|()| (StatusCode::ACCEPTED, OK).into_response());
+        return service.sync_on_push(&parts.headers, &body.bytes).map(|()| (StatusCode::ACCEPTED, OK).into_response());
     }
     let (caller, SyncQuery { wait }) =
         (caller(&service, &parts.headers, parts.uri.path())?, parameters(&mut parts).await?);
@@ -110,7 +121,8 @@ pub async fn sync(State(service): Shared, request: Request) -> Result<Response> 
 pub async fn echo(State(service): Shared, request: Request) -> Result<Response> {
     let (parts, body) = request.into_parts();
     let limits = &service.settings.limits;
-    let body = body::read_large(&parts.headers, body, limits, limits.body_bytes_for(limits.max_payload_bytes)).await?;
-    service.parse_body(&body)?;
+    let body =
+        Bounds::of(limits).up_to(limits.body_bytes_for(limits.max_payload_bytes)).read(&parts.headers, body).await?;
+    let body = blocking(move || service.parse_body(&body.bytes).map(|_| body.bytes)).await?;
     Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
 }

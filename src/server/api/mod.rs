@@ -4,6 +4,7 @@ mod body;
 mod intake;
 mod openapi;
 mod problem;
+mod room;
 mod route;
 mod routes;
 
@@ -12,7 +13,7 @@ use std::sync::Arc;
 use axum::Router;
 use http::StatusCode;
 
-pub use body::read as read_body;
+pub use body::Bounds;
 pub use problem::Problem;
 pub use route::{ACT_AS, NEXT_CURSOR, blocking};
 

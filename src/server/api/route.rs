@@ -14,7 +14,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Problem, body};
+use super::Problem;
+use super::body::{self, Bounds, Received};
 use crate::base::{Error, Result, from_json};
 use crate::model::Permission;
 use crate::ops::{Caller, Page, Paging, Report, Service};
@@ -92,26 +93,34 @@ pub async fn blocking<T: Send + 'static>(operation: impl FnOnce() -> Result<T> +
 }
 
 /// What every authenticated route does before its operation: who, with what parameters, and with what body.
-pub async fn receive<P: DeserializeOwned>(service: &Service, request: Request) -> Result<(Caller, P, Paging, Vec<u8>)> {
+pub async fn receive<P: DeserializeOwned>(
+    service: &Service,
+    request: Request,
+) -> Result<(Caller, P, Paging, Received)> {
     let (mut parts, body) = request.into_parts();
     let judge = || caller(service, &parts.headers, parts.uri.path());
     let (early, body) = body::unless_refused(judge(), &parts.headers, body)?;
     let is_whole = body.is_end_stream();
     let limits = &service.settings.limits;
-    let bytes = if TAKE_TREES.contains(&parts.uri.path()) {
-        body::read_up_to(&parts.headers, body, limits, (limits.max_upload_bytes, "max_upload_bytes")).await?
-    } else {
-        body::read(&parts.headers, body, limits).await?
-    };
+    let mut bounds = Bounds::of(limits);
+    bounds.has_token = true;
+    if TAKE_TREES.contains(&parts.uri.path()) {
+        (bounds.bytes, bounds.setting) = (limits.max_upload_bytes, "max_upload_bytes");
+    }
+    let bytes = bounds.read(&parts.headers, body).await?;
     // Again, or holding back the body would outlast a revocation.
     let caller = if is_whole { early } else { judge()? };
     Ok((caller, parameters(&mut parts).await?, parameters(&mut parts).await?, bytes))
 }
 
 /// No body at all counts as `{}`.
-pub fn parse<B: DeserializeOwned>(service: &Service, bytes: &[u8]) -> Result<B> {
-    let json = service.parse_body(if bytes.is_empty() { b"{}" } else { bytes })?;
-    from_json(json.text()).map_err(|error| Error::invalid(format!("the body is unfit: {error}")))
+pub fn or_empty_object(body: &Received) -> &[u8] {
+    if body.bytes.is_empty() { b"{}" } else { &body.bytes }
+}
+
+fn parse<B: DeserializeOwned>(service: &Service, body: &Received) -> Result<B> {
+    let json = service.parse_body(or_empty_object(body))?;
+    from_json(&json.text()).map_err(|error| Error::invalid(format!("the body is unfit: {error}")))
 }
 
 /// A route before its operation is given.

@@ -96,18 +96,19 @@ impl Values {
 
     /// `event` is the number of the event that holds the value, or 0 for the run's input.
     pub fn show(&self, label: &str, json: &Json, event: u32, is_open: bool) -> Markup {
-        let (pieces, is_whole) = lay_out(json.text(), self.room.get().min(MOST_OF_ONE));
+        let text = json.text();
+        let (pieces, is_whole) = lay_out(&text, self.room.get().min(MOST_OF_ONE));
         self.room.update(|room| room.saturating_sub(pieces.iter().map(|(_, piece)| piece.len()).sum()));
         html! {
             details.value open[is_open] {
-                summary { span.label { (label) } span.preview { (preview(json.text())) } }
+                summary { span.label { (label) } span.preview { (preview(&text)) } }
                 pre tabindex="0" {
                     @for (class, piece) in &pieces {
                         @if let Some(class) = class { span class=(class) { (piece) } } @else { (piece) }
                     }
                 }
                 @if !is_whole {
-                    a.whole href={ (self.run_path) "/data/" (event) } { "Open all " (json.text().len()) " bytes" }
+                    a.whole href={ (self.run_path) "/data/" (event) } { "Open all " (text.len()) " bytes" }
                 }
             }
         }

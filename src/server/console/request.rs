@@ -18,7 +18,7 @@ use super::{Console, HOME, session};
 use crate::base::{Error, ErrorKind, Result};
 use crate::model::{Permission, WorkflowName};
 use crate::ops::{Caller, Paging, Service};
-use crate::server::api::{blocking, read_body};
+use crate::server::api::{Bounds, blocking};
 
 /// Someone who is signed in.
 pub struct Viewer {
@@ -58,7 +58,7 @@ impl Fields {
     pub async fn read(service: &Service, request: Request) -> Result<(Parts, Self)> {
         let (mut parts, body) = request.into_parts();
         let encoded = match parts.method {
-            Method::POST => read_body(&parts.headers, body, &service.settings.limits).await?,
+            Method::POST => Bounds::of(&service.settings.limits).read(&parts.headers, body).await?.bytes.to_vec(),
             _ => parts.uri.query().unwrap_or_default().into(),
         };
         let path = RawPathParams::from_request_parts(&mut parts, &()).await;

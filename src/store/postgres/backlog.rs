@@ -5,16 +5,17 @@ use std::collections::HashMap;
 use super::dialect::Form;
 use super::link::Request;
 use super::value::Value;
+use crate::store::Table;
 
 /// A table, and a key in it.
-pub type RowKey = (&'static str, i64);
+pub type RowKey = (Table, i64);
 
 const MOST_BYTES: usize = 8 << 20;
 /// What a value costs beside its text.
 const VALUE_BYTES: usize = 64;
 
 /// Statements, each with a list of values for each parameter.
-type Wave = Vec<(&'static str, Vec<Vec<Value>>)>;
+type Wave = Vec<(Table, &'static str, Vec<Vec<Value>>)>;
 
 #[derive(Default)]
 pub struct Backlog {
@@ -43,9 +44,9 @@ impl Backlog {
         }
         let wave = &mut self.waves[*earlier];
         *earlier += 1;
-        match wave.iter_mut().find(|(other, _)| *other == sql) {
-            Some((_, lists)) => lists.iter_mut().zip(parameters).for_each(|(list, value)| list.push(value)),
-            None => wave.push((sql, parameters.into_iter().map(|value| vec![value]).collect())),
+        match wave.iter_mut().find(|(_, other, _)| *other == sql) {
+            Some((.., lists)) => lists.iter_mut().zip(parameters).for_each(|(list, value)| list.push(value)),
+            None => wave.push((row.0, sql, parameters.into_iter().map(|value| vec![value]).collect())),
         }
     }
 
@@ -66,10 +67,12 @@ impl Backlog {
 
     fn seal(&mut self) {
         self.writes_by_row.clear();
-        self.ready.extend(self.waves.drain(..).flatten().map(|(sql, lists)| match lists.first().map(Vec::len) {
-            Some(1) => Request::new(sql, lists.into_iter().flatten()),
-            _ => Request { form: Form::WriteEach, ..Request::new(sql, lists.into_iter().map(Value::List)) },
-        }));
+        self.ready.extend(self.waves.drain(..).flatten().map(
+            |(table, sql, lists)| match lists.first().map(Vec::len) {
+                Some(1) => Request::new(sql, lists.into_iter().flatten()),
+                _ => Request { form: Form::WriteEach(table), ..Request::new(sql, lists.into_iter().map(Value::List)) },
+            },
+        ));
     }
 }
 
@@ -82,7 +85,7 @@ mod tests {
         let mut backlog = Backlog::default();
         for (sql, key) in [("insert", 1), ("update", 2), ("update", 1), ("insert", 3), ("wide", 0), ("insert", 4)] {
             let request = Request::new(sql, [Value::Integer(key)]);
-            if sql == "wide" { backlog.add(request) } else { backlog.add_for_row(("t", key), request) }
+            if sql == "wide" { backlog.add(request) } else { backlog.add_for_row((Table::Runs, key), request) }
         }
         let sent: Vec<String> = backlog.take().iter().map(|it| format!("{} {:?}", it.sql, it.parameters[0])).collect();
         let expected = [

@@ -10,20 +10,20 @@ use super::value::Value;
 use super::{PATIENCE, Server};
 use crate::base::{Error, Result};
 
-const RENEW: &str = "INSERT INTO replicas VALUES (?1, clock_timestamp() + ?2::int8 * interval '1 ms')
+const RENEW: &str = "INSERT INTO leases VALUES (?1, clock_timestamp() + ?2::int8 * interval '1 ms')
     ON CONFLICT (id) DO UPDATE SET lease_ends = excluded.lease_ends";
 /// Ending its sessions frees whatever a frozen replica has locked. After a restart of the database, every replica
 /// gets a full lease in which to come back.
 const EXPEL: &str = "WITH gone AS (
-        DELETE FROM replicas WHERE id IN (
-            SELECT id FROM replicas WHERE lease_ends < clock_timestamp()
+        DELETE FROM leases WHERE id IN (
+            SELECT id FROM leases WHERE lease_ends < clock_timestamp()
                 AND pg_postmaster_start_time() < clock_timestamp() - ?1::int8 * interval '1 ms'
             FOR UPDATE SKIP LOCKED)
         RETURNING id)
     SELECT (SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
         WHERE usename = session_user AND application_name LIKE 'hookwright ' || to_hex(gone.id) || ' %') FROM gone";
-const REQUEUE: &str = "UPDATE calls SET owner = 0 WHERE id IN (
-    SELECT id FROM calls WHERE owner > 0 AND owner NOT IN (SELECT id FROM replicas) FOR UPDATE SKIP LOCKED)";
+const REQUEUE: &str = "UPDATE calls SET replica = NULL WHERE id IN (
+    SELECT id FROM calls WHERE replica IS NOT NULL AND replica NOT IN (SELECT id FROM leases) FOR UPDATE SKIP LOCKED)";
 /// A receipt is asked for within seconds of its commit.
 const FORGET_RECEIPTS: &str = "DELETE FROM receipts WHERE process IN (
     SELECT process FROM receipts WHERE written_at < now() - interval '1 day' FOR UPDATE SKIP LOCKED)";
@@ -78,7 +78,7 @@ impl Cluster {
     }
 
     pub fn has_replicas(&self) -> Result<bool> {
-        self.ask(|link| Ok(!link.numbers("SELECT 1 FROM replicas WHERE lease_ends > now()", [])?.is_empty()))
+        self.ask(|link| Ok(!link.numbers("SELECT 1 FROM leases WHERE lease_ends > now()", [])?.is_empty()))
     }
 
     /// It grows with each change to the config, the tokens or the secrets.
@@ -202,7 +202,7 @@ impl Membership {
         self.cluster.duties.lock().0.clear();
         let server = &self.cluster.server;
         let requests = [
-            Request::new("DELETE FROM replicas WHERE id = ?1", [Value::Integer(server.process.0)]),
+            Request::new("DELETE FROM leases WHERE id = ?1", [Value::Integer(server.process.0)]),
             Request::new(REQUEUE, []),
             server.alert(),
         ];

@@ -1,19 +1,15 @@
 //! Turns the store's one set of statements into PostgreSQL's.
 
+use crate::store::Table;
+
 /// How a statement is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
     Once,
-    /// A write for many rows, with an array for each parameter.
-    WriteEach,
+    /// A write for many rows of this table, with an array for each parameter.
+    WriteEach(Table),
     /// A query for an array of keys. Each row starts with its key.
     QueryEach,
-}
-
-/// The table that a statement writes, or first reads.
-pub fn table_of(sql: &'static str) -> &'static str {
-    let mut words = sql.split_whitespace().skip_while(|word| !["INTO", "UPDATE", "FROM"].contains(word));
-    words.nth(1).unwrap_or_default()
 }
 
 /// A writer takes the row locks that a statement names in its comments.
@@ -30,7 +26,7 @@ pub fn translate(sql: &str, form: Form, types: &[&str]) -> String {
             "SELECT p1, found.* FROM unnest($1::int8[]) AS p1, LATERAL (SELECT * FROM ({}) AS one OFFSET 0) AS found",
             sql.replace('?', "p")
         ),
-        Form::WriteEach => {
+        Form::WriteEach(table) => {
             let arrays: Vec<String> = types.iter().zip(1..).map(|(name, at)| format!("${at}::{name}[]")).collect();
             let names: Vec<String> = (1..=types.len()).map(|at| format!("p{at}")).collect();
             let given = format!("unnest({}) AS given ({})", arrays.join(", "), names.join(", "));
@@ -41,7 +37,7 @@ pub fn translate(sql: &str, form: Form, types: &[&str]) -> String {
                 return format!("{head}SELECT {row} FROM {given}{rest}");
             }
             let (head, condition) = sql.split_once("WHERE ").unwrap_or((&sql, ""));
-            let key = condition.split(' ').next().unwrap_or_default();
+            let key = table.key();
             let joiner = if sql.starts_with("DELETE") { "USING" } else { "FROM" };
             // The repeated key keeps a plan that was made for an empty table from reading all of a full one.
             format!("{head}{joiner} {given} WHERE {condition} AND {key} = ANY($1)")
@@ -66,12 +62,12 @@ mod tests {
                 format!("UPDATE t SET a = p2 FROM {given} WHERE id = p1 AND id = ANY($1)"),
             ),
             (
-                "DELETE FROM t WHERE run = ?1 AND a = ?2",
-                format!("DELETE FROM t USING {given} WHERE run = p1 AND a = p2 AND run = ANY($1)"),
+                "DELETE FROM t WHERE id = ?1 AND a = ?2",
+                format!("DELETE FROM t USING {given} WHERE id = p1 AND a = p2 AND id = ANY($1)"),
             ),
         ];
         for (one, many) in cases {
-            assert_eq!((translate(one, Form::WriteEach, &["int8", "text"]), table_of(one)), (many, "t"));
+            assert_eq!(translate(one, Form::WriteEach(Table::Runs), &["int8", "text"]), many);
         }
     }
 }

@@ -192,7 +192,7 @@ impl Link {
         if let Some(statement) = self.prepared.get(&(sql, form)) {
             return Ok(statement.clone());
         }
-        let once = (form == Form::WriteEach).then(|| self.prepare(sql, Form::Once)).transpose()?;
+        let once = matches!(form, Form::WriteEach(_)).then(|| self.prepare(sql, Form::Once)).transpose()?;
         let types: Vec<&str> = once.iter().flat_map(Statement::params).map(|r#type| r#type.name()).collect();
         let text = if self.takes_locks { dialect::with_locks(sql) } else { sql.into() };
         let text = dialect::translate(&text, form, &types);

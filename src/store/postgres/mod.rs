@@ -33,7 +33,7 @@ use super::{Connection, Database, Owner};
 use crate::base::{Error, Result};
 
 /// Each takes the store from the format of its position to the next. Released ones never change.
-const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
 /// Longer than a frozen replica can hold a lock.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -112,7 +112,7 @@ pub(super) fn exists(address: &Address) -> Result<bool> {
 }
 
 /// Processes that start together take turns, and the first does the work.
-fn migrate(server: &Server) -> Result<()> {
+fn migrate(server: &Arc<Server>) -> Result<()> {
     let mut link = server.connect("setup")?;
     if format_of(&mut link, &server.address)? == MIGRATIONS.len() as i64 {
         return Ok(());
@@ -125,7 +125,10 @@ fn migrate(server: &Server) -> Result<()> {
     }
     // The path is looked up again, now that the schema is sure to be there.
     link.script("SET search_path = hookwright, pg_catalog")?;
-    MIGRATIONS.iter().skip(format as usize).try_for_each(|migration| link.script(migration))?;
+    for (migration, format) in MIGRATIONS.iter().zip(1..).skip(format as usize) {
+        link.script(migration)?;
+        link = Writer::within(server, link, |writer| super::migrate::carry_over_to(format, writer))?;
+    }
     Ok(link.script(&format!("UPDATE store SET format = {}; COMMIT", MIGRATIONS.len()))?)
 }
 

@@ -6,6 +6,7 @@ use super::Server;
 use super::link::{Link, Request};
 use super::value::Value;
 use crate::base::{Error, Result};
+use crate::store::Table;
 use crate::store::sql::{Cell, Connection, Row};
 
 pub struct Reader {
@@ -34,7 +35,7 @@ impl Connection for Reader {
         self.link.take_if(|link| link.script("ROLLBACK").is_err());
     }
 
-    fn execute(&mut self, _: &'static str, _: &[Cell]) -> Result<u64> {
+    fn execute(&mut self, _: Table, _: &'static str, _: &[Cell]) -> Result<u64> {
         Err(Error::internal("a reader cannot write"))
     }
 

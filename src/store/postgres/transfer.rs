@@ -4,19 +4,21 @@ use sha2::{Digest, Sha256};
 
 use super::Address;
 use crate::base::{Error, Result};
-use crate::store::Store;
 use crate::store::config::MOVED_TO;
 use crate::store::sql::{Cell, Connection, Row, Tx};
+use crate::store::{Store, Table};
 
-struct Table {
+struct Copied {
+    table: Table,
     name: &'static str,
     select: &'static str,
     insert: &'static str,
 }
 
 macro_rules! tables {
-    ($($name:literal: $values:literal,)*) => {
-        [$(Table {
+    ($($table:ident $name:literal: $values:literal,)*) => {
+        [$(Copied {
+            table: Table::$table,
             name: $name,
             select: concat!("SELECT * FROM ", $name),
             insert: concat!("INSERT INTO ", $name, " VALUES (", $values, ")"),
@@ -24,23 +26,26 @@ macro_rules! tables {
     };
 }
 
-const TABLES: [Table; 16] = tables! {
-    "meta": "?1, ?2",
-    "definitions": "?1, ?2",
-    "resources": "?1, ?2, ?3, ?4",
-    "stops": "?1, ?2",
-    "revisions": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8",
-    "changes": "?1, ?2, ?3, ?4, ?5, ?6",
-    "tokens": "?1, ?2, ?3, ?4, ?5, ?6, ?7",
-    "secrets": "?1, ?2, ?3, ?4",
-    "refusals": "?1, ?2, ?3, ?4, ?5",
-    "events": "?1, ?2, ?3, ?4",
-    "seen": "?1, ?2",
-    "runs": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12",
-    "payloads": "?1, ?2, ?3, ?4",
-    "history": "?1, ?2, ?3, ?4, ?5, ?6",
-    "calls": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9",
-    "deliveries": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12",
+const TABLES: [Copied; 19] = tables! {
+    Meta "meta": "?1, ?2",
+    Definitions "definitions": "?1, ?2",
+    Resources "resources": "?1, ?2, ?3, ?4",
+    Stops "stops": "?1, ?2",
+    Revisions "revisions": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8",
+    Changes "changes": "?1, ?2, ?3, ?4, ?5, ?6",
+    Tokens "tokens": "?1, ?2, ?3, ?4, ?5, ?6, ?7",
+    Secrets "secrets": "?1, ?2, ?3, ?4",
+    Refusals "refusals": "?1, ?2, ?3, ?4, ?5",
+    Events "events": "?1, ?2, ?3, ?4, ?5",
+    Seen "seen": "?1, ?2",
+    Runs "runs": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13",
+    RunData "run_data": "?1, ?2",
+    History "history": "?1, ?2, ?3, ?4, ?5, ?6, ?7",
+    Calls "calls": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8",
+    Results "results": "?1, ?2, ?3, ?4",
+    Deliveries "deliveries": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13",
+    Documents "documents": "?1, ?2",
+    Uses "uses": "?1, ?2",
 };
 
 /// A table's rows, summed up so that their order does not matter.
@@ -50,7 +55,7 @@ struct Fingerprint {
     sum: u128,
 }
 
-impl Table {
+impl Copied {
     fn cells<'a>(&self, row: &'a dyn Row) -> Result<Vec<Cell<'a>>> {
         (0..self.insert.matches('?').count()).map(|column| row.cell(column)).collect()
     }
@@ -89,7 +94,8 @@ pub fn transfer(from: &Store, writer: &mut dyn Connection, address: &Address) ->
     for table in &TABLES {
         table.read(&mut to, |_, _| Err(Error::conflict(format!("{address} holds a store; name an empty database"))))?;
         // No two inserts concern one row, so their number serves as the key that lets them be merged.
-        let original = table.read(&mut *source, |number, cells| to.write(table.insert, Some(number as i64), cells))?;
+        let original = table
+            .read(&mut *source, |number, cells| to.write(table.table, table.insert, Some(number as i64), cells))?;
         if table.read(&mut to, |_, _| Ok(()))? != original {
             return Err(Error::internal(format!("the copy of the table {} differs, so nothing was kept", table.name)));
         }

@@ -33,7 +33,7 @@ impl From<&Cell<'_>> for Value {
         match *cell {
             Cell::Null => Self::Null,
             Cell::Integer(number) => Self::Integer(number),
-            Cell::Text(text) => Self::Text(text.into()),
+            Cell::Text(text) | Cell::Private(text) => Self::Text(text.into()),
         }
     }
 }

@@ -8,15 +8,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::backlog::Backlog;
-use super::dialect::{Form, table_of};
+use super::dialect::Form;
 use super::link::{Cause, Fault, Link, Request};
 use super::value::Value;
 use super::{Server, check_format};
 use crate::base::{Error, Id, Result};
-use crate::store::Owner;
 use crate::store::sql::{Cell, Connection, Row, Share};
+use crate::store::{Owner, Table};
 
-const TABLES_KEPT_IN_MEMORY: [&str; 3] = ["revisions", "tokens", "secrets"];
 pub const LOCK_TO_CHANGE: &str = "SELECT pg_advisory_xact_lock(hashtext('hookwright'), 1)";
 const LOCK_TO_RELY: &str = "SELECT pg_advisory_xact_lock_shared(hashtext('hookwright'), 1)";
 /// How long to try to learn what became of a commit whose answer was lost.
@@ -28,7 +27,7 @@ type Preloaded = HashMap<i64, Vec<(&'static str, Option<Vec<Value>>)>>;
 #[derive(Default)]
 struct Transaction {
     backlog: Backlog,
-    preloaded: HashMap<&'static str, Preloaded>,
+    preloaded: HashMap<Table, Preloaded>,
     held: Vec<String>,
     is_exclusive: bool,
     is_open: bool,
@@ -53,6 +52,14 @@ impl Writer {
     pub fn new(server: Arc<Server>) -> Self {
         let transaction = Transaction::default();
         Self { server, link: None, transaction, serial: 0, wants_exclusive: false, should_retry: false }
+    }
+
+    /// Writes in a transaction that is open on the link, and leaves it open.
+    pub fn within(server: &Arc<Server>, link: Link, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<Link> {
+        let mut writer = Self { link: Some(link), ..Self::new(server.clone()) };
+        write(&mut writer)?;
+        writer.send([], &mut |_, _| true)?;
+        writer.link.ok_or_else(|| Error::unavailable("the store's connection was lost"))
     }
 
     /// The next transaction waits for all others, and keeps them out.
@@ -106,9 +113,14 @@ impl Writer {
     }
 
     /// `key` is set if the write concerns only the rows with that key.
-    fn prepare_write(&mut self, sql: &'static str, key: Option<i64>, parameters: &[Cell]) -> Result<Request> {
-        let table = table_of(sql);
-        if TABLES_KEPT_IN_MEMORY.contains(&table) {
+    fn prepare_write(
+        &mut self,
+        table: Table,
+        sql: &'static str,
+        key: Option<i64>,
+        parameters: &[Cell],
+    ) -> Result<Request> {
+        if table.is_kept_in_memory() {
             if !self.transaction.is_exclusive {
                 // Two that each waited for the other's shared lock would deadlock, so this one starts over.
                 self.go_alone();
@@ -120,7 +132,7 @@ impl Writer {
             self.send([], &mut |_, _| true)?;
         }
         self.transaction.has_written = true;
-        match (self.transaction.preloaded.get_mut(table), key) {
+        match (self.transaction.preloaded.get_mut(&table), key) {
             (Some(rows), Some(key)) => drop(rows.remove(&key)),
             (Some(rows), None) => rows.clear(),
             (None, _) => {}
@@ -187,15 +199,15 @@ impl Connection for Writer {
         }
     }
 
-    fn execute(&mut self, sql: &'static str, parameters: &[Cell]) -> Result<u64> {
-        let request = self.prepare_write(sql, None, parameters)?;
+    fn execute(&mut self, table: Table, sql: &'static str, parameters: &[Cell]) -> Result<u64> {
+        let request = self.prepare_write(table, sql, None, parameters)?;
         self.send([request], &mut |_, _| true)
     }
 
-    fn write(&mut self, sql: &'static str, key: Option<i64>, parameters: &[Cell]) -> Result<()> {
-        let request = self.prepare_write(sql, key, parameters)?;
+    fn write(&mut self, table: Table, sql: &'static str, key: Option<i64>, parameters: &[Cell]) -> Result<()> {
+        let request = self.prepare_write(table, sql, key, parameters)?;
         match key {
-            Some(key) => self.transaction.backlog.add_for_row((table_of(sql), key), request),
+            Some(key) => self.transaction.backlog.add_for_row((table, key), request),
             None => self.transaction.backlog.add(request),
         }
         Ok(())
@@ -208,8 +220,8 @@ impl Connection for Writer {
         each: &mut dyn FnMut(&dyn Row) -> Result<bool>,
     ) -> Result<()> {
         if let [Cell::Integer(key)] = parameters
-            && let Some(known) = self.transaction.preloaded.get(table_of(sql)).and_then(|rows| rows.get(key))
-            && let Some((_, row)) = known.iter().find(|(query, _)| *query == sql)
+            && let mut known = self.transaction.preloaded.values().filter_map(|rows| rows.get(key)).flatten()
+            && let Some((_, row)) = known.find(|(query, _)| *query == sql)
         {
             return row.iter().try_for_each(|row| each(row).map(drop));
         }
@@ -221,11 +233,11 @@ impl Connection for Writer {
         outcome.map(drop)
     }
 
-    fn preload(&mut self, queries: &[(&'static str, &[Id])]) -> Result<()> {
-        if queries.iter().all(|(_, keys)| keys.is_empty()) {
+    fn preload(&mut self, queries: &[(Table, &'static str, &[Id])]) -> Result<()> {
+        if queries.iter().all(|(.., keys)| keys.is_empty()) {
             return Ok(());
         }
-        let requests = queries.iter().map(|(sql, keys)| {
+        let requests = queries.iter().map(|(_, sql, keys)| {
             // Two replicas that lock the same rows in the same order cannot deadlock.
             let keys = keys.iter().map(|key| key.0).collect::<std::collections::BTreeSet<_>>();
             let keys = Value::List(keys.into_iter().map(Value::Integer).collect());
@@ -233,8 +245,8 @@ impl Connection for Writer {
         });
         let mut found = HashMap::new();
         self.send(requests, &mut |at, mut row| found.insert((at, row.remove(0).integer()), row).is_none())?;
-        for (at, (sql, keys)) in queries.iter().enumerate() {
-            let rows = self.transaction.preloaded.entry(table_of(sql)).or_default();
+        for (at, (table, sql, keys)) in queries.iter().enumerate() {
+            let rows = self.transaction.preloaded.entry(*table).or_default();
             // A key that is given twice is answered by its first entry.
             keys.iter().for_each(|key| rows.entry(key.0).or_default().push((sql, found.remove(&(at, Some(key.0))))));
         }

@@ -9,18 +9,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::types::{Assign, Null, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, ToSql, params_from_iter};
 
 use super::sql::{Cell, Connection, Row, unreadable};
-use super::{Database, Lock, beside};
+use super::{Database, Lock, Table, beside};
 use crate::base::{Error, Result};
 
 /// Each takes the store from the format of its position to the next. Released ones never change.
-const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
 const APPLICATION_ID: [u8; 4] = *b"hkwr";
 /// Past this size the writer waits for readers, which keep the log from being reused, to finish.
 const WAL_LIMIT: u64 = 64 << 20;
+const PAGE_BYTES: usize = 4096;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a purge waits for readers, with all writes held up, and how long the last one does.
 const PURGE_TIMEOUT: Duration = Duration::from_millis(100);
@@ -78,10 +80,10 @@ pub(super) fn open(lock: Lock) -> Result<(Sqlite, Session)> {
     let database = Sqlite { location, lock: Some(Arc::new(lock)) };
     let prepare = || {
         let mut writer = database.connect(true)?;
-        migrate(&mut writer.connection)?;
+        migrate(&mut writer)?;
         writer.connection.execute_batch(&format!(
             "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = {};
-             PRAGMA cache_size = -8000; PRAGMA secure_delete = ON; SELECT count(*) FROM meta;",
+             PRAGMA cache_size = -8000; SELECT count(*) FROM meta;",
             WAL_LIMIT / 2
         ))?;
         writer.wal = File::open(beside(&database.location, "-wal")).ok();
@@ -98,23 +100,27 @@ pub(super) fn in_memory() -> Result<(Sqlite, Session)> {
     let location = format!("file:/hookwright-{:x}?vfs=memdb", rand::random::<u128>()).into();
     let database = Sqlite { location, lock: None };
     let mut writer = database.connect(true)?;
-    migrate(&mut writer.connection)?;
+    migrate(&mut writer)?;
     Ok((database, writer))
 }
 
 /// A new store is made before WAL mode is turned on, so that its header marks it as ours from the first commit.
-fn migrate(connection: &mut rusqlite::Connection) -> Result<()> {
-    let transaction = connection.transaction()?;
-    let format: u32 = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
+fn migrate(writer: &mut Session) -> Result<()> {
+    let format: u32 = writer.connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     let Some(pending) = MIGRATIONS.get(format as usize..) else {
         return Err(super::too_new(format.into(), MIGRATIONS.len()));
     };
-    for (migration, format) in pending.iter().zip(format + 1..) {
-        transaction.execute_batch(migration)?;
-        transaction.pragma_update(None, "application_id", i32::from_be_bytes(APPLICATION_ID))?;
-        transaction.pragma_update(None, "user_version", format)?;
+    if pending.is_empty() {
+        return Ok(());
     }
-    Ok(transaction.commit()?)
+    writer.begin()?;
+    for (migration, format) in pending.iter().zip(format + 1..) {
+        writer.connection.execute_batch(migration)?;
+        super::migrate::carry_over_to(format.into(), writer)?;
+        writer.connection.pragma_update(None, "application_id", i32::from_be_bytes(APPLICATION_ID))?;
+        writer.connection.pragma_update(None, "user_version", format)?;
+    }
+    writer.commit()
 }
 
 impl Sqlite {
@@ -124,7 +130,11 @@ impl Sqlite {
         let connection = rusqlite::Connection::open_with_flags(&self.location, flags)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(128);
-        connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;")?;
+        // Otherwise a statement with a `LIMIT ?` is planned again each time that it is run.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        connection.execute_batch(
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON;",
+        )?;
         Ok(Session { connection, is_writer, wal: None, lock: self.lock.clone() })
     }
 }
@@ -153,6 +163,10 @@ impl Database for Sqlite {
 }
 
 impl Session {
+    fn run(&self, sql: &'static str, parameters: &[Cell]) -> Result<u64> {
+        Ok(self.connection.prepare_cached(sql)?.execute(params_from_iter(parameters))? as u64)
+    }
+
     /// Overlapping readers can keep the log from ever starting over. This waits for them, which slows writes for as
     /// long as a long read lasts, but keeps the log from growing with it.
     fn bound_the_wal(&self) {
@@ -195,17 +209,17 @@ impl Drop for Session {
 impl Connection for Session {
     fn begin(&mut self) -> Result<()> {
         self.bound_the_wal();
-        self.execute(if self.is_writer { "BEGIN IMMEDIATE" } else { "BEGIN" }, &[]).map(drop)
+        self.run(if self.is_writer { "BEGIN IMMEDIATE" } else { "BEGIN" }, &[]).map(drop)
     }
 
     fn commit(&mut self) -> Result<()> {
-        self.execute("COMMIT", &[]).map(drop)
+        self.run("COMMIT", &[]).map(drop)
     }
 
     fn rollback(&mut self) {
         // After some failures SQLite has rolled back by itself.
         if !self.connection.is_autocommit()
-            && let Err(error) = self.execute("ROLLBACK", &[])
+            && let Err(error) = self.run("ROLLBACK", &[])
         {
             tracing::error!("cannot roll back: {error}");
         }
@@ -222,8 +236,8 @@ impl Connection for Session {
         if self.empty_the_wal(BUSY_TIMEOUT) { pairing::remember(lock.store(), stamp) } else { Ok(()) }
     }
 
-    fn execute(&mut self, sql: &'static str, parameters: &[Cell]) -> Result<u64> {
-        Ok(self.connection.prepare_cached(sql)?.execute(params_from_iter(parameters))? as u64)
+    fn execute(&mut self, _: Table, sql: &'static str, parameters: &[Cell]) -> Result<u64> {
+        self.run(sql, parameters)
     }
 
     fn query(
@@ -247,6 +261,9 @@ impl ToSql for Cell<'_> {
             Self::Null => Null.to_sql(parameter),
             Self::Integer(number) => number.to_sql(parameter),
             Self::Text(text) => text.to_sql(parameter),
+            // Moving a row between pages can leave a copy of its start behind, even with `secure_delete`. What lies
+            // past the size of a page is on overflow pages, which never move, and are zeroed when they are freed.
+            Self::Private(text) => (" ".repeat(PAGE_BYTES) + text).to_sql(parameter),
         }
     }
 }

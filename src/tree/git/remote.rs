@@ -199,7 +199,7 @@ impl<'a> Session<'a> {
     }
 
     fn explain(&self, error: &git2::Error) -> SourceError {
-        let detail = self.scrub(error.message());
+        let detail = self.redact(error.message());
         if let Some(problem) = unreadable_format(&detail) {
             return self.failure(problem);
         }
@@ -240,7 +240,7 @@ impl<'a> Session<'a> {
     }
 
     /// A server's words may echo a credential, or hold terminal escapes.
-    fn scrub(&self, message: &str) -> String {
+    fn redact(&self, message: &str) -> String {
         let Address { username, password, transport, .. } = self.address;
         let user_as_token = username.as_ref().filter(|_| password.is_none() && *transport != Transport::Ssh);
         let secrets = [password.as_ref(), self.access.token.as_ref(), user_as_token];

@@ -197,7 +197,7 @@ fn retention_removes_what_is_finished_and_never_a_live_run_or_a_pending_delivery
     daemon.post(&format!("/runs/{}/approve", text(&daemon.get("/runs")[0]["id"])), json!({})).expect(200);
     wait_until("nothing to be left of any run", || {
         let rows = |table| database(&site).query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0));
-        ["runs", "history", "payloads", "calls"].into_iter().all(|table| rows(table) == Ok(0_i64))
+        ["runs", "history", "run_data", "results", "calls"].into_iter().all(|table| rows(table) == Ok(0_i64))
     });
 }
 

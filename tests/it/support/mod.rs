@@ -8,6 +8,7 @@ pub mod grpc_server;
 #[cfg(feature = "system-tests")]
 pub mod postgres;
 pub mod site;
+pub mod strain;
 
 use std::time::{Duration, Instant};
 

@@ -130,7 +130,7 @@ fn every_accepted_event_is_run_once_however_often_the_daemon_is_killed() {
     let store = open_intact(&site, STORE);
     assert_eq!([count(&store, "runs"), count(&store, "runs WHERE status = 'completed'")], [3 * events; 2]);
     assert_eq!([count(&store, "deliveries"), count(&store, "deliveries WHERE status = 'delivered'")], [events; 2]);
-    assert_eq!([count(&store, "calls"), count(&store, "payloads")], [0; 2]);
+    assert_eq!([count(&store, "calls"), count(&store, "run_data")], [0; 2]);
     let (early, calls) = (kills.div_ceil(4), calls.len());
     println!(
         "{kills} kills under load and {early} at start: {events} events, {calls} calls, {repeats} of them repeats"

@@ -4,6 +4,7 @@ mod backends;
 mod clients;
 mod kills;
 mod limits;
+mod neighbours;
 mod promises;
 mod store;
 #[cfg(feature = "system-tests")]

@@ -77,7 +77,7 @@ fn overlapping_reads_do_not_let_the_log_grow_with_the_writes() {
                 std::thread::sleep(Duration::from_millis(300));
             }
         });
-        let sizes = (0..25).map(|_| {
+        let sizes = (0..140).map(|_| {
             post_bytes(&daemon, "/workflows/default/heavy/runs", string_of(MIB)).expect(202);
             size("-wal")
         });
@@ -122,7 +122,7 @@ fn a_damaged_run_is_given_up_and_holds_up_no_other() {
     let sound = daemon.send("app", "go", json!({}));
     drop(daemon);
     let (store, row) = (open_intact(&site, STORE), i64::from_str_radix(&damaged, 16).unwrap());
-    assert_eq!(store.execute("UPDATE calls SET body = 'nonsense' WHERE run = ?1", [row]).unwrap(), 1);
+    assert_eq!(store.execute("UPDATE calls SET item = -1 WHERE run = ?1", [row]).unwrap(), 1);
     drop(store);
     held.open();
 
@@ -143,7 +143,7 @@ workflows:
 hooks: { page: { on: "execution:default:single:failed", workflow: page, principal: bot } }
 principals: { bot: { type: service_account, roles: [operator] } }
 "#;
-    for damage in ["UPDATE runs SET state = '{' WHERE id IN (?1, ?2)", "DELETE FROM payloads WHERE run IN (?1, ?2)"] {
+    for damage in ["UPDATE runs SET state = '{' WHERE id IN (?1, ?2)", "DELETE FROM run_data WHERE run IN (?1, ?2)"] {
         let (site, backend) = set_up(config);
         let held = backend.hold("/a");
         let daemon = site.serve();

@@ -7,22 +7,30 @@ use http::Method;
 use super::{FILES, HandedOut, NOTES, ORDER, PASSWORD, SHIP_KEY, STORE, send_order, site};
 use crate::support::{Backend, Daemon, Site, assert_has, history, items, json, text};
 
-pub fn finish(folder: &Path) {
-    let backend = Backend::start();
-    let site = site(&backend);
+/// A site with a copy of the fixture's files.
+pub fn unpack(folder: &Path, backend: &Backend) -> Site {
+    let site = site(backend);
     for (name, place) in FILES {
         site.write(place, std::fs::read(folder.join(name)).unwrap());
     }
-    let left: HandedOut = serde_json::from_slice(&std::fs::read(folder.join(NOTES)).unwrap()).unwrap();
-    assert_eq!(site.json(&["plan", "config"])["changes"], json!([]), "the same files now mean something else");
-    let new = super::site(&backend);
+    site
+}
+
+pub fn finish(folder: &Path) {
+    let backend = Backend::start();
+    let (site, new) = (unpack(folder, &backend), site(&backend));
+    take_up_all(&site, &backend, folder);
     new.token("owner");
     assert_eq!(tables(&site), tables(&new), "the schema has changed without a migration");
+}
 
+pub fn take_up_all(site: &Site, backend: &Backend, folder: &Path) {
+    let left: HandedOut = serde_json::from_slice(&std::fs::read(folder.join(NOTES)).unwrap()).unwrap();
+    assert_eq!(site.json(&["plan", "config"])["changes"], json!([]), "the same files now mean something else");
     let daemon = site.serve();
     assert_eq!(daemon.get("/revisions")[0]["revision"], left.revision);
     for take_up in [map, approval, callback, dead_delivery, failure, stop_and_wait] {
-        take_up(&daemon, &backend, &left);
+        take_up(&daemon, backend, &left);
     }
     for status in ["queued", "running", "paused", "failed"] {
         assert_eq!(daemon.get(&format!("/runs?status={status}")), json!([]));

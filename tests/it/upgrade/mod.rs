@@ -2,6 +2,8 @@
 
 mod finish;
 mod leave;
+#[cfg(feature = "system-tests")]
+mod system;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::support::daemon::Answer;
 use crate::support::site::REPOSITORY;
-use crate::support::{Backend, Daemon, Site, Value};
+use crate::support::{Backend, Daemon, Site, Value, assert_has, wait_until};
 
 const WRITE_VARIABLE: &str = "WRITE_STORE_FIXTURE";
 const SHIP_KEY: &str = "a-made-up-shipping-key";
@@ -77,4 +79,28 @@ fn a_fresh_store_is_carried_to_the_end() {
             std::fs::copy(scratch.path().join(name), folder.join(name)).unwrap();
         }
     }
+}
+
+#[test]
+fn a_migration_shows_its_progress_and_a_kill_in_the_middle_loses_nothing() {
+    const COPIES: i64 = 20_000;
+    let (backend, folder) = (Backend::start(), stores().join("0.1.0"));
+    let site = finish::unpack(&folder, &backend);
+    let store = || rusqlite::Connection::open(site.path(STORE.1)).unwrap();
+    let number = |sql: &str| store().query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap();
+    let copies = "WITH RECURSIVE ids (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM ids WHERE id < ?1)
+        INSERT INTO runs SELECT ids.id, 'old/copy', 'completed', definition, revision, NULL, created_at, ended_at,
+        NULL, NULL, NULL, state FROM ids, (SELECT * FROM runs WHERE status = 'failed' LIMIT 1)";
+    store().execute(copies, [COPIES]).unwrap();
+
+    let log = std::fs::File::create(site.path("log")).unwrap();
+    let mut migrating = site.command(&["runs", "list"]).stderr(log).spawn().unwrap();
+    wait_until("the migration to begin", || site.read("log").contains("migrating the store to format 2: 0 of 200"));
+    migrating.kill().and_then(|()| migrating.wait()).unwrap();
+    assert_eq!(number("PRAGMA user_version"), 1, "the kill came too late to tell");
+
+    let total = number("SELECT count(*) FROM runs");
+    assert_has(site.run(&["runs", "list"]).exits(0).stderr, &format!("{total} of {total} runs"));
+    assert_eq!(number("SELECT count(*) FROM runs WHERE workflow = 'old/copy' AND state -> 'root' NOTNULL"), COPIES);
+    finish::take_up_all(&site, &backend, &folder);
 }

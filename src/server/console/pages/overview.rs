@@ -136,7 +136,7 @@ fn approvals(viewer: &Viewer) -> Result<Markup> {
         // It may have gone on, or gone, since it was listed.
         let Ok(run) = viewer.service.find_run(&summary.id.to_string()) else { continue };
         let definition = viewer.service.definition_of(&run)?;
-        let Some(step) = definition.workflow().and_then(|workflow| workflow.steps.get(run.state.step)) else {
+        let Some(step) = definition.workflow().and_then(|workflow| run.current_step(workflow)) else {
             continue;
         };
         let detail = html! { "Before " strong { (step.name) } " · " span.id { (run.id) } " · started " (moment(run.created_at)) };

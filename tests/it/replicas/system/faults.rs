@@ -114,16 +114,16 @@ fn nothing_is_lost_or_saved_twice_through_a_kill_a_freeze_and_a_crash_of_the_dat
         load.goes_on();
         drop(killed);
         let replacement = site.serve();
-        wait_until("the killed replica's lease to end", || count(&site, "replicas") == 3);
+        wait_until("the killed replica's lease to end", || count(&site, "leases") == 3);
         load.goes_on();
         ticks_go_on();
 
         frozen.signal(Signal::STOP);
-        wait_until("the frozen replica's lease to end", || count(&site, "replicas") == 2);
+        wait_until("the frozen replica's lease to end", || count(&site, "leases") == 2);
         load.goes_on();
         ticks_go_on();
         frozen.signal(Signal::CONT);
-        wait_until("the thawed replica to join again", || count(&site, "replicas") == 3);
+        wait_until("the thawed replica to join again", || count(&site, "leases") == 3);
         load.goes_on();
 
         server.crash();

@@ -10,7 +10,7 @@ fn replicas_that_start_together_make_one_store_and_one_revision() {
     assert_eq!(count(&site, "pg_namespace WHERE nspname = 'hookwright'"), 0, "a plan must not create a store");
     let daemons = replicas::<4>(&site);
     daemons[3].wait_status("the first sync", |status| status["applied"]["revision"] == 1);
-    assert_eq!(["store", "revisions", "replicas"].map(|table| count(&site, table)), [1, 1, 4]);
+    assert_eq!(["store", "revisions", "leases"].map(|table| count(&site, table)), [1, 1, 4]);
     assert_has(site.fails(1, &["backup", "copy.db"]), "pg_dump");
 }
 

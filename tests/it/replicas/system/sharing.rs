@@ -97,14 +97,14 @@ fn a_backlog_is_shared_and_a_map_that_spans_replicas_keeps_its_order() {
     let items: Vec<u32> = (0..200).collect();
     let run = a.send("app", "go", json!({"items": items}));
     backend.wait("/item", 12);
-    assert_eq!(query(&site, "SELECT count(DISTINCT owner) FROM calls WHERE owner > 0"), ["3"]);
+    assert_eq!(query(&site, "SELECT count(DISTINCT replica) FROM calls"), ["3"]);
     gate.open();
     assert_eq!(a.wait_run(&run, "completed")["output"], json!(items));
 
-    // More items than a transaction is first given ids for.
+    // Only the items under way are stored.
     let _never = backend.hold("/item");
     a.send("app", "go", json!({"items": vec![0; 20_000]}));
-    assert_eq!(count(&site, "calls"), 20_000);
+    wait_until("the map to begin", || count(&site, "calls") == 50);
     assert_eq!(count(&site, "calls WHERE id > (SELECT last_value FROM ids)"), 0);
 }
 

@@ -11,9 +11,9 @@ use maud::{Markup, html};
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::graph::Flow;
 use crate::engine::hooks::DeliveryStatus;
-use crate::engine::{Run, Trigger};
+use crate::engine::{Run, Trigger, WaitingFor};
 use crate::model::{Permission, RunStatus, TaskEvent};
-use crate::ops::{RunDetail, WaitingFor};
+use crate::ops::RunDetail;
 use crate::server::console::data::Values;
 use crate::server::console::layout::{Page, Section};
 use crate::server::console::parts::{self, Listing, card, fact, moment, run_path};
@@ -118,7 +118,7 @@ fn facts(viewer: &Viewer, detail: &RunDetail) -> Markup {
 /// Such a run is taken up again by redriving its parent.
 fn has_failed_its_parent(viewer: &Viewer, run: &Run) -> bool {
     let parent = run.parent().and_then(|parent| viewer.service.find_run(&parent.to_string()).ok());
-    parent.is_some_and(|parent| parent.ended_on(run.id))
+    parent.is_some_and(|parent| parent.is_resumable() && parent.will_resume(run.id))
 }
 
 fn buttons(viewer: &Viewer, fields: &Fields, run: &Run) -> Markup {
@@ -193,7 +193,7 @@ fn approval(viewer: &Viewer, fields: &Fields, run: &Run, detail: &RunDetail, ste
     let newest = detail.events.iter().rfind(|event| event.r#type == TaskEvent::AwaitingApproval.as_str());
     let asked = newest.filter(|_| detail.more_after.is_none());
     let decide = |verb| format!("{path}/steps/{step}/{verb}");
-    let visit = asked.and_then(|event| event.visit).unwrap_or(run.state.visit);
+    let visit = asked.and_then(|event| event.visit).unwrap_or(run.visit());
     // Each wait is another element, so that an update never turns one gate's form into the next one's.
     let id = format!("gate-{step}-{visit}-{}", asked.map_or(0, |event| event.id));
     html! {

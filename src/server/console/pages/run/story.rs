@@ -1,13 +1,13 @@
 //! A run's events, grouped as a person would tell them: by visit of a step.
 
-use crate::engine::Event;
+use crate::engine::RecordedEvent;
 use crate::model::{RunStatus, TaskEvent};
 use crate::server::console::parts::Tone;
 
 pub enum Chapter<'a> {
     /// A change of the run's own status that no step's events already tell.
     Status {
-        event: &'a Event,
+        event: &'a RecordedEvent,
         status: RunStatus,
         is_redrive: bool,
     },
@@ -18,7 +18,7 @@ pub enum Chapter<'a> {
 pub struct Visit<'a> {
     pub step: &'a str,
     pub number: Option<u32>,
-    pub events: Vec<(TaskEvent, &'a Event)>,
+    pub events: Vec<(TaskEvent, &'a RecordedEvent)>,
 }
 
 impl Visit<'_> {
@@ -40,7 +40,7 @@ impl Visit<'_> {
     }
 }
 
-pub fn tell(events: &[Event]) -> Vec<Chapter<'_>> {
+pub fn tell(events: &[RecordedEvent]) -> Vec<Chapter<'_>> {
     let (mut chapters, mut last_status) = (Vec::new(), None);
     for event in events {
         if let Some((step, kind)) = event.step.as_deref().zip(event.r#type.parse().ok()) {

@@ -1,12 +1,14 @@
 //! A run's history as a list of steps, each with its attempts and its data.
 
+use std::borrow::Cow;
+
 use maud::{Markup, html};
 
 use super::LONGEST_ERROR;
 use super::story::{self, Chapter, Visit};
-use crate::base::{Duration, Time, as_text, unmasked};
+use crate::base::{Duration, Json, Time, unmasked};
 use crate::config::graph::Node;
-use crate::engine::Event;
+use crate::engine::RecordedEvent;
 use crate::model::{RunStatus, TaskEvent, Workflow};
 use crate::ops::RunDetail;
 use crate::server::console::data::Values;
@@ -19,7 +21,7 @@ struct Timeline<'a> {
 }
 
 /// `is_cut` if the history goes on after `events`.
-pub fn render(run: &RunDetail, events: &[Event], is_cut: bool, workflow: &Workflow, values: &Values) -> Markup {
+pub fn render(run: &RunDetail, events: &[RecordedEvent], is_cut: bool, workflow: &Workflow, values: &Values) -> Markup {
     let (timeline, chapters) = (Timeline { run, workflow, values }, story::tell(events));
     html! {
         ol.timeline {
@@ -33,21 +35,21 @@ pub fn render(run: &RunDetail, events: &[Event], is_cut: bool, workflow: &Workfl
     }
 }
 
-fn message(event: &Event) -> String {
-    event.value.as_ref().map(|value| parts::excerpt(&as_text(value.value()), LONGEST_ERROR)).unwrap_or_default()
+fn message(event: &RecordedEvent) -> String {
+    event.value.as_ref().map(|value| parts::excerpt(&value.node().as_text(), LONGEST_ERROR)).unwrap_or_default()
 }
 
 impl Timeline<'_> {
-    fn time(&self, event: &Event) -> Time {
+    fn time(&self, event: &RecordedEvent) -> Time {
         event.at.unwrap_or(self.run.summary.created_at)
     }
 
-    fn offset(&self, event: &Event) -> Markup {
+    fn offset(&self, event: &RecordedEvent) -> Markup {
         let at = self.time(event);
         html! { span.offset title=(at) { "+" ((at - self.run.summary.created_at).rounded()) } }
     }
 
-    fn status(&self, event: &Event, status: RunStatus, is_redrive: bool) -> Markup {
+    fn status(&self, event: &RecordedEvent, status: RunStatus, is_redrive: bool) -> Markup {
         let (tone, what) = match status {
             _ if is_redrive => (Tone::Idle, "redriven"),
             RunStatus::Running => (Tone::Idle, "started"),
@@ -78,7 +80,7 @@ impl Timeline<'_> {
         let has_ended = matches!(end, TaskEvent::Completed | TaskEvent::Failed | TaskEvent::Cancelled);
         let (tone, state) = if is_cut && !has_ended { (Tone::Idle, "goes on on the next page") } else { visit.state() };
         // A run that was redriven on a newer definition may have passed steps that this one lacks.
-        let step = self.workflow.steps.iter().find(|step| *step.name == *visit.step);
+        let step = self.workflow.all_steps().find(|step| *step.name == *visit.step);
         let started = visit.events.iter().find(|(kind, _)| *kind == TaskEvent::Started).filter(|_| has_ended);
         let took = started.map(|(_, start)| self.time(last) - self.time(start)).filter(|took| *took > Duration::ZERO);
         html! {
@@ -100,7 +102,7 @@ impl Timeline<'_> {
         }
     }
 
-    fn event(&self, kind: TaskEvent, event: &Event) -> Markup {
+    fn event(&self, kind: TaskEvent, event: &RecordedEvent) -> Markup {
         let note = |text: Markup| html! { .note { p.message { (text) } (self.offset(event)) } };
         match (kind, &event.value, event.child) {
             (TaskEvent::Started, _, Some(child)) => note(html! { "Child run " (parts::run_link(child)) }),
@@ -108,8 +110,8 @@ impl Timeline<'_> {
             (TaskEvent::Completed, Some(result), _) => self.values.show("Result", result, event.id, false),
             (TaskEvent::Approved | TaskEvent::Rejected, Some(decision), _) => note(html! {
                 @if kind == TaskEvent::Approved { "Approved" } @else { "Rejected" }
-                " by " strong { (as_text(&decision.value()["by"])) }
-                @if let Some(reason) = decision.value()["reason"].as_str() { ": " (unmasked(reason)) }
+                " by " strong { (field(decision, "by").unwrap_or_default()) }
+                @if let Some(reason) = field(decision, "reason") { ": " (unmasked(&reason)) }
             }),
             (TaskEvent::RetryStarted, ..) => note(html! {
                 strong { "Attempt " (event.attempt.unwrap_or(2)) } span.quiet { " after " (message(event)) }
@@ -123,4 +125,8 @@ impl Timeline<'_> {
             _ => html! {},
         }
     }
+}
+
+fn field<'a>(json: &'a Json, key: &str) -> Option<Cow<'a, str>> {
+    json.node().get(key)?.as_str()
 }

@@ -79,7 +79,7 @@ impl Trail {
     pub fn of(flow: &Flow, chapters: &[Chapter], is_from_start: bool) -> Self {
         let mut walk = Walk { trail: Self::default(), known: flow.edges.iter().map(Way::of).collect(), at: None };
         let steps = flow.nodes.iter().enumerate().filter_map(|(position, node)| match node {
-            Node::Step(step) => Some((&*step.name, (position, step.requires_approval))),
+            Node::Step(step) => Some((&*step.name, (position, step.gate.is_some()))),
             _ => None,
         });
         let (steps, mut last_number): (HashMap<_, _>, _) = (steps.collect(), None);

@@ -1,18 +1,22 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::base::Id;
 use crate::model::token::TokenKind;
 
-fn scrubbed(secrets: &[&str], text: &str) -> String {
-    Scrubber::new(secrets.iter().copied()).text(text, &Sensitive::default()).into()
+fn redacted(secrets: &[&str], text: &str) -> String {
+    Redactor::new(secrets.iter().copied()).text(text).into()
 }
 
 fn sensitive(result: Value) -> Sensitive {
     let mut sensitive = Sensitive::default();
-    sensitive.learn(&result);
+    sensitive.change(0, &Budget::unlimited(), |draft| draft.learn(&result.into(), None)).unwrap();
     sensitive
+}
+
+fn without(sensitive: &Sensitive, recorded: Value) -> Value {
+    Redactor::new([]).json_with(&recorded.into(), sensitive, &Budget::unlimited()).to_value()
 }
 
 #[test]
@@ -31,16 +35,16 @@ fn a_secret_is_found_however_a_backend_spells_it() {
         "p/%C3%A4%20%22w%22%3C&%3E%27%F0%9F%98%80",
         "p/ä &quot;w&quot;&lt;&amp;&gt;&#39;😀",
     ] {
-        assert_eq!(scrubbed(&[secret], &format!("bad key {echo}!")), "bad key [REDACTED]!", "{echo}");
+        assert_eq!(redacted(&[secret], &format!("bad key {echo}!")), "bad key [REDACTED]!", "{echo}");
     }
-    assert_eq!(scrubbed(&[" padded-key "], "got:padded-key."), "got:[REDACTED].");
+    assert_eq!(redacted(&[" padded-key "], "got:padded-key."), "got:[REDACTED].");
 }
 
 #[test]
 fn a_secret_is_found_inside_base64_at_any_offset() {
     for user in ["ab:", "abc:", "abcd:"] {
         let clean =
-            scrubbed(&["correct-horse-battery"], &BASE64_STANDARD.encode(format!("{user}correct-horse-battery")));
+            redacted(&["correct-horse-battery"], &BASE64_STANDARD.encode(format!("{user}correct-horse-battery")));
         let (before, after) = clean.split_once(REDACTED).unwrap();
         assert!(before.len() <= (user.len() * 8).div_ceil(6) && after.len() <= 3, "{clean}");
     }
@@ -53,36 +57,40 @@ fn the_telling_parts_of_an_address_or_a_key_file_are_found_alone() {
         "BEGIN\niiiijjjjkkkkllll\nEND",
         r#"{"type": "account", "key": "mmmmnnnnoooopppp"}"#,
     ];
-    assert_eq!(scrubbed(&secrets, "Cannot POST /services/T01/aaaabbbbccccdddd"), "Cannot POST [REDACTED]");
+    assert_eq!(redacted(&secrets, "Cannot POST /services/T01/aaaabbbbccccdddd"), "Cannot POST [REDACTED]");
     for part in ["aaaabbbbccccdddd", "eeeeffffgggghhhh", "iiiijjjjkkkkllll", "mmmmnnnnoooopppp"] {
-        assert_eq!(scrubbed(&secrets, part), REDACTED);
+        assert_eq!(redacted(&secrets, part), REDACTED);
     }
-    assert_eq!(scrubbed(&secrets, "services account BEGIN"), "services account BEGIN");
+    assert_eq!(redacted(&secrets, "services account BEGIN"), "services account BEGIN");
 }
 
 #[test]
 fn five_characters_are_left_and_six_are_not() {
-    assert_eq!(scrubbed(&["äbcde", "uvwxyz", ""], "äbcde uvwxyz"), "äbcde [REDACTED]");
+    assert_eq!(redacted(&["äbcde", "uvwxyz", ""], "äbcde uvwxyz"), "äbcde [REDACTED]");
 }
 
 #[test]
 fn secrets_that_overlap_leave_nothing_of_either() {
-    assert_eq!(scrubbed(&["abcdefgh", "efghijkl", "cdefgh"], "<abcdefghijkl>"), "<[REDACTED]>");
+    assert_eq!(redacted(&["abcdefgh", "efghijkl", "cdefgh"], "<abcdefghijkl>"), "<[REDACTED]>");
 }
 
 #[test]
 fn a_long_secret_is_found_whole_or_cut_short_and_no_further() {
     let secret: String = (0..400).map(|number| format!("{number}é/")).collect();
-    assert_eq!(scrubbed(&[&secret], &format!("<{secret}>")), "<[REDACTED]>");
-    assert_eq!(scrubbed(&[&secret], &format!("<{}è", &secret[..secret.find("300é").unwrap() + 3])), "<[REDACTED]è");
+    assert_eq!(redacted(&[&secret], &format!("<{secret}>")), "<[REDACTED]>");
+    assert_eq!(redacted(&[&secret], &format!("<{}è", &secret[..secret.find("300é").unwrap() + 3])), "<[REDACTED]è");
     let repetitive = "a".repeat(20_000);
-    assert_eq!(scrubbed(&[&repetitive], &format!("<{repetitive}aaa>")), "<[REDACTED]>");
+    assert_eq!(redacted(&[&repetitive], &format!("<{repetitive}aaa>")), "<[REDACTED]>");
 }
 
 #[test]
-fn an_error_is_shortened_only_after_it_is_scrubbed() {
+fn an_error_is_shortened_only_after_it_is_redacted() {
     let message = format!("{}the-secret-value{}", "x".repeat(LONGEST_ERROR - 8), "y".repeat(100));
-    let failure = Scrubber::new(["the-secret-value"]).failure(Failure::data(message), &Sensitive::default());
+    let failure = Redactor::new(["the-secret-value"]).failure(
+        Failure::data(message),
+        &Sensitive::default(),
+        &Budget::unlimited(),
+    );
     assert!(failure.message.ends_with("x[REDACTE…"), "{}", failure.message);
 }
 
@@ -90,20 +98,20 @@ fn an_error_is_shortened_only_after_it_is_scrubbed() {
 fn tokens_of_every_kind_are_found_by_their_shape() {
     for kind in [TokenKind::Api, TokenKind::Run, TokenKind::Callback] {
         let token = Token { kind, id: Id(7), proof: 99 };
-        assert_eq!(scrubbed(&[], &format!("/callback/{token}?x")), "/callback/[REDACTED]?x");
+        assert_eq!(redacted(&[], &format!("/callback/{token}?x")), "/callback/[REDACTED]?x");
     }
     let lookalike = format!("hwt_{}", "é".repeat(40));
-    assert_eq!(scrubbed(&[], &lookalike), lookalike);
+    assert_eq!(redacted(&[], &lookalike), lookalike);
 }
 
 #[test]
-fn json_is_scrubbed_in_keys_numbers_and_escapes() {
+fn json_is_redacted_in_keys_numbers_and_escapes() {
     let text = r#"{"s3cret-value": [12345678, "s3cret\u002dvalue", 1.10]}"#;
-    let scrubber = Scrubber::new(["s3cret-value", "12345678"]);
-    let clean = scrubber.json(&Json::from_text(text.into()).unwrap(), &Sensitive::default());
-    assert_eq!(clean.text(), r#"{"[REDACTED]":["[REDACTED]","[REDACTED]",1.10]}"#);
+    let redactor = Redactor::new(["s3cret-value", "12345678"]);
+    let clean = redactor.json(&Json::from_text(text.into()).unwrap());
+    assert_eq!(clean.text(), r#"{"[REDACTED]": ["[REDACTED]", "[REDACTED]", 1.10]}"#);
     let escaped = Json::from_text(r#""s3cret\u002dvalue""#.into()).unwrap();
-    assert_eq!(scrubber.json(&escaped, &Sensitive::default()).value(), REDACTED);
+    assert_eq!(redactor.json(&escaped).to_value(), REDACTED);
 }
 
 #[test]
@@ -111,7 +119,7 @@ fn a_sensitive_value_goes_where_it_stands_whole_and_a_long_one_inside_text_too()
     let sensitive = sensitive(json!({"pin": 4242, "code": "ab", "nested": [{"key": "long-enough"}], "ok": true}));
     let recorded = json!([4242.0, 42420, "ab", "about", "use long-enough here", true]);
     assert_eq!(
-        *Scrubber::new([]).json(&recorded.into(), &sensitive).value(),
+        without(&sensitive, recorded),
         json!([SENSITIVE, 42420, SENSITIVE, "about", "use [REDACTED:sensitive] here", true])
     );
 }
@@ -120,17 +128,14 @@ fn a_sensitive_value_goes_where_it_stands_whole_and_a_long_one_inside_text_too()
 fn a_sensitive_number_goes_as_text_too_and_a_string_of_digits_as_a_number() {
     let sensitive = sensitive(json!([4242, 47114711, "99"]));
     let recorded = json!(["4242", "room 4242", "card 47114711", 99]);
-    assert_eq!(
-        *Scrubber::new([]).json(&recorded.into(), &sensitive).value(),
-        json!([SENSITIVE, "room 4242", "card [REDACTED:sensitive]", SENSITIVE])
-    );
+    assert_eq!(without(&sensitive, recorded), json!([SENSITIVE, "room 4242", "card [REDACTED:sensitive]", SENSITIVE]));
 }
 
 #[test]
 fn the_parts_of_a_part_are_found_alone() {
     let secret = json!({"key": "BEGIN\nqqqqrrrrsssstttt\nEND", "db": {"url": "postgres://u:uuuuvvvvwwwwxxxx@h/d"}});
     for part in ["qqqqrrrrsssstttt", "uuuuvvvvwwwwxxxx"] {
-        assert_eq!(scrubbed(&[&secret.to_string()], part), REDACTED);
+        assert_eq!(redacted(&[&secret.to_string()], part), REDACTED);
     }
 }
 
@@ -139,7 +144,28 @@ fn a_sensitive_key_goes_if_it_is_data_and_stays_if_it_is_a_name() {
     let sensitive = sensitive(json!({"tokens": {"tok_9f8e7d6c5b4a": {"expires_in": true, "SecretAccessKey": true}}}));
     let recorded = json!({"tok_9f8e7d6c5b4a": "tokens", "expires_in": "SecretAccessKey of tok_9f8e7d6c5b4a"});
     assert_eq!(
-        *Scrubber::new([]).json(&recorded.into(), &sensitive).value(),
+        without(&sensitive, recorded),
         json!({SENSITIVE: "tokens", "expires_in": "SecretAccessKey of [REDACTED:sensitive]"})
     );
+}
+
+#[test]
+fn a_part_of_a_sensitive_value_goes_too_and_so_does_its_base64() {
+    let sensitive = sensitive(json!({"header": "Bearer aaaabbbbccccdddd1234"}));
+    let encoded = BASE64_STANDARD.encode("Bearer aaaabbbbccccdddd1234");
+    assert_eq!(without(&sensitive, json!(["aaaabbbbccccdddd1234", encoded])), json!([SENSITIVE, SENSITIVE]));
+}
+
+#[test]
+fn each_of_many_sensitive_values_is_found_inside_text_and_nothing_else_is() {
+    let values: Vec<String> = (0..3000).map(|number| format!("key-{}", number * 7)).collect();
+    let sensitive = sensitive(json!(values));
+    let found = without(&sensitive, json!(["<key-14 key-1400>", "key-20993.", "key-15, key-3"]));
+    assert_eq!(found, json!([format!("<{SENSITIVE} {SENSITIVE}>"), format!("{SENSITIVE}."), "key-15, key-3"]));
+}
+
+#[test]
+fn a_document_with_nothing_to_redact_is_not_copied() {
+    let json = Json::of(&json!({"message": "line\n\"quoted\""}));
+    assert!(Redactor::new(["s3cret-value"]).json(&json).is_same(&json));
 }

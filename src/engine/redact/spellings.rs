@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use url::{Position, Url};
 
-use super::sensitive::data;
+use super::data::data_of;
 use crate::base::Json;
 use crate::lang::{Template, in_query_value, percent_encode};
 
@@ -56,8 +56,8 @@ pub fn of_secret(secret: &str) -> BTreeSet<String> {
     forms.flat_map(|form| of_value(&form)).chain(inside_base64(secret)).collect()
 }
 
-/// A result can have many strings, so only one that is a whole file, such as a key, is split.
-pub fn of_sensitive(value: &str) -> BTreeSet<String> {
+/// Of a large result's strings, only one that is a whole file, such as a key, is split.
+pub fn of_one_of_many(value: &str) -> BTreeSet<String> {
     let parts = (value.contains('\n') || value.starts_with('{')).then(|| all_parts(value));
     parts.iter().flatten().flat_map(|part| of_value(part)).chain(of_value(value)).collect()
 }
@@ -93,14 +93,14 @@ fn all_parts(secret: &str) -> BTreeSet<String> {
 fn parts(whole: &str) -> Vec<String> {
     const MAX_DEPTH: usize = 32;
     if let Ok(json) = Json::parse(whole.as_bytes(), MAX_DEPTH) {
-        return data(json.value()).chain(whole.lines().map(str::trim)).map(String::from).collect();
+        return data_of(&json).map(|(it, _)| it.into()).chain(whole.lines().map(|line| line.trim().into())).collect();
     }
     if whole.contains('\n') {
         return whole.lines().map(|line| line.trim().into()).collect();
     }
     let Some(url) = Url::parse(whole).ok().filter(Url::has_host) else {
         // As in `Bearer …`, `user:password`, or `name=value;other=value`. An address in there is split as one.
-        let words = whole.split([' ', '\t', ',', ';', '"', '\'']);
+        let words = whole.split([' ', '\t', ',', ';', '&', '"', '\'']);
         let halves = whole.split_once(['=', ':']).into_iter().flat_map(<[&str; 2]>::from);
         return words.chain(halves.filter(|half| !half.starts_with("//"))).map(String::from).collect();
     };

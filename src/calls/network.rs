@@ -9,7 +9,7 @@ use reqwest::{Certificate, Client, ClientBuilder};
 use url::{Host, Url};
 
 use crate::base::{Error, Result};
-use crate::model::{ErrorType, Failure, Limits};
+use crate::model::{ErrorType, Failure};
 use crate::settings::Settings;
 
 const MOST_HEADERS: usize = 1000;
@@ -18,7 +18,6 @@ pub struct Network {
     pub(super) http: Client,
     /// Speaks HTTP/2 from the first byte, as gRPC does without TLS.
     pub(super) grpc: Client,
-    pub(super) limits: Limits,
     deny: DenyList,
 }
 
@@ -92,7 +91,7 @@ impl Network {
                 .http1_max_headers(MOST_HEADERS)
         })?;
         let grpc = build(ClientBuilder::http2_prior_knowledge)?;
-        Ok(Self { http, grpc, limits: settings.limits.clone(), deny })
+        Ok(Self { http, grpc, deny })
     }
 
     /// An address that is written as such is never resolved, so it needs a check of its own.

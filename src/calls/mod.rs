@@ -1,0 +1,18 @@
+//! One attempt at a call, in three parts: a pure [`prepare`], a transport, and a pure [`judge`] of the whole response.
+//!
+//! The daemon's transport is [`Network`]. Offline tests replace only that.
+
+mod attempt;
+mod encode;
+mod grpc;
+mod judge;
+mod network;
+mod prepare;
+mod transport;
+mod unpack;
+
+pub use attempt::Attempt;
+pub use judge::{Response, Unread, judge};
+pub use network::{Network, causes};
+pub use prepare::{Prepared, prepare};
+pub use unpack::{UnpackError, unpack};

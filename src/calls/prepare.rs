@@ -1,0 +1,104 @@
+//! Makes the request of an attempt. Secrets get their values here, and nowhere earlier.
+
+use bytes::Bytes;
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+use super::{Attempt, encode};
+use crate::base::{Duration, Json, Time};
+use crate::engine::{Body, Context, Request};
+use crate::lang::{Budget, Filled, Template, cost};
+use crate::model::{Failure, Method, Protocol, webhook};
+
+pub struct Prepared {
+    pub method: Method,
+    pub url: Url,
+    /// The path of its method, if it is a gRPC call.
+    pub rpc: Option<String>,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    /// The body before it was encoded.
+    pub json: Option<Json>,
+    pub timeout: Duration,
+    pub max_answer_bytes: usize,
+    /// If false, an answer that cannot be read does not fail the call.
+    pub needs_answer: bool,
+}
+
+pub fn prepare(attempt: &Attempt, context: Context, now: Time, budget: &Budget) -> Result<Prepared, Failure> {
+    build(attempt, context, now, budget).map_err(Failure::data)
+}
+
+fn build(attempt: &Attempt, context: Context, now: Time, budget: &Budget) -> Result<Prepared, String> {
+    let (call, value_of) = (attempt.call(), |secret: &_| context.secrets.value_of(secret));
+    let request = Request::of(&attempt.run, &attempt.data, attempt.step(), attempt.item, context, budget)?;
+    let (url, mut headers) = (request.url.reveal(value_of)?, headers(attempt, &request.headers, context)?);
+    let json = match request.body.filter(|_| call.method() != Method::Get) {
+        None => None,
+        Some(Body::Value(json)) => Some(json),
+        Some(Body::Filled(filled)) => {
+            Some(Json::from_text(filled.reveal(|secret| Ok(Template::escape(&value_of(secret)?).into()))?)?)
+        }
+    };
+    budget.refill();
+    let (body, rpc) = match &call.protocol {
+        Protocol::Grpc(method) => {
+            let (path, message) = encode::message(attempt, method.as_ref(), json.as_ref(), budget)?;
+            (message.into(), Some(path.into()))
+        }
+        Protocol::Http { method, encoding, sign } => {
+            let (content_type, body) =
+                json.as_ref().map(|json| encode::body(*encoding, json, budget)).transpose()?.unzip();
+            if let Some(content_type) = content_type {
+                headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
+            }
+            let body = body.unwrap_or_default();
+            // The client would leave out a length of 0, and many servers refuse a POST without one.
+            if content_type.is_some() || !matches!(method, Method::Get | Method::Delete) {
+                headers.insert(CONTENT_LENGTH, body.len().into());
+            }
+            if let Some(key) = sign {
+                budget.spend(body.len() * cost::SCAN)?;
+                for (name, value) in
+                    webhook::sign(&key.reveal(value_of)?, &attempt.idempotency_key(), now.seconds(), &body)?
+                {
+                    headers.insert(name, header_value(name, value)?);
+                }
+            }
+            headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
+            (body, None)
+        }
+    };
+    // qhook's answer says whether the call succeeded.
+    let needs_answer = matches!(call.protocol, Protocol::Grpc(None)) || !attempt.discards_answer();
+    let (method, timeout, max_answer_bytes) =
+        (call.method(), call.timeout, context.limits.answer_bytes(Bytes::len(&body)));
+    Ok(Prepared { method, url, rpc, headers, body, json, timeout, max_answer_bytes, needs_answer })
+}
+
+fn header_value(name: &str, value: String) -> Result<HeaderValue, String> {
+    // From a string, the library would take only ASCII.
+    HeaderValue::from_maybe_shared(Bytes::from(value))
+        .map_err(|_| format!("the header {name} would hold a line break or another control character"))
+}
+
+fn headers(attempt: &Attempt, own: &[(&str, Filled)], context: Context) -> Result<HeaderMap, String> {
+    // It goes on unchanged. We export no spans, so one of our own would be a parent that no tracer can find.
+    let traceparent = attempt.run.state.origin.traceparent.clone().map(|parent| ("traceparent", parent));
+    let ours = [
+        ("idempotency-key", attempt.idempotency_key()),
+        ("x-hookwright-run", attempt.run.id.to_string()),
+        ("x-hookwright-step", attempt.step().name.to_string()),
+        ("x-hookwright-attempt", attempt.number.to_string()),
+    ];
+    let mut headers = HeaderMap::with_capacity(12 + own.len());
+    for (name, value) in ours.into_iter().chain(traceparent) {
+        headers.insert(HeaderName::from_static(name), header_value(name, value)?);
+    }
+    for (name, value) in own {
+        let value = header_value(name, value.reveal(|secret| context.secrets.value_of(secret))?)?;
+        headers.insert(HeaderName::try_from(*name).map_err(|_| format!("{name:?} is not a header name"))?, value);
+    }
+    Ok(headers)
+}

@@ -1,0 +1,75 @@
+//! Sends a prepared request over the network, and reads its response within the limits on size and time.
+
+use bytes::Bytes;
+use tokio::time::{Instant, timeout_at};
+
+use super::grpc::{self, GrpcError, Reading};
+use super::judge::ERROR_BODY_BYTES;
+use super::network::transport_failure;
+use super::{Network, Prepared, Response, Unread};
+use crate::model::{ErrorType, Failure};
+
+impl Network {
+    pub async fn send(&self, mut request: Prepared) -> Response {
+        let deadline = Instant::now() + request.timeout.into();
+        request.json = None;
+        let sent = match (self.check_literal(&request.url), request.rpc.take()) {
+            (Err(denied), _) => Err(Unread::Failed(denied)),
+            (_, Some(path)) => Box::pin(self.send_grpc(request, &path, deadline)).await,
+            (_, None) => self.send_http(request, deadline).await,
+        };
+        sent.unwrap_or_else(Response::None)
+    }
+
+    async fn send_http(&self, request: Prepared, deadline: Instant) -> Result<Response, Unread> {
+        let Prepared { method, url, headers, body, max_answer_bytes, .. } = request;
+        // The builder turns a URL's `user:password@` into an Authorization header, which the step's own replaces.
+        let request = self.http.request(method.as_str().parse().unwrap_or_default(), url).headers(headers).body(body);
+        let mut response = timeout_at(deadline, request.send()).await.map_err(|_| Unread::TooLate)?.map_err(broken)?;
+        let (status, mut body) = (response.status(), Vec::new());
+        let max_bytes = if status.is_success() { max_answer_bytes } else { ERROR_BODY_BYTES };
+        let unread = if status.is_success() && response.content_length().is_some_and(|it| it > max_bytes as u64) {
+            Some(Unread::TooLarge(max_bytes))
+        } else {
+            timeout_at(deadline, read(&mut response, &mut body, max_bytes)).await.unwrap_or(Err(Unread::TooLate)).err()
+        };
+        Ok(Response::Http {
+            status,
+            headers: std::mem::take(response.headers_mut()),
+            body: body.into(),
+            unread,
+            max_bytes,
+        })
+    }
+
+    async fn send_grpc(&self, request: Prepared, path: &str, deadline: Instant) -> Result<Response, Unread> {
+        let Prepared { url, headers, body, timeout, max_answer_bytes, needs_answer, .. } = request;
+        let reading = Reading { max_bytes: max_answer_bytes, is_needed: needs_answer };
+        let answer = timeout_at(deadline, grpc::unary(&self.grpc, &url, path, headers, &body, timeout.into(), reading));
+        match answer.await.map_err(|_| Unread::TooLate)? {
+            Ok(message) => Ok(Response::Message(message.map(Bytes::from))),
+            // The server is told the deadline. How it gives up then differs by library, and can come before our timer.
+            Err(_) if Instant::now() >= deadline => Err(Unread::TooLate),
+            Err(GrpcError::Transport(error)) => Err(broken(error)),
+            Err(GrpcError::TooLarge) => Err(Unread::TooLarge(max_answer_bytes)),
+            Err(GrpcError::Status { http_status, message }) => {
+                Err(Unread::Failed(Failure::status(http_status, message)))
+            }
+            Err(GrpcError::Malformed(problem)) => Err(Unread::Failed(Failure::new(ErrorType::Network, problem))),
+        }
+    }
+}
+
+fn broken(error: reqwest::Error) -> Unread {
+    Unread::Failed(transport_failure(&error))
+}
+
+async fn read(response: &mut reqwest::Response, body: &mut Vec<u8>, max_bytes: usize) -> Result<(), Unread> {
+    while let Some(chunk) = response.chunk().await.map_err(broken)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > max_bytes {
+            return Err(Unread::TooLarge(max_bytes));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! The part of a run that can be large. It is the only part that is stored unredacted, and is dropped once the run
+//! can no longer go on. These types are part of the store's format, in which `V` says where a value is.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Sensitive;
+use crate::base::Json;
+use crate::model::Failure;
+
+#[derive(Clone)]
+pub struct Data {
+    pub input: Json,
+    pub payload: Json,
+    /// What must be redacted from all that the run records.
+    pub sensitive: Sensitive,
+    pub kept: Kept,
+    /// The stored results of the current step's branches or items, if its next move needs them. Each is the text of
+    /// some `"name": result` fields.
+    pub results: Vec<std::sync::Arc<str>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(default, bound = "V: Serialize + serde::de::DeserializeOwned")]
+pub struct Kept<V = Json> {
+    /// What the run has waited for, until it has gone on with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arrived: Option<Arrived<V>>,
+    /// By step, until the run leaves that.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub callbacks: BTreeMap<String, V>,
+    /// The current map's items, unless they stand together in the payload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub items: Option<V>,
+    /// The output of the current step's child, so that a redrive does not start another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub child_output: Option<V>,
+    /// The sensitive values of a child that has ended, until they are added to the run's own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inherited: Vec<V>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Arrived<V = Json> {
+    /// `None` for an empty answer.
+    Result(Option<V>),
+    /// All branches or items have succeeded.
+    AllResults,
+    Failure(Failure),
+    Decision(Decision),
+    /// The time that it waited for has come, or its patience has run out.
+    Time {
+        was_at_gate: bool,
+    },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Decision {
+    pub approved: bool,
+    pub by: String,
+    pub reason: Option<String>,
+}
+
+impl Data {
+    pub fn new(input: Json, sensitive: Sensitive) -> Self {
+        Self { payload: input.clone(), input, sensitive, kept: Kept::default(), results: Vec::new() }
+    }
+
+    /// The bytes that it keeps in memory. A payload mostly has the input as a part, so that counts once.
+    pub fn size(&self) -> usize {
+        let arrived = if let Some(Arrived::Result(Some(result))) = &self.kept.arrived { result.size() } else { 0 };
+        let results: usize = self.results.iter().map(|text| text.len()).sum();
+        self.input.size().max(self.payload.size())
+            + arrived
+            + results
+            + self.sensitive.0.iter().map(|it| it.text().len()).sum::<usize>()
+    }
+
+    /// Whether it is known to be the same, without a look at any text.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let has_nothing_kept = self.kept.is_empty() && other.kept.is_empty();
+        has_nothing_kept && self.payload.is_same(&other.payload) && self.sensitive.is_same(&other.sensitive)
+    }
+
+    /// Whether it may hold what must leave the store's files with it. What has just arrived has not been searched.
+    pub fn is_private(&self) -> bool {
+        !self.sensitive.is_empty() || self.kept.arrived.is_some() || !self.kept.inherited.is_empty()
+    }
+}
+
+impl<V> Default for Kept<V> {
+    fn default() -> Self {
+        Self { arrived: None, callbacks: BTreeMap::new(), items: None, child_output: None, inherited: Vec::new() }
+    }
+}
+
+impl<V> Kept<V> {
+    pub fn is_empty(&self) -> bool {
+        let Self { arrived, callbacks, items, child_output, inherited } = self;
+        arrived.is_none() && callbacks.is_empty() && items.is_none() && child_output.is_none() && inherited.is_empty()
+    }
+
+    pub fn try_map<W, E>(&self, mut map: impl FnMut(&V) -> Result<W, E>) -> Result<Kept<W>, E> {
+        let arrived = self.arrived.as_ref().map(|arrived| {
+            Ok(match arrived {
+                Arrived::Result(result) => Arrived::Result(result.as_ref().map(&mut map).transpose()?),
+                Arrived::AllResults => Arrived::AllResults,
+                Arrived::Failure(failure) => Arrived::Failure(failure.clone()),
+                Arrived::Decision(decision) => Arrived::Decision(decision.clone()),
+                Arrived::Time { was_at_gate } => Arrived::Time { was_at_gate: *was_at_gate },
+            })
+        });
+        Ok(Kept {
+            arrived: arrived.transpose()?,
+            callbacks: self
+                .callbacks
+                .iter()
+                .map(|(step, it)| Ok((step.clone(), map(it)?)))
+                .collect::<Result<_, E>>()?,
+            items: self.items.as_ref().map(&mut map).transpose()?,
+            child_output: self.child_output.as_ref().map(&mut map).transpose()?,
+            inherited: self.inherited.iter().map(&mut map).collect::<Result<_, E>>()?,
+        })
+    }
+}

@@ -1,0 +1,122 @@
+//! What happens to a run, and how its history shows that.
+
+use std::borrow::Cow;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Decision, Run};
+use crate::base::{Id, Json, Time};
+use crate::model::{ErrorType, Failure, RunStatus, Step, TaskEvent};
+
+/// A change of a run's status.
+pub(super) enum RunEvent {
+    Queued,
+    Running,
+    Paused,
+    Completed { output: Json },
+    Failed(Failure),
+    Cancelled { by: String },
+}
+
+pub(super) enum StepEvent {
+    AwaitingApproval { payload: Json },
+    Decided(Decision),
+    Started,
+    RetryStarted { attempt: u32, item: Option<String>, last_error: String },
+    Paused,
+    Resumed,
+    Completed { result: Option<Json> },
+    Failed(Failure),
+    Cancelled,
+}
+
+/// One line of a run's history.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(rename = "Event")]
+pub struct RecordedEvent {
+    /// Counts from 1 in each run.
+    pub id: u32,
+    /// When it happened. It is filled in when the history is read, since a transition's events share it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<Time>,
+    /// A task event if there is a `step`, and otherwise the run's new status.
+    pub r#type: Cow<'static, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub visit: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<u32>,
+    /// The branch's name or the item's index.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_type: Option<ErrorType>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub child: Option<Id>,
+    /// Who cancelled the run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+}
+
+impl RecordedEvent {
+    fn of_failure(failure: Failure) -> Self {
+        Self { value: Some(Json::of(&failure.message)), error_type: Some(failure.r#type), ..Self::default() }
+    }
+
+    fn of_value(value: Option<Json>) -> Self {
+        Self { value, ..Self::default() }
+    }
+}
+
+/// The values in what these return are not redacted yet.
+impl Run {
+    pub(super) fn change_status(&mut self, event: RunEvent) -> RecordedEvent {
+        let (status, fields) = match event {
+            RunEvent::Queued => (RunStatus::Queued, RecordedEvent::default()),
+            RunEvent::Running => (RunStatus::Running, RecordedEvent::default()),
+            RunEvent::Paused => (RunStatus::Paused, RecordedEvent::default()),
+            RunEvent::Completed { output } => (RunStatus::Completed, RecordedEvent::of_value(Some(output))),
+            RunEvent::Failed(failure) => (RunStatus::Failed, RecordedEvent::of_failure(failure)),
+            RunEvent::Cancelled { by } => (RunStatus::Cancelled, RecordedEvent { by: Some(by), ..Default::default() }),
+        };
+        self.status = status;
+        self.number(status.as_str(), fields)
+    }
+
+    pub(super) fn note(&mut self, step: &Step, event: StepEvent) -> RecordedEvent {
+        let (r#type, fields) = match event {
+            StepEvent::AwaitingApproval { payload } => {
+                (TaskEvent::AwaitingApproval, RecordedEvent::of_value(Some(payload)))
+            }
+            StepEvent::Decided(Decision { approved, by, reason }) => {
+                let r#type = if approved { TaskEvent::Approved } else { TaskEvent::Rejected };
+                (r#type, RecordedEvent::of_value(Some(json!({"by": by, "reason": reason}).into())))
+            }
+            StepEvent::Started => (TaskEvent::Started, RecordedEvent::default()),
+            StepEvent::RetryStarted { attempt, item, last_error } => {
+                let fields = RecordedEvent::of_value(Some(Json::of(&last_error)));
+                (TaskEvent::RetryStarted, RecordedEvent { attempt: Some(attempt), item, ..fields })
+            }
+            StepEvent::Paused => (TaskEvent::Paused, RecordedEvent::default()),
+            StepEvent::Resumed => (TaskEvent::Resumed, RecordedEvent::default()),
+            StepEvent::Completed { result } => (TaskEvent::Completed, RecordedEvent::of_value(result)),
+            StepEvent::Failed(failure) => (TaskEvent::Failed, RecordedEvent::of_failure(failure)),
+            StepEvent::Cancelled => (TaskEvent::Cancelled, RecordedEvent::default()),
+        };
+        self.number(
+            r#type.as_str(),
+            RecordedEvent { step: Some(step.name.to_string()), visit: Some(self.visit()), ..fields },
+        )
+    }
+
+    fn number(&mut self, r#type: &'static str, fields: RecordedEvent) -> RecordedEvent {
+        self.state.events += 1;
+        RecordedEvent { id: self.state.events, r#type: r#type.into(), ..fields }
+    }
+}

@@ -1,0 +1,299 @@
+//! A step as it is written, stored and hashed: one flat set of fields, of which its type takes some.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::proto::ProtoFiles;
+use super::{Catch, Name, OnFailure, Retry, WorkflowName};
+use crate::base::{Duration, inline_schema, is_default, words};
+use crate::lang::{Condition, Path, Template, Text, UrlTemplate};
+
+pub type Headers = BTreeMap<String, Text>;
+
+words! {
+    #[derive(Default)]
+    StepType {
+        /// Calls a URL. The result is the response body.
+        #[default]
+        Http = "http",
+        /// Calls a gRPC method. The result is the response message, as JSON.
+        Grpc = "grpc",
+        /// Goes to the step of the first choice that holds.
+        Choice = "choice",
+        /// Makes several calls at once. The result is an object keyed by branch name.
+        Parallel = "parallel",
+        /// Makes one call for each item of an array. The result is an array in item order.
+        Map = "map",
+        /// Pauses for a while, or until a time.
+        Wait = "wait",
+        /// Pauses until someone posts to its callback address. The result is what they post.
+        Callback = "callback",
+        /// Runs another workflow. The result is its final payload.
+        Workflow = "workflow",
+        /// Calls nothing. The result is its `input`, or the payload.
+        Pass = "pass",
+        /// Fails the run.
+        Fail = "fail",
+    }
+}
+
+impl StepType {
+    /// The fields that a step of this type takes. The loader and the schema both go by this table.
+    pub fn fields(self) -> Vec<&'static str> {
+        const EVERY: &[&str] = &["name", "type", "requires_approval", "approval_timeout", "catch", "on_failure"];
+        const FLOW: &[&str] = &["goto", "end"];
+        const RESULT: &[&str] = &["input", "result_path", "output", "sensitive"];
+        const CALLS: &[&str] = &["retry", "timeout"];
+        const REQUEST: &[&str] = &["url", "method", "headers", "encoding", "sign"];
+        let groups: &[&[&str]] = match self {
+            Self::Http => &[FLOW, RESULT, CALLS, REQUEST],
+            Self::Grpc => &[FLOW, RESULT, CALLS, &["url", "headers", "rpc", "proto", "proto_files"]],
+            Self::Choice => &[&["choices", "default"]],
+            Self::Parallel => &[FLOW, RESULT, CALLS, &["branches"]],
+            Self::Map => &[FLOW, RESULT, CALLS, REQUEST, &["items_path", "max_concurrency"]],
+            Self::Wait => &[FLOW, &["seconds", "timestamp_path"]],
+            Self::Callback => &[FLOW, RESULT, CALLS, REQUEST, &["callback_timeout"]],
+            Self::Workflow => &[FLOW, RESULT, &["workflow"]],
+            Self::Pass => &[FLOW, RESULT],
+            Self::Fail => &[&["error"]],
+        };
+        [EVERY, &groups.concat()].concat()
+    }
+
+    pub fn required_fields(self) -> &'static [&'static str] {
+        match self {
+            Self::Http | Self::Grpc => &["url"],
+            Self::Choice => &["choices"],
+            Self::Parallel => &["branches"],
+            Self::Map => &["items_path", "url"],
+            Self::Workflow => &["workflow"],
+            Self::Wait | Self::Callback | Self::Pass | Self::Fail => &[],
+        }
+    }
+}
+
+words! {
+    #[derive(Default)]
+    Method {
+        #[serde(alias = "get")]
+        Get = "GET",
+        #[default]
+        #[serde(alias = "post")]
+        Post = "POST",
+        #[serde(alias = "put")]
+        Put = "PUT",
+        #[serde(alias = "patch")]
+        Patch = "PATCH",
+        #[serde(alias = "delete")]
+        Delete = "DELETE",
+    }
+}
+
+words! {
+    #[derive(Default)]
+    Encoding {
+        /// `application/json`.
+        #[default]
+        Json = "json",
+        /// `application/x-www-form-urlencoded`, from an object.
+        Form = "form",
+        /// `text/plain`: a string as it is, any other value as its JSON.
+        Text = "text",
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum ResultPath {
+    #[default]
+    Replace,
+    Drop,
+    At(Path),
+}
+
+impl<'de> Deserialize<'de> for ResultPath {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Some(text) = Option::<String>::deserialize(deserializer)?.filter(|text| text != "null") else {
+            return Ok(Self::Drop);
+        };
+        match text.parse::<Path>().map_err(serde::de::Error::custom)? {
+            path if path.is_whole_payload() => Ok(Self::Replace),
+            path if path.is_assignable() => Ok(Self::At(path)),
+            path => {
+                Err(serde::de::Error::custom(format!("{path} is not one place in the payload; use a path like $.a.b")))
+            }
+        }
+    }
+}
+
+impl Serialize for ResultPath {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Replace => serializer.serialize_str("$"),
+            Self::Drop => serializer.serialize_none(),
+            Self::At(path) => path.serialize(serializer),
+        }
+    }
+}
+
+inline_schema!(ResultPath, {"type": ["string", "null"], "pattern": "^(\\$|null$)"});
+
+pub(super) const TIMEOUT: Duration = Duration::seconds(30);
+pub(super) const MAX_CONCURRENCY: u32 = 10;
+
+pub(super) fn is_default_timeout(timeout: &Option<Duration>) -> bool {
+    timeout.is_none_or(|timeout| timeout == TIMEOUT)
+}
+
+fn is_default_concurrency(limit: &Option<u32>) -> bool {
+    limit.is_none_or(|limit| limit == MAX_CONCURRENCY)
+}
+
+/// One step of a workflow.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Step")]
+pub struct StepForm {
+    /// Unique in the workflow.
+    pub name: Name,
+    /// What the step does. Default: `http`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub r#type: StepType,
+    /// Pause before the step until someone with `workflow:<ns>:<name>:task:<step>:approve` decides.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requires_approval: bool,
+    /// How long to wait for the decision, before a `timeout` error. Default: no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_timeout: Option<Duration>,
+    /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<UrlTemplate>,
+    /// The HTTP method. `GET` sends no body, and `DELETE` only its `input`. Default: `POST`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub method: Method,
+    /// Request headers, or gRPC metadata. Values may hold placeholders and secrets.
+    #[serde(default, skip_serializing_if = "Headers::is_empty")]
+    pub headers: Headers,
+    /// How the body is written. Default: `json`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub encoding: Encoding,
+    /// A key, as `${NAME}`, with which to add a Standard Webhooks signature.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sign: Option<Text>,
+    /// The method, as `package.Service/Method`. Without it the step calls `qhook.v1.EventReceiver/Deliver`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rpc: Option<String>,
+    /// The `.proto` file that declares `rpc`, as a path in the config tree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proto: Option<String>,
+    /// The text of `proto` and its imports, by path. Read from the tree unless given here, as `export` does.
+    #[serde(default, skip_serializing_if = "ProtoFiles::is_empty")]
+    pub proto_files: ProtoFiles,
+    /// The conditions to try, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<Choice>,
+    /// The step to go to if no choice holds. Without it, that is a `data` error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default: Option<Name>,
+    /// The calls to make at once.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub branches: Vec<BranchForm>,
+    /// A path to the array. Each item is one request's body, reshaped by `input` if that is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub items_path: Option<Path>,
+    /// How many items may be under way at once. Default: 10.
+    #[serde(skip_serializing_if = "is_default_concurrency")]
+    #[schemars(range(min = 1))]
+    pub max_concurrency: Option<u32>,
+    /// How long to wait.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<Duration>,
+    /// A path to the time to wait for: RFC 3339, ISO 8601 without a zone (UTC), or Unix seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timestamp_path: Option<Path>,
+    /// How long to wait for the callback, before a `timeout` error. Default: no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub callback_timeout: Option<Duration>,
+    /// The workflow to run as a child.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workflow: Option<WorkflowName>,
+    /// The run's error: text, with placeholders. Default: the payload's `error`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Text>,
+    /// A template that builds what is sent, or `null` for no body. It does not change the running payload.
+    #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
+    pub input: Option<Template>,
+    /// Where the result goes in the payload. `$`, the default, replaces the payload, and `null` drops the result.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub result_path: ResultPath,
+    /// A template that reshapes the merged payload for the next step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<Template>,
+    /// Keep the result out of history, errors and envelopes. Later steps still get it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sensitive: bool,
+    /// The time allowed for each attempt. Default: 30s.
+    #[serde(skip_serializing_if = "is_default_timeout")]
+    pub timeout: Option<Duration>,
+    /// When a failed call is made again. Default: 5 attempts, 10s apart at first, doubling.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retry: Retry,
+    /// Once no retry is left, the first entry whose `errors` match sends the run to its `goto`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub catch: Vec<Catch>,
+    /// What a failure that nothing caught does. Default: `stop`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_failure: OnFailure,
+    /// The next step, if not the one below.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub goto: Option<Name>,
+    /// Complete the run after this step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub end: bool,
+}
+
+/// One way out of a `choice` step.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Choice {
+    /// The condition, such as `$.total >= 500`.
+    #[serde(alias = "condition")]
+    pub when: Condition,
+    /// The step to go to if it holds.
+    pub goto: Name,
+}
+
+/// One call of a `parallel` step.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Branch")]
+pub struct BranchForm {
+    /// The key of this branch's response in the step's result.
+    pub name: Name,
+    /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere.
+    pub url: UrlTemplate,
+    /// The HTTP method. `GET` sends no body, and `DELETE` only its `input`. Default: `POST`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub method: Method,
+    /// Request headers. Values may hold placeholders and secrets.
+    #[serde(default, skip_serializing_if = "Headers::is_empty")]
+    pub headers: Headers,
+    /// How the body is written. Default: `json`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub encoding: Encoding,
+    /// A key, as `${NAME}`, with which to add a Standard Webhooks signature.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sign: Option<Text>,
+    /// A template that builds this branch's body from the payload, or `null` for none. Default: the step's `input`, or
+    /// the payload.
+    #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
+    pub input: Option<Template>,
+}
+
+impl StepForm {
+    /// A step with every field at its default.
+    pub(super) fn named(name: &str) -> Self {
+        serde_json::from_value(serde_json::json!({"name": name})).expect("a name is all that a step needs")
+    }
+}

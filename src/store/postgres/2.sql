@@ -1,0 +1,40 @@
+-- The tables are those of sqlite/2.sql, which explains them.
+
+CREATE TABLE documents (id bigint PRIMARY KEY, text text NOT NULL);
+-- The default compression is slower than the disk.
+DO $$ BEGIN
+    EXECUTE 'ALTER TABLE documents ALTER text SET COMPRESSION lz4';
+EXCEPTION WHEN OTHERS THEN
+    ALTER TABLE documents ALTER text SET STORAGE EXTERNAL;
+END $$;
+CREATE TABLE uses (holder bigint, document bigint, PRIMARY KEY (holder, document));
+CREATE INDEX uses_by_document ON uses (document);
+
+ALTER TABLE events ADD COLUMN parts text;
+ALTER TABLE history ADD COLUMN parts text;
+ALTER TABLE deliveries ADD COLUMN parts text;
+
+ALTER TABLE runs ADD COLUMN waiting_for text COLLATE "C";
+CREATE INDEX runs_by_wait ON runs (waiting_for, id) WHERE waiting_for IS NOT NULL;
+
+ALTER TABLE payloads RENAME TO old_payloads;
+CREATE TABLE run_data (run bigint PRIMARY KEY, data text NOT NULL)
+    WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.02);
+
+DROP INDEX calls_by_turn, calls_in_flight;
+ALTER TABLE calls RENAME TO old_calls;
+ALTER INDEX calls_pkey RENAME TO old_calls_pkey;
+CREATE TABLE calls (
+    id bigint PRIMARY KEY, run bigint NOT NULL, item bigint NOT NULL, attempt bigint NOT NULL,
+    replica bigint, host text COLLATE "C" NOT NULL, due bigint NOT NULL, last_error text
+) WITH (autovacuum_vacuum_scale_factor = 0.02);
+CREATE INDEX calls_by_turn ON calls (host, due, id) WHERE replica IS NULL;
+CREATE INDEX calls_in_flight ON calls (replica) WHERE replica IS NOT NULL;
+CREATE INDEX calls_by_run ON calls (run);
+CREATE TABLE results (id bigint PRIMARY KEY, run bigint NOT NULL, loose bigint NOT NULL, fields text NOT NULL)
+    WITH (autovacuum_vacuum_scale_factor = 0.02);
+CREATE INDEX results_by_run ON results (run, loose);
+
+-- Under a new name, so that a replica of format 1 cannot renew its lease, and loses its duties with it.
+DROP TABLE replicas;
+CREATE TABLE leases (id bigint PRIMARY KEY, lease_ends timestamptz NOT NULL);

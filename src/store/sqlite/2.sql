@@ -1,0 +1,34 @@
+-- Format 2 stores each large value once. `migrate.rs` then fills the new tables from the old, and drops those.
+
+-- A JSON text that is too long to stand where it is used. A use is by an event, a delivery or a run's history, or, as
+-- the run's negative id, by the data of a run that can go on.
+CREATE TABLE documents (id INTEGER PRIMARY KEY, text TEXT NOT NULL) STRICT;
+CREATE TABLE uses (
+    holder INTEGER NOT NULL, document INTEGER NOT NULL, PRIMARY KEY (holder, document)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX uses_by_document ON uses (document);
+
+-- Where the values are that do not stand in the row itself.
+ALTER TABLE events ADD COLUMN parts TEXT;
+ALTER TABLE history ADD COLUMN parts TEXT;
+ALTER TABLE deliveries ADD COLUMN parts TEXT;
+
+-- Set only while a run is paused.
+ALTER TABLE runs ADD COLUMN waiting_for TEXT;
+CREATE INDEX runs_by_wait ON runs (waiting_for) WHERE waiting_for IS NOT NULL;
+
+ALTER TABLE payloads RENAME TO old_payloads;
+CREATE TABLE run_data (run INTEGER PRIMARY KEY, data TEXT NOT NULL) STRICT;
+
+-- A call is queued unless a `replica` is making it. Its request is made from its run's data.
+DROP INDEX calls_by_turn;
+ALTER TABLE calls RENAME TO old_calls;
+CREATE TABLE calls (
+    id INTEGER PRIMARY KEY, run INTEGER NOT NULL, item INTEGER NOT NULL, attempt INTEGER NOT NULL,
+    replica INTEGER, host TEXT NOT NULL, due INTEGER NOT NULL, last_error TEXT
+) STRICT;
+CREATE INDEX calls_by_turn ON calls (host, due) WHERE replica IS NULL;
+CREATE INDEX calls_by_run ON calls (run);
+-- The results of a step's branches or items so far. Small ones are `loose` until they are joined into one row.
+CREATE TABLE results (id INTEGER PRIMARY KEY, run INTEGER NOT NULL, loose INTEGER NOT NULL, fields TEXT NOT NULL) STRICT;
+CREATE INDEX results_by_run ON results (run, loose);

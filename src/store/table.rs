@@ -1,0 +1,40 @@
+//! The tables, as each write names the one that it changes.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Table {
+    Meta,
+    Definitions,
+    Resources,
+    Stops,
+    Revisions,
+    Changes,
+    Tokens,
+    Secrets,
+    Refusals,
+    Events,
+    Seen,
+    Runs,
+    RunData,
+    History,
+    Calls,
+    Results,
+    Deliveries,
+    Documents,
+    Uses,
+}
+
+impl Table {
+    /// The column whose value a write of one row has as its first parameter.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::RunData => "run",
+            Self::Uses => "document",
+            _ => "id",
+        }
+    }
+
+    /// Whether every process has a copy, which a write makes stale.
+    pub fn is_kept_in_memory(self) -> bool {
+        matches!(self, Self::Revisions | Self::Tokens | Self::Secrets)
+    }
+}

@@ -1,0 +1,95 @@
+//! Events that are within the limits and make much work. The tests check their outcomes, and a benchmark their cost.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use super::{Daemon, Value, items, json, text};
+
+/// `BACKEND/echo` must answer with the body that it gets.
+const WORKFLOWS: &str = r#"
+sources:
+  heavy: { type: event, public: true }
+  light: { type: event, public: true }
+  forge: { type: webhook, verify: gitlab, secret: "${FORGE:-a-made-up-token}" }
+workflows:
+  light: { source: light, steps: [{ name: a, type: pass }] }
+  push: { source: forge, steps: [{ name: a, url: BACKEND/echo, input: "{{$.ref}}", result_path: $.ref }] }
+  form: { source: heavy, events: form, steps: [{ name: a, url: BACKEND/echo, encoding: form }] }
+  descent: { source: heavy, events: descent, steps: [{ name: a, type: pass, input: "{{$..id}}" }] }
+  product: { source: heavy, events: product, steps: [{ name: a, type: pass, input: "{{$..*..*..*..*..*..*..none}}" }] }
+  pattern: { source: heavy, events: pattern, steps: [{ name: a, type: pass, input: "{{$.all[?match(@, $.one)]}}" }] }
+  patterns: { source: heavy, events: patterns, steps: [{ name: a, type: pass, input: "{{$[?match(@, @)]}}" }] }
+  sensitive:
+    source: heavy
+    events: sensitive
+    steps: [{ name: a, url: BACKEND/echo, sensitive: true }, { name: b, type: pass, input: "{{$[::2]}}" }]
+  map:
+    source: heavy
+    events: map
+    steps: [{ name: a, type: map, items_path: $.items, url: BACKEND/echo, input: ["{{$}}", "{{$$.payload.tag}}"] }]
+"#;
+
+pub fn config() -> String {
+    let step = r#"{ name: a, url: BACKEND/echo, input: "{{$.tag}}", result_path: $.answer }"#;
+    let shared = (0..30).map(|at| format!("  shared-{at}: {{ source: heavy, events: shared, steps: [{step}] }}\n"));
+    shared.fold(WORKFLOWS.into(), |config, workflow| config + &workflow)
+}
+
+pub struct Strain {
+    pub r#type: &'static str,
+    pub payload: Value,
+    /// `completed`, or the limit that the error names.
+    pub outcome: &'static str,
+}
+
+/// Most come close to `bytes`, and none is larger.
+pub fn strains(bytes: usize) -> Vec<Strain> {
+    let ballast = "x".repeat(bytes * 9 / 10);
+    let nested = |core: &str| (0..90).fold(json!(core), |inner, _| json!({"id": inner}));
+    let numbered = |count: usize, text: fn(usize) -> String| (0..count).map(text).collect();
+    [
+        ("form", json!({"k".repeat(bytes / 4): vec![0; bytes / 4]}), "limits.max_payload_bytes"),
+        ("descent", nested(&ballast), "limits.max_payload_bytes"),
+        ("product", nested(""), "limits.max_expression_cost"),
+        ("pattern", json!({"one": "[a-z]{1,30}", "all": vec!["word"; bytes / 50]}), "completed"),
+        ("patterns", numbered(bytes / 20, |at| format!("a{{9}}{at}")), "limits.max_expression_cost"),
+        ("sensitive", numbered(bytes / 12, |at| format!("t/{at:07}")), "completed"),
+        ("map", json!({"tag": 1, "items": vec![0; bytes / 2500], "ballast": ballast}), "completed"),
+        ("shared", json!({"tag": 1, "ballast": ballast}), "completed"),
+    ]
+    .map(|(r#type, payload, outcome)| Strain { r#type, payload, outcome })
+    .into()
+}
+
+impl Strain {
+    /// Returns the ids of its runs.
+    pub fn send(&self, daemon: &Daemon) -> Vec<String> {
+        let request = daemon.request(http::Method::POST, &format!("/events/heavy/{}", self.r#type));
+        let accepted = super::daemon::Answer::to(request.json(&self.payload)).expect(202);
+        items(&accepted["runs"]).iter().map(|id| text(id).into()).collect()
+    }
+}
+
+/// A push of this many bytes, with the source's token.
+pub fn push(daemon: &Daemon, bytes: usize) -> super::daemon::Answer {
+    let request = daemon.request(http::Method::POST, "/webhooks/forge").header("x-gitlab-token", "a-made-up-token");
+    super::daemon::Answer::to(request.body(format!(r#"{{"ref":"main","diff":"{}"}}"#, "x".repeat(bytes - 24))))
+}
+
+/// Each announces a webhook of 24 MiB, and sends all of it but the end, or as much as the daemon takes.
+pub fn strangers(daemon: &Daemon, count: usize) -> Vec<TcpStream> {
+    const BYTES: u64 = 24 << 20;
+    let address = daemon.url.trim_start_matches("http://");
+    let stranger = || {
+        let mut stream = TcpStream::connect(address).unwrap();
+        stream.set_write_timeout(Some(Duration::from_millis(500))).unwrap();
+        write!(stream, "POST /webhooks/forge HTTP/1.1\r\nHost: a\r\nContent-Length: {BYTES}\r\n\r\n").unwrap();
+        drop(std::io::copy(&mut std::io::repeat(b' ').take(BYTES - 1), &mut stream));
+        stream
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..count).map(|_| scope.spawn(stranger)).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
