@@ -7,6 +7,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::BodyExt;
 use url::Url;
 
+use super::allowance::{FREE_BYTES, Portion};
 use super::unpack::{UnpackError, undo};
 
 /// A message is preceded by a compression flag and its length in four bytes.
@@ -26,11 +27,11 @@ pub enum GrpcError {
 }
 
 /// What is done with the response message.
-#[derive(Clone, Copy)]
-pub struct Reading {
+pub struct Reading<'a> {
     pub max_bytes: usize,
     /// If false, one that cannot be read is `None` rather than an error, and the status alone decides.
     pub is_needed: bool,
+    pub portion: &'a mut Portion,
 }
 
 /// Sends `message` to the method at `path` and returns the response message. `client` must speak HTTP/2 from the
@@ -42,7 +43,7 @@ pub async fn unary(
     mut headers: HeaderMap,
     message: &[u8],
     timeout: Duration,
-    reading: Reading,
+    reading: Reading<'_>,
 ) -> Result<Option<Vec<u8>>, GrpcError> {
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
     headers.insert(TE, HeaderValue::from_static("trailers"));
@@ -74,7 +75,7 @@ fn frame(message: &[u8]) -> Result<Vec<u8>, GrpcError> {
 
 async fn read_response(
     response: http::Response<reqwest::Body>,
-    Reading { max_bytes, is_needed }: Reading,
+    Reading { max_bytes, is_needed, portion }: Reading<'_>,
 ) -> Result<Option<Vec<u8>>, GrpcError> {
     let (head, mut body) = response.into_parts();
     // A call that fails at once has its status among the headers, and no trailers.
@@ -89,6 +90,9 @@ async fn read_response(
             });
             if is_needed && received.is_err() {
                 return received.map(Some);
+            }
+            if received.as_ref().is_ok_and(|received| received.len() > FREE_BYTES) {
+                portion.reserve(max_bytes).await;
             }
         } else if let Some(trailers) = part.trailers_ref() {
             finished = check_status(trailers)?;

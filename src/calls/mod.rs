@@ -2,6 +2,7 @@
 //!
 //! The daemon's transport is [`Network`]. Offline tests replace only that.
 
+mod allowance;
 mod attempt;
 mod encode;
 mod grpc;
@@ -11,6 +12,7 @@ mod prepare;
 mod transport;
 mod unpack;
 
+pub use allowance::{Allowance, Portion};
 pub use attempt::Attempt;
 pub use judge::{Response, Unread, judge};
 pub use network::{Network, causes};

@@ -1,8 +1,10 @@
 //! Sends a prepared request over the network, and reads its response within the limits on size and time.
 
 use bytes::Bytes;
+use http::header::CONTENT_ENCODING;
 use tokio::time::{Instant, timeout_at};
 
+use super::allowance::{FREE_BYTES, Portion};
 use super::grpc::{self, GrpcError, Reading};
 use super::judge::ERROR_BODY_BYTES;
 use super::network::transport_failure;
@@ -10,18 +12,19 @@ use super::{Network, Prepared, Response, Unread};
 use crate::model::{ErrorType, Failure};
 
 impl Network {
-    pub async fn send(&self, mut request: Prepared) -> Response {
+    /// A large answer is read only once it has a `portion`.
+    pub async fn send(&self, mut request: Prepared, portion: &mut Portion) -> Response {
         let deadline = Instant::now() + request.timeout.into();
         request.json = None;
         let sent = match (self.check_literal(&request.url), request.rpc.take()) {
             (Err(denied), _) => Err(Unread::Failed(denied)),
-            (_, Some(path)) => Box::pin(self.send_grpc(request, &path, deadline)).await,
-            (_, None) => self.send_http(request, deadline).await,
+            (_, Some(path)) => Box::pin(self.send_grpc(request, &path, deadline, portion)).await,
+            (_, None) => self.send_http(request, deadline, portion).await,
         };
         sent.unwrap_or_else(Response::None)
     }
 
-    async fn send_http(&self, request: Prepared, deadline: Instant) -> Result<Response, Unread> {
+    async fn send_http(&self, request: Prepared, deadline: Instant, portion: &mut Portion) -> Result<Response, Unread> {
         let Prepared { method, url, headers, body, max_answer_bytes, .. } = request;
         // The builder turns a URL's `user:password@` into an Authorization header, which the step's own replaces.
         let request = self.http.request(method.as_str().parse().unwrap_or_default(), url).headers(headers).body(body);
@@ -31,7 +34,7 @@ impl Network {
         let unread = if status.is_success() && response.content_length().is_some_and(|it| it > max_bytes as u64) {
             Some(Unread::TooLarge(max_bytes))
         } else {
-            timeout_at(deadline, read(&mut response, &mut body, max_bytes)).await.unwrap_or(Err(Unread::TooLate)).err()
+            read(&mut response, &mut body, max_bytes, deadline, portion).await.err()
         };
         Ok(Response::Http {
             status,
@@ -42,9 +45,15 @@ impl Network {
         })
     }
 
-    async fn send_grpc(&self, request: Prepared, path: &str, deadline: Instant) -> Result<Response, Unread> {
+    async fn send_grpc(
+        &self,
+        request: Prepared,
+        path: &str,
+        deadline: Instant,
+        portion: &mut Portion,
+    ) -> Result<Response, Unread> {
         let Prepared { url, headers, body, timeout, max_answer_bytes, needs_answer, .. } = request;
-        let reading = Reading { max_bytes: max_answer_bytes, is_needed: needs_answer };
+        let reading = Reading { max_bytes: max_answer_bytes, is_needed: needs_answer, portion };
         let answer = timeout_at(deadline, grpc::unary(&self.grpc, &url, path, headers, &body, timeout.into(), reading));
         match answer.await.map_err(|_| Unread::TooLate)? {
             Ok(message) => Ok(Response::Message(message.map(Bytes::from))),
@@ -64,11 +73,27 @@ fn broken(error: reqwest::Error) -> Unread {
     Unread::Failed(transport_failure(&error))
 }
 
-async fn read(response: &mut reqwest::Response, body: &mut Vec<u8>, max_bytes: usize) -> Result<(), Unread> {
-    while let Some(chunk) = response.chunk().await.map_err(broken)? {
+async fn read(
+    response: &mut reqwest::Response,
+    body: &mut Vec<u8>,
+    max_bytes: usize,
+    mut deadline: Instant,
+    portion: &mut Portion,
+) -> Result<(), Unread> {
+    let length = response.content_length().filter(|_| !response.headers().contains_key(CONTENT_ENCODING));
+    let most = length.map_or(max_bytes, |length| length.min(max_bytes as u64) as usize);
+    while let Some(chunk) =
+        timeout_at(deadline, response.chunk()).await.map_err(|_| Unread::TooLate)?.map_err(broken)?
+    {
         body.extend_from_slice(&chunk);
         if body.len() > max_bytes {
             return Err(Unread::TooLarge(max_bytes));
+        }
+        if length.is_some() || body.len() > FREE_BYTES {
+            // The wait is not the backend's fault.
+            let began = Instant::now();
+            portion.reserve(most).await;
+            deadline += began.elapsed();
         }
     }
     Ok(())

@@ -9,7 +9,6 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -94,7 +93,7 @@ pub fn serve(options: Options, runtime: &Handle, ready: impl FnOnce(&Service, &C
             "cannot listen on {wanted}: {cause}; name another address with --listen, such as 127.0.0.1:8889"
         ))
     };
-    let listener = runtime.block_on(TcpListener::bind(wanted)).map_err(cannot_listen)?;
+    let listener = runtime.block_on(server::listen(wanted)).map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;
     let url = local_url(address);
 

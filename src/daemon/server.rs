@@ -2,6 +2,7 @@
 //! its answer unread.
 
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -12,13 +13,28 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::Sleep;
 
 use crate::model::Limits;
 
 /// What each connection may hold of a request that nobody reads yet. It also bounds the headers.
 const BUFFER_BYTES: usize = 64 << 10;
+
+/// Past this many that wait to be accepted, a connection is tried again only after a second.
+const BACKLOG: u32 = 4096;
+
+/// On the first of the name's addresses that works.
+pub async fn listen(wanted: &str) -> io::Result<TcpListener> {
+    let bind = |address: SocketAddr| {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    let none = Err(io::ErrorKind::AddrNotAvailable.into());
+    tokio::net::lookup_host(wanted).await?.fold(none, |bound, address| bound.or_else(|_| bind(address)))
+}
 
 /// Serves until `stop` is ready, and returns the connections that are still open.
 pub async fn accept(

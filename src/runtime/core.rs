@@ -1,5 +1,6 @@
 //! Group commit: many operations in one transaction, where one that fails does not fail its neighbours.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rand::{Rng, RngExt};
@@ -13,7 +14,7 @@ use super::{Call, Snapshot, Vault, Work, retention, secrets, without_panics};
 use crate::base::{Duration, Error, ErrorKind, Id, Ids, Result, Time};
 use crate::engine::Context;
 use crate::settings::Settings;
-use crate::store::{Connection, Local, Owner, Tx};
+use crate::store::{Connection, Local, Owner, StoredCall, Tx};
 
 /// How long timers, the drain and queued calls rest after the store has failed.
 const REST: Duration = Duration::millis(500);
@@ -44,7 +45,7 @@ pub struct Core {
     sharing: Option<Sharing>,
     /// Attempts that a failed commit would have begun. If it took effect after all, they are ours and nobody makes
     /// them, so the next transaction queues them again.
-    doubtful: Vec<(Id, u32)>,
+    doubtful: BTreeMap<Id, StoredCall>,
     /// The time of the last pump, as an id, since at the start only the store's newest id tells it.
     pumped_at: Id,
     /// Why nothing may be written, if the store lives on elsewhere.
@@ -141,6 +142,11 @@ impl Core {
         self.memory.owner = None;
     }
 
+    /// Does the store's upkeep, and returns whether there was any.
+    pub fn tidy(&mut self) -> bool {
+        self.connection.tidy()
+    }
+
     /// Takes what was deleted out of the store's files. False if that has to be tried again.
     pub fn purge(&mut self) -> bool {
         self.connection.purge()
@@ -234,8 +240,8 @@ impl Core {
         }
         let tx = Tx::writing(&mut *self.connection, &mut self.local);
         let mut work = Work::new(tx, now, self.snapshot.clone(), &mut self.memory);
-        for (call, attempt) in &self.doubtful {
-            work.tx.return_call(*call, *attempt, self.owner).map_err(Abort::Store)?;
+        for call in self.doubtful.values() {
+            work.tx.return_call(call, self.owner).map_err(Abort::Store)?;
         }
         let mut results = Vec::with_capacity(jobs.len());
         for (index, (job, failure)) in jobs.iter_mut().zip(failed).enumerate() {
@@ -268,9 +274,7 @@ impl Core {
                 .map_err(Abort::Store)?;
         }
         if let Err(error) = self.connection.commit() {
-            self.doubtful.extend(calls.iter().map(|call| (call.stored.id, call.stored.attempt)));
-            self.doubtful.sort();
-            self.doubtful.dedup();
+            self.doubtful.extend(calls.iter().map(|call| (call.stored.id, call.stored.clone())));
             return Err(Abort::Store(error));
         }
         self.doubtful.clear();

@@ -1,13 +1,15 @@
 //! Makes each call and each evaluation that a commit has begun, and has the writer save how it ended.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::{Semaphore, watch};
+use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use super::{Call, End, Secrets, Writer, now};
-use crate::base::{ErrorKind, Result};
-use crate::calls::{self, Network};
+use crate::base::{ErrorKind, Json, Result};
+use crate::calls::{self, Allowance, Network, Portion};
 use crate::engine::{CallEnd, CallError, Context};
 use crate::lang::Budget;
 use crate::model::Failure;
@@ -15,9 +17,10 @@ use crate::settings::Settings;
 use crate::store::Owner;
 
 const SAVE_RETRY_DELAY: Duration = Duration::from_millis(250);
-/// A small payload can make a large request. Those in flight may come to this many of the largest there can be.
-const LARGEST_REQUESTS: usize = 6;
-const KIB: usize = 1024;
+/// A small payload can make a large request. Those in flight to a host may come to this many of the largest payloads.
+const LARGEST_REQUESTS: usize = 3;
+/// The same for its answers that are not saved yet, each of which is in memory twice for a moment.
+const LARGEST_ANSWERS: usize = 2;
 
 pub(super) struct Dialer {
     network: Network,
@@ -25,8 +28,8 @@ pub(super) struct Dialer {
     owner: Owner,
     settings: Arc<Settings>,
     public_url: String,
-    /// In KiB.
-    room_for_requests: Semaphore,
+    /// For requests and for answers. Each host has its own, so that a slow one holds up no other.
+    allowances: Mutex<HashMap<String, [Allowance; 2]>>,
 }
 
 /// One call, with the secrets as they were when it began.
@@ -38,8 +41,14 @@ struct Session {
 
 impl Dialer {
     pub fn new(network: Network, writer: Writer, owner: Owner, settings: Arc<Settings>, public_url: String) -> Self {
-        let room_for_requests = Semaphore::new(LARGEST_REQUESTS * largest_request(&settings) as usize);
-        Self { network, writer, owner, settings, public_url, room_for_requests }
+        Self { network, writer, owner, settings, public_url, allowances: Mutex::default() }
+    }
+
+    fn portions(&self, host: &str) -> [Portion; 2] {
+        let allowance = |count: usize| Allowance::new(count.saturating_mul(self.settings.limits.max_payload_bytes));
+        let mut all = self.allowances.lock();
+        let own = all.entry(host.into()).or_insert_with(|| [LARGEST_REQUESTS, LARGEST_ANSWERS].map(allowance));
+        own.each_ref().map(Allowance::portion)
     }
 
     /// The outcome is kept in memory for as long as the store fails, so that the call need not be made again.
@@ -47,7 +56,8 @@ impl Dialer {
         let (call, owner) = (Arc::new(call), self.owner);
         let session =
             Session { dialer: self.clone(), call: call.clone(), secrets: self.writer.snapshot().secrets.clone() };
-        let end = Arc::new(session).end().await;
+        let [for_request, mut for_answer] = self.portions(&call.stored.host);
+        let end = Arc::new(session).end(for_request, &mut for_answer).await;
         let error = loop {
             let saved = match end.clone() {
                 Ok(end) => self.writer.end_call(call.clone(), owner, end).done().await,
@@ -65,41 +75,45 @@ impl Dialer {
     }
 }
 
-fn largest_request(settings: &Settings) -> u32 {
-    settings.limits.max_payload_bytes.div_ceil(KIB).clamp(1, 1 << 24) as u32
-}
-
 impl Session {
     fn context(&self) -> Context<'_> {
         self.secrets.context(&self.dialer.settings.limits, &self.dialer.public_url)
     }
 
-    async fn end(self: Arc<Self>) -> Result<End> {
+    async fn end(self: Arc<Self>, mut for_request: Portion, for_answer: &mut Portion) -> Result<End> {
         let (workers, lane, this) = (&self.dialer.writer.workers, &self.call.attempt.run.workflow, self.clone());
         if self.call.is_evaluation() {
             return workers.on_a_worker(lane, move |_| this.call.evaluate(this.context(), now())).await;
         }
         let began = Instant::now();
         let prepare = move |budget: &Budget| Ok(calls::prepare(&this.call.attempt, this.context(), now(), budget));
-        let (prepared, room) = match workers.try_here(&prepare) {
-            Some(prepared) => (prepared?, None),
+        let limits = &self.dialer.settings.limits;
+        let prepared = match workers.try_here(&prepare) {
+            Some(prepared) => prepared?,
             None => {
-                let mut room =
-                    self.dialer.room_for_requests.acquire_many(largest_request(&self.dialer.settings)).await.ok();
-                let prepared = workers.on_a_worker(lane, prepare).await?;
-                let taken = prepared.as_ref().map_or(0, |request| request.body.len() / KIB);
-                (prepared, room.as_mut().and_then(|room| room.split(taken.min(room.num_permits()))))
+                for_request.reserve(limits.max_payload_bytes).await;
+                workers.on_a_worker(lane, prepare).await?
             }
         };
+        let sent = prepared.as_ref().map_or(0, |request| request.body.len());
+        for_request.shrink_to(sent);
         let response = match prepared {
-            Ok(request) => self.dialer.network.send(request).await,
+            Ok(request) => self.dialer.network.send(request, for_answer).await,
             Err(failure) => calls::Response::None(calls::Unread::Failed(failure)),
         };
-        drop(room);
+        drop(for_request);
         let this = self.clone();
         let judge =
             move |budget: &Budget| Ok(calls::judge(&this.call.attempt, &response, this.context(), now(), budget));
-        let end = workers.run(lane, judge).await?;
+        let end = match workers.try_here(&judge) {
+            Some(end) => end?,
+            None => {
+                // A packed answer can swell to the limit.
+                for_answer.reserve(limits.answer_bytes(sent)).await;
+                workers.on_a_worker(lane, judge).await?
+            }
+        };
+        for_answer.shrink_to(end.iter().flatten().map(Json::size).sum());
         self.report(&end, began.elapsed());
         Ok(End::Answered(end))
     }

@@ -119,7 +119,7 @@ impl Work<'_> {
             self.tx.save_progress(&run)?;
             self.record(&run, &[event], None)?;
         }
-        self.tx.take_call(call.id, owner)?;
+        self.tx.take_call(&call, owner)?;
         let (item, number) = (call.item, call.attempt);
         self.launch(call, Attempt { run, data, workflow, item, number });
         Ok(())

@@ -19,7 +19,7 @@ use crate::store::Owner;
 const MOST_JOBS_PER_TRANSACTION: usize = 1024;
 /// Timers are kept by the wall clock, which can jump, so no sleep is longer than this.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-/// A write of more bytes is heavy. A transaction takes all light ones, and only so many bytes of the others.
+/// A write of more bytes is heavy. Heavy ones have transactions of their own, which take only so many bytes of them.
 const LIGHT_BYTES: usize = 64 << 10;
 const HEAVY_BYTES_PER_TRANSACTION: usize = 4 << 20;
 /// Room for walking JSON that is nested as deep as the settings allow.
@@ -77,7 +77,17 @@ impl Writer {
         let writer = Self { queue, snapshot, in_flight: Arc::default(), metrics: Arc::default(), workers };
         let dialer = network.map(|it| Arc::new(Dialer::new(it, writer.clone(), core.owner(), settings, public_url)));
         let metrics = writer.metrics.clone();
-        let thread = Thread { core, heavy: VecDeque::new(), purge: None, publish, dialer, runtime, metrics };
+        let thread = Thread {
+            core,
+            heavy: VecDeque::new(),
+            is_untidy: false,
+            has_tidied: false,
+            purge: None,
+            publish,
+            dialer,
+            runtime,
+            metrics,
+        };
         super::spawn("writer", || thread.run(messages)).map(|_| writer)
     }
 
@@ -177,6 +187,10 @@ impl Purge {
 struct Thread {
     core: Core,
     heavy: VecDeque<Request>,
+    /// Whether there was a commit since the store's last upkeep.
+    is_untidy: bool,
+    /// Whether that upkeep was the last long task. A long read can keep it due, and it must not starve the others.
+    has_tidied: bool,
     purge: Option<Purge>,
     publish: watch::Sender<Arc<Snapshot>>,
     dialer: Option<Arc<Dialer>>,
@@ -189,12 +203,11 @@ impl Thread {
         loop {
             let until_work = self.core.next_due(now()).map(|due| LONGEST_SLEEP.min((due - now()).into()));
             let until_purge = self.purge.map(|purge| purge.due().saturating_duration_since(Instant::now()));
-            let first =
-                match until_work.into_iter().chain(until_purge).chain(self.heavy.front().map(|_| Duration::ZERO)).min()
-                {
-                    Some(timeout) => messages.recv_timeout(timeout),
-                    None => messages.recv().map_err(RecvTimeoutError::from),
-                };
+            let at_once = (self.is_untidy || !self.heavy.is_empty()).then_some(Duration::ZERO);
+            let first = match [until_work, until_purge, at_once].into_iter().flatten().min() {
+                Some(timeout) => messages.recv_timeout(timeout),
+                None => messages.recv().map_err(RecvTimeoutError::from),
+            };
             if matches!(first, Err(RecvTimeoutError::Disconnected)) {
                 return;
             }
@@ -208,10 +221,8 @@ impl Thread {
                     Message::Close(done) => closing = Some(done),
                 }
             }
-            let mut room = if closing.is_some() { usize::MAX } else { HEAVY_BYTES_PER_TRANSACTION };
-            while let Some(request) = self.heavy.pop_front_if(|_| room > 0) {
-                room = room.saturating_sub(request.bytes);
-                requests.push(request);
+            if closing.is_some() {
+                requests.extend(self.heavy.drain(..));
             }
             if !requests.is_empty() || self.core.next_due(now()).is_some_and(|due| due <= now()) {
                 self.commit(requests);
@@ -219,9 +230,27 @@ impl Thread {
             if closing.is_some() {
                 return drop(self);
             }
-            if self.purge.is_some_and(|purge| purge.due() <= Instant::now()) {
-                self.purge = (!self.core.purge()).then(|| Purge::after(None, Instant::now() + Purge::LATEST));
-            }
+            self.do_one_long_task();
+        }
+    }
+
+    /// Light writes get a turn after each, so none waits for more than one.
+    fn do_one_long_task(&mut self) {
+        if std::mem::take(&mut self.is_untidy) && self.core.tidy() && !std::mem::replace(&mut self.has_tidied, true) {
+            return;
+        }
+        self.has_tidied = false;
+        if self.purge.is_some_and(|purge| purge.due() <= Instant::now()) {
+            self.purge = (!self.core.purge()).then(|| Purge::after(None, Instant::now() + Purge::LATEST));
+            return;
+        }
+        let (mut requests, mut room) = (Vec::new(), HEAVY_BYTES_PER_TRANSACTION);
+        while let Some(request) = self.heavy.pop_front_if(|_| room > 0) {
+            room = room.saturating_sub(request.bytes);
+            requests.push(request);
+        }
+        if !requests.is_empty() {
+            self.commit(requests);
         }
     }
 
@@ -230,6 +259,7 @@ impl Thread {
         requests.iter().filter_map(|request| request.ends.as_ref()).for_each(|call| self.core.expect_end(call));
         let mut jobs: Vec<&mut Job> = requests.iter_mut().map(|request| &mut *request.job as &mut Job).collect();
         let committed = self.core.commit(&mut jobs, now());
+        self.is_untidy = true;
         self.metrics.commit_seconds.observe(began.elapsed().as_secs_f64());
         if !Arc::ptr_eq(&self.publish.borrow(), self.core.snapshot()) {
             self.publish.send_replace(self.core.snapshot().clone());

@@ -13,6 +13,9 @@ const PREFIX: &str = "HOOKWRIGHT_";
 const OTHERS: [&str; 4] = ["STORE", "SERVER_URL", "TOKEN", "KEY"];
 const FREE_PREFIXES: [&str; 2] = ["SECRET_", "TEST_"];
 
+/// So many letters of a name are no chance.
+const TELLING_START: usize = 9;
+
 /// The section and the key of each setting.
 static SETTINGS: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
     let sections = [
@@ -58,7 +61,7 @@ fn is_of_a_service(name: &str, value: &str) -> bool {
     ENDING.is_match(name) || (name.ends_with("_PORT") && value.contains("://"))
 }
 
-/// The variable that `name` is but for its case, its underscores, a few letters or a missing section.
+/// The variable that `name` is but for its case, its underscores, a few letters, or a missing section or end.
 fn meant_by(name: &str) -> Option<String> {
     let letters = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "").to_uppercase();
     let (given, program) = (letters(name), letters(PREFIX));
@@ -66,14 +69,21 @@ fn meant_by(name: &str) -> Option<String> {
     if strsim::osa_distance(given.get(..program.len())?, &program) > program.len() / 2 {
         return None;
     }
+    if let Some(secret) = name.strip_prefix(PREFIX).and_then(|rest| rest.strip_prefix("SECRETS_")) {
+        return Some(format!("SECRET_{}", secret.trim_start_matches('_')));
+    }
     let settings = SETTINGS.iter().flat_map(|(section, key)| {
         let variable = format!("{section}__{key}").to_uppercase();
         [(letters(&variable), variable.clone()), (letters(key), variable)]
     });
-    let spellings = OTHERS.into_iter().map(|other| (letters(other), other.to_owned())).chain(settings);
+    let others =
+        OTHERS.map(|other| (other, other)).into_iter().chain([("STORE_URL", "STORE"), ("STORE_PATH", "STORE")]);
+    let spellings = others.map(|(spelling, other)| (letters(spelling), other.to_owned())).chain(settings);
     let near = spellings.filter_map(|(spelling, variable)| {
-        let edits = strsim::osa_distance(&given, &format!("{program}{spelling}"));
-        (edits <= (spelling.len() / 4).max(1)).then_some((edits, variable))
+        let whole = format!("{program}{spelling}");
+        let (edits, is_its_start) = (strsim::osa_distance(&given, &whole), whole.starts_with(&given));
+        (edits <= (spelling.len() / 4).max(1) || (is_its_start && given.len() >= program.len() + TELLING_START))
+            .then_some((edits, variable))
     });
     near.min_by_key(|(edits, _)| *edits).map(|(_, variable)| variable)
 }

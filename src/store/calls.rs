@@ -85,11 +85,11 @@ impl Tx<'_> {
         Ok(self.value("SELECT count(*) FROM calls WHERE replica IS NULL AND due <= ?1", cells![now])?.unwrap_or(0))
     }
 
-    pub fn take_call(&mut self, id: Id, owner: Owner) -> Result<()> {
+    pub fn take_call(&mut self, call: &StoredCall, owner: Owner) -> Result<()> {
         self.write_row(
             Table::Calls,
-            "UPDATE calls SET replica = ?2, last_error = NULL WHERE id = ?1",
-            cells![id, owner.0],
+            "UPDATE calls SET replica = ?2, last_error = NULL WHERE id = ?1 AND run = ?3",
+            cells![call.id, owner.0, call.run],
         )
     }
 
@@ -105,9 +105,9 @@ impl Tx<'_> {
     }
 
     /// Queues an attempt again if `owner` has it.
-    pub fn return_call(&mut self, id: Id, attempt: u32, owner: Owner) -> Result<()> {
-        let sql = "UPDATE calls SET replica = NULL WHERE id = ?1 AND attempt = ?2 AND replica = ?3";
-        self.write_row(Table::Calls, sql, cells![id, attempt, owner.0])
+    pub fn return_call(&mut self, call: &StoredCall, owner: Owner) -> Result<()> {
+        let sql = "UPDATE calls SET replica = NULL WHERE id = ?1 AND run = ?2 AND attempt = ?3 AND replica = ?4";
+        self.write_row(Table::Calls, sql, cells![call.id, call.run, call.attempt, owner.0])
     }
 
     /// Reads in one go what will be needed to settle these calls, each given with its run.
@@ -116,18 +116,22 @@ impl Tx<'_> {
         self.preload(&[(Table::Runs, RUN, &runs), (Table::RunData, DATA, &runs), (Table::Calls, HOLDER, &calls)])
     }
 
-    /// The attempt that a call is at, and who is making it. `None` once no run waits for it.
-    pub fn holder_of_call(&mut self, id: Id) -> Result<Option<(u32, Option<Owner>)>> {
-        self.one(HOLDER, cells![id], |row| Ok((row.next()?, row.next::<Option<i64>>()?.map(Owner))))
-    }
-
     /// Removes a call whose attempt has ended, after its run has been read. False if the owner no longer has that
     /// attempt, whose outcome then must not count.
-    pub fn settle_call(&mut self, call: &StoredCall, owner: Owner) -> Result<bool> {
-        if self.holder_of_call(call.id)? != Some((call.attempt, Some(owner))) {
-            return Ok(false);
+    pub fn settle_call(&mut self, call: &StoredCall, Owner(owner): Owner) -> Result<bool> {
+        let sql = "DELETE FROM calls WHERE id = ?1 AND run = ?2 AND attempt = ?3 AND replica = ?4";
+        let parameters = cells![call.id, call.run, call.attempt, owner];
+        if self.is_only_writer() {
+            return Ok(self.count_written(Table::Calls, sql, parameters)? > 0);
         }
-        self.write_row(Table::Calls, "DELETE FROM calls WHERE id = ?1", cells![call.id]).map(|()| true)
+        // The row was read ahead, and the write can then wait for those of the other calls.
+        let is_held = self.holds_call(call, Owner(owner))?;
+        self.write_row(Table::Calls, sql, parameters).map(|()| is_held)
+    }
+
+    pub fn holds_call(&mut self, call: &StoredCall, Owner(owner): Owner) -> Result<bool> {
+        Ok(self.one(HOLDER, cells![call.id], |row| Ok((row.next()?, row.next()?)))?
+            == Some((call.attempt, Some(owner))))
     }
 
     pub fn delete_calls(&mut self, run: Id) -> Result<()> {

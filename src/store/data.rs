@@ -36,12 +36,19 @@ fn holder_of(run: Id) -> Id {
 }
 
 impl Tx<'_> {
-    fn stored(&mut self, run: Id) -> Result<Stored> {
-        if let Some(stored) = self.written().and_then(|written| written.data.take(run)) {
-            return Ok(stored);
+    fn stored(&mut self, run: Id) -> Result<Arc<Stored>> {
+        if let Some(stored) = self.cache().and_then(|cache| cache.data.get(run)) {
+            return Ok(stored.clone());
         }
         let stored = self.value::<FromJson<Stored>>(DATA, cells![run])?;
-        stored.map(|it| it.0).ok_or_else(|| unreadable(format!("run {run} has no payload")))
+        let stored = stored.ok_or_else(|| unreadable(format!("run {run} has no payload")))?;
+        Ok(self.remember_data(run, stored.0))
+    }
+
+    fn remember_data(&mut self, run: Id, stored: Stored) -> Arc<Stored> {
+        let stored = Arc::new(stored);
+        self.cache().into_iter().for_each(|cache| cache.data.keep(run, stored.clone()));
+        stored
     }
 
     pub fn data(&mut self, run: Id) -> Result<Data> {
@@ -87,9 +94,7 @@ impl Tx<'_> {
         };
         let stored = Stored { input, payload, sensitive, kept, held };
         self.write_row(Table::RunData, sql, cells![run, Text(&to_json(&stored), is_private)])?;
-        if let Some(written) = self.written() {
-            written.data.keep(run, stored);
-        }
+        self.remember_data(run, stored);
         Ok(())
     }
 

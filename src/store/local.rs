@@ -24,26 +24,26 @@ pub struct Local {
     tidy_at: usize,
     recent: VecDeque<Arc<Document>>,
     /// Set only if no other process writes the store.
-    pub(super) written: Option<Written>,
+    pub(super) cache: Option<Cache>,
 }
 
-/// Rows as this process last wrote them. Each spares one read, which is mostly that for the answer to a call.
+/// Rows as this process last read or wrote them, so that the answer to a call finds its run in memory.
 #[derive(Default)]
-pub(super) struct Written {
+pub(super) struct Cache {
     pub runs: Rows<Run>,
-    pub data: Rows<Stored>,
+    pub data: Rows<Arc<Stored>>,
 }
 
 pub(super) struct Rows<T>(HashMap<Id, T>);
 
 impl Local {
     pub fn new(ids: Ids, is_only_writer: bool) -> Self {
-        Self { ids, written: is_only_writer.then(Written::default), ..Self::default() }
+        Self { ids, cache: is_only_writer.then(Cache::default), ..Self::default() }
     }
 
     /// To be called after a rollback.
     pub fn forget_writes(&mut self) {
-        self.written.iter_mut().for_each(|written| *written = Written::default());
+        self.cache.iter_mut().for_each(|cache| *cache = Cache::default());
     }
 
     pub(super) fn document(&self, id: Id) -> Option<Arc<Document>> {
@@ -65,13 +65,13 @@ impl Local {
     }
 }
 
-impl Written {
+impl Cache {
     /// Before every write. Without a key, it may concern any row.
     pub fn invalidate(&mut self, table: Table, key: Option<Id>) {
         match (table, key) {
-            (Table::Runs, Some(key)) => drop(self.runs.take(key)),
+            (Table::Runs, Some(key)) => drop(self.runs.0.remove(&key)),
             (Table::Runs, None) => self.runs.0.clear(),
-            (Table::RunData, Some(key)) => drop(self.data.take(key)),
+            (Table::RunData, Some(key)) => drop(self.data.0.remove(&key)),
             (Table::RunData, None) => self.data.0.clear(),
             _ => {}
         }
@@ -92,7 +92,7 @@ impl<T> Rows<T> {
         self.0.insert(id, row);
     }
 
-    pub fn take(&mut self, id: Id) -> Option<T> {
-        self.0.remove(&id)
+    pub fn get(&self, id: Id) -> Option<&T> {
+        self.0.get(&id)
     }
 }

@@ -121,16 +121,16 @@ impl Tx<'_> {
 
     /// A writer has the run, with its data and its calls, to itself from here on.
     pub fn run(&mut self, id: Id) -> Result<Option<Run>> {
-        match self.written().and_then(|written| written.runs.take(id)) {
-            None => self.one(RUN, cells![id], |row| run(row, |row| row.json())),
-            known => Ok(known),
+        if let Some(known) = self.cache().and_then(|cache| cache.runs.get(id)) {
+            return Ok(Some(known.clone()));
         }
+        Ok(self.one(RUN, cells![id], |row| run(row, |row| row.json()))?.inspect(|run| self.remember_run(run)))
     }
 
     /// One that is paused or has ended will not be read soon.
     fn remember_run(&mut self, run: &Run) {
-        if let Some(written) = self.written().filter(|_| run.status == RunStatus::Running) {
-            written.runs.keep(run.id, run.clone());
+        if let Some(cache) = self.cache().filter(|_| run.status == RunStatus::Running) {
+            cache.runs.keep(run.id, run.clone());
         }
     }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::documents::Documents;
-use super::local::{Local, Written};
+use super::local::{Cache, Local};
 use super::{Owner, Table};
 use crate::base::{Error, Id, Json, Result, Time, from_json};
 use crate::engine::WaitingFor;
@@ -79,6 +79,11 @@ pub trait Connection: Send {
         Ok(None)
     }
 
+    /// Does the upkeep that commits have made due, outside a transaction. Returns whether there was any.
+    fn tidy(&mut self) -> bool {
+        false
+    }
+
     /// Takes what was deleted out of the store's files, outside a transaction. False if a reader is in the way.
     fn purge(&mut self) -> bool {
         true
@@ -127,13 +132,17 @@ impl<'a> Tx<'a> {
         self.writes
     }
 
-    pub(super) fn written(&mut self) -> Option<&mut Written> {
-        self.local.as_mut()?.written.as_mut()
+    pub(super) fn cache(&mut self) -> Option<&mut Cache> {
+        self.local.as_mut()?.cache.as_mut()
+    }
+
+    pub(super) fn is_only_writer(&mut self) -> bool {
+        self.cache().is_some()
     }
 
     fn count_write(&mut self, table: Table, key: Option<Id>) {
         self.writes += 1;
-        self.written().into_iter().for_each(|written| written.invalidate(table, key));
+        self.cache().into_iter().for_each(|cache| cache.invalidate(table, key));
     }
 
     pub(super) fn write(&mut self, table: Table, sql: &'static str, parameters: &[Cell]) -> Result<()> {

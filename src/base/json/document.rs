@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::index::{self, Index};
@@ -18,34 +19,52 @@ pub struct Document {
     derived: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
+/// A document up to this long is likely to be written as a part of other JSON.
+const SHORT: usize = 512;
+
 enum Text {
     Raw(Box<RawValue>),
-    /// It has a key that serde_json refuses in a raw value.
-    Reserved(String),
+    /// It is long, and serde_json would read it twice to make it raw. Or it has a key that a raw value may not have.
+    Plain(Box<str>),
 }
 
 impl Document {
     /// The error says why the text is not JSON.
     pub fn new(text: String) -> Result<Arc<Self>, String> {
-        let masked = if let Cow::Owned(masked) = keys::mask(&text) { masked } else { text };
-        RawValue::from_string(masked).map(Self::from_masked).map_err(|error| error.to_string())
+        if text.len() <= SHORT
+            && let Ok(raw) = serde_json::from_str(&text)
+        {
+            return Ok(Self::of(Text::Raw(raw)));
+        }
+        serde_json::from_str::<IgnoredAny>(&text).map_err(|error| error.to_string())?;
+        let trimmed = text.trim_ascii();
+        Ok(Self::of(Text::Plain(if trimmed.len() < text.len() { trimmed.into() } else { text.into() })))
     }
 
     pub(super) fn from_masked(masked: Box<RawValue>) -> Arc<Self> {
-        let text =
-            if let Cow::Owned(text) = keys::unmask(masked.get()) { Text::Reserved(text) } else { Text::Raw(masked) };
+        Self::of(if let Cow::Owned(text) = keys::unmask(masked.get()) {
+            Text::Plain(text.into())
+        } else {
+            Text::Raw(masked)
+        })
+    }
+
+    fn of(text: Text) -> Arc<Self> {
         Arc::new(Self { text, index: OnceLock::new(), derived: Mutex::default() })
     }
 
     pub fn text(&self) -> &str {
         match &self.text {
             Text::Raw(raw) => raw.get(),
-            Text::Reserved(text) => text,
+            Text::Plain(text) => text,
         }
     }
 
     pub(super) fn raw(&self) -> Option<&RawValue> {
-        if let Text::Raw(raw) = &self.text { Some(raw) } else { None }
+        match &self.text {
+            Text::Raw(raw) => Some(raw),
+            Text::Plain(text) => serde_json::from_str(text).ok(),
+        }
     }
 
     pub(super) fn index(&self) -> &Index {

@@ -21,7 +21,10 @@ async fn read(status: u16, headers: Fields<'_>, body: &[u8], trailers: Fields<'_
     let body = Full::new(Bytes::copy_from_slice(body)).with_trailers(std::future::ready(trailers));
     let mut response = http::Response::builder().status(status).body(reqwest::Body::wrap(body)).unwrap();
     *response.headers_mut() = header_map(headers);
-    read_response(response, Reading { max_bytes: MAX_BYTES, is_needed: true }).await.map(Option::unwrap)
+    let allowance = crate::calls::Allowance::new(MAX_BYTES);
+    read_response(response, Reading { max_bytes: MAX_BYTES, is_needed: true, portion: &mut allowance.portion() })
+        .await
+        .map(Option::unwrap)
 }
 
 #[track_caller]

@@ -145,6 +145,7 @@ fn what_would_silently_do_nothing_is_reported() {
         &[
             ("{name: a, url: 'http://h', method: GET, input: {q: 1}}", &["warning {q: 1} => input is not sent"]),
             ("{name: a, url: 'http://h', method: GET, input: null}", &[]),
+            ("{name: a, type: callback, url: 'http://h', method: GET}", &["warning GET => no body for the callback's"]),
             (
                 "{name: a, type: parallel, branches: [{name: b, url: 'http://h', method: GET, input: [1]}]}",
                 &["warning [1] => input is not sent"],

@@ -146,6 +146,11 @@ fn all_and_any_combine_and_nest() {
     check(json!({"all": ["$.yes", {"any": ["$.no", "$.n == 10"]}]}), true);
     check(json!({"all": ["$.yes", "$.no"]}), false);
     check(json!({"any": ["$.no", "$.absent"]}), false);
+    // A part that cannot tell does not matter once another decides, wherever it stands.
+    check(json!({"any": ["$.tier > 1", "$.yes"]}), true);
+    check(json!({"all": ["$.tier > 1", "$.no"]}), false);
+    let undecided = read(json!({"any": ["$.tier > 1", "$.no"]})).unwrap();
+    assert!(with_payload(PAYLOAD, |scope| undecided.holds(scope)).is_err());
     for value in [json!({"all": []}), json!({"all": ["$.a"], "any": ["$.b"]}), json!(["$.a"]), json!(true)] {
         assert!(read(value).unwrap_err().contains("this is not a condition"));
     }

@@ -100,3 +100,13 @@ fn a_secret_arrives_whole_wherever_it_stands() {
         assert_eq!(address(template, json!(1)).as_deref(), Ok(expected));
     }
 }
+
+#[test]
+fn an_empty_secret_is_no_segment_unless_that_is_its_default() {
+    let reveal = |text: &str| {
+        let template: UrlTemplate = text.parse().unwrap();
+        with_payload("{}", |scope| template.fill(scope))?.reveal(|_| Ok(String::new()))
+    };
+    assert!(reveal("http://h/hooks/${ID}").unwrap_err().contains("the secret ID is empty"));
+    assert_eq!(reveal("http://h/hooks/${ID:-}").unwrap().path(), "/hooks/");
+}

@@ -41,8 +41,7 @@ impl Ledger {
     /// For each call, as it is handed to the network or to a worker.
     pub fn check_call(&mut self, tx: &mut Tx, call: &Call, owner: Owner) -> Result<()> {
         let Call { stored, attempt: attempt @ Attempt { run, .. }, .. } = call;
-        let holder = tx.holder_of_call(stored.id)?;
-        assert_eq!(holder, Some((stored.attempt, Some(owner))), "a call is made that no saved run waits for");
+        assert!(tx.holds_call(stored, owner)?, "a call is made that no saved run waits for");
         assert!(!self.settled.contains(&(stored.id, stored.attempt)), "a saved attempt is made again");
         if call.is_evaluation() {
             self.evaluations += 1;

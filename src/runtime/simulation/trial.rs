@@ -48,8 +48,8 @@ impl Task {
             }
             Self::Answer { call, end, counts, .. } => {
                 let is_in_time = |run: Run| run.state.deadline.is_none_or(|deadline| deadline > work.now);
-                *counts = work.tx.run(call.stored.run)?.is_some_and(is_in_time)
-                    && work.tx.holder_of_call(call.stored.id)?.is_some();
+                *counts =
+                    work.tx.run(call.stored.run)?.is_some_and(is_in_time) && work.tx.holds_call(&call.stored, owner)?;
                 work.end_call(call, owner, end.clone())
             }
             Self::Errand(seen, errand) => errand.run(work, seen),

@@ -24,11 +24,10 @@ CREATE TABLE run_data (run INTEGER PRIMARY KEY, data TEXT NOT NULL) STRICT;
 DROP INDEX calls_by_turn;
 ALTER TABLE calls RENAME TO old_calls;
 CREATE TABLE calls (
-    id INTEGER PRIMARY KEY, run INTEGER NOT NULL, item INTEGER NOT NULL, attempt INTEGER NOT NULL,
-    replica INTEGER, host TEXT NOT NULL, due INTEGER NOT NULL, last_error TEXT
-) STRICT;
-CREATE INDEX calls_by_turn ON calls (host, due) WHERE replica IS NULL;
-CREATE INDEX calls_by_run ON calls (run);
+    id INTEGER NOT NULL, run INTEGER NOT NULL, item INTEGER NOT NULL, attempt INTEGER NOT NULL, replica INTEGER,
+    host TEXT NOT NULL, due INTEGER NOT NULL, last_error TEXT, PRIMARY KEY (run, id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX calls_by_turn ON calls (host, due, id) WHERE replica IS NULL;
 -- The results of a step's branches or items so far. Small ones are `loose` until they are joined into one row.
 CREATE TABLE results (id INTEGER PRIMARY KEY, run INTEGER NOT NULL, loose INTEGER NOT NULL, fields TEXT NOT NULL) STRICT;
 CREATE INDEX results_by_run ON results (run, loose);

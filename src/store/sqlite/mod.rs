@@ -22,6 +22,8 @@ const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
 const APPLICATION_ID: [u8; 4] = *b"hkwr";
 /// Past this size the writer waits for readers, which keep the log from being reused, to finish.
 const WAL_LIMIT: u64 = 64 << 20;
+/// Once the log has this many pages, they are copied into the store's file, so that it can start over.
+const CHECKPOINT_PAGES: i64 = 4000;
 const PAGE_BYTES: usize = 4096;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a purge waits for readers, with all writes held up, and how long the last one does.
@@ -82,7 +84,7 @@ pub(super) fn open(lock: Lock) -> Result<(Sqlite, Session)> {
         let mut writer = database.connect(true)?;
         migrate(&mut writer)?;
         writer.connection.execute_batch(&format!(
-            "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = {};
+            "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {};
              PRAGMA cache_size = -8000; SELECT count(*) FROM meta;",
             WAL_LIMIT / 2
         ))?;
@@ -223,6 +225,17 @@ impl Connection for Session {
         {
             tracing::error!("cannot roll back: {error}");
         }
+    }
+
+    fn tidy(&mut self) -> bool {
+        let checkpoint = |sql| {
+            let pages = |row: &rusqlite::Row| Ok((row.get::<_, i64>(1)?, row.get::<_, i64>(2)?));
+            self.connection.prepare_cached(sql)?.query_row([], pages)
+        };
+        // One that fails is tried again after the next commit, which has to find out for itself what is wrong.
+        let is_due = |(logged, copied)| logged >= CHECKPOINT_PAGES && copied < logged;
+        checkpoint("PRAGMA wal_checkpoint(NOOP)").is_ok_and(is_due)
+            && checkpoint("PRAGMA wal_checkpoint(PASSIVE)").is_ok()
     }
 
     fn purge(&mut self) -> bool {

@@ -47,6 +47,38 @@ workflows:
 }
 
 #[test]
+fn a_word_that_the_config_spells_out_is_not_confined_and_an_error_quotes_nothing_sensitive() {
+    let config = r#"
+workflows:
+  spelled:
+    steps:
+      - { name: login, url: VAULT/status, sensitive: true, output: { state: active } }
+      - { name: b, url: BACKEND/b }
+  dated: { steps: [{ name: login, url: VAULT/status, sensitive: true }, { name: b, type: wait, timestamp_path: $.pin }] }
+"#;
+    let site = Site::new();
+    let (vault, other) = set_up(&site, config);
+    vault.on("/status", |_| Reply::json(json!({"state": "active", "pin": "x7q"})));
+    let daemon = site.serve();
+    run_until(&daemon, "default/spelled", "completed");
+    assert_eq!(other.requests("/b")[0].json(), json!({"state": "active"}));
+    assert_lacks(run_until(&daemon, "default/dated", "failed").to_string(), "x7q");
+}
+
+#[test]
+fn a_secret_from_the_environment_is_remembered_in_a_store_that_has_no_other() {
+    let config = "workflows: { w: { steps: [{ name: a, url: BACKEND/a, requires_approval: true }] } }";
+    let backend = Backend::start();
+    backend.on("/a", |_| Reply::json(json!("old-outside-value is revoked")));
+    let site = Site::with_config(config, &backend).env("HOOKWRIGHT_SECRET_OUTSIDE", "old-outside-value");
+    let id = text(&run_until(&site.serve(), "default/w", "paused")["id"]).to_owned();
+    let site = site.env("HOOKWRIGHT_SECRET_OUTSIDE", "new-outside-value");
+    let daemon = site.serve();
+    site.ok(&["runs", "approve", &id]);
+    assert_eq!(daemon.wait_run(&id, "completed")["output"], "[REDACTED] is revoked");
+}
+
+#[test]
 fn a_run_that_began_without_that_rule_goes_on_without_it() {
     let config = r#"
 workflows:

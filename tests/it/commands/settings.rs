@@ -80,6 +80,10 @@ fn a_variable_that_is_nearly_a_setting_is_refused() {
         ("HOOKWRIGHT_STROE", "STORE"),
         ("HOOKWRIGHT_store", "STORE"),
         ("HOOKWRIGHT_KEYS", "KEY"),
+        ("HOOKWRIGHT_RETENTION", "RETENTION__RETENTION_DAYS"),
+        ("HOOKWRIGHT_STEPS_DENY", "STEPS__DENY_NETWORKS"),
+        ("HOOKWRIGHT_STORE_URL", "STORE"),
+        ("HOOKWRIGHT_SECRETS_SLACK", "SECRET_SLACK"),
     ] {
         let said = finish(site.command(&["status"]).env(name, "hunter2"), b"").exits(1).stderr;
         assert_has(&said, &format!("the variable {name}: "));

@@ -124,13 +124,14 @@ fn a_body_is_sent_only_where_one_is_meant() {
             { name: d, type: parallel, branches: [{ name: x, url: BACKEND/d, input: null }], result_path: null },
             { name: e, url: BACKEND/e, method: DELETE, input: "{{$.tags}}", result_path: null },
             { name: f, url: BACKEND/f, input: "{{$.absent}}", result_path: null },
-            { name: g, url: BACKEND/g, encoding: form, input: { "tag[]": "{{$.tags}}" } }] } }"#,
+            { name: g, url: BACKEND/g, encoding: form, input: { "tag[]": "{{$.tags}}", u: { "t[]": [3, 4] } } }] } }"#,
     );
     let daemon = site.serve();
     daemon.wait_run(&daemon.start_run("default/w", json!({"tags": [1, 2]})), "completed");
     let calls = backend.all();
     let bodies: Vec<&str> = calls.iter().map(|call| &*call.body).collect();
-    assert_eq!(bodies, ["", "", "", "", "", "[1,2]", "null", "tag%5B%5D=1&tag%5B%5D=2"]);
+    let form = "tag%5B%5D=1&tag%5B%5D=2&u%5Bt%5D%5B%5D=3&u%5Bt%5D%5B%5D=4";
+    assert_eq!(bodies, ["", "", "", "", "", "[1,2]", "null", form]);
     assert_eq!((calls[0].header("content-length"), calls[0].header("content-type")), ("0", ""));
 }
 

@@ -63,6 +63,7 @@ fn an_answer_that_cannot_be_read_fails_its_step_unless_it_is_thrown_away() {
     let daemon = site.serve();
     let cases = [
         (("image/png", "identity", b"\x89PNG\xff".to_vec()), "is not UTF-8 text"),
+        ((JSON, "identity", b"[\0]\0".to_vec()), "is not UTF-8 text"),
         (("text/plain; charset=klingon", "identity", b"a".to_vec()), "charset is not known"),
         ((JSON, "compress", b"{}".to_vec()), "Content-Encoding"),
         ((JSON, "gzip", gzip(b"[1, 2, 3]")[..15].to_vec()), "not valid gzip"),

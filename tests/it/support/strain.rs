@@ -1,8 +1,8 @@
 //! Events that are within the limits and make much work. The tests check their outcomes, and a benchmark their cost.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::TcpStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Daemon, Value, items, json, text};
 
@@ -79,17 +79,21 @@ pub fn push(daemon: &Daemon, bytes: usize) -> super::daemon::Answer {
 
 /// Each announces a webhook of 24 MiB, and sends all of it but the end, or as much as the daemon takes.
 pub fn strangers(daemon: &Daemon, count: usize) -> Vec<TcpStream> {
-    const BYTES: u64 = 24 << 20;
-    let address = daemon.url.trim_start_matches("http://");
-    let stranger = || {
+    const BYTES: usize = 24 << 20;
+    let (address, spaces) = (daemon.url.trim_start_matches("http://"), [b' '; 1 << 16]);
+    let begin = |_| {
         let mut stream = TcpStream::connect(address).unwrap();
-        stream.set_write_timeout(Some(Duration::from_millis(500))).unwrap();
         write!(stream, "POST /webhooks/forge HTTP/1.1\r\nHost: a\r\nContent-Length: {BYTES}\r\n\r\n").unwrap();
-        drop(std::io::copy(&mut std::io::repeat(b' ').take(BYTES - 1), &mut stream));
-        stream
+        stream.set_nonblocking(true).unwrap();
+        (stream, BYTES - 1)
     };
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..count).map(|_| scope.spawn(stranger)).collect();
-        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
-    })
+    let (mut all, mut last_taken): (Vec<_>, _) = ((0..count).map(begin).collect(), Instant::now());
+    while last_taken.elapsed() < Duration::from_millis(100) {
+        for (stream, left) in &mut all {
+            if let Ok(taken @ 1..) = stream.write(&spaces[..spaces.len().min(*left)]) {
+                (*left, last_taken) = (*left - taken, Instant::now());
+            }
+        }
+    }
+    all.into_iter().map(|(stream, _)| stream).collect()
 }

@@ -64,3 +64,19 @@ fn strangers_with_unfinished_bodies_take_little_memory_and_keep_nobody_out() {
     daemon.wait_runs("default/push", "completed", 3);
     assert!(memory(&daemon, "VmHWM") < 300, "{} MiB", memory(&daemon, "VmHWM"));
 }
+
+#[test]
+fn many_large_answers_at_once_are_read_in_turn() {
+    let (site, backend) = set_up("workflows: { w: { steps: [{ name: a, url: BACKEND/large, result_path: null }] } }");
+    let (gate, body) = (Gate::default(), bytes::Bytes::from(string_of(MIB)));
+    let held = gate.clone();
+    backend.on("/large", move |_| Reply::raw(body.clone()).after(&held));
+    let site = site.env("HOOKWRIGHT_LIMITS__MAX_PAYLOAD_BYTES", 2 * MIB);
+    let daemon = site.serve();
+    (0..128).for_each(|_| drop(daemon.start_run("default/w", json!({}))));
+    backend.wait("/large", 128);
+    let before = memory(&daemon, "VmHWM");
+    gate.open();
+    daemon.wait_runs("default/w", "completed", 128);
+    assert!(memory(&daemon, "VmHWM") < before + 100, "from {before} to {} MiB", memory(&daemon, "VmHWM"));
+}
