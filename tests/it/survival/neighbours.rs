@@ -68,15 +68,15 @@ fn strangers_with_unfinished_bodies_take_little_memory_and_keep_nobody_out() {
 #[test]
 fn many_large_answers_at_once_are_read_in_turn() {
     let (site, backend) = set_up("workflows: { w: { steps: [{ name: a, url: BACKEND/large, result_path: null }] } }");
-    let (gate, body) = (Gate::default(), bytes::Bytes::from(string_of(MIB)));
+    let (gate, body) = (Gate::default(), bytes::Bytes::from(string_of(2 * MIB)));
     let held = gate.clone();
     backend.on("/large", move |_| Reply::raw(body.clone()).after(&held));
-    let site = site.env("HOOKWRIGHT_LIMITS__MAX_PAYLOAD_BYTES", 2 * MIB);
+    let site = site.env("HOOKWRIGHT_LIMITS__MAX_PAYLOAD_BYTES", 3 * MIB);
     let daemon = site.serve();
     (0..128).for_each(|_| drop(daemon.start_run("default/w", json!({}))));
     backend.wait("/large", 128);
     let before = memory(&daemon, "VmHWM");
     gate.open();
     daemon.wait_runs("default/w", "completed", 128);
-    assert!(memory(&daemon, "VmHWM") < before + 100, "from {before} to {} MiB", memory(&daemon, "VmHWM"));
+    assert!(memory(&daemon, "VmHWM") < before + 200, "from {before} to {} MiB", memory(&daemon, "VmHWM"));
 }
