@@ -31,7 +31,7 @@ struct Arrivals {
 /// Sends events, and answers the calls that they cause: `/hang` never, a path under `/jobs` with a report, and any
 /// other with its own body.
 pub struct Rig {
-    url: String,
+    pub url: String,
     runtime: Runtime,
     arrivals: Arc<(Mutex<Arrivals>, Condvar)>,
 }

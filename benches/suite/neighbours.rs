@@ -21,8 +21,8 @@ pub fn measure() {
 }
 
 fn beside(name: &str, begin: impl FnOnce(&Daemon)) {
-    let (rig, site, is_over) = (Rig::start(), Site::new(), AtomicBool::new(false));
-    rig.configure(&site, "strain", &strain::config().replace("BACKEND", "SINK"));
+    let (rig, is_over) = (Rig::start(), AtomicBool::new(false));
+    let site = strain::prepare(Site::new(), &rig.url);
     let daemon = site.serve();
     daemon.token();
     let has_settled = || items(&daemon.get("/runs?status=running&limit=1")).is_empty();

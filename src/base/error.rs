@@ -13,6 +13,8 @@ pub enum ErrorKind {
     TooSlow,
     /// The store cannot be used just now. The same request may work later.
     Unavailable,
+    /// An operation has done nothing, since its transaction has had enough. The writer runs it again.
+    Postponed,
     /// A stored row makes no sense, or the program has a fault. Trying again will not help.
     Internal,
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Sensitive;
 use crate::base::Json;
+use crate::lang::{Found, Path, Scope};
 use crate::model::Failure;
 
 #[derive(Clone)]
@@ -66,6 +67,11 @@ pub struct Decision {
 impl Data {
     pub fn new(input: Json, sensitive: Sensitive) -> Self {
         Self { payload: input.clone(), input, sensitive, kept: Kept::default(), results: Vec::new() }
+    }
+
+    /// The items of the current step, which is a map over this path.
+    pub(super) fn map_items<'a>(&'a self, path: &Path, scope: &'a dyn Scope) -> Result<Option<Found<'a>>, String> {
+        self.kept.items.as_ref().map_or_else(|| path.get(scope), |items| Found::open(items, scope.budget()).map(Some))
     }
 
     /// The bytes that it keeps in memory. A payload mostly has the input as a part, so that counts once.

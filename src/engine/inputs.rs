@@ -4,7 +4,6 @@ use super::event::RunEvent;
 use super::machine::Machine;
 use super::{Arrived, Effect, Evaluated, Input, Phase};
 use crate::base::{Error, Json, Result};
-use crate::lang::Budget;
 use crate::model::RunStatus;
 
 impl Machine<'_, '_> {
@@ -13,7 +12,7 @@ impl Machine<'_, '_> {
             return Ok(());
         }
         let step = self.step()?;
-        if self.run.state.events == 0 {
+        if self.run.state.events == 0 && !self.run.has_redacted_input() {
             self.learn_secrets_now(&self.data.input.clone());
         }
         // These must last even if the run fails now, of its timeout.
@@ -86,9 +85,11 @@ impl Machine<'_, '_> {
         self.frame().is_evaluating = false;
     }
 
-    /// For what was searched where it entered. Past the limit, what is stored is still redacted by the secrets in use.
+    /// For what was searched where it entered. Adding to a large set is left to the move that takes the value in, and
+    /// until then, or past the limit, what is recorded is still redacted by the secrets in use.
     pub(super) fn learn_secrets_now(&mut self, json: &Json) {
-        let budget = Budget::new(usize::MAX, self.budget.max_bytes);
+        let limits = self.world.context.limits;
+        let budget = if self.data.sensitive.is_empty() { limits.budget() } else { limits.trial() };
         drop(self.world.context.redactor.learn_secrets(json, &mut self.data.sensitive, &budget));
     }
 

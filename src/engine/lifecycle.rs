@@ -105,7 +105,7 @@ pub fn prepare_redrive(
     let mut drops_results = false;
     if old.is_some_and(|old| !does_the_same(old, new)) {
         drops_results = std::mem::take(&mut frame.has_results);
-        (frame.child, data.kept.child_output) = (None, None);
+        (frame.child, data.kept.child_output, data.kept.items) = (None, None, None);
     }
     (frame.step, frame.phase) = (position, Phase::Ready { again });
     // The same move, asked for twice, must not repeat a call under yet another key.

@@ -39,8 +39,7 @@ impl<'a> Request<'a> {
         let (call, scope) = (step.call(item).ok_or("the step has no url")?, RunScope::new(run, data, context, budget));
         match &step.action {
             Action::Map { items, .. } => {
-                let kept = data.kept.items.as_ref().map(|items| Found::open(items, budget).map(Some));
-                let items = kept.unwrap_or_else(|| items.get(&scope))?;
+                let items = data.map_items(items, &scope)?;
                 let found =
                     items.as_ref().and_then(|items| items.node().item(item as usize)).ok_or("there is no such item")?;
                 Self::fill(call, &RunScope { item: Some((item, found)), ..scope }, &data.sensitive)
@@ -102,8 +101,7 @@ fn check_confinement(body: &Json, call: &Call, scope: &RunScope, sensitive: &Sen
     let budget = scope.budget();
     if let Some(known) = sensitive.known(budget)
         && budget.allows(body.size() * 8 * cost::SCAN)
-        // A field that a put has replaced is still in its document.
-        && known.bars(&body.flattened().into(), &host_of(call, scope.context))
+        && known.bars(body, &host_of(call, scope.context))
     {
         let advice = "write input, with what that host is to get";
         return Err(format!("this would send a sensitive value to a host that did not give it; {advice}"));

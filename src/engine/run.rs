@@ -178,6 +178,11 @@ impl Run {
         (self.state.epoch < parent.state.epoch || self.revision != parent.revision).then_some(parent.revision)
     }
 
+    /// A delivery's envelope is made from what is on record.
+    pub fn has_redacted_input(&self) -> bool {
+        matches!(self.state.trigger, Trigger::Hook { delivery: Some(_), .. })
+    }
+
     pub fn is_sensitive_at(&self, step: &Step) -> bool {
         step.sensitive || self.state.all_sensitive
     }

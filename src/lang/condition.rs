@@ -155,11 +155,14 @@ impl Test {
         let reading = |times: usize| budget.spend(value.map_or(0, Node::size) * times * cost::SCAN);
         let passes = match &self.check {
             Check::Exists => value.is_some(),
+            Check::Truthy if value.is_some_and(|value| value.is(JsonType::Number)) => {
+                reading(1).map(|()| value.is_some_and(|value| !number::is_zero(&value.as_text())))?
+            }
             Check::Truthy => value.is_some_and(|value| match value.r#type() {
                 JsonType::Null | JsonType::Boolean => value.as_bool() == Some(true),
-                JsonType::Number => !number::is_zero(&value.as_text()),
+
                 JsonType::String => value.size() > r#""""#.len(),
-                JsonType::Array | JsonType::Object => true,
+                JsonType::Number | JsonType::Array | JsonType::Object => true,
             }),
             Check::In(items) => reading(items.len()).map(|()| items.iter().any(|item| item.equals(value)))?,
             Check::Matches(_, regex) => {

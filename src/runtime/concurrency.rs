@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Work;
 use super::follow_up::FollowUp;
 use super::runs::Open;
-use crate::base::{ErrorKind, Id, Result};
+use crate::base::{ErrorKind, Id, Json, Result};
 use crate::engine::{Input, Run};
 use crate::model::{RunStatus, Workflow, WorkflowName};
 use crate::store::RunFilter;
@@ -20,9 +20,9 @@ impl Work<'_> {
 
     /// Returns the workflow that it went by. A child needs no slot that an ancestor holds, or each would wait for the
     /// other for good.
-    fn assign_slot(&mut self, Open { run, data, .. }: &mut Open) -> Result<Arc<Workflow>> {
+    fn assign_slot(&mut self, run: &mut Run, input: &Json) -> Result<Arc<Workflow>> {
         let workflow = self.ruling_workflow(run)?;
-        run.choose_slot(&workflow, &data.input);
+        run.choose_slot(&workflow, input);
         let mut above = run.parent();
         while run.state.slot.is_some()
             && let Some(id) = above
@@ -36,7 +36,7 @@ impl Work<'_> {
 
     /// Starts a new or redriven run, or queues it behind those that hold or wait for its slot.
     pub(super) fn admit(&mut self, mut open: Open) -> Result<()> {
-        let workflow = self.assign_slot(&mut open)?;
+        let workflow = self.assign_slot(&mut open.run, &open.data.input)?;
         let must_wait = match open.run.state.slot.as_ref().zip(workflow.concurrency.as_ref()) {
             Some((slot, concurrency)) => {
                 let (holders, waiting) = self.tx.slot(slot)?;
@@ -57,6 +57,14 @@ impl Work<'_> {
         Ok(())
     }
 
+    /// Its data is read only if there is a key to work out.
+    fn with_new_slot(&mut self, id: Id) -> Result<Option<Run>> {
+        let Some(mut run) = self.tx.run(id)?.filter(|run| !run.status.has_ended()) else { return Ok(None) };
+        let has_key = self.ruling_workflow(&run)?.concurrency.as_ref().is_some_and(|it| it.key.is_some());
+        let input = if has_key { self.tx.data(id)?.input } else { Json::null() };
+        self.assign_slot(&mut run, &input).map(|_| Some(run))
+    }
+
     /// Puts a workflow's live runs under its changed `concurrency`, and starts those that now have room.
     pub fn regroup(&mut self, workflow: &WorkflowName) -> Result<()> {
         let mut live = BTreeSet::new();
@@ -66,19 +74,19 @@ impl Work<'_> {
         }
         let mut slots = BTreeSet::new();
         for id in live {
-            let mut open = match self.open_if_live(id) {
-                Ok(Some(open)) => open,
+            let mut run = match self.with_new_slot(id) {
+                Ok(Some(run)) => run,
                 // A damaged run must not block a config change.
                 Err(error) if error.kind != ErrorKind::Internal => return Err(error),
                 _ => continue,
             };
-            self.assign_slot(&mut open)?;
-            self.tx.save_slot(&open.run)?;
-            match open.run.state.slot.clone() {
+            self.tx.save_slot(&run)?;
+            match run.state.slot.take() {
                 Some(slot) => drop(slots.insert(slot)),
-                None if open.run.status == RunStatus::Queued => self.transition(open, Input::Admit)?,
+                None if run.status == RunStatus::Queued => self.feed(id, Input::Admit)?,
                 None => {}
             }
+            self.tx.forget_documents();
         }
         self.follow_ups.extend(slots.into_iter().map(FollowUp::FillSlot));
         self.follow_up()

@@ -247,6 +247,7 @@ impl Core {
         for (index, (job, failure)) in jobs.iter_mut().zip(failed).enumerate() {
             let writes = work.tx.writes();
             work.refuel();
+            work.tx.begin_operation(true);
             match failure.clone().map_or_else(|| without_panics(|| job(&mut work)), Err) {
                 Err(error)
                     if failure.is_none() && (work.tx.writes() > writes || error.kind == ErrorKind::Unavailable) =>
@@ -256,6 +257,7 @@ impl Core {
                 result => results.push(result),
             }
         }
+        work.tx.begin_operation(false);
         if !failed_rows.is_empty() {
             work.penalise(failed_rows).map_err(Abort::Store)?;
         }

@@ -88,7 +88,7 @@ impl Work<'_> {
             for (run, call) in calls {
                 self.current_row = Some(FailedRow::Run(run));
                 self.start_call(call?, owner)?;
-                if self.memory.slots.room(&host) == 0 || (slots::is_for_large_runs(&host) && self.tx.is_heavy()) {
+                if self.memory.slots.room(&host) == 0 || self.tx.is_heavy() {
                     break;
                 }
             }
@@ -127,6 +127,8 @@ impl Work<'_> {
 
     /// Saves the outcome of what `owner` did, and goes on from there.
     pub fn end_call(&mut self, call: &Call, owner: Owner, end: End) -> Result<()> {
+        // Its run's end may wake a parent, or the next in a queue.
+        self.tx.postpone_if_heavy()?;
         call.slot.lock().take();
         let Some(mut run) = self.tx.run(call.stored.run)? else { return Ok(()) };
         let input = match (self.tx.settle_call(&call.stored, owner)?, end) {

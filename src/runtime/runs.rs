@@ -144,7 +144,10 @@ impl Work<'_> {
             Err(fault) => return self.abandon_in_transition(run, saved.is_none(), &fault),
         };
         let redactor = &self.snapshot.secrets.redactor;
-        let input = saved.is_none().then(|| redactor.json_with(&data.input, &data.sensitive, &Budget::unlimited()));
+        let input = saved.is_none().then(|| match run.has_redacted_input() {
+            true => data.input.clone(),
+            false => redactor.json_with(&data.input, &data.sensitive, &Budget::unlimited()),
+        });
         // The history comes first, so that the data need not hold what that does.
         self.record(run, &outcome.events, input.as_ref())?;
         self.save(&open)?;

@@ -19,7 +19,7 @@ pub fn queue_for(host: &str, bytes: usize) -> String {
     [if bytes > LARGE_RUN { LARGE_QUEUE } else { "" }, host].concat()
 }
 
-pub fn is_for_large_runs(queue: &str) -> bool {
+fn is_for_large_runs(queue: &str) -> bool {
     queue.starts_with(LARGE_QUEUE)
 }
 

@@ -12,7 +12,7 @@ use tokio::sync::{oneshot, watch};
 use super::dialer::Dialer;
 use super::metrics::Note;
 use super::{Call, Core, End, Job, Metrics, Snapshot, Work, Workers, log, now};
-use crate::base::{Error, Result};
+use crate::base::{Error, ErrorKind, Result};
 use crate::calls::Network;
 use crate::store::Owner;
 
@@ -270,7 +270,12 @@ impl Thread {
             }
         }
         for (request, result) in requests.into_iter().zip(committed.results) {
-            (request.answer)(result);
+            match result {
+                Err(error) if error.kind == ErrorKind::Postponed => {
+                    self.heavy.push_back(Request { bytes: request.bytes.max(LIGHT_BYTES), ..request });
+                }
+                result => (request.answer)(result),
+            }
         }
         if committed.notes.iter().any(|note| matches!(note, Note::Erased)) {
             self.purge = Some(Purge::after(self.purge, Instant::now()));

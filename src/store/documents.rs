@@ -7,10 +7,12 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Table;
 use super::sql::{Text, Tx, cells, unreadable};
-use crate::base::{Document, Id, Json, Result};
+use crate::base::{Document, Error, ErrorKind, Id, Json, Result};
 
 /// A shorter document stands where it is used.
 const LONGEST_INLINE: usize = 512;
+/// A shorter redacted copy is stored again rather than looked for.
+const SHORTEST_COPY_LOOKED_UP: usize = 8 << 10;
 /// A transaction that has read or written more should take on no more large values.
 const HEAVY: usize = 4 << 20;
 
@@ -47,20 +49,26 @@ pub(super) fn is_inline(json: &Json) -> bool {
 #[derive(Default)]
 pub(super) struct Documents {
     by_id: HashMap<Id, Arc<Document>>,
-    /// By address, which `by_id` keeps from being used again.
-    ids: HashMap<usize, Id>,
+    /// By address. Keeping the document keeps that from being used again.
+    ids: HashMap<usize, (Id, Arc<Document>)>,
     /// Each holder, and a document that it is known to use.
     uses: BTreeSet<(Id, Id)>,
     /// A value can pass from a run that ends to its parent, so nothing is deleted before the transaction's end.
     dropped: Vec<Id>,
     ended_holders: Vec<Id>,
     bytes: usize,
+    /// Set from the start of an operation that finds the transaction heavy, until its first write.
+    pub may_postpone: bool,
 }
 
 impl Documents {
     fn add(&mut self, id: Id, document: &Arc<Document>) {
-        self.ids.insert(Arc::as_ptr(document).addr(), id);
+        self.ids.insert(Arc::as_ptr(document).addr(), (id, document.clone()));
         self.by_id.insert(id, document.clone());
+    }
+
+    fn id_of(&self, document: &Arc<Document>) -> Option<Id> {
+        self.ids.get(&Arc::as_ptr(document).addr()).map(|(id, _)| *id)
     }
 
     pub fn know_use(&mut self, holder: Id, document: Id) {
@@ -82,12 +90,28 @@ impl Tx<'_> {
         self.documents.bytes > HEAVY
     }
 
+    /// `may_postpone` is whether it can be run again in a later transaction.
+    pub fn begin_operation(&mut self, may_postpone: bool) {
+        self.documents.may_postpone = may_postpone && self.is_heavy();
+    }
+
+    /// For an operation that may be about to read large values. A small request can wake a large run.
+    pub fn postpone_if_heavy(&self) -> Result<()> {
+        if self.documents.may_postpone { Err(Error::new(ErrorKind::Postponed, "the store is busy")) } else { Ok(()) }
+    }
+
     pub(super) fn weigh(&mut self, bytes: usize) {
         self.documents.bytes += bytes;
     }
 
     /// Stores what is new of a value that is on record, for as long as `holder` is.
     pub(super) fn record(&mut self, holder: Id, json: &Json) -> Result<Parts> {
+        for (copy, fingerprint) in json.documents().filter_map(|it| Some((it, it.fingerprint()?))) {
+            if copy.text().len() >= SHORTEST_COPY_LOOKED_UP && self.documents.id_of(copy).is_none() {
+                let sql = "SELECT document FROM uses WHERE holder = ?1 AND fingerprint = ?2 LIMIT 1";
+                self.value(sql, cells![holder, fingerprint])?.into_iter().for_each(|id| self.documents.add(id, copy));
+            }
+        }
         let parts = self.pack(json, false)?;
         parts.ids().try_for_each(|id| self.add_use(holder, id))?;
         Ok(parts)
@@ -108,8 +132,8 @@ impl Tx<'_> {
     }
 
     fn store(&mut self, document: &Arc<Document>, is_private: bool) -> Result<Id> {
-        if let Some(id) = self.documents.ids.get(&Arc::as_ptr(document).addr()) {
-            return Ok(*id);
+        if let Some(id) = self.documents.id_of(document) {
+            return Ok(id);
         }
         let (id, sql) = (self.new_id(), "INSERT INTO documents VALUES (?1, ?2)");
         self.write_row(Table::Documents, sql, cells![id, Text(document.text(), is_private)])?;
@@ -144,22 +168,25 @@ impl Tx<'_> {
             self.documents.add(id, &known);
             return Ok(known);
         }
+        self.postpone_if_heavy()?;
         let json: Option<Json> = self.value("SELECT text FROM documents WHERE id = ?1", cells![id])?;
         let document = json.ok_or_else(|| unreadable(format!("the document {id} is missing")))?.flattened();
         self.take_in(id, &document);
         Ok(document)
     }
 
-    /// Lets go of what a long read has loaded so far.
-    pub(super) fn forget_documents(&mut self) {
-        self.documents = Documents::default();
+    /// Lets go of what a long transaction has loaded so far. Data that was read before must be read again.
+    pub fn forget_documents(&mut self) {
+        (self.documents.by_id, self.documents.ids, self.documents.uses) = Default::default();
     }
 
     pub(super) fn add_use(&mut self, holder: Id, document: Id) -> Result<()> {
         if !self.documents.uses.insert((holder, document)) {
             return Ok(());
         }
-        self.write_row(Table::Uses, "INSERT INTO uses VALUES (?2, ?1) ON CONFLICT DO NOTHING", cells![document, holder])
+        let fingerprint = self.documents.by_id.get(&document).and_then(|it| it.fingerprint()).map(String::from);
+        let sql = "INSERT INTO uses VALUES (?2, ?1, ?3) ON CONFLICT DO NOTHING";
+        self.write_row(Table::Uses, sql, cells![document, holder, fingerprint])
     }
 
     pub(super) fn drop_use(&mut self, holder: Id, document: Id) -> Result<()> {

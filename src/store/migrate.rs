@@ -11,10 +11,10 @@ use serde_json::{Map, Value, json};
 
 use super::sql::{Connection, FromJson, Tx, cells, unreadable};
 use super::{Local, StoredCall, Table};
-use crate::base::{ErrorKind, Id, Json, Result, from_json};
+use crate::base::{Error, ErrorKind, Id, Json, Result, from_json, number};
 use crate::engine::{Data, Phase, Run, RunState, Sensitive, result_field};
-use crate::lang::Budget;
-use crate::model::{Key, Step, StepType};
+use crate::lang::{Budget, EventScope, Path, Root};
+use crate::model::{Action, Key, Step, StepType};
 
 const RUNS_AT_A_TIME: u32 = 1000;
 const REPORT_EVERY: Duration = Duration::from_secs(1);
@@ -35,6 +35,7 @@ struct OldKept {
 #[serde(default)]
 struct OldSensitive {
     strings: Vec<String>,
+    numbers: Vec<String>,
 }
 
 /// Calls with consecutive ids.
@@ -54,38 +55,57 @@ fn to_format_2(connection: &mut dyn Connection) -> Result<()> {
     let mut local = Local::default();
     let mut tx = Tx::writing(connection, &mut local);
     let total: u64 = tx.value("SELECT count(*) FROM runs", &[])?.unwrap_or(0);
-    let (mut after, mut done, mut reported) = (Id::default(), 0, None::<Instant>);
+    let (mut after, mut progress) = (Id::default(), Progress { done: 0, total, began: Instant::now(), reported: None });
+    progress.add(0);
     loop {
         let sql = "SELECT id, state, status <> 'completed' FROM runs WHERE id > ?1 ORDER BY id LIMIT ?2";
         let page: Vec<(Id, String, bool)> =
             tx.all(sql, cells![after, RUNS_AT_A_TIME], |row| Ok((row.next()?, row.next()?, row.next()?)))?;
-        if total >= RUNS_AT_A_TIME.into() && (page.is_empty() || reported.is_none_or(|at| at.elapsed() >= REPORT_EVERY))
-        {
-            report(done, total);
-            reported = Some(Instant::now());
-        }
         let Some((last, ..)) = page.last() else { break };
-        (after, done) = (*last, done + page.len());
+        after = *last;
         for (id, state, may_have_data) in page {
             match carry_over(&mut tx, id, &state, may_have_data) {
                 // It is given up like any damaged run, when its turn comes.
-                Err(error) if error.kind == ErrorKind::Internal => wake(&mut tx, id)?,
+                Err(error) if error.kind == ErrorKind::Internal => wake(&mut tx, id, &error)?,
                 carried => carried?,
             }
             tx.forget_documents();
+            progress.add(1);
         }
     }
     tx.write(Table::RunData, "DROP TABLE old_payloads", &[])?;
     tx.write(Table::Calls, "DROP TABLE old_calls", &[])
 }
 
+struct Progress {
+    done: u64,
+    total: u64,
+    began: Instant,
+    reported: Option<Instant>,
+}
+
+impl Progress {
+    /// A small store is done without a word.
+    fn add(&mut self, runs: u64) {
+        self.done += runs;
+        let is_due = match self.reported {
+            None => self.total >= RUNS_AT_A_TIME.into() || self.began.elapsed() >= REPORT_EVERY,
+            Some(at) => self.done == self.total || at.elapsed() >= REPORT_EVERY,
+        };
+        if is_due {
+            say(&format!("migrating the store to format 2: {} of {} runs", self.done, self.total));
+            self.reported = Some(Instant::now());
+        }
+    }
+}
+
 /// A command has no log, and says it on the terminal.
-fn report(done: usize, total: u64) {
-    let message = format!("migrating the store to format 2: {done} of {total} runs");
+fn say(message: &str) {
     if tracing::dispatcher::has_been_set() { tracing::info!("{message}") } else { eprintln!("{message}") }
 }
 
-fn wake(tx: &mut Tx, id: Id) -> Result<()> {
+fn wake(tx: &mut Tx, id: Id, error: &Error) -> Result<()> {
+    say(&format!("the run {id} cannot go on: {error}"));
     tx.write_row(Table::Runs, "UPDATE runs SET wake_at = 0 WHERE id = ?1 AND ended_at IS NULL", cells![id])
 }
 
@@ -139,11 +159,14 @@ fn carry_data(tx: &mut Tx, run: &mut Run, calls: Option<OldCalls>) -> Result<()>
     let found = tx.one(sql, cells![run.id], |row| Ok((row.next()?, row.next()?, row.next()?)))?;
     let (input, payload, kept): (Json, Option<Json>, Option<FromJson<OldKept>>) =
         found.ok_or_else(|| unreadable("the run has no payload"))?;
+    // Row by row, so that its room is used again at once, and dropping the table is little work.
+    tx.write_row(Table::RunData, "DELETE FROM old_payloads WHERE run = ?1", cells![run.id])?;
     let OldKept { callbacks, mut results, child, sensitive } = kept.map(|it| it.0).unwrap_or_default();
     let mut data = Data::new(input, Sensitive::default());
     (data.payload, data.kept.callbacks) = (payload.unwrap_or(data.payload), callbacks);
-    let learnt =
-        data.sensitive.change(0, &Budget::unlimited(), |draft| draft.learn(&Json::of(&sensitive.strings), None));
+    let numbers = sensitive.numbers.iter().map(|it| number::canonical(it));
+    let values = Json::of(&Vec::from_iter(sensitive.strings.into_iter().chain(numbers)));
+    let learnt = data.sensitive.change(0, &Budget::unlimited(), |draft| draft.learn(&values, None));
     learnt.map_err(unreadable)?;
     run.state.root.child = run.state.root.child.or(child);
     if calls.is_some() || !results.is_empty() {
@@ -153,11 +176,29 @@ fn carry_data(tx: &mut Tx, run: &mut Run, calls: Option<OldCalls>) -> Result<()>
         if step.r#type() == StepType::Workflow {
             data.kept.child_output = results.remove("child");
         }
+        if let Action::Map { items, .. } = &step.action {
+            data.kept.items = items_as_they_were(items, &data, calls)?;
+        }
         run.state.root.has_results = step.fans_out();
         results.iter().try_for_each(|(name, it)| tx.add_result(run.id, &result_field(name, &it.text()), true))?;
         calls.map(|calls| carry_calls(tx, run, step, calls)).transpose()?;
     }
     tx.save_data(run.id, &data, true)
+}
+
+/// Results and keys go by an item's index, so a map that has begun must keep its items. In a filter, `$` was the value
+/// before the path's first wildcard, slice or filter.
+fn items_as_they_were(path: &Path, data: &Data, calls: Option<OldCalls>) -> Result<Option<Json>> {
+    let Some((head, query)) = path.split_at_query() else { return Ok(None) };
+    let get = |path: &Path, payload: &Json| {
+        let scope = EventScope { payload, event_type: None, budget: &Budget::unlimited() };
+        path.get(&scope).map(|found| found.map_or_else(Json::null, |it| it.node().to_json())).map_err(unreadable)
+    };
+    let items = get(&query, &get(&head, if *head.root() == Root::Input { &data.input } else { &data.payload })?)?;
+    if calls.is_some_and(|calls| items.node().count() != Some(calls.count as usize)) {
+        return Err(unreadable(format!("{path} no longer selects the items that its map began with")));
+    }
+    Ok(Some(items))
 }
 
 /// Those that were in flight are queued, with the same attempt and so the same key.
@@ -173,6 +214,7 @@ fn carry_calls(tx: &mut Tx, run: &mut Run, step: &Step, calls: OldCalls) -> Resu
             Ok((call, row.next::<i64>()?, row.next()?, row.next::<Option<String>>()?))
         })?;
         for (call, owner, due, result) in rows {
+            tx.write_row(Table::Calls, "DELETE FROM old_calls WHERE id = ?1", cells![call.id])?;
             match (owner, &mut run.state.root.phase) {
                 (HELD, Phase::FanOut(fan_out)) => fan_out.add_waiting(call.item),
                 (FINISHED, _) => {

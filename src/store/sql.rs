@@ -142,6 +142,7 @@ impl<'a> Tx<'a> {
 
     fn count_write(&mut self, table: Table, key: Option<Id>) {
         self.writes += 1;
+        self.documents.may_postpone = false;
         self.cache().into_iter().for_each(|cache| cache.invalidate(table, key));
     }
 

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
 
 use super::index::{self, Index};
 use super::keys;
@@ -15,6 +16,8 @@ use super::keys;
 pub struct Document {
     text: Text,
     index: OnceLock<Index>,
+    /// Set for a copy, which may be made again later.
+    fingerprint: OnceLock<String>,
     /// What others have worked out from it, one of each type.
     derived: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
@@ -50,7 +53,7 @@ impl Document {
     }
 
     fn of(text: Text) -> Arc<Self> {
-        Arc::new(Self { text, index: OnceLock::new(), derived: Mutex::default() })
+        Arc::new(Self { text, index: OnceLock::new(), fingerprint: OnceLock::new(), derived: Mutex::default() })
     }
 
     pub fn text(&self) -> &str {
@@ -105,7 +108,15 @@ impl Document {
                 done = scalar.place.end;
             }
         }
-        (done > 0).then(|| Self::new(copy + &self.text()[done..]).expect("a string can stand for any scalar"))
+        let copy =
+            (done > 0).then(|| Self::new(copy + &self.text()[done..]))?.expect("a string can stand for any scalar");
+        copy.fingerprint.get_or_init(|| hex::encode(&Sha256::digest(copy.text())[..16]));
+        Some(copy)
+    }
+
+    /// A hash of its text, if it is a [copy](Self::replaced).
+    pub fn fingerprint(&self) -> Option<&str> {
+        self.fingerprint.get().map(String::as_str)
     }
 
     pub fn derived<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {

@@ -1,19 +1,21 @@
 //! Where things are in a JSON text that is known to be valid, so that finding one does not take reading all before it.
 
 use std::borrow::Cow;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
 use std::ops::Range;
 
 /// A shorter value is skipped by reading it.
 const LONG: usize = 128;
 /// An array or an object with more entries gets a table. Of an array's items, every so many are in it.
 const WIDE: usize = 64;
+/// More white space in a row would slow every look past it.
+const LONGEST_GAP: usize = 64;
 /// Far more than any limit allows. Indexing stops here, so that the depth of what is refused takes no memory.
 const DEEPEST: usize = 4096;
 
 #[derive(Default)]
 pub struct Index {
-    /// The long arrays, objects and strings, by their start.
+    /// The long values, by their start.
     long: Vec<Range<usize>>,
     /// By the start of their array or object.
     tables: Vec<(usize, Table)>,
@@ -21,6 +23,9 @@ pub struct Index {
     pub depth: usize,
     /// Whether it has spaces, or escapes that a writer need not use.
     pub is_loose: bool,
+    pub has_long_gap: bool,
+    /// Whether an object has a key twice, or two with one hash.
+    pub has_repeats: bool,
 }
 
 enum Table {
@@ -41,8 +46,11 @@ pub struct Entry {
 impl Index {
     pub fn of(text: &str) -> Self {
         let (bytes, mut index, mut at) = (text.as_bytes(), Self::default(), 0);
-        // Each array or object that is open: its place in `long`, and its commas so far.
-        let (mut open, mut wide) = (Vec::<(usize, usize)>::new(), Vec::new());
+        // Each array or object that is open: its place in `long`, its commas so far, and its place in `keys`.
+        let (mut open, mut wide) = (Vec::<(usize, usize, usize)>::new(), Vec::new());
+        let (mut keys, mut last_string) = (Vec::new(), 0..0);
+        let run_end =
+            |from: usize, is_part: fn(&u8) -> bool| from + bytes[from..].iter().take_while(|it| is_part(it)).count();
         while let Some(byte) = bytes.get(at) {
             let start = at;
             at += 1;
@@ -55,23 +63,38 @@ impl Index {
                     });
                     index.escaped.extend(is_escaped.then_some(start..at));
                     index.long.extend((at - start >= LONG).then_some(start..at));
+                    last_string = start..at;
+                }
+                b':' => {
+                    keys.push(BuildHasherDefault::<DefaultHasher>::new().hash_one(&*decode(&text[last_string.clone()])))
+                }
+                b'-' | b'0'..=b'9' => {
+                    at = run_end(at, |byte| matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-'));
+                    index.long.extend((at - start >= LONG).then_some(start..at));
                 }
                 b'[' | b'{' if open.len() == DEEPEST => return Self { depth: usize::MAX / 2, ..Self::default() },
                 b'[' | b'{' => {
-                    open.push((index.long.len(), 0));
+                    open.push((index.long.len(), 0, keys.len()));
                     index.long.push(start..start);
                     index.depth = index.depth.max(open.len());
                 }
                 b']' | b'}' => {
-                    let Some((place, commas)) = open.pop() else { continue };
+                    let Some((place, commas, first_key)) = open.pop() else { continue };
+                    keys[first_key..].sort_unstable();
+                    index.has_repeats |= keys[first_key..].windows(2).any(|pair| pair[0] == pair[1]);
+                    keys.truncate(first_key);
                     index.long[place].end = at;
                     wide.extend((commas >= WIDE).then_some(index.long[place].start));
                     if index.long[place].len() < LONG {
                         index.long.truncate(place);
                     }
                 }
-                b',' => open.last_mut().into_iter().for_each(|(_, commas)| *commas += 1),
-                b' ' | b'\t' | b'\r' | b'\n' => index.is_loose = true,
+                b',' => open.last_mut().into_iter().for_each(|(_, commas, _)| *commas += 1),
+                b' ' | b'\t' | b'\r' | b'\n' => {
+                    at = run_end(at, u8::is_ascii_whitespace);
+                    index.is_loose = true;
+                    index.has_long_gap |= at - start > LONGEST_GAP;
+                }
                 _ => {}
             }
         }
@@ -135,12 +158,7 @@ impl Index {
 
     /// Of a key that is repeated, the last counts.
     pub fn field(&self, text: &str, object: usize, key: &str) -> Option<Range<usize>> {
-        let is_it = |entry: &Entry| {
-            let written = &text[entry.key.clone()];
-            // Most keys differ in their first letter, which spares decoding them.
-            let may_be = key.bytes().next().is_none_or(|first| [first, b'\\'].contains(&written.as_bytes()[1]));
-            may_be && decode(written) == key
-        };
+        let is_it = |entry: &Entry| spells(&text[entry.key.clone()], key);
         let found = match self.table(object) {
             Some(Table::Keys(hasher, keys)) => {
                 let hash = hasher.hash_one(key);
@@ -210,6 +228,13 @@ pub fn scalars(text: &str) -> impl Iterator<Item = Range<usize>> {
         at = value_end(bytes, start);
         Some(start..at)
     })
+}
+
+/// Whether a string, with its quotes, has this content. Its length or its first letter mostly spares decoding it.
+pub fn spells(written: &str, content: &str) -> bool {
+    (content.len()..=content.len() * r"\u0000".len()).contains(&(written.len() - 2))
+        && content.bytes().next().is_none_or(|first| [first, b'\\'].contains(&written.as_bytes()[1]))
+        && decode(written) == content
 }
 
 /// The content of a string that is written with its quotes.

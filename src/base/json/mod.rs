@@ -59,7 +59,18 @@ impl Json {
             let message = format!("it nests more than {max_depth} levels deep (limits.max_depth)");
             return Err(NotJson { message, is_too_deep: true });
         }
-        Ok(json)
+        // A condition sees the last value of a repeated key, so no backend may be shown another.
+        let index = json.document.index();
+        Ok(if index.has_repeats || index.has_long_gap {
+            Self::written(json.node().to_string()).indexed()
+        } else {
+            json
+        })
+    }
+
+    fn indexed(self) -> Self {
+        self.document.index();
+        self
     }
 
     /// Reads JSON that this program wrote, and whose depth it has bounded.

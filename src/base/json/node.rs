@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
+use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 use serde_json::{Number, Value};
 
@@ -122,19 +123,25 @@ impl<'a> Node<'a> {
         self.puts.iter().filter(move |put| self.own_field(&put.key).is_none())
     }
 
+    /// Each with its key as it is written.
+    fn own_fields(self) -> impl Iterator<Item = (&'a str, Self)> {
+        self.entries(JsonType::Object).map(move |entry| {
+            let key = &self.document.text()[entry.key];
+            let put = self.puts.iter().find(|put| index::spells(key, &put.key));
+            (key, put.map_or(self.at(entry.value), |put| self.after(put)))
+        })
+    }
+
     /// None, unless it is an object.
     pub fn fields(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
-        let own = self.entries(JsonType::Object).map(move |entry| {
-            let key = index::decode(&self.document.text()[entry.key]);
-            let put = self.puts.iter().find(|put| *put.key == *key);
-            (key, put.map_or(self.at(entry.value), |put| self.after(put)))
-        });
+        let own = self.own_fields().map(|(key, value)| (index::decode(key), value));
         own.chain(self.added().map(move |put| (Cow::from(&*put.key), self.after(put))))
     }
 
     /// An array's items, or an object's values.
     pub fn children(self) -> impl Iterator<Item = Self> {
-        self.items().chain(self.fields().map(|(_, value)| value))
+        let values = self.own_fields().map(|(_, value)| value).chain(self.added().map(move |put| self.after(put)));
+        self.items().chain(values)
     }
 
     /// How many children an array or an object has.
@@ -159,16 +166,20 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// Adds its JSON, with no spaces and no more escapes than are needed.
+    /// Adds its JSON, with no spaces, no more escapes than are needed, and the last value of a repeated key.
     pub fn write(self, out: &mut String) {
         let (brackets, written) = (if self.is(JsonType::Array) { ['[', ']'] } else { ['{', '}'] }, self.written());
+        let index = || self.document.index();
         match self.r#type() {
             JsonType::String if written.contains('\\') => return write_string(&index::decode(written), out),
-            JsonType::Array | JsonType::Object if !self.puts.is_empty() || self.document.index().is_loose => {}
+            JsonType::Array | JsonType::Object if !self.puts.is_empty() || index().is_loose || index().has_repeats => {}
             _ => return out.push_str(written),
         }
         out.push(brackets[0]);
-        let entries = self.items().map(|item| (None, item)).chain(self.fields().map(|(key, value)| (Some(key), value)));
+        let mut fields = self.fields();
+        let unique: IndexMap<_, _> = if index().has_repeats { fields.by_ref().collect() } else { IndexMap::new() };
+        let fields = unique.into_iter().chain(fields).map(|(key, value)| (Some(key), value));
+        let entries = self.items().map(|item| (None, item)).chain(fields);
         for (position, (key, value)) in entries.enumerate() {
             out.extend((position > 0).then_some(','));
             if let Some(key) = key {

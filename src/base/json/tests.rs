@@ -100,10 +100,19 @@ fn reading_by_offsets_and_putting_agree_with_a_tree() {
 }
 
 #[test]
-fn of_a_repeated_key_the_last_counts_however_wide_its_object_is() {
+fn of_a_repeated_key_only_the_last_value_is_left_however_wide_its_object_is() {
     for others in [0, 100] {
-        let others: String = (0..others).map(|key| format!(r#""k{key}":0,"#)).collect();
-        let json = Json::from_text(format!(r#"{{"a":1,{others}"\u0061":2}}"#)).unwrap();
-        assert_eq!(json.node().get("a").unwrap().as_number(), Some("2"));
+        let others: String = (0..others).map(|key| format!(r#","k{key}":0"#)).collect();
+        let json = Json::parse(format!(r#"[{{"a":1{others},"\u0061":{{"a":2}}}}]"#).as_bytes(), 9).unwrap();
+        assert_eq!(json.text(), format!(r#"[{{"a":{{"a":2}}{others}}}]"#));
+    }
+}
+
+#[test]
+fn text_stays_as_it_came_unless_it_has_a_long_gap() {
+    for (gap, kept) in [(64, 64), (65, 0)] {
+        let text = |gap| format!(r#"{{"a":{}1E5,"b":{}}}"#, " ".repeat(gap), "7".repeat(500));
+        let json = Json::parse(text(gap).as_bytes(), 9).unwrap();
+        assert_eq!((json.text(), json.node().get("b").unwrap().size()), (text(kept).into(), 500));
     }
 }

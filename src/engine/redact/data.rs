@@ -3,17 +3,11 @@
 use std::borrow::Cow;
 
 use super::spellings;
-use crate::base::Json;
+use crate::base::Document;
 
 /// Every string and number, and the keys that are data themselves. The flag is set for a number.
-pub fn data_of(json: &Json) -> impl Iterator<Item = (Cow<'_, str>, bool)> {
-    let scalars = json.documents().flat_map(|document| document.scalars());
-    scalars.filter(|it| !it.is_key || !is_field_name(&it.text)).map(|it| (it.text, it.is_number))
-}
-
-/// Every string, number and key.
-pub fn texts_of(json: &Json) -> impl Iterator<Item = Cow<'_, str>> {
-    json.documents().flat_map(|document| document.scalars()).map(|scalar| scalar.text)
+pub fn data_of(document: &Document) -> impl Iterator<Item = (Cow<'_, str>, bool)> {
+    document.scalars().filter(|it| !it.is_key || !is_field_name(&it.text)).map(|it| (it.text, it.is_number))
 }
 
 /// Whether a key reads like one that a programmer wrote, such as `expires_in`, `SecretAccessKey` or `x509_cert`: a few

@@ -108,8 +108,11 @@ impl Redactor {
     }
 
     pub fn json_with(&self, json: &Json, sensitive: &Sensitive, budget: &Budget) -> Json {
+        // Runs that have only met secrets then share one copy.
+        let adds_nothing = sensitive.is_empty()
+            || sensitive.known(budget).is_some_and(|known| known.has_only(|secret| self.text(secret) == REDACTED));
         json.map_documents(&mut |document| {
-            let copy = match sensitive.is_empty() {
+            let copy = match adds_nothing {
                 true => self.search(document, budget).and_then(|found| found.redacted.clone()),
                 false => self.without_sensitive(document, sensitive, budget),
             };

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::data::{data_of, texts_of};
+use super::data::data_of;
 use super::needles::Needles;
 use super::{REDACTED, SENSITIVE, spellings};
 use crate::base::{Document, Json, from_json, number};
@@ -135,7 +135,7 @@ impl Draft {
     /// Numbers count as text too, since a template can make text of them.
     pub fn learn(&mut self, result: &Json, host: Option<&str>) {
         let marks = RESULT | host.map_or(0, |host| self.add_host(host));
-        for (value, is_number) in data_of(result) {
+        for (value, is_number) in data_of(&result.flattened()) {
             self.mark(&value, marks);
             if is_number {
                 self.mark(&number::canonical(&value), marks);
@@ -150,7 +150,7 @@ impl Draft {
     /// What is in `known` is left free: a backend that repeats an order's id does not make that its secret.
     pub fn confine(&mut self, result: &Json, known: &[&Json]) {
         self.with_found(known, |draft| {
-            for (value, _) in data_of(result).filter(|(value, _)| !value.is_empty()) {
+            for (value, _) in data_of(&result.flattened()).filter(|(value, _)| !value.is_empty()) {
                 draft.values.get_mut(&*value).into_iter().filter(|it| **it & FOUND == 0).for_each(|it| *it |= CONFINED);
             }
         });
@@ -165,8 +165,11 @@ impl Draft {
     }
 
     fn with_found(&mut self, holders: &[&Json], action: impl FnOnce(&mut Self)) {
-        for text in holders.iter().flat_map(|holder| texts_of(holder)) {
-            self.values.get_mut(&*text).into_iter().for_each(|marks| *marks |= FOUND);
+        // A field that a put has replaced is still in its document, so each value is made one document first.
+        for holder in holders.iter().map(|holder| holder.flattened()) {
+            for scalar in holder.scalars() {
+                self.values.get_mut(&*scalar.text).into_iter().for_each(|marks| *marks |= FOUND);
+            }
         }
         action(self);
         self.values.values_mut().for_each(|marks| *marks &= !FOUND);
@@ -191,6 +194,11 @@ impl Known {
         self.values.binary_search_by(|(known, _)| (**known).cmp(value)).map_or(0, |at| self.values[at].1)
     }
 
+    /// Whether it has a few secrets, all of which pass the test, and nothing else.
+    pub(super) fn has_only(&self, secrets: impl Fn(&str) -> bool) -> bool {
+        self.values.len() <= FEW && self.values.iter().all(|(value, marks)| *marks == SECRET && secrets(value))
+    }
+
     pub fn confines_ordinary_values(&self) -> bool {
         self.values.iter().any(|(value, marks)| marks & CONFINED != 0 && !is_telling(value))
     }
@@ -209,7 +217,7 @@ impl Known {
         let own = mark_of_host(&self.hosts, host);
         let is_foreign = |marks: Marks| marks & CONFINED != 0 && marks & own == 0;
         let is_barred = |(value, marks): &(Box<str>, Marks)| is_foreign(*marks) && is_telling(value);
-        data_of(body).any(|(value, _)| match self.marks(&value) {
+        data_of(&body.flattened()).any(|(value, _)| match self.marks(&value) {
             0 => self.needles().find(&value).any(|(_, number)| is_barred(&self.values[number as usize])),
             marks => is_foreign(marks),
         })

@@ -93,7 +93,10 @@ fn all_parts(secret: &str) -> BTreeSet<String> {
 fn parts(whole: &str) -> Vec<String> {
     const MAX_DEPTH: usize = 32;
     if let Ok(json) = Json::parse(whole.as_bytes(), MAX_DEPTH) {
-        return data_of(&json).map(|(it, _)| it.into()).chain(whole.lines().map(|line| line.trim().into())).collect();
+        return data_of(&json.flattened())
+            .map(|(it, _)| it.into())
+            .chain(whole.lines().map(|line| line.trim().into()))
+            .collect();
     }
     if whole.contains('\n') {
         return whole.lines().map(|line| line.trim().into()).collect();

@@ -9,6 +9,8 @@ use crate::model::{Action, Branch, Call, Failure, Step};
 
 /// A template can copy the whole payload into every item's request. This many payloads' worth is allowed.
 const REQUESTS_PER_PAYLOAD: usize = 4;
+/// Each request has the budget of one evaluation, until they have had this many together.
+const BUDGETS_PER_STEP: usize = 30;
 /// However wide a map is, it queues no more calls than this.
 const WIDEST: u32 = 2048;
 /// What it costs to make one request, beside its placeholders.
@@ -25,7 +27,8 @@ pub(super) fn start_parallel<'a>(machine: &mut Machine, step: &Step, branches: &
 
 pub(super) fn start_map<'a>(machine: &mut Machine, step: &Step, path: &Path, width: u32, call: &Call) -> Progress<'a> {
     let scope = machine.scope();
-    let found = path.get(&scope).map_err(Failure::data)?.filter(|found| found.node().is(JsonType::Array));
+    let found =
+        machine.data.map_items(path, &scope).map_err(Failure::data)?.filter(|found| found.node().is(JsonType::Array));
     let found = found.ok_or_else(|| Failure::data(format!("{path} is not an array")))?;
     let (count, limit) = (found.node().count().unwrap_or(0), machine.world.context.limits.max_map_items);
     if count > limit {
@@ -33,7 +36,9 @@ pub(super) fn start_map<'a>(machine: &mut Machine, step: &Step, path: &Path, wid
     }
     let fill = |item| Request::fill(call, &RunScope { item: Some(item), ..scope }, &machine.data.sensitive);
     check(machine, step, (0..).zip(found.node().items()).map(fill))?;
-    machine.data.kept.items = if let Found::Made(items) = found { Some(items) } else { None };
+    if let Found::Made(items) = found {
+        machine.data.kept.items = Some(items);
+    }
     start(machine, step, count, width.min(WIDEST))
 }
 
@@ -44,6 +49,7 @@ fn check<'c>(
     requests: impl Iterator<Item = Result<Request<'c>, String>>,
 ) -> Result<(), Failure> {
     let mut room = machine.budget.max_bytes.saturating_mul(REQUESTS_PER_PAYLOAD);
+    let mut spare = machine.world.context.limits.max_expression_cost.saturating_mul(BUDGETS_PER_STEP);
     for (item, request) in (0..).zip(requests) {
         let request = request.map_err(|problem| Failure::data(format!("{}: {problem}", describe_item(step, item))))?;
         room = room.checked_sub(request.size()).ok_or_else(|| {
@@ -52,6 +58,10 @@ fn check<'c>(
             ))
         })?;
         machine.budget.spend(REQUEST).map_err(Failure::data)?;
+        spare = spare.saturating_sub(machine.budget.used());
+        if spare > 0 {
+            machine.budget.refill();
+        }
     }
     Ok(())
 }
@@ -94,9 +104,7 @@ pub(super) fn gather<'a>(machine: &Machine, step: &Step) -> Progress<'a> {
         named.sort_by_key(|(name, _)| *name);
         return Ok(Exit::Result(Some(Json::object(named))));
     };
-    let count = match &machine.data.kept.items {
-        Some(items) => Found::open(items, &machine.budget).map_err(Failure::data)?.node().count(),
-        None => items.get(&machine.scope()).map_err(Failure::data)?.and_then(|items| items.node().count()),
-    };
+    let scope = machine.scope();
+    let count = machine.data.map_items(items, &scope).map_err(Failure::data)?.and_then(|items| items.node().count());
     Ok(Exit::Result(Some(Json::array((0..count.unwrap_or(0)).map(|item| result_of(&item.to_string()))))))
 }

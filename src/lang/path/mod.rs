@@ -75,6 +75,12 @@ impl Path {
         self.query.is_none()
     }
 
+    /// The part before its first wildcard, slice or filter, and the rest as a path into what that selects.
+    pub fn split_at_query(&self) -> Option<(Self, Self)> {
+        let rest = Self { root: Root::Current, members: Vec::new(), query: Some(self.query.clone()?) };
+        Some((Self { query: None, ..self.clone() }, rest))
+    }
+
     /// Whether it can select the given place in the payload, a part of it, or something that holds it.
     pub fn reaches(&self, place: &Self) -> bool {
         matches!(self.root, Root::Current | Root::Payload)

@@ -97,7 +97,7 @@ pub fn failure(viewer: Option<&Viewer>, error: Error, back: &str) -> Response {
         ErrorKind::NotFound => "Not found",
         ErrorKind::Conflict => "Nothing was done",
         ErrorKind::Invalid | ErrorKind::TooLarge | ErrorKind::TooSlow => "The request is unfit",
-        ErrorKind::Unavailable | ErrorKind::Internal => "Something went wrong",
+        ErrorKind::Unavailable | ErrorKind::Postponed | ErrorKind::Internal => "Something went wrong",
     };
     let body = html! {
         .card.door {

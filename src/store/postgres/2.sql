@@ -7,8 +7,9 @@ DO $$ BEGIN
 EXCEPTION WHEN OTHERS THEN
     ALTER TABLE documents ALTER text SET STORAGE EXTERNAL;
 END $$;
-CREATE TABLE uses (holder bigint, document bigint, PRIMARY KEY (holder, document));
+CREATE TABLE uses (holder bigint, document bigint, fingerprint text COLLATE "C", PRIMARY KEY (holder, document));
 CREATE INDEX uses_by_document ON uses (document);
+CREATE INDEX uses_by_fingerprint ON uses (holder, fingerprint) WHERE fingerprint IS NOT NULL;
 
 ALTER TABLE events ADD COLUMN parts text;
 ALTER TABLE history ADD COLUMN parts text;

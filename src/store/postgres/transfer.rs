@@ -45,7 +45,7 @@ const TABLES: [Copied; 19] = tables! {
     Results "results": "?1, ?2, ?3, ?4",
     Deliveries "deliveries": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13",
     Documents "documents": "?1, ?2",
-    Uses "uses": "?1, ?2",
+    Uses "uses": "?1, ?2, ?3",
 };
 
 /// A table's rows, summed up so that their order does not matter.

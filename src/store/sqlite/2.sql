@@ -4,9 +4,11 @@
 -- the run's negative id, by the data of a run that can go on.
 CREATE TABLE documents (id INTEGER PRIMARY KEY, text TEXT NOT NULL) STRICT;
 CREATE TABLE uses (
-    holder INTEGER NOT NULL, document INTEGER NOT NULL, PRIMARY KEY (holder, document)
+    holder INTEGER NOT NULL, document INTEGER NOT NULL, fingerprint TEXT, PRIMARY KEY (holder, document)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX uses_by_document ON uses (document);
+-- A redacted copy has a hash, by which a holder that makes it again finds it.
+CREATE INDEX uses_by_fingerprint ON uses (holder, fingerprint) WHERE fingerprint IS NOT NULL;
 
 -- Where the values are that do not stand in the row itself.
 ALTER TABLE events ADD COLUMN parts TEXT;

@@ -66,6 +66,23 @@ workflows:
 }
 
 #[test]
+fn a_field_that_was_replaced_is_neither_known_nor_sensitive() {
+    let config = r#"
+x-replace: &replace { name: a, type: pass, input: 0, result_path: $.old }
+workflows:
+  known: { steps: [*replace, { name: login, url: VAULT/login, sensitive: true, result_path: $.a }, { name: b, url: BACKEND/b }] }
+  marked: { steps: [*replace, { name: b, type: pass, sensitive: true }, { name: c, type: pass, input: "{{$$.input.old}}" }] }
+"#;
+    let site = Site::new();
+    let (vault, other) = set_up(&site, config);
+    vault.on("/login", |_| Reply::json(json!(TOKEN)));
+    let (daemon, input) = (site.serve(), json!({"old": TOKEN, "ballast": "x".repeat(1000)}));
+    daemon.wait_run(&daemon.start_run("default/known", input.clone()), "failed");
+    assert!(other.all().is_empty());
+    assert_eq!(daemon.wait_run(&daemon.start_run("default/marked", input), "completed")["output"], TOKEN);
+}
+
+#[test]
 fn a_secret_from_the_environment_is_remembered_in_a_store_that_has_no_other() {
     let config = "workflows: { w: { steps: [{ name: a, url: BACKEND/a, requires_approval: true }] } }";
     let backend = Backend::start();

@@ -4,14 +4,14 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use super::{Daemon, Value, items, json, text};
+use super::{Daemon, Site, Value, items, json, text};
 
 /// `BACKEND/echo` must answer with the body that it gets.
 const WORKFLOWS: &str = r#"
 sources:
   heavy: { type: event, public: true }
   light: { type: event, public: true }
-  forge: { type: webhook, verify: gitlab, secret: "${FORGE:-a-made-up-token}" }
+  forge: { type: webhook, verify: gitlab, secret: "${FORGE}" }
 workflows:
   light: { source: light, steps: [{ name: a, type: pass }] }
   push: { source: forge, steps: [{ name: a, url: BACKEND/echo, input: "{{$.ref}}", result_path: $.ref }] }
@@ -24,16 +24,23 @@ workflows:
     source: heavy
     events: sensitive
     steps: [{ name: a, url: BACKEND/echo, sensitive: true }, { name: b, type: pass, input: "{{$[::2]}}" }]
+  lookups:
+    source: heavy
+    events: lookups
+    steps: [{ name: a, type: choice, choices: [{ when: "$.id == 1", goto: a }], default: a }]
   map:
     source: heavy
     events: map
     steps: [{ name: a, type: map, items_path: $.items, url: BACKEND/echo, input: ["{{$}}", "{{$$.payload.tag}}"] }]
 "#;
 
-pub fn config() -> String {
+const TOKEN: &str = "a-made-up-token";
+
+pub fn prepare(site: Site, backend: &str) -> Site {
     let step = r#"{ name: a, url: BACKEND/echo, input: "{{$.tag}}", result_path: $.answer }"#;
     let shared = (0..30).map(|at| format!("  shared-{at}: {{ source: heavy, events: shared, steps: [{step}] }}\n"));
-    shared.fold(WORKFLOWS.into(), |config, workflow| config + &workflow)
+    site.write("config/strain.yaml", format!("{WORKFLOWS}{}", String::from_iter(shared)).replace("BACKEND", backend));
+    site.env("HOOKWRIGHT_SECRET_FORGE", TOKEN)
 }
 
 pub struct Strain {
@@ -56,7 +63,8 @@ pub fn strains(bytes: usize) -> Vec<Strain> {
         ("patterns", numbered(bytes / 20, |at| format!("a{{9}}{at}")), "limits.max_expression_cost"),
         ("sensitive", numbered(bytes / 12, |at| format!("t/{at:07}")), "completed"),
         ("map", json!({"tag": 1, "items": vec![0; bytes / 2500], "ballast": ballast}), "completed"),
-        ("shared", json!({"tag": 1, "ballast": ballast}), "completed"),
+        ("lookups", json!({"id": 1, "\n".repeat(bytes / 3): 1}), "limits.max_steps_per_run"),
+        ("shared", json!({"tag": 1, "ballast": ballast, "echo": TOKEN}), "completed"),
     ]
     .map(|(r#type, payload, outcome)| Strain { r#type, payload, outcome })
     .into()
@@ -73,7 +81,7 @@ impl Strain {
 
 /// A push of this many bytes, with the source's token.
 pub fn push(daemon: &Daemon, bytes: usize) -> super::daemon::Answer {
-    let request = daemon.request(http::Method::POST, "/webhooks/forge").header("x-gitlab-token", "a-made-up-token");
+    let request = daemon.request(http::Method::POST, "/webhooks/forge").header("x-gitlab-token", TOKEN);
     super::daemon::Answer::to(request.body(format!(r#"{{"ref":"main","diff":"{}"}}"#, "x".repeat(bytes - 24))))
 }
 

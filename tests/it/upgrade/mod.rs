@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::support::daemon::Answer;
 use crate::support::site::REPOSITORY;
-use crate::support::{Backend, Daemon, Site, Value, assert_has, wait_until};
+use crate::support::{Backend, Daemon, Site, Value, assert_has, json, text, wait_until};
 
 const WRITE_VARIABLE: &str = "WRITE_STORE_FIXTURE";
 const SHIP_KEY: &str = "a-made-up-shipping-key";
@@ -103,4 +103,19 @@ fn a_migration_shows_its_progress_and_a_kill_in_the_middle_loses_nothing() {
     assert_has(site.run(&["runs", "list"]).exits(0).stderr, &format!("{total} of {total} runs"));
     assert_eq!(number("SELECT count(*) FROM runs WHERE workflow = 'old/copy' AND state -> 'root' NOTNULL"), COPIES);
     finish::take_up_all(&site, &backend, &folder);
+}
+
+#[test]
+fn a_map_of_format_1_keeps_the_items_that_it_began_with_and_a_number_stays_sensitive() {
+    let backend = Backend::start();
+    let site = finish::unpack(&stores().join("0.1.0"), &backend);
+    // In 0.1.0 this path left out the first item, where it now selects all.
+    let edit = r#"
+        UPDATE definitions SET body = replace(body, '"$.items"', '"$.items[?@ != $[0]]"');
+        UPDATE payloads SET input = '{"items":[0,1,2,3,4,5]}', kept = '{"sensitive":{"numbers":["0.4e1"]}}'
+            WHERE input = '{"items":[1,2,3,4,5]}'"#;
+    rusqlite::Connection::open(site.path(STORE.1)).unwrap().execute_batch(edit).unwrap();
+    let daemon = site.serve_with(&[]);
+    let run = daemon.get(&format!("/runs/{}", text(&daemon.wait_runs("default/pack", "completed", 1)[0]["id"])));
+    assert_eq!(run["output"], json!(["1 before", "2 before", 3, "[REDACTED:sensitive]", 5]));
 }
