@@ -1,7 +1,7 @@
 //! Any resource, known by its kind and name, and compared by the hash of its normal form.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -84,7 +84,8 @@ pub struct Definition {
     /// The normal form, as stored.
     pub json: String,
     pub hash: String,
-    workflow: Option<Arc<Workflow>>,
+    /// Most of those that a plan reads from the store are only compared by their hashes.
+    workflow: OnceLock<Option<Arc<Workflow>>>,
 }
 
 impl Definition {
@@ -107,17 +108,17 @@ impl Definition {
     }
 
     fn with_json(resource: Resource, json: String) -> Arc<Self> {
-        let workflow = match &resource {
-            Resource::Workflow(workflow) => workflow.lower().map(Arc::new),
-            Resource::Handler(handler) => handler.to_workflow().lower().map(Arc::new),
-            _ => None,
-        };
-        Arc::new(Self { hash: hex::encode(Sha256::digest(&json)), json, workflow, resource })
+        Arc::new(Self { hash: hex::encode(Sha256::digest(&json)), json, workflow: OnceLock::new(), resource })
     }
 
-    /// What runs, for a workflow or a handler.
+    /// Set for a workflow and a handler.
     pub fn workflow(&self) -> Option<&Arc<Workflow>> {
-        self.workflow.as_ref()
+        let lower = || match &self.resource {
+            Resource::Workflow(workflow) => workflow.lower(),
+            Resource::Handler(handler) => handler.to_workflow().lower(),
+            _ => None,
+        };
+        self.workflow.get_or_init(|| lower().map(Arc::new)).as_ref()
     }
 
     pub fn hook(&self) -> Option<&Hook> {
@@ -138,7 +139,7 @@ impl Definition {
 
     /// All its steps, at any depth.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
-        self.workflow.iter().flat_map(|workflow| workflow.all_steps())
+        self.workflow().into_iter().flat_map(|workflow| workflow.all_steps())
     }
 
     /// The workflows that its `workflow` steps name.
