@@ -36,9 +36,12 @@ pub struct Accepted {
 pub struct Matched {
     pub event: NewEvent,
     catalog: Arc<Catalog>,
-    /// The workflows that take its type. Each has its delivery key, or why its filter cannot tell.
-    takers: Vec<(WorkflowName, Arc<Definition>, std::result::Result<Option<String>, String>)>,
+    /// The workflows that take its type.
+    takers: Vec<(WorkflowName, Arc<Definition>, Verdict)>,
 }
+
+/// A workflow's delivery key for an event, or why its filter cannot tell.
+type Verdict = std::result::Result<Option<String>, String>;
 
 impl NewEvent {
     pub fn matched(self, snapshot: &Snapshot, budget: &Budget) -> Matched {

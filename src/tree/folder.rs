@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::tree::{Entry, Kind, Listing, Target, Tree, name_from, sorted};
+use super::entries::{Entry, Kind, Listing, Target, Tree, name_from, sorted};
 use super::walk::walk;
 use super::{Contents, Selection, SourceError};
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::SourceError;
-use super::tree::join;
+use super::entries::join;
 
 pub const IGNORE_FILE: &str = ".hookwrightignore";
 

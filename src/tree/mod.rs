@@ -1,10 +1,10 @@
 //! Where a config tree comes from: a folder or a Git commit, read into a set of files.
 
+mod entries;
 pub mod folder;
 pub mod git;
 mod ignore_rules;
 mod reader;
-mod tree;
 mod walk;
 pub mod watch;
 

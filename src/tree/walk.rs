@@ -4,8 +4,8 @@ use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::entries::{Kind, Place, Resolved, Resolver, Tree, find, join, segments};
 use super::ignore_rules::{IGNORE_FILE, IgnoreRules};
-use super::tree::{Kind, Place, Resolved, Resolver, Tree, find, join, segments};
 use super::{Contents, Selection, SourceError};
 use crate::config::is_tree_file;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use git2::{FileMode, ObjectType, Oid, Repository, TreeEntry};
 
 use super::Fault;
-use crate::tree::tree::{Entry, Kind, Listing, Target, Tree, name_from, sorted};
+use crate::tree::entries::{Entry, Kind, Listing, Target, Tree, name_from, sorted};
 use crate::tree::walk::walk;
 use crate::tree::{Contents, Selection, SourceError};
 

@@ -9,8 +9,8 @@ use std::time::SystemTime;
 use notify::event::ModifyKind;
 use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
+use super::entries::MAX_LINK_HOPS;
 use super::ignore_rules::IGNORE_FILE;
-use super::tree::MAX_LINK_HOPS;
 
 #[cfg(test)]
 mod tests;
