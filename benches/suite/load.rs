@@ -28,8 +28,8 @@ struct Arrivals {
     awaited_count: usize,
 }
 
-/// Sends events, and answers the calls that they cause: `/hang` never, a path under `/jobs` with a report, and any
-/// other with its own body.
+/// Sends events, and answers the calls that they cause: `/hang` never, `/token` with a new token, a path under `/jobs`
+/// with a report, and any other with its own body.
 pub struct Rig {
     pub url: String,
     runtime: Runtime,
@@ -126,9 +126,12 @@ async fn answer(
     if path == "/hang" {
         std::future::pending::<()>().await;
     }
-    let report = path.starts_with("/jobs/").then(|| ANSWER.as_bytes().into());
+    let own = match path {
+        "/token" => Some(format!(r#"{{"token":"{0:032x}{0:032x}","expires_in":3600}}"#, rand::random::<u128>()).into()),
+        _ => path.starts_with("/jobs/").then(|| ANSWER.as_bytes().into()),
+    };
     let body = request.into_body().collect().await?.to_bytes();
-    Ok(Response::new(Full::new(report.unwrap_or(body))))
+    Ok(Response::new(Full::new(own.unwrap_or(body))))
 }
 
 async fn repeat(address: String, request: impl Fn() -> String, left: Arc<AtomicUsize>) {

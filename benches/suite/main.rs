@@ -4,6 +4,7 @@ mod backlog;
 mod git;
 mod latency;
 mod load;
+mod loops;
 mod map;
 mod neighbours;
 mod plan;
@@ -25,6 +26,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("latency", latency::measure),
     ("backlog", backlog::measure),
     ("map", map::measure),
+    ("loops", loops::measure),
     ("plan", plan::measure),
     ("git", git::measure),
     #[cfg(feature = "system-tests")]

@@ -169,7 +169,11 @@ impl Context {
     fn read_stdin(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let read = std::io::stdin().take(self.settings.limits.body_bytes() as u64 + 1).read_to_end(&mut bytes);
-        read.map(|_| bytes).map_err(|cause| Error::invalid(format!("cannot read standard input: {cause}")))
+        match read.map_err(|cause| Error::invalid(format!("cannot read standard input: {cause}")))? {
+            // It would otherwise start a run without its input, or wipe a secret.
+            0 => Err(Error::invalid("standard input is empty; did the command that feeds it fail?")),
+            _ => Ok(bytes),
+        }
     }
 }
 

@@ -4,6 +4,8 @@ use std::fmt::{Display, Write as _};
 use std::io::{ErrorKind, Write};
 use std::sync::OnceLock;
 
+use anstream::adapter::strip_str;
+use anstream::{AutoStream, ColorChoice};
 use anstyle::Style;
 
 use crate::base::{Time, is_deceptive};
@@ -52,7 +54,7 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 pub fn harmless(text: &str) -> String {
-    text.chars().fold(String::new(), |mut safe, c| {
+    text.chars().fold(String::with_capacity(text.len()), |mut safe, c| {
         if is_deceptive(c) {
             safe.extend(c.escape_default())
         } else {
@@ -66,15 +68,12 @@ pub fn harmless(text: &str) -> String {
 pub static LOST_OUTPUT: OnceLock<std::io::Error> = OnceLock::new();
 
 /// A reader that has gone away, as `head` does, is no reason to fail.
-fn write_result(mut stdout: impl Write, text: &str) {
+pub fn print_raw(text: &str) {
+    let mut stdout = std::io::stdout();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(cause) if cause.kind() != ErrorKind::BrokenPipe => drop(LOST_OUTPUT.set(cause)),
         _ => {}
     }
-}
-
-pub fn print_raw(text: &str) {
-    write_result(std::io::stdout(), text);
 }
 
 #[derive(Default)]
@@ -138,7 +137,11 @@ impl Screen {
 
     /// Colour follows the terminal and `NO_COLOR`.
     pub fn to_stdout(&self) {
-        write_result(anstream::stdout(), &self.0);
+        // Taking the colour out on the way would make a system call for each line.
+        match AutoStream::choice(&std::io::stdout()) {
+            ColorChoice::Never => print_raw(&strip_str(&self.0).to_string()),
+            _ => print_raw(&self.0),
+        }
     }
 
     pub fn to_stderr(&self) {

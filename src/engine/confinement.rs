@@ -44,11 +44,8 @@ impl Machine<'_, '_> {
     }
 
     pub fn inherit_sensitive(&mut self) -> Result<(), Failure> {
-        for set in std::mem::take(&mut self.data.kept.inherited) {
-            let Some(known) = Sensitive(Some(set.flattened())).known(&self.budget) else { continue };
-            let absorbed = self.data.sensitive.change(set.size(), &self.budget, |draft| draft.absorb(&known));
-            absorbed.map_err(Failure::data)?;
-        }
-        Ok(())
+        let layers = Sensitive(std::mem::take(&mut self.data.kept.inherited).iter().map(Json::flattened).collect());
+        let Some(known) = layers.known(&self.budget) else { return Ok(()) };
+        self.data.sensitive.change(layers.size(), &self.budget, |draft| draft.absorb(&known)).map_err(Failure::data)
     }
 }

@@ -10,6 +10,9 @@ use crate::base::Json;
 use crate::lang::{Found, Path, Scope};
 use crate::model::Failure;
 
+/// Comparing a payload of up to this size costs far less than saving it again.
+const LONGEST_COMPARED: usize = 512;
+
 #[derive(Clone)]
 pub struct Data {
     pub input: Json,
@@ -28,6 +31,9 @@ pub struct Kept<V = Json> {
     /// What the run has waited for, until it has gone on with it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arrived: Option<Arrived<V>>,
+    /// The answer to a call whose run ended before it went on with it, so that a redrive does not call again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Arrived<V>>,
     /// By step, until the run leaves that.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub callbacks: BTreeMap<String, V>,
@@ -37,7 +43,7 @@ pub struct Kept<V = Json> {
     /// The output of the current step's child, so that a redrive does not start another.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub child_output: Option<V>,
-    /// The sensitive values of a child that has ended, until they are added to the run's own.
+    /// The layers of sensitive values that a child has added, from its end until they are added to the run's own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inherited: Vec<V>,
 }
@@ -76,40 +82,54 @@ impl Data {
 
     /// The bytes that it keeps in memory. A payload mostly has the input as a part, so that counts once.
     pub fn size(&self) -> usize {
-        let arrived = if let Some(Arrived::Result(Some(result))) = &self.kept.arrived { result.size() } else { 0 };
+        let arrived = self.kept.arrived.as_ref().or(self.kept.answer.as_ref());
+        let arrived = if let Some(Arrived::Result(Some(result))) = arrived { result.size() } else { 0 };
         let results: usize = self.results.iter().map(|text| text.len()).sum();
-        self.input.size().max(self.payload.size())
-            + arrived
-            + results
-            + self.sensitive.0.iter().map(|it| it.text().len()).sum::<usize>()
+        self.input.size().max(self.payload.size()) + arrived + results + self.sensitive.size()
     }
 
-    /// Whether it is known to be the same, without a look at any text.
+    /// Whether it is known to be the same, without a look at any long text.
     pub fn is_same(&self, other: &Self) -> bool {
         let has_nothing_kept = self.kept.is_empty() && other.kept.is_empty();
-        has_nothing_kept && self.payload.is_same(&other.payload) && self.sensitive.is_same(&other.sensitive)
+        let (ours, theirs) = (&self.payload, &other.payload);
+        let is_short = ours.size().max(theirs.size()) <= LONGEST_COMPARED;
+        let has_same_payload = ours.is_same(theirs) || (is_short && ours.text() == theirs.text());
+        has_nothing_kept && has_same_payload && self.sensitive.is_same(&other.sensitive)
     }
 
     /// Whether it may hold what must leave the store's files with it. What has just arrived has not been searched.
     pub fn is_private(&self) -> bool {
-        !self.sensitive.is_empty() || self.kept.arrived.is_some() || !self.kept.inherited.is_empty()
+        let Kept { arrived, answer, inherited, .. } = &self.kept;
+        !self.sensitive.is_empty() || arrived.is_some() || answer.is_some() || !inherited.is_empty()
     }
 }
 
 impl<V> Default for Kept<V> {
     fn default() -> Self {
-        Self { arrived: None, callbacks: BTreeMap::new(), items: None, child_output: None, inherited: Vec::new() }
+        Self {
+            arrived: None,
+            answer: None,
+            callbacks: BTreeMap::new(),
+            items: None,
+            child_output: None,
+            inherited: Vec::new(),
+        }
     }
 }
 
 impl<V> Kept<V> {
     pub fn is_empty(&self) -> bool {
-        let Self { arrived, callbacks, items, child_output, inherited } = self;
-        arrived.is_none() && callbacks.is_empty() && items.is_none() && child_output.is_none() && inherited.is_empty()
+        let Self { arrived, answer, callbacks, items, child_output, inherited } = self;
+        arrived.is_none()
+            && answer.is_none()
+            && callbacks.is_empty()
+            && items.is_none()
+            && child_output.is_none()
+            && inherited.is_empty()
     }
 
     pub fn try_map<W, E>(&self, mut map: impl FnMut(&V) -> Result<W, E>) -> Result<Kept<W>, E> {
-        let arrived = self.arrived.as_ref().map(|arrived| {
+        let mut map_arrived = |arrived: &Arrived<V>| {
             Ok(match arrived {
                 Arrived::Result(result) => Arrived::Result(result.as_ref().map(&mut map).transpose()?),
                 Arrived::AllResults => Arrived::AllResults,
@@ -117,9 +137,10 @@ impl<V> Kept<V> {
                 Arrived::Decision(decision) => Arrived::Decision(decision.clone()),
                 Arrived::Time { was_at_gate } => Arrived::Time { was_at_gate: *was_at_gate },
             })
-        });
+        };
         Ok(Kept {
-            arrived: arrived.transpose()?,
+            arrived: self.arrived.as_ref().map(&mut map_arrived).transpose()?,
+            answer: self.answer.as_ref().map(&mut map_arrived).transpose()?,
             callbacks: self
                 .callbacks
                 .iter()

@@ -20,13 +20,11 @@ impl Machine<'_, '_> {
             && self.run.child() == Some(*child)
         {
             self.data.kept.child_output = result.as_ref().ok().cloned();
-            match &sensitive.0 {
-                Some(_) if self.data.sensitive.is_empty() => self.data.sensitive = sensitive.clone(),
-                Some(new) if !self.data.sensitive.is_same(sensitive) => {
-                    self.data.kept.inherited.push(new.clone().into())
-                }
-                _ => {}
+            if self.data.sensitive.is_empty() {
+                self.data.sensitive = sensitive.clone();
             }
+            let added = sensitive.layers_beyond(&self.data.sensitive);
+            self.data.kept.inherited.extend(added.iter().cloned().map(Json::from));
         }
         if self.run.state.deadline.is_some_and(|deadline| deadline <= self.world.now) {
             self.time_out(step);

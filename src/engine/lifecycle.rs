@@ -2,7 +2,7 @@
 
 use super::event::{RunEvent, StepEvent};
 use super::machine::Machine;
-use super::{Data, Effect, Phase, RecordedEvent, Run};
+use super::{Arrived, Data, Effect, Phase, RecordedEvent, Run};
 use crate::base::Time;
 use crate::model::{Action, ErrorType, Failure, RunStatus, Step, Workflow};
 
@@ -49,11 +49,16 @@ impl Machine<'_, '_> {
 
     /// Breaks off the step, and returns it, if the run is in it.
     fn interrupt<'s>(&mut self, step: &'s Step, resumable: bool) -> Option<&'s Step> {
-        match self.frame().phase {
+        match self.run.state.root.phase {
             Phase::Ready { .. } => return None,
             Phase::Child(id) => {
                 self.frame().child = Some(id);
                 self.outcome.effects.push(Effect::CancelChild { id, resumable });
+            }
+            Phase::Resuming
+                if matches!((&step.action, &self.data.kept.arrived), (Action::Call(_), Some(Arrived::Result(_)))) =>
+            {
+                self.data.kept.answer = self.data.kept.arrived.take();
             }
             _ => {}
         }
@@ -105,7 +110,7 @@ pub fn prepare_redrive(
     let mut drops_results = false;
     if old.is_some_and(|old| !does_the_same(old, new)) {
         drops_results = std::mem::take(&mut frame.has_results);
-        (frame.child, data.kept.child_output, data.kept.items) = (None, None, None);
+        (frame.child, data.kept.child_output, data.kept.items, data.kept.answer) = (None, None, None, None);
     }
     (frame.step, frame.phase) = (position, Phase::Ready { again });
     // The same move, asked for twice, must not repeat a call under yet another key.

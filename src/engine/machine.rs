@@ -135,7 +135,7 @@ impl<'a> Machine<'a, '_> {
         (self.frame().phase, self.frame().child) = (Phase::default(), None);
         self.drop_results();
         steps::leave(self, step);
-        (self.data.kept.items, self.data.kept.child_output) = (None, None);
+        (self.data.kept.items, self.data.kept.child_output, self.data.kept.answer) = (None, None, None);
     }
 
     pub fn drop_results(&mut self) {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Number, Value};
@@ -17,7 +18,7 @@ const MAX_MAPPING_DEPTH: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Template {
-    root: Node,
+    root: Arc<Node>,
     form: Form,
 }
 
@@ -88,7 +89,7 @@ impl Template {
 
     /// Makes a value that stays inside the daemon, and so has no secrets. A whole document is not copied.
     pub fn render(&self, scope: &dyn Scope) -> Result<Json, String> {
-        let Node::Value(path) = &self.root else { return Json::from_text(self.fill(scope)?.text) };
+        let Node::Value(path) = &*self.root else { return Json::from_text(self.fill(scope)?.text) };
         path.get(scope)?.map_or(Ok(Json::null()), |found| Ok(found.read(scope.budget())?.to_json()))
     }
 
@@ -112,14 +113,14 @@ impl Template {
     fn of_any_depth(value: Value) -> Result<Self, String> {
         let Value::String(text) = value else {
             let form = if value.is_null() { Form::Nothing } else { Form::Json };
-            return Ok(Self { root: Node::build(value, &Node::from_yaml_string, &str::parse)?, form });
+            return Ok(Self { root: Node::build(value, &Node::from_yaml_string, &str::parse)?.into(), form });
         };
         let start = text.trim_start();
         let looks_like_json = start.starts_with(['[', '"']) || (start.starts_with('{') && !start.starts_with("{{"));
         match Node::from_json_text(&text) {
-            Ok(root) => Ok(Self { root, form: Form::Json }),
+            Ok(root) => Ok(Self { root: root.into(), form: Form::Json }),
             Err(problem) if looks_like_json => Err(problem),
-            Err(_) => Ok(Self { root: Node::Text(text.parse()?), form: Form::Prose }),
+            Err(_) => Ok(Self { root: Node::Text(text.parse()?).into(), form: Form::Prose }),
         }
     }
 }
@@ -344,7 +345,7 @@ fn survives_yaml(number: &Number) -> bool {
 
 impl Serialize for Template {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let normal_form = match &self.root {
+        let normal_form = match &*self.root {
             _ if self.is_nothing() => Some(Value::Null),
             Node::Text(text) if self.is_prose() => Some(text.source().into()),
             Node::Array(_) | Node::Object(_) if self.root.depth() <= MAX_MAPPING_DEPTH => self.root.to_yaml_form(),

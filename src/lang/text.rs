@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use super::{Budget, EventScope, Path, Scope};
 use crate::base::Json;
@@ -68,11 +69,19 @@ pub(super) enum Part {
     Secret(SecretRef),
 }
 
+/// It is cheap to copy, since a step is kept both as it was written and lowered.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Text {
     /// As written, but with each placeholder in its normal form.
+    source: Arc<str>,
+    pub(super) parts: Arc<[Part]>,
+}
+
+/// A text that is being read.
+#[derive(Default)]
+struct Draft {
     source: String,
-    pub(super) parts: Vec<Part>,
+    parts: Vec<Part>,
 }
 
 impl Text {
@@ -90,7 +99,7 @@ impl Text {
 
     /// The placeholder, if the text is one and nothing else.
     pub(super) fn sole_placeholder(&self) -> Option<&Path> {
-        if let [Part::Placeholder(path)] = self.parts.as_slice() { Some(path) } else { None }
+        if let [Part::Placeholder(path)] = &*self.parts { Some(path) } else { None }
     }
 
     pub fn fill(&self, scope: &dyn Scope) -> Result<Filled, String> {
@@ -111,7 +120,7 @@ impl Text {
         scope: &dyn Scope,
         escape: fn(&str) -> Cow<'_, str>,
     ) -> Result<(), String> {
-        for part in &self.parts {
+        for part in &*self.parts {
             match part {
                 Part::Literal(text) => filled.push(&escape(text)),
                 Part::Placeholder(path) => match path.get(scope)? {
@@ -124,7 +133,9 @@ impl Text {
         }
         Ok(())
     }
+}
 
+impl Draft {
     fn push_literal(&mut self, text: &str, written_as: &str) {
         self.source.push_str(written_as);
         match self.parts.last_mut() {
@@ -170,7 +181,7 @@ impl FromStr for Text {
     type Err = String;
 
     fn from_str(mut rest: &str) -> Result<Self, String> {
-        let mut text = Self::default();
+        let mut text = Draft::default();
         while let Some((range, reference)) = next_reference(rest) {
             text.push_placeholders(&rest[..range.start])?;
             match reference {
@@ -184,7 +195,7 @@ impl FromStr for Text {
             rest = &rest[range.end..];
         }
         text.push_placeholders(rest)?;
-        Ok(text)
+        Ok(Self { source: text.source.into(), parts: text.parts.into() })
     }
 }
 

@@ -95,7 +95,7 @@ impl UrlTemplate {
 
     fn base(&self) -> FilledUrl {
         let mut base = Filled::default();
-        for part in &self.text.parts {
+        for part in &*self.text.parts {
             match part {
                 Part::Literal(text) => base.push(text),
                 Part::Secret(secret) => base.push_secret(secret),
@@ -180,7 +180,7 @@ impl FromStr for UrlTemplate {
     fn from_str(source: &str) -> Result<Self, String> {
         let text: Text = source.trim().parse()?;
         let (mut sample, mut secret_host) = (String::new(), false);
-        for part in &text.parts {
+        for part in &*text.parts {
             let host_has_ended = sample
                 .split_once("://")
                 .is_some_and(|(_, rest)| !rest.starts_with(['/', '?', '\\']) && rest.contains(['/', '?']));

@@ -11,8 +11,8 @@ use crate::settings::Steps;
 /// A run with more data is large. Its calls have queues of their own, so that they hold up no others.
 const LARGE_RUN: usize = 512 << 10;
 const LARGE_QUEUE: &str = "large ";
-/// No call of a large run begins while those that have one in flight come to more. As much again may be on the wire.
-const LARGE_RUNS_IN_FLIGHT: usize = 96 << 20;
+/// The bytes that the large runs with a call in flight share. As much again may be on the wire.
+const LARGE_RUNS_IN_FLIGHT: usize = 128 << 20;
 
 /// The name of the queue for calls to a host, from a run with this many bytes of data.
 pub fn queue_for(host: &str, bytes: usize) -> String {
@@ -31,10 +31,21 @@ pub struct Slots {
 
 #[derive(Default)]
 struct Taken {
-    in_all: u32,
-    by_host: HashMap<Arc<str>, u32>,
-    /// The calls and the bytes of each large run.
-    large_runs: HashMap<Id, (u32, usize)>,
+    in_all: Load,
+    by_host: HashMap<Arc<str>, Host>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Load {
+    calls: u32,
+    /// Of large runs. Each counts once for a host, however many calls it has there.
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct Host {
+    load: Load,
+    large_runs: HashMap<Id, Load>,
 }
 
 /// The right to make one call. Dropping it gives it back.
@@ -49,44 +60,49 @@ impl Slots {
         Arc::new(Self { in_all: settings.max_in_flight, per_host: settings.max_per_host, taken: Mutex::default() })
     }
 
-    /// How many more calls the host may have. It never gets more than it leaves free, so that several slow hosts
-    /// together still leave room for the others.
+    /// How many more calls the host may have. Of calls and of bytes, it never gets more than it leaves free, so that
+    /// several slow hosts together still leave room for the others.
     pub fn room(&self, queue: &str) -> u32 {
-        let (taken, host) = (self.taken.lock(), queue.trim_start_matches(LARGE_QUEUE));
-        if is_for_large_runs(queue)
-            && taken.large_runs.values().map(|(_, bytes)| bytes).sum::<usize>() > LARGE_RUNS_IN_FLIGHT
-        {
+        let taken = self.taken.lock();
+        let held = taken.by_host.get(queue.trim_start_matches(LARGE_QUEUE)).map_or_else(Load::default, |it| it.load);
+        if is_for_large_runs(queue) && held.bytes >= LARGE_RUNS_IN_FLIGHT.saturating_sub(taken.in_all.bytes) {
             return 0;
         }
-        let (held, free) = (taken.by_host.get(host).copied().unwrap_or(0), self.in_all.saturating_sub(taken.in_all));
-        self.per_host.saturating_sub(held).min(free.saturating_sub(held).div_ceil(2))
+        let free = self.in_all.saturating_sub(taken.in_all.calls);
+        self.per_host.saturating_sub(held.calls).min(free.saturating_sub(held.calls).div_ceil(2))
     }
 
     /// Only the writer takes slots, so room that it has seen is still there.
     pub fn take(self: &Arc<Self>, queue: &str, run: Id, bytes: usize) -> Slot {
-        let (mut taken, host) = (self.taken.lock(), queue.trim_start_matches(LARGE_QUEUE));
-        let large_run = is_for_large_runs(queue).then_some(run);
-        large_run.into_iter().for_each(|run| taken.large_runs.entry(run).or_insert((0, bytes)).0 += 1);
-        let host = taken.by_host.get_key_value(host).map_or_else(|| host.into(), |(known, _)| known.clone());
-        taken.in_all += 1;
-        *taken.by_host.entry(host.clone()).or_default() += 1;
-        Slot { slots: self.clone(), host, large_run }
+        let (Taken { in_all, by_host }, name) = (&mut *self.taken.lock(), queue.trim_start_matches(LARGE_QUEUE));
+        let name = by_host.get_key_value(name).map_or_else(|| name.into(), |(known, _)| known.clone());
+        let (host, large_run) = (by_host.entry(name.clone()).or_default(), is_for_large_runs(queue).then_some(run));
+        let added = large_run.map_or(0, |run| {
+            let load = host.large_runs.entry(run).or_insert(Load { calls: 0, bytes });
+            load.calls += 1;
+            if load.calls == 1 { bytes } else { 0 }
+        });
+        for load in [in_all, &mut host.load] {
+            (load.calls, load.bytes) = (load.calls + 1, load.bytes + added);
+        }
+        Slot { slots: self.clone(), host: name, large_run }
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let mut taken = self.slots.taken.lock();
-        taken.in_all -= 1;
-        if let Some(run) = &self.large_run {
-            match taken.large_runs.get_mut(run) {
-                Some((calls @ 2.., _)) => *calls -= 1,
-                _ => drop(taken.large_runs.remove(run)),
-            }
+        let Taken { in_all, by_host } = &mut *self.slots.taken.lock();
+        let Some(host) = by_host.get_mut(&self.host) else { return };
+        let freed = self.large_run.and_then(|run| {
+            let load = host.large_runs.get_mut(&run)?;
+            load.calls -= 1;
+            if load.calls == 0 { host.large_runs.remove(&run) } else { None }
+        });
+        for load in [in_all, &mut host.load] {
+            (load.calls, load.bytes) = (load.calls - 1, load.bytes - freed.map_or(0, |it| it.bytes));
         }
-        match taken.by_host.get_mut(&self.host) {
-            Some(held @ 2..) => *held -= 1,
-            _ => drop(taken.by_host.remove(&self.host)),
+        if host.load.calls == 0 {
+            by_host.remove(&self.host);
         }
     }
 }
@@ -104,5 +120,21 @@ mod tests {
         assert_eq!((slots.room("dead-0:80"), slots.room("alive:80")), (0, 2));
         drop(held);
         assert_eq!(slots.room("alive:80"), 128);
+    }
+
+    #[test]
+    fn the_large_runs_of_dead_hosts_leave_room_for_those_of_another() {
+        const BYTES: usize = 4 << 20;
+        let (slots, mut runs) = (Slots::new(&Steps::default()), (1..).map(Id));
+        let held = ["a:80", "b:80", "c:80"].map(|host| {
+            let queue = queue_for(host, BYTES);
+            let take = |run| [(); 2].map(|()| slots.take(&queue, run, BYTES));
+            runs.by_ref().take_while(|_| slots.room(&queue) > 0).map(take).collect::<Vec<_>>()
+        });
+        assert_eq!(held.each_ref().map(Vec::len), [16, 8, 4]);
+        let has_room = |host, bytes| slots.room(&queue_for(host, bytes)) > 0;
+        assert_eq!([has_room("a:80", BYTES), has_room("a:80", 0), has_room("alive:80", BYTES)], [false, true, true]);
+        drop(held);
+        assert_eq!((slots.room(&queue_for("a:80", BYTES)), slots.taken.lock().in_all.bytes), (128, 0));
     }
 }

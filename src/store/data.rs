@@ -21,8 +21,8 @@ pub(super) struct Stored {
     /// `None` if it is the input.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     payload: Option<Parts>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    sensitive: Option<Parts>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    sensitive: Vec<Parts>,
     #[serde(default, skip_serializing_if = "Kept::is_empty")]
     kept: Kept<Parts>,
     /// The documents that the run's history does not use, and that the data so uses in its own name.
@@ -62,7 +62,7 @@ impl Tx<'_> {
         let input = unpack(&stored.input)?;
         Ok(Data {
             payload: stored.payload.as_ref().map_or_else(|| Ok(input.clone()), &mut unpack)?,
-            sensitive: Sensitive(stored.sensitive.as_ref().map(&mut unpack).transpose()?.map(|it| it.flattened())),
+            sensitive: Sensitive(stored.sensitive.iter().map(|it| Ok(unpack(it)?.flattened())).collect::<Result<_>>()?),
             kept: stored.kept.try_map(&mut unpack)?,
             input,
             results: Vec::new(),
@@ -84,7 +84,7 @@ impl Tx<'_> {
         };
         let input = pack(&data.input)?;
         let payload = (!data.payload.is_same(&data.input)).then(|| pack(&data.payload)).transpose()?;
-        let sensitive = data.sensitive.0.clone().map(|document| pack(&document.into())).transpose()?;
+        let sensitive = data.sensitive.0.iter().map(|layer| pack(&layer.clone().into())).collect::<Result<_>>()?;
         let kept = data.kept.try_map(&mut pack)?;
         self.hold_only(run, &held)?;
         let sql = if is_new {

@@ -5,6 +5,7 @@
 
 mod automaton;
 mod data;
+mod known;
 mod needles;
 mod sensitive;
 mod spellings;
@@ -22,7 +23,7 @@ use crate::lang::{Budget, cost};
 use crate::model::Failure;
 use crate::model::token::{self, Token};
 use automaton::Automaton;
-use sensitive::Known;
+use known::Known;
 pub use sensitive::Sensitive;
 
 const REDACTED: &str = "[REDACTED]";
@@ -95,7 +96,7 @@ impl Redactor {
     /// Redacts first and shortens after, so that the cut cannot leave half a secret.
     pub fn failure(&self, mut failure: Failure, sensitive: &Sensitive, budget: &Budget) -> Failure {
         let searched = &failure.message[..failure.message.floor_char_boundary(SEARCHED_ERROR)];
-        let clean = self.text_with(searched, sensitive.known(budget).as_deref());
+        let clean = self.text_with(searched, sensitive.known(budget).as_ref());
         let shown =
             if searched.len() < failure.message.len() && clean.len() < searched.len() / 2 { REDACTED } else { &clean };
         failure.message = shortened(shown, LONGEST_ERROR);

@@ -169,3 +169,57 @@ fn a_document_with_nothing_to_redact_is_not_copied() {
     let json = Json::of(&json!({"message": "line\n\"quoted\""}));
     assert!(Redactor::new(["s3cret-value"]).json(&json).is_same(&json));
 }
+
+#[test]
+fn a_set_that_grows_for_long_forgets_nothing_and_stores_each_value_a_few_times() {
+    const ROUNDS: usize = 2000;
+    let token = |round: usize| format!("token-{round:04}-{}", "x".repeat(30));
+    let (mut sensitive, mut written) = (Sensitive::default(), 0);
+    for round in 0..ROUNDS {
+        let (before, result) = (sensitive.clone(), Json::of(&token(round)));
+        let learnt = sensitive.change(0, &Budget::unlimited(), |draft| {
+            draft.learn(&result, Some(["even", "odd"][round % 2]));
+            draft.confine(&result, &[]);
+        });
+        learnt.unwrap();
+        written += Sensitive(sensitive.layers_beyond(&before).to_vec()).size();
+    }
+    assert!(written < 4096 * ROUNDS, "{written} bytes for a set of {}", sensitive.size());
+    assert!((2..10).contains(&sensitive.0.len()));
+    let stored = sensitive.0.iter().map(|layer| Json::from_text(layer.text().into()).unwrap().flattened());
+    let stored = Sensitive(stored.collect());
+    let texts = Value::from_iter((0..ROUNDS).map(|round| format!("<{}>", token(round))));
+    assert_eq!(without(&stored, texts), json!(vec![format!("<{SENSITIVE}>"); ROUNDS]));
+    let known = stored.known(&Budget::unlimited()).unwrap();
+    for round in 0..ROUNDS {
+        let bars = |host| known.bars(&Json::of(&token(round)), host);
+        assert_eq!([bars("even"), bars("odd"), bars("other")], [round % 2 == 1, round % 2 == 0, true]);
+    }
+}
+
+#[test]
+fn a_newer_layer_adds_a_giver_or_frees_an_ordinary_value_and_a_parent_takes_in_both() {
+    let budget = Budget::unlimited();
+    let result = Json::of(&json!(["token-12345", "hunter", vec!["filler".repeat(1000)]]));
+    let mut child = Sensitive::default();
+    let learnt = child.change(0, &budget, |draft| {
+        draft.learn(&result, Some("first"));
+        draft.confine(&result, &[]);
+    });
+    learnt.unwrap();
+    let barred = |set: &Sensitive, host| {
+        ["token-12345", "in token-12345", "hunter"].map(|it| set.known(&budget).unwrap().bars(&Json::of(&it), host))
+    };
+    assert_eq!(barred(&child, "second"), [true; 3]);
+    child.change(0, &budget, |draft| draft.learn(&Json::of(&"token-12345"), Some("second"))).unwrap();
+    assert_eq!((child.0.len(), barred(&child, "second")), (2, [false, false, true]));
+    child.change(0, &budget, |draft| draft.free_those_outside(&[])).unwrap();
+
+    let mut parent = Sensitive::default();
+    parent.change(0, &budget, |draft| draft.learn(&Json::of(&"its own"), Some("third"))).unwrap();
+    parent.change(0, &budget, |draft| draft.absorb(&child.known(&budget).unwrap())).unwrap();
+    for set in [child, parent] {
+        assert_eq!(["first", "second"].map(|host| barred(&set, host)), [[false; 3]; 2]);
+        assert_eq!(barred(&set, "third"), [true, true, false]);
+    }
+}

@@ -25,7 +25,10 @@ pub(super) fn enter<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Progre
 pub(super) fn start<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Progress<'a> {
     machine.note(step, StepEvent::Started);
     match &step.action {
-        Action::Call(_) => Ok(machine.call(Phase::Call)),
+        Action::Call(_) => match machine.data.kept.answer.take() {
+            Some(answer) => resume(machine, step, answer),
+            None => Ok(machine.call(Phase::Call)),
+        },
         Action::Parallel(branches) => fan_out::start_parallel(machine, step, branches),
         Action::Map { items, width, call } => fan_out::start_map(machine, step, items, *width, call),
         Action::Callback { timeout, notify } => Ok(callback::start(machine, step, *timeout, notify.is_some())),

@@ -7,6 +7,7 @@ mod syntax;
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use super::{Budget, Found, Scope, cost};
 use crate::base::{Json, JsonType, Node, suggestion};
@@ -45,7 +46,7 @@ const CONTEXT: [(&str, Root); 8] = [
 #[derive(Clone, Debug)]
 pub struct Path {
     root: Root,
-    members: Vec<Member>,
+    members: Arc<[Member]>,
     /// All from the first wildcard, slice or filter on, as written and as read. It selects an array of matches.
     query: Option<(String, Vec<Segment>)>,
 }
@@ -77,14 +78,14 @@ impl Path {
 
     /// The part before its first wildcard, slice or filter, and the rest as a path into what that selects.
     pub fn split_at_query(&self) -> Option<(Self, Self)> {
-        let rest = Self { root: Root::Current, members: Vec::new(), query: Some(self.query.clone()?) };
+        let rest = Self { root: Root::Current, members: Arc::default(), query: Some(self.query.clone()?) };
         Some((Self { query: None, ..self.clone() }, rest))
     }
 
     /// Whether it can select the given place in the payload, a part of it, or something that holds it.
     pub fn reaches(&self, place: &Self) -> bool {
         matches!(self.root, Root::Current | Root::Payload)
-            && self.members.iter().zip(&place.members).all(|(a, b)| a == b)
+            && self.members.iter().zip(&*place.members).all(|(a, b)| a == b)
     }
 
     /// The value, or the array of matches, which may be empty.
@@ -251,7 +252,7 @@ impl FromStr for Path {
         } else {
             Root::Current
         };
-        let path = Self { root, members, query };
+        let path = Self { root, members: members.into(), query };
         // The normal form is what is stored and read again, and quoting can make it the longer one.
         if text.len() > MAX_LENGTH / 4 && path.to_string().len() > MAX_LENGTH { Err(too_long()) } else { Ok(path) }
     }
@@ -275,7 +276,7 @@ impl fmt::Display for Path {
             }
             root => f.write_str(CONTEXT.iter().find(|(_, known)| known == root).map_or("$", |(name, _)| name))?,
         }
-        for member in &self.members {
+        for member in &*self.members {
             match member {
                 Member::Key(key) => write_key(f, key)?,
                 Member::Index(index) => write!(f, "[{index}]")?,

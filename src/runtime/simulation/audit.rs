@@ -47,7 +47,8 @@ impl Ledger {
             self.evaluations += 1;
             return Ok(());
         }
-        assert!(!self.succeeded.contains(&(run.id, run.visit(), stored.item)), "a saved step is repeated");
+        let is_repeat = self.succeeded.contains(&(run.id, run.visit(), stored.item));
+        assert!(!is_repeat, "a saved step is repeated: {run:?} after {:?}", history(tx, run.id)?);
         let (key, purpose) = (attempt.idempotency_key(), (run.id, run.state.epoch, run.visit(), stored.item));
         assert_eq!(*self.keys.entry(key.clone()).or_insert(purpose), purpose, "two calls share a key");
         assert_eq!(*self.purposes.entry(purpose).or_insert(key.clone()), key, "a repeated call has a new key");

@@ -91,7 +91,8 @@ fn where_a_move_is_made_changes_no_result() {
 #[test]
 fn timeouts_cancels_and_early_callbacks_that_race_in_a_storm_break_no_promise() {
     let (mut runs, mut commits) = (0, 0);
-    for seed in seeds(0..10) {
+    // In seed 98, a run times out between a call's saved answer and the move that takes it in, and is redriven.
+    for seed in seeds(0..10).chain([98]) {
         let (stories, count) = play(&Scenario::racy(seed, 5), Faults::Storm, None);
         (runs, commits) = (runs + stories.len(), commits + count);
     }

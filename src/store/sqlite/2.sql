@@ -30,6 +30,8 @@ CREATE TABLE calls (
     host TEXT NOT NULL, due INTEGER NOT NULL, last_error TEXT, PRIMARY KEY (run, id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX calls_by_turn ON calls (host, due, id) WHERE replica IS NULL;
+-- So that a restart does not read the backlog.
+CREATE INDEX calls_in_flight ON calls (replica) WHERE replica IS NOT NULL;
 -- The results of a step's branches or items so far. Small ones are `loose` until they are joined into one row.
 CREATE TABLE results (id INTEGER PRIMARY KEY, run INTEGER NOT NULL, loose INTEGER NOT NULL, fields TEXT NOT NULL) STRICT;
 CREATE INDEX results_by_run ON results (run, loose);

@@ -37,12 +37,30 @@ fn one_broken_file_blocks_the_whole_tree() {
 }
 
 #[test]
+fn an_empty_pipe_starts_no_run_and_sets_no_secret() {
+    let site = Site::new();
+    site.write(
+        "config/w.yaml",
+        "sources: { app: { type: event } }\nworkflows: { w: { source: app, steps: [{ name: a, type: pass }] } }",
+    );
+    site.ok(&["apply", "config", "--yes"]);
+    for command in [&["send", "app", "order", "-"][..], &["runs", "start", "default/w", "-"], &["secret", "set", "KEY"]]
+    {
+        assert_has(site.fails(1, command), "standard input is empty");
+    }
+    assert_has(site.run_with_input(&["runs", "start", "default/w", "-"], "\n").exits(1).stderr, "not valid JSON");
+    for list in ["runs", "secret"] {
+        assert_eq!(site.json(&[list, "list"]), serde_json::json!([]));
+    }
+}
+
+#[test]
 fn a_payload_that_is_not_json_or_is_past_a_limit_starts_nothing() {
     let site = applied_shop();
     let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth)).into_bytes();
     let cases = [
         (b"id=7".to_vec(), "not valid JSON"),
-        (Vec::new(), "not valid JSON"),
+        (b"\n".to_vec(), "not valid JSON"),
         (b"\"gr\xf6\xdfe\"".to_vec(), "UTF-8"),
         (nested(101), "limits.max_depth"),
         (nested(200_000), "limits.max_depth"),
