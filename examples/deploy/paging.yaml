@@ -17,7 +17,7 @@ workflows:
       - name: trigger
         url: ${PAGER}/incidents
         headers: { Authorization: "Bearer ${PAGER_KEY}" }
-        input: { summary: "{{$.event.value}}", run: "{{$.event.execution_id}}" }
+        input: { summary: "{{ input.event.value }}", run: "{{ input.event.execution_id }}" }
 
 roles:
   paging: { permissions: ["workflow:ops:page:run"] }

@@ -4,13 +4,15 @@ tests:
     now: 2030-03-01T01:30:00Z
     event: { source: night }
     steps:
-      list: { body: [{ id: a }, { id: b }] }
+      list:
+        - { body: [{ id: a }], headers: { Link: '</invoices?page=2>; rel="next"' } }
+        - { body: [{ id: b }] }
       charge/0: { body: { invoice: a, cents: 500 } }
       charge/1: [{ status: 429, retry_after: 1m }, { body: { invoice: b, cents: 250 } }]
       book: { body: { totalCents: "750" } }
     expect:
       status: completed
-      path: [list, charge, any_receipts, book]
+      path: [list, charge, book]
       calls: { charge/0: 1, charge/1: 2 }
       requests:
         charge/1: { id: b }
@@ -20,4 +22,4 @@ tests:
     event: { source: night }
     steps:
       list: { body: [] }
-    expect: { status: completed, path: [list, charge, any_receipts, quiet_night] }
+    expect: { status: completed, path: [list, charge] }

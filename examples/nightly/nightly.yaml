@@ -17,23 +17,18 @@ workflows:
     steps:
       - name: list
         method: GET
-        url: ${BILLING}/invoices?due_before={{$.scheduled_at}}
-        result_path: $.invoices
+        url: ${BILLING}/invoices
+        query: { due_before: "{{ input.scheduled_at }}" }
+        pages: {} # Follows the Link header, and gives the invoices of all pages.
       - name: charge
         type: map
-        items_path: $.invoices
+        items_path: steps.list
         max_concurrency: 5
         url: ${BILLING}/charges
-        result_path: $.receipts
-      - name: any_receipts
-        type: choice
-        choices: [{ when: "$.receipts[0] exists", goto: book }]
-        default: quiet_night
       - name: book
         type: grpc
+        if: size(steps.charge) > 0
         url: ${LEDGER}
         proto: ledger.proto
         rpc: ledger.v1.Ledger/Book
-        input: { night: "{{$.scheduled_at}}", receipts: "{{$.receipts}}" }
-        end: true
-      - { name: quiet_night, type: pass }
+        input: { night: "{{ input.scheduled_at }}", receipts: "{{ steps.charge }}" }

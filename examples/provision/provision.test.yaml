@@ -12,24 +12,24 @@ tests:
   - name: a tenant is polled until it is ready
     event: *subscribed
     steps:
-      poll:
+      ready:
         - { body: { id: t-1, state: starting } }
         - { body: { id: t-1, state: ready } }
     expect:
       status: completed
-      path: [get_token, create, pause, poll, check, pause, poll, check, done]
+      path: [get_token, create, ready]
       output: { id: t-1, state: ready }
       requests:
         get_token: { client_secret: "${CLIENT_SECRET}" }
         create: { customer: cus_42 }
       calls:
-        poll: { method: GET, url: /tenants/t-1, headers: { Authorization: Bearer made-up-token } }
+        ready: { method: GET, url: /tenants/t-1, headers: { Authorization: Bearer made-up-token } }
 
   - name: polling gives up after half an hour
     event: *subscribed
     steps:
-      poll: { body: { id: t-1, state: starting } }
-    expect: { status: failed, error_type: timeout, elapsed: { min: 30m, max: 31m } }
+      ready: { body: { id: t-1, state: starting } }
+    expect: { status: failed, error_type: timeout, elapsed: { min: 29m, max: 30m } }
 
   - name: the token stays out of errors
     event: *subscribed

@@ -14,28 +14,19 @@ workflows:
   provision:
     source: stripe
     events: [customer.subscription.created]
-    timeout: 30m # This also ends the polling.
     steps:
       - name: get_token
         url: ${LOGIN}/oauth/token
         encoding: form
         input: { grant_type: client_credentials, client_id: hookwright, client_secret: "${CLIENT_SECRET}" }
-        sensitive: true # Later steps get the token, and history, errors and hooks do not.
-        result_path: $.login
+        sensitive: [$.access_token] # Later steps get the token, and history, errors and hooks do not.
       - name: create
         url: ${CLOUD}/tenants
-        headers: &authorized { Authorization: "Bearer {{$.login.access_token}}" }
-        input: { customer: "{{$.data.object.customer}}" }
+        headers: &authorized { Authorization: "Bearer {{ steps.get_token.access_token }}" }
+        input: { customer: "{{ input.data.object.customer }}" }
         retry: { errors: [network, timeout, 5xx] }
-        result_path: $.tenant
-      - { name: pause, type: wait, seconds: "${POLL_EVERY}" }
-      - name: poll
+      - name: ready
         method: GET
-        url: ${CLOUD}/tenants/{{$.tenant.id}}
+        url: ${CLOUD}/tenants/{{ steps.create.id }}
         headers: *authorized
-        result_path: $.tenant
-      - name: check
-        type: choice
-        choices: [{ when: $.tenant.state == ready, goto: done }]
-        default: pause
-      - { name: done, type: pass, input: "{{$.tenant}}" }
+        poll: { until: response.body.state == "ready", interval: "${POLL_EVERY}", max: 180 }

@@ -12,7 +12,9 @@ workflows:
     steps:
       - name: post
         url: ${BACKEND}
-        input: { text: "An order of {{$.event.value.total}} was shipped", from: "{{$$.run.principal}}" }
+        input:
+          text: "An order of {{ input.event.value.?total.orValue('some amount') }} was shipped"
+          from: "{{ run.principal }}"
 
 roles:
   announcing: { permissions: ["workflow:ops:announce:run"] }

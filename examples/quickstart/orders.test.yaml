@@ -9,7 +9,7 @@ tests:
       post: 200
     expect:
       status: completed
-      path: [charge, route, ship]
+      path: [charge, ship]
       requests:
         charge: { amount: 42, currency: eur }
         post: { text: An order of 42 was shipped, from: announcer }
@@ -23,6 +23,6 @@ tests:
       review: { decision: reject, reason: looks like fraud, after: 3d }
     expect:
       status: failed
-      path: [charge, route, review]
+      path: [charge, review]
       error: looks like fraud
       hooks: []

@@ -18,15 +18,11 @@ workflows:
     steps:
       - name: charge
         url: ${BACKEND}
-        input: { amount: "{{$.total}}", currency: eur }
+        input: { amount: "{{ input.total }}", currency: eur }
         result_path: $.payment
-      - name: route
-        type: choice
-        choices:
-          - { when: $.total >= 500, goto: review }
-        default: ship
       - name: review
         type: pass
+        if: input.total >= 500
         requires_approval: true
       - name: ship
         url: ${BACKEND}

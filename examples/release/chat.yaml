@@ -15,8 +15,8 @@ workflows:
         url: ${CHAT_WEBHOOK}
         input:
           text: >-
-            {{$.event.value.service}} {{$.event.value.version}} is on staging.
-            To release it: hookwright runs approve {{$.event.execution_id}}
+            {{ input.event.value.service }} {{ input.event.value.version }} is on staging.
+            To release it: hookwright runs approve {{ input.event.execution_id }}
 
 roles:
   chatting: { permissions: ["workflow:ops:post_to_chat:run"] }

@@ -15,12 +15,12 @@ workflows:
     params: [{ name: service }, { name: version }]
     steps:
       - name: promote_staging
-        url: ${DEPLOYER}/staging/{{$.service}}
+        url: ${DEPLOYER}/staging/{{ input.service }}
         result_path: null
       - name: promote_prod
         requires_approval: true
         approval_timeout: 2d
-        url: ${DEPLOYER}/production/{{$.service}}
+        url: ${DEPLOYER}/production/{{ input.service }}
 
 roles:
   approver: { permissions: ["workflow:release:*:read", "workflow:release:pipeline:task:promote_prod:approve"] }

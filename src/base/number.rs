@@ -51,6 +51,11 @@ pub fn canonical(number: &str) -> String {
     }
 }
 
+/// How many significant digits it has.
+pub fn digits(number: &str) -> usize {
+    Decimal::of(number).digits.len()
+}
+
 pub fn is_zero(number: &str) -> bool {
     Decimal::of(number).sign == 0
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::engine::{Data, Run};
-use crate::model::{Action, Call, HANDLERS, ResultPath, Step, Workflow};
+use crate::base::Time;
+use crate::engine::{Data, Round, Run};
+use crate::model::{Action, Call, HANDLERS, Step, Workflow};
 
 pub struct Attempt {
     /// The run as it was when the attempt began.
@@ -12,8 +13,11 @@ pub struct Attempt {
     pub workflow: Arc<Workflow>,
     /// The position of its branch or item.
     pub item: u32,
-    /// From 1.
+    pub round: Round,
+    /// From 1, in each round.
     pub number: u32,
+    /// When the round's first attempt began. It is `now` in the request, which so stays the same under its key.
+    pub began: Time,
 }
 
 impl Attempt {
@@ -26,14 +30,23 @@ impl Attempt {
     }
 
     pub fn idempotency_key(&self) -> String {
-        self.run.idempotency_key(&self.step().item_name(self.item))
+        self.run.idempotency_key(&self.step().item_name(self.item), self.round.number)
+    }
+
+    /// Whether an expression may read the body of an answer that is not 2xx.
+    pub(super) fn reads_refusals(&self) -> bool {
+        let call = self.call();
+        call.succeed_if.is_some() || call.retry.r#if.is_some() || self.keeps_error_body()
+    }
+
+    /// A child does not know what its parent reads.
+    pub(super) fn keeps_error_body(&self) -> bool {
+        self.workflow.reads.error_body || self.run.parent().is_some()
     }
 
     /// Whether nothing but the record has a use for the body of a successful answer.
     pub(super) fn discards_answer(&self) -> bool {
         let step = self.step();
-        step.result_path == ResultPath::Drop
-            || matches!(step.action, Action::Callback { .. })
-            || self.run.workflow.parts().0 == HANDLERS
+        step.drops_result() || matches!(step.action, Action::Callback { .. }) || self.run.workflow.parts().0 == HANDLERS
     }
 }

@@ -2,19 +2,24 @@
 //!
 //! The daemon's transport is [`Network`]. Offline tests replace only that.
 
+mod address;
 mod allowance;
 mod attempt;
 mod encode;
 mod grpc;
 mod judge;
+mod links;
 mod network;
 mod prepare;
+mod response;
+mod terms;
 mod transport;
 mod unpack;
 
 pub use allowance::{Allowance, Portion};
 pub use attempt::Attempt;
-pub use judge::{Response, Unread, judge};
+pub use judge::judge;
 pub use network::{Network, causes};
 pub use prepare::{Prepared, prepare};
+pub use response::{HttpResponse, Response, Unread};
 pub use unpack::{UnpackError, unpack};

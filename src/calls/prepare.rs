@@ -5,12 +5,13 @@ use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use super::{Attempt, encode};
+use super::{Attempt, address, encode};
 use crate::base::{Duration, Json, Time};
-use crate::engine::{Body, Context, Request};
+use crate::engine::{Body, Context, Derived, Request, RunScope};
 use crate::lang::{Budget, Filled, Template, cost};
 use crate::model::{Failure, Method, Protocol, webhook};
 
+#[derive(Clone)]
 pub struct Prepared {
     pub method: Method,
     pub url: Url,
@@ -24,6 +25,12 @@ pub struct Prepared {
     pub max_answer_bytes: usize,
     /// If false, an answer that cannot be read does not fail the call.
     pub needs_answer: bool,
+    /// If false, only the start of an answer that is not 2xx is read.
+    pub reads_refusals: bool,
+    /// `None` if it follows none.
+    pub redirects_left: Option<u8>,
+    /// What it holds that was computed from sensitive values, and that the answer may repeat.
+    pub derived: Option<Json>,
 }
 
 pub fn prepare(attempt: &Attempt, context: Context, now: Time, budget: &Budget) -> Result<Prepared, Failure> {
@@ -32,14 +39,21 @@ pub fn prepare(attempt: &Attempt, context: Context, now: Time, budget: &Budget) 
 
 fn build(attempt: &Attempt, context: Context, now: Time, budget: &Budget) -> Result<Prepared, String> {
     let (call, value_of) = (attempt.call(), |secret: &_| context.secrets.value_of(secret));
-    let request = Request::of(&attempt.run, &attempt.data, attempt.step(), attempt.item, context, budget)?;
-    let (url, mut headers) = (request.url.reveal(value_of)?, headers(attempt, &request.headers, context)?);
-    let json = match request.body.filter(|_| call.method() != Method::Get) {
+    let derived = Derived::default();
+    let scope = RunScope::new((&attempt.run, &attempt.data), attempt.began, &derived, context, budget);
+    let request = Request::of(attempt.step(), attempt.item, &scope)?;
+    let reveal = |json: Filled| Json::from_text(json.reveal(|secret| Ok(Template::escape(&value_of(secret)?).into()))?);
+    let (mut url, mut headers) = (request.url.reveal(value_of)?, headers(attempt, &request.headers, context)?);
+    if let Some(query) = request.query {
+        address::add_query(&mut url, &address::pairs(reveal(query)?.node())?)?;
+    }
+    if let Some(cursor) = &attempt.round.cursor {
+        url = address::of_page(url, cursor)?;
+    }
+    let json = match request.body.filter(|_| call.method().takes_body()) {
         None => None,
         Some(Body::Value(json)) => Some(json),
-        Some(Body::Filled(filled)) => {
-            Some(Json::from_text(filled.reveal(|secret| Ok(Template::escape(&value_of(secret)?).into()))?)?)
-        }
+        Some(Body::Filled(filled)) => Some(reveal(filled)?),
     };
     budget.refill();
     let (body, rpc) = match &call.protocol {
@@ -55,7 +69,7 @@ fn build(attempt: &Attempt, context: Context, now: Time, budget: &Budget) -> Res
             }
             let body = body.unwrap_or_default();
             // The client would leave out a length of 0, and many servers refuse a POST without one.
-            if content_type.is_some() || !matches!(method, Method::Get | Method::Delete) {
+            if content_type.is_some() || !matches!(method, Method::Get | Method::Head | Method::Delete) {
                 headers.insert(CONTENT_LENGTH, body.len().into());
             }
             if let Some(key) = sign {
@@ -72,9 +86,20 @@ fn build(attempt: &Attempt, context: Context, now: Time, budget: &Budget) -> Res
     };
     // qhook's answer says whether the call succeeded.
     let needs_answer = matches!(call.protocol, Protocol::Grpc(None)) || !attempt.discards_answer();
-    let (method, timeout, max_answer_bytes) =
-        (call.method(), call.timeout, context.limits.answer_bytes(Bytes::len(&body)));
-    Ok(Prepared { method, url, rpc, headers, body, json, timeout, max_answer_bytes, needs_answer })
+    Ok(Prepared {
+        method: call.method(),
+        timeout: call.timeout,
+        max_answer_bytes: context.limits.answer_bytes(Bytes::len(&body)),
+        reads_refusals: attempt.reads_refusals(),
+        redirects_left: call.follows_redirects.then_some(address::MOST_REDIRECTS),
+        derived: derived.to_json(),
+        url,
+        rpc,
+        headers,
+        body,
+        json,
+        needs_answer,
+    })
 }
 
 fn header_value(name: &str, value: String) -> Result<HeaderValue, String> {

@@ -6,9 +6,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::allowance::{FREE_BYTES, Portion};
 use super::grpc::{self, GrpcError, Reading};
-use super::judge::ERROR_BODY_BYTES;
 use super::network::transport_failure;
-use super::{Network, Prepared, Response, Unread};
+use super::response::ERROR_BODY_BYTES;
+use super::{HttpResponse, Network, Prepared, Response, Unread};
 use crate::model::{ErrorType, Failure};
 
 impl Network {
@@ -19,30 +19,41 @@ impl Network {
         let sent = match (self.check_literal(&request.url), request.rpc.take()) {
             (Err(denied), _) => Err(Unread::Failed(denied)),
             (_, Some(path)) => Box::pin(self.send_grpc(request, &path, deadline, portion)).await,
-            (_, None) => self.send_http(request, deadline, portion).await,
+            (_, None) => self.send_and_follow(request, deadline, portion).await,
         };
         sent.unwrap_or_else(Response::None)
     }
 
+    async fn send_and_follow(
+        &self,
+        mut request: Prepared,
+        deadline: Instant,
+        portion: &mut Portion,
+    ) -> Result<Response, Unread> {
+        loop {
+            let sent = request.redirects_left.map(|_| request.clone());
+            let response = self.send_http(request, deadline, portion).await?;
+            match sent.and_then(|sent| sent.redirected(&response)) {
+                Some(next) => request = next.map_err(Unread::Failed)?,
+                None => return Ok(response),
+            }
+        }
+    }
+
     async fn send_http(&self, request: Prepared, deadline: Instant, portion: &mut Portion) -> Result<Response, Unread> {
-        let Prepared { method, url, headers, body, max_answer_bytes, .. } = request;
+        let Prepared { method, url, headers, body, max_answer_bytes, reads_refusals, .. } = request;
         // The builder turns a URL's `user:password@` into an Authorization header, which the step's own replaces.
         let request = self.http.request(method.as_str().parse().unwrap_or_default(), url).headers(headers).body(body);
         let mut response = timeout_at(deadline, request.send()).await.map_err(|_| Unread::TooLate)?.map_err(broken)?;
         let (status, mut body) = (response.status(), Vec::new());
-        let max_bytes = if status.is_success() { max_answer_bytes } else { ERROR_BODY_BYTES };
+        let max_bytes = if status.is_success() || reads_refusals { max_answer_bytes } else { ERROR_BODY_BYTES };
         let unread = if status.is_success() && response.content_length().is_some_and(|it| it > max_bytes as u64) {
             Some(Unread::TooLarge(max_bytes))
         } else {
             read(&mut response, &mut body, max_bytes, deadline, portion).await.err()
         };
-        Ok(Response::Http {
-            status,
-            headers: std::mem::take(response.headers_mut()),
-            body: body.into(),
-            unread,
-            max_bytes,
-        })
+        let (url, headers) = (response.url().clone(), std::mem::take(response.headers_mut()));
+        Ok(Response::Http(HttpResponse { url, status, headers, body: body.into(), unread, max_bytes }.into()))
     }
 
     async fn send_grpc(

@@ -9,7 +9,7 @@ use super::{Context, Exit, runs};
 use crate::base::Result;
 use crate::engine::hooks::{Delivery, DeliveryStatus};
 use crate::model::{Key, Kind, Selector};
-use crate::ops::{HookView, MOST_DELIVERIES, Removal, Started};
+use crate::ops::{HookTest, HookView, MOST_DELIVERIES, Removal, Started};
 use crate::plan::edit::{HookPatch, lift_command};
 
 fn patch(HookFields { name, on, workflow, principal, max_attempts }: HookFields, enabled: Option<bool>) -> HookPatch {
@@ -40,8 +40,11 @@ pub fn run(context: &mut Context, command: HookCommand) -> Result<Exit> {
             let stopped = format!("The hook {name} comes from the config tree, so it is stopped until `{lift}`.");
             return context.tell(&removal, if removal.deleted { format!("Deleted the hook {name}.") } else { stopped });
         }
-        HookCommand::Test { name } => {
-            let started: Started = client.call(Method::POST, hooks.segment(name).segment("test"))?;
+        HookCommand::Test { name, value } => {
+            let value =
+                value.map(|json| context.parse(&runs::payload(context, Some(json))?, "the value")).transpose()?;
+            let started: Started =
+                context.client.send(Method::POST, hooks.segment(name).segment("test"), &HookTest { value })?;
             return runs::announce(context, &started, &[started.run_id], false);
         }
         HookCommand::Deliveries { name, status, limit } => {

@@ -5,6 +5,7 @@ mod args;
 mod client;
 mod committed;
 mod config;
+mod eval;
 mod graph;
 mod history;
 mod hooks;
@@ -26,7 +27,7 @@ use std::sync::Arc;
 use clap::CommandFactory;
 use serde::Serialize;
 
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Json, Result};
 use crate::runtime::STACK_BYTES;
 use crate::settings::Settings;
 use args::{Cli, Command, Format, Global};
@@ -89,6 +90,7 @@ fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Schema { tests: true } => Ok(print_json(&crate::rehearsal::schema())),
         Command::Test { dir, paths } => rehearse::test(context, &dir, &paths),
         Command::Graph { dir, workflow, paths } => graph::graph(context, &dir, &paths, workflow),
+        Command::Eval { expression, input, run } => eval::eval(context, &expression, input, run),
         Command::Migrate { to } => migrate::migrate(context, &to),
         Command::Plan(args) => config::plan(context, &args),
         Command::Apply { source, consent, dry_run } => config::apply(context, &source, consent, dry_run),
@@ -163,6 +165,16 @@ impl Context {
         let agrees =
             std::io::stdin().read_line(&mut answer).is_ok() && matches!(&*answer.trim().to_lowercase(), "y" | "yes");
         if agrees { Ok(()) } else { Err(Error::invalid("cancelled; nothing was changed")) }
+    }
+
+    /// JSON that the user has given, held to the limits on a body.
+    fn parse(&self, bytes: &[u8], what: &str) -> Result<Json> {
+        let (limits, most) = (&self.settings.limits, self.settings.limits.body_bytes());
+        if bytes.len() > most {
+            return Err(Error::invalid(format!("{what} is larger than {most} bytes (limits.max_body_bytes)")));
+        }
+        Json::parse(bytes, limits.max_depth)
+            .map_err(|problem| Error::invalid(format!("{what} is not valid JSON: {problem}")))
     }
 
     /// Reads one byte more than a body may have, so that endless input is refused like any that is too large.

@@ -32,7 +32,7 @@ struct Awaited<'a, T> {
     results: Option<Vec<RunDetail>>,
 }
 
-fn payload(context: &Context, json: Option<String>) -> Result<Vec<u8>> {
+pub fn payload(context: &Context, json: Option<String>) -> Result<Vec<u8>> {
     let text = json.unwrap_or_else(|| "{}".into());
     if text == "-" {
         return context.read_stdin();
@@ -47,7 +47,7 @@ fn payload(context: &Context, json: Option<String>) -> Result<Vec<u8>> {
     Ok(text.into_bytes())
 }
 
-fn run_route(id: &str) -> Result<Route> {
+pub fn run_route(id: &str) -> Result<Route> {
     // These would not stay one segment of a URL.
     if matches!(id, "" | "." | "..") {
         return Err(Error::not_found(format!("there is no run {id:?}")));

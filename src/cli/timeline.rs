@@ -85,7 +85,7 @@ impl Timeline {
             TaskEvent::AwaitingApproval => (style::NOTE, '?', "awaits approval".into(), String::new()),
             TaskEvent::Approved => (style::GOOD, '✓', "approved".into(), decision(event)),
             TaskEvent::Rejected => (style::BAD, '✗', "rejected".into(), decision(event)),
-            task @ (TaskEvent::Paused | TaskEvent::Resumed | TaskEvent::Cancelled) => {
+            task @ (TaskEvent::Paused | TaskEvent::Resumed | TaskEvent::Cancelled | TaskEvent::Skipped) => {
                 (style::NOTE, '·', task.to_string(), String::new())
             }
         };
@@ -111,6 +111,10 @@ impl Timeline {
 pub fn footer(screen: &mut Screen, run: &RunDetail) {
     screen.end().field("Status", (status_style(run.summary.status).bold(), run.summary.status.to_string()));
     waiting(screen, run);
+    for round in &run.rounds {
+        let when = round.due.map_or("is under way".into(), |due| format!("is due at {}", moment(due)));
+        screen.field("Round", cell(format_args!("{} {when}", round.round)));
+    }
     retries(screen, run);
     if let Some(output) = run.output.as_ref().map(|output| output.node().to_string()) {
         let rest = if output.chars().nth(LONGEST_OUTPUT).is_some() { " (--format json has all of it)" } else { "" };

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::diagnostic::Report;
 use super::yaml::Node;
-use crate::lang::{Path, Template};
+use crate::lang::{Expr, Path, Root, Template};
 use crate::model::{Action, Call, Name, ResultPath, Step, Workflow};
 
 /// Each is followed through all steps, so their number bounds the work.
@@ -18,16 +18,17 @@ enum Place<'a> {
 }
 
 impl<'a> Place<'a> {
-    fn is_read_by(self, path: &Path) -> bool {
-        match self {
+    /// What an expression computes cannot be told, so only one that selects counts.
+    fn is_read_by(self, expr: &Expr) -> bool {
+        expr.selection().is_some_and(|path| match self {
             Self::At(place) => path.reaches(place),
-            Self::Anywhere => path.is_whole_payload(),
-        }
+            Self::Anywhere => matches!(path.root(), Root::Current | Root::Payload) && path.is_whole_root(),
+        })
     }
 
     /// Where it is sure to be in what a template makes of the payload.
     fn through(self, template: Option<&Template>) -> Option<Self> {
-        template.map_or(Some(self), |it| it.paths().iter().any(|path| self.is_read_by(path)).then_some(Self::Anywhere))
+        template.map_or(Some(self), |it| it.exprs().iter().any(|expr| self.is_read_by(expr)).then_some(Self::Anywhere))
     }
 
     /// Where it is once the step has succeeded.
@@ -52,7 +53,7 @@ pub(super) fn warn_of_stowaways(workflow: &Workflow, nodes: &[Node], report: &mu
     let after_success = |at: usize| steps[at].successors().into_iter().filter_map(move |name| resolve(at, name));
     let after_failure = |at: usize| steps[at].fallbacks().filter_map(move |name| resolve(at, name));
     let mut warned = HashSet::new();
-    for (start, giver) in steps.iter().enumerate().filter(|(_, step)| step.sensitive).take(MOST_FOLLOWED) {
+    for (start, giver) in steps.iter().enumerate().filter(|(_, step)| step.sensitive.is_any()).take(MOST_FOLLOWED) {
         let hosts: Option<Vec<&str>> = giver.calls().map(|call| call.url.host()).collect();
         let place = match &giver.result_path {
             ResultPath::Replace => Some(Place::Anywhere),

@@ -1,25 +1,16 @@
 //! One step: the fields that its type takes, and what they may hold.
 
-use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use super::Surroundings;
+use super::check_call::check_call;
+use super::check_uses::{self, Names};
 use super::diagnostic::Report;
 use super::yaml::{Node, Shape};
-use crate::base::{Duration, suggestion};
-use crate::lang::{Path, Root, Template, Text};
+use crate::base::suggestion;
+use crate::lang::{Expr, Path, Root, Template, Text};
 use crate::model::proto::{self, ProtoFiles, Rpc};
-use crate::model::{Action, Call, Encoding, Method, Protocol, Step, StepForm, StepType};
-
-/// Headers that describe the connection or that the engine vouches for.
-const OWN_HEADERS: [&str; 6] = [
-    "content-length",
-    "transfer-encoding",
-    "connection",
-    "x-hookwright-run",
-    "x-hookwright-step",
-    "x-hookwright-attempt",
-];
+use crate::model::{Action, StepForm, StepType};
 
 pub(super) type FieldTable = [(&'static str, Vec<&'static str>)];
 
@@ -83,7 +74,7 @@ pub(super) fn check_fields(node: &mut Node, report: &mut Report) {
 pub(super) fn check_step(
     form: &mut StepForm,
     node: &Node,
-    callbacks: &HashSet<String>,
+    names: &Names,
     surroundings: &Surroundings,
     report: &mut Report,
 ) {
@@ -98,58 +89,52 @@ pub(super) fn check_step(
     if form.max_concurrency == Some(0) {
         report.error(node.place_of("max_concurrency"), "max_concurrency is at least 1");
     }
-    check_attempts(form, node, report);
     let Some(step) = form.lower() else { return };
     check_action(&step.action, node, report);
     let stays_json = form.input.iter().filter(|_| step.calls().next().is_none()).map(|input| ("input", input));
     for (field, template) in stays_json.chain(step.output.iter().map(|output| ("output", output))) {
-        forbid_prose(template, node, field, report);
-        // A JSON escape can spell a reference that the check of the raw text did not see.
-        if let Some(secret) = template.texts().into_iter().flat_map(Text::secrets).next()
-            && node.get(field).and_then(Node::text).is_some()
-        {
-            report.error(node.place_of(field), format!("the secret {} cannot stand in a payload", secret.name));
-        }
+        check_value_template(template, node, field, report);
     }
-    for (field, path) in paths(&step, form) {
-        let in_item = form.r#type == StepType::Map && matches!(field, "url" | "headers" | "input");
-        match path.root() {
-            Root::Index if !in_item => {
-                report.error(node.place_of(field), "$$.index has a value only in a map's request")
-            }
-            Root::CallbackUrl(name) | Root::CallbackToken(name) if !callbacks.contains(name) => {
-                let hint = suggestion(name, callbacks.iter().map(String::as_str));
-                report.error(node.place_of(field), format!("there is no callback step {name:?}{hint}"));
-            }
-            _ => {}
-        }
+    check_uses::check_step(&step, node, names, report);
+}
+
+/// For one that makes a value for the run's own use.
+pub(super) fn check_value_template(template: &Template, node: &Node, field: &str, report: &mut Report) {
+    if let Some(expr) = template.unbraced() {
+        let message = format!("this is plain text; write \"{}\" for its value", expr.as_placeholder(""));
+        report.error(node.place_of(field), message);
+    }
+    // A JSON escape can spell a reference that the check of the raw text did not see.
+    if let Some(secret) = template.texts().into_iter().flat_map(Text::secrets).next()
+        && node.get(field).and_then(Node::text).is_some()
+    {
+        report.error(node.place_of(field), format!("the secret {} cannot stand in a payload", secret.name));
     }
 }
 
 fn check_action(action: &Action, node: &Node, report: &mut Report) {
     match action {
-        Action::Call(call) | Action::Map { call, .. } => check_call(call, node, "input", report),
+        Action::Call(call) | Action::Map { call, .. } => check_call(call, node, node, "input", report),
         Action::Callback { notify: Some(call), .. } => {
-            check_call(call, node, "input", report);
-            if call.method() == Method::Get && !call.texts().flat_map(Text::paths).any(is_of_a_callback) {
+            check_call(call, node, node, "input", report);
+            if !call.method().takes_body()
+                && !call.texts().flat_map(Text::exprs).filter_map(Expr::path).any(is_of_a_callback)
+            {
                 let hint = "put {{$$.callbacks.<step>.token}} into the url's query, or give another method";
-                report.warning(node.place_of("method"), format!("a GET has no body for the callback's token; {hint}"));
+                report.warning(
+                    node.place_of("method"),
+                    format!("a {} has no body for the callback's token; {hint}", call.method()),
+                );
             }
         }
         Action::Parallel(branches) => {
-            let (mut has_taker, nodes) = (false, node.items_of("branches"));
-            for (branch, node) in branches.iter().zip(nodes) {
-                check_call(&branch.call, node, "input", report);
-                has_taker |= branch.call.method() != Method::Get && node.get("input").is_none();
+            let mut has_taker = false;
+            for (branch, own) in branches.iter().zip(node.items_of("branches")) {
+                check_call(&branch.call, own, node, "input", report);
+                has_taker |= branch.call.method().takes_body() && own.get("input").is_none();
             }
             if node.get("input").is_some_and(|input| !input.is_null()) && !has_taker {
                 report.warning(node.place_of("input"), "input is not sent, since each branch is a GET or has its own");
-            }
-        }
-        Action::Choice { choices, .. } => {
-            for (choice, node) in choices.iter().zip(node.items_of("choices")) {
-                let at = node.get("when").or(node.get("condition")).map_or(node.at, |when| when.at);
-                choice.when.foregone().for_each(|problem| report.error(at, problem));
             }
         }
         _ => {}
@@ -158,72 +143,6 @@ fn check_action(action: &Action, node: &Node, report: &mut Report) {
 
 fn is_of_a_callback(path: &Path) -> bool {
     matches!(path.root(), Root::CallbackUrl(_) | Root::CallbackToken(_))
-}
-
-/// Every path in a step, with the field that holds it as it is written.
-fn paths<'a>(step: &'a Step, form: &'a StepForm) -> Vec<(&'static str, &'a Path)> {
-    let mut found = Vec::new();
-    let mut add = |field, paths: Vec<_>| found.extend(paths.into_iter().map(|path| (field, path)));
-    for call in step.calls() {
-        add("url", call.url.text().paths().collect());
-        add("headers", call.headers.values().flat_map(Text::paths).collect());
-    }
-    add("branches", form.branches.iter().flat_map(|branch| &branch.input).flat_map(Template::paths).collect());
-    add("input", form.input.iter().flat_map(Template::paths).collect());
-    add("output", form.output.iter().flat_map(Template::paths).collect());
-    add("error", form.error.iter().flat_map(Text::paths).collect());
-    add("choices", form.choices.iter().flat_map(|choice| choice.when.paths()).collect());
-    add("items_path", form.items_path.iter().collect());
-    add("timestamp_path", form.timestamp_path.iter().collect());
-    found
-}
-
-fn forbid_prose(template: &Template, node: &Node, field: &str, report: &mut Report) {
-    if template.is_prose() {
-        let hint = "write JSON text or a YAML mapping, with paths as {{$.path}}; plain words need encoding: text";
-        report.error(node.place_of(field), format!("the template does not make JSON; {hint}"));
-    }
-}
-
-pub(super) fn check_attempts(step: &StepForm, node: &Node, report: &mut Report) {
-    if step.timeout == Some(Duration::ZERO) {
-        report.error(node.place_of("timeout"), "a timeout of 0 would fail every attempt");
-    }
-    if step.retry.max == 0 {
-        let at = node.get("retry").map_or(node.at, |retry| retry.place_of("max"));
-        report.error(at, "max counts all attempts, the first included; write 1 for no retry");
-    }
-}
-
-/// The request of a step, a branch or a handler.
-pub(super) fn check_call(call: &Call, node: &Node, input_field: &str, report: &mut Report) {
-    super::check_grpc::check_input(call, node.get(input_field), report);
-    let mut seen = HashSet::new();
-    for header in node.get("headers").map_or(&[][..], Node::fields) {
-        let (name, lowercase) = (&header.key, header.key.to_lowercase());
-        if http::HeaderName::try_from(name).is_err() {
-            report.error(header.at, format!("{name:?} is not a valid header name"));
-        } else if OWN_HEADERS.contains(&&*lowercase) {
-            report.error(header.at, format!("hookwright sets {name} itself; remove it"));
-        } else if !seen.insert(lowercase) {
-            report.error(header.at, format!("the header {name} is repeated"));
-        } else if header.value.text().is_some_and(|value| http::HeaderValue::from_bytes(value.as_bytes()).is_err()) {
-            report.error(header.value.at, "a header value cannot hold a line break");
-        }
-    }
-    if call.signing_key().is_some_and(|key| key.paths().next().is_some()) {
-        report.error(node.place_of("sign"), "a signing key cannot hold a placeholder; write ${NAME}");
-    }
-    if call.method() == Method::Get && node.get(input_field).is_some_and(|input| !input.is_null()) {
-        let hint = "put its values into the url's query, or give another method";
-        report
-            .warning(node.place_of(input_field), format!("{input_field} is not sent, since a GET has no body; {hint}"));
-    }
-    if let Some(input) =
-        call.input.as_ref().filter(|_| !matches!(call.protocol, Protocol::Http { encoding: Encoding::Text, .. }))
-    {
-        forbid_prose(input, node, input_field, report);
-    }
 }
 
 /// Takes the `.proto` files of a gRPC call from the tree into the definition, and checks the method.

@@ -4,12 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use super::Surroundings;
 use super::check_step::{self, check_step};
+use super::check_uses::{self, Names, check_before_run};
 use super::decode::decode;
 use super::diagnostic::{Position, Report};
 use super::yaml::{Node, Shape};
 use crate::base::{Duration, suggestion};
-use crate::lang::{Condition, Path, Root};
-use crate::model::{Workflow, WorkflowForm};
+use crate::lang::{Condition, Text};
+use crate::model::{Action, Next, Workflow, WorkflowForm};
 
 pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Report) -> Option<WorkflowForm> {
     let errors_before = report.found.errors.len();
@@ -22,18 +23,19 @@ pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Re
         Some(Node { shape: Shape::List(steps), .. }) => std::mem::take(steps),
         _ => Vec::new(),
     };
-    let callbacks = step_nodes.iter().filter(|step| step.get("type").and_then(Node::text) == Some("callback"));
-    let callbacks: HashSet<String> = callbacks.filter_map(|step| Some(step.get("name")?.text()?.into())).collect();
+    let names = Names::of(&step_nodes);
     let steps = step_nodes.iter_mut().filter_map(|node| {
         check_step::check_fields(node, report);
         let mut step = decode(node, report)?;
-        check_step(&mut step, node, &callbacks, surroundings, report);
+        check_step(&mut step, node, &names, surroundings, report);
         Some(step)
     });
     let workflow = WorkflowForm { steps: steps.collect(), ..decode(node, report)? };
     check_subscription(&workflow, node, report);
     check_limits(&workflow, node, report);
     if let Some(workflow) = workflow.lower().filter(|_| report.found.errors.len() == errors_before) {
+        check_uses::check_order(&workflow, &step_nodes, report);
+        check_skips(&workflow, &step_nodes, report);
         warn_of_unreachable_steps(&workflow, &step_nodes, report);
         super::check_sensitive::warn_of_stowaways(&workflow, &step_nodes, report);
     }
@@ -84,19 +86,8 @@ pub(super) fn check_subscription(workflow: &WorkflowForm, node: &Node, report: &
             report.warning(node.place_of(field), format!("{field} has no effect without a source"));
         }
     }
-    for problem in workflow.filter.iter().flat_map(Condition::foregone) {
-        report.error(node.place_of("filter"), problem);
-    }
-    forbid_run_context(workflow.filter.iter().flat_map(|filter| filter.paths()), node.place_of("filter"), report);
-    forbid_run_context(workflow.idempotency_key.iter(), node.place_of("idempotency_key"), report);
-}
-
-fn forbid_run_context<'a>(paths: impl Iterator<Item = &'a Path>, at: Position, report: &mut Report) {
-    for path in
-        paths.filter(|path| !matches!(path.root(), Root::Current | Root::Payload | Root::Input | Root::EventType))
-    {
-        report.error(at, format!("{path} has no value here, since this is decided before a run starts"));
-    }
+    check_before_run(workflow.filter.iter().flat_map(Condition::exprs), node, "filter", report);
+    check_before_run(&workflow.idempotency_key, node, "idempotency_key", report);
 }
 
 fn check_limits(workflow: &WorkflowForm, node: &Node, report: &mut Report) {
@@ -107,13 +98,33 @@ fn check_limits(workflow: &WorkflowForm, node: &Node, report: &mut Report) {
         if concurrency.limit == 0 {
             report.error(node.place_of("limit"), "limit is at least 1");
         }
-        if let Some(key) = concurrency.key.as_ref().map(ToString::to_string).filter(|key| key.starts_with("$.")) {
-            report.error(
-                node.place_of("key"),
-                format!("this key is the same text for every run; write \"{{{{{key}}}}}\""),
-            );
+        let key = concurrency.key.as_ref().map(ToString::to_string).unwrap_or_default();
+        let message = format!("this key is the same text for every run; write \"{{{{{key}}}}}\"");
+        if key.starts_with("$.") {
+            report.error(node.place_of("key"), message);
+        } else if key.starts_with("input.") && !key.contains("{{") {
+            report.warning(node.place_of("key"), message);
         }
-        forbid_run_context(concurrency.key.iter().flat_map(|key| key.paths()), node.place_of("key"), report);
+        check_before_run(concurrency.key.iter().flat_map(Text::exprs), node, "key", report);
+    }
+}
+
+/// A step that is skipped goes on below, whatever its `goto` or `end`, and must not so fall into a handler.
+fn check_skips(workflow: &Workflow, nodes: &[Node], report: &mut Report) {
+    let mut targets = HashSet::new();
+    for step in &workflow.steps {
+        let choices = if let Action::Choice { choices, .. } = &step.action { &choices[..] } else { &[] };
+        let own = if let Next::Goto(target) = &step.next { Some(target) } else { None };
+        targets.extend(step.catch.iter().map(|it| &it.goto).chain(choices.iter().map(|it| &it.goto)).chain(own));
+    }
+    for (pair, node) in workflow.steps.windows(2).zip(nodes) {
+        let (step, below) = (&pair[0], &pair[1].name);
+        let leaves = step.next != Next::Below && step.next != Next::Goto(below.clone());
+        if step.condition.is_some() && leaves && targets.contains(below) {
+            let hint = "put a step with the goto or end after this one, or use a choice";
+            let message = format!("a skip would go on into {below}, which is the target of a catch or a goto; {hint}");
+            report.error(node.place_of("if"), message);
+        }
     }
 }
 
@@ -123,7 +134,7 @@ fn warn_of_unreachable_steps(workflow: &Workflow, nodes: &[Node], report: &mut R
     let (mut reached, mut pending) = (HashSet::new(), vec![0]);
     while let Some(position) = pending.pop() {
         if let Some(step) = workflow.steps.get(position).filter(|_| reached.insert(position)) {
-            let targets = step.successors().into_iter().chain(step.fallbacks());
+            let targets = step.exits();
             pending
                 .extend(targets.filter_map(|name| name.map_or(Some(position + 1), |it| positions.get(&**it).copied())));
         }

@@ -1,16 +1,19 @@
 //! Turns a set of files into a [`State`], or into every reason why it cannot.
 
+mod check_call;
 mod check_expr;
 mod check_grpc;
 mod check_sensitive;
 mod check_step;
 mod check_tree;
+mod check_uses;
 mod check_workflow;
 pub mod decode;
 pub mod diagnostic;
 mod document;
 mod export;
 pub mod graph;
+mod locate;
 mod resource;
 mod schema;
 mod syntax;

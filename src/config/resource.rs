@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::Surroundings;
+use super::check_call::check_call;
 use super::check_expr::pinpoint;
-use super::check_step::{check_attempts, check_call, check_field_table, load_proto};
+use super::check_step::{check_field_table, load_proto};
+use super::check_uses::{self, Names, check_before_run};
 use super::check_workflow::{self, check_subscription};
 use super::decode::decode;
 use super::diagnostic::{Position, Report};
 use super::yaml::{Field, Node, Shape};
 use crate::base::suggestion;
-use crate::lang::Root;
 use crate::model::key::Unsupported;
 use crate::model::schedule::{Flaw, Schedule};
 use crate::model::{
@@ -152,7 +153,7 @@ fn source(node: &mut Node, report: &mut Report) -> Option<Source> {
     }
     let source: Source = decode(node, report)?;
     if let Some(secret) = &source.secret {
-        if secret.paths().next().is_some() {
+        if secret.exprs().next().is_some() {
             report.error(node.place_of("secret"), "a secret cannot hold a placeholder");
         } else if secret.secrets().next().is_none() {
             let message =
@@ -166,9 +167,7 @@ fn source(node: &mut Node, report: &mut Report) -> Option<Source> {
             Flaw::Warning(message) => report.warning(node.place_of("schedule"), message),
         }
     }
-    if source.event_type.as_ref().is_some_and(|path| *path.root() != Root::Current) {
-        report.error(node.place_of("event_type"), "there is no run yet, so the path must start with a single $");
-    }
+    check_before_run(&source.event_type, node, "event_type", report);
     Some(source)
 }
 
@@ -181,7 +180,8 @@ fn handler(node: &mut Node, surroundings: &Surroundings, report: &mut Report) ->
     load_proto(&handler.rpc, &mut handler.proto, &mut handler.proto_files, node, surroundings, report);
     let workflow = handler.to_workflow();
     check_subscription(&workflow, node, report);
-    check_attempts(&workflow.steps[0], node, report);
-    workflow.steps[0].lower()?.calls().for_each(|call| check_call(call, node, "transform", report));
+    let step = workflow.steps[0].lower()?;
+    step.calls().for_each(|call| check_call(call, node, node, "transform", report));
+    check_uses::check_step(&step, node, &Names::default(), report);
     Some(handler)
 }

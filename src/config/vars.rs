@@ -9,7 +9,7 @@ use crate::lang::{Reference, SecretRef, next_reference};
 use crate::model::Limits;
 
 /// The fields whose text leaves the daemon, or is a source's key.
-const TAKE_SECRETS: [&str; 6] = ["url", "headers", "sign", "input", "transform", "secret"];
+const TAKE_SECRETS: [&str; 7] = ["url", "query", "headers", "sign", "input", "transform", "secret"];
 /// Shorter names are often one letter apart on purpose.
 const SHORTEST_TELLING_NAME: usize = 5;
 
@@ -173,8 +173,8 @@ impl Vars {
             Some(SecretRef { name, .. }) if !report.is_full() => {
                 let mut hint = suggestion(&name, self.by_name.keys().map(String::as_str));
                 if hint.is_empty() {
-                    hint = "; declare it under vars, since a secret may stand only in a call's url, headers, sign and \
-                            input, and in a source's secret"
+                    hint = "; declare it under vars, since a secret may stand only in a call's url, query, headers, \
+                            sign and input, and in a source's secret"
                         .into();
                 }
                 report.sole_error(at, format!("${{{name}}} is not a variable, and a secret cannot stand here{hint}"));

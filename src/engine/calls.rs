@@ -3,35 +3,53 @@
 //! This needs no payload, so the cost of finishing one item does not grow with the size of its map.
 
 use super::event::StepEvent;
-use super::redact::SENSITIVE;
-use super::{Context, Data, Input, Phase, RecordedEvent, Run, steps};
+use super::results::round_fields;
+use super::{Answer, Input, Phase, RecordedEvent, Round, Run, steps};
 use crate::base::{Duration, Json, Time};
-use crate::lang::Budget;
-use crate::model::{Failure, ResultPath, Step};
+use crate::model::{Call, Failure, Repeat, Step};
 
 #[derive(Clone, Debug)]
 pub struct CallError {
     pub failure: Failure,
     pub retry_after: Option<Duration>,
+    /// Set if it is not to be retried, whatever its type.
+    pub is_final: bool,
 }
 
 impl From<Failure> for CallError {
     fn from(failure: Failure) -> Self {
-        Self { failure, retry_after: None }
+        Self { failure, retry_after: None, is_final: false }
     }
 }
 
-/// The response body, which is `None` if it was empty.
-pub type CallEnd = Result<Option<Json>, CallError>;
+#[derive(Clone)]
+pub struct CallEnd {
+    pub outcome: Result<Answer, CallError>,
+    /// What its expressions have computed from sensitive values.
+    pub derived: Option<Json>,
+}
+
+impl CallEnd {
+    /// About how many bytes saving it takes.
+    pub fn size(&self) -> usize {
+        self.outcome.iter().filter_map(Answer::value).chain(&self.derived).map(Json::size).sum()
+    }
+}
 
 pub enum Verdict {
     Retry {
         at: Time,
         error: String,
     },
-    /// Keep the result of one branch or item, and start the next, if one waits.
+    /// Save these fields of one round, and make the next.
+    Repeat {
+        fields: String,
+        round: Round,
+        at: Time,
+    },
+    /// Save these fields of a branch or item that has ended, and start the next, if one waits.
     Keep {
-        result: Json,
+        fields: String,
         next: Option<u32>,
         unfinished: u32,
     },
@@ -39,61 +57,58 @@ pub enum Verdict {
     Step(Input),
 }
 
-/// The error of a call as it may be stored.
-pub fn redact_error(
-    mut failure: Failure,
-    (run, data, step): (&Run, &Data, &Step),
-    item: u32,
-    context: Context,
-    budget: &Budget,
-) -> Failure {
-    // What it holds is as secret as a result, and is never learnt.
-    if let Some(status) = failure.status.filter(|_| run.is_sensitive_at(step)) {
-        failure.message = format!("HTTP {status}: {SENSITIVE}");
-    }
-    if step.fans_out() {
-        failure.message = format!("{}: {}", steps::describe_item(step, item), failure.message);
-    }
-    context.redactor.failure(failure, &data.sensitive, budget)
+/// What goes before the error of one of a step's calls, to say which.
+pub fn call_prefix(step: &Step, item: u32, round: u32) -> String {
+    let page = step.call(item).and_then(Call::pages).filter(|_| round > 0).map(|_| format!("page {}: ", round + 1));
+    let item = step.fans_out().then(|| steps::describe_item(step, item) + ": ");
+    item.into_iter().chain(page).collect()
 }
 
 /// `jitter` is a random number below 1, and `max_bytes` the limit on all results of a step together.
 pub fn call_ended(
     run: &mut Run,
     step: &Step,
-    (item, attempt): (u32, u32),
-    end: CallEnd,
+    (item, round, attempt): (u32, &Round, u32),
+    CallEnd { outcome, derived }: CallEnd,
     (now, jitter): (Time, f64),
     max_bytes: usize,
 ) -> Verdict {
-    match (end, &mut run.state.root.phase) {
-        (Ok(result), Phase::FanOut(fan_out)) => {
+    let call = step.call(item);
+    let answer = match (outcome, &mut run.state.root.phase) {
+        (Ok(mut answer), Phase::FanOut(fan_out)) => {
             // A result that is dropped is kept only for the record, and only while there is room.
-            let is_dropped = step.result_path == ResultPath::Drop;
-            let result = result.filter(|result| !is_dropped || fan_out.result_bytes + result.size() <= max_bytes);
-            let result = result.unwrap_or_else(Json::null);
-            fan_out.result_bytes += result.size();
-            if fan_out.result_bytes > max_bytes && !is_dropped {
-                let message =
-                    format!("the results are larger than {max_bytes} bytes together (limits.max_payload_bytes)");
-                return Verdict::Step(Input::Answer(Err(Failure::data(message))));
+            let is_dropped = step.drops_result() && call.is_some_and(|call| call.pages().is_none());
+            let size = answer.value().map_or(0, Json::size);
+            if is_dropped && size > 0 && fan_out.result_bytes + size > max_bytes {
+                answer = Answer::Last(None);
+            } else {
+                fan_out.result_bytes += size;
             }
-            fan_out.unfinished -= 1;
-            Verdict::Keep { result, next: fan_out.take_next(), unfinished: fan_out.unfinished }
+            if fan_out.result_bytes <= max_bytes || is_dropped {
+                let fields = round_fields(step, item, round.number, &answer, derived.as_ref());
+                let Answer::Again { cursor, .. } = answer else {
+                    fan_out.unfinished -= 1;
+                    return Verdict::Keep { fields, next: fan_out.take_next(), unfinished: fan_out.unfinished };
+                };
+                let at = match call.and_then(|call| call.repeat.as_ref()) {
+                    Some(Repeat::Poll(poll)) => now.after(poll.interval),
+                    _ => now,
+                };
+                return Verdict::Repeat { fields, round: Round { number: round.number + 1, cursor, ..*round }, at };
+            }
+            Err(Failure::data(format!(
+                "the results are larger than {max_bytes} bytes together (limits.max_payload_bytes)"
+            )))
         }
-        (Ok(result), _) => Verdict::Step(Input::Answer(Ok(result))),
-        (Err(CallError { failure, retry_after }), _) => {
-            match step.call(item).and_then(|call| call.retry.delay(&failure, attempt, retry_after, jitter)) {
-                Some(delay) => Verdict::Retry { at: now.after(delay), error: failure.message },
-                None => Verdict::Step(Input::Answer(Err(failure))),
+        (Ok(answer), _) => Ok(answer.value().cloned()),
+        (Err(CallError { failure, retry_after, is_final }), _) => {
+            match call.filter(|_| !is_final).and_then(|call| call.retry.delay(&failure, attempt, retry_after, jitter)) {
+                Some(delay) => return Verdict::Retry { at: now.after(delay), error: failure.message },
+                None => Err(failure),
             }
         }
-    }
-}
-
-/// A result as it is stored, and as [`Data::results`] has it.
-pub fn result_field(item_name: &str, result: &str) -> String {
-    format!("{}:{result}", serde_json::Value::from(item_name))
+    };
+    Verdict::Step(Input::Answer { answer, derived })
 }
 
 /// The event for the start of attempt 2 or later.

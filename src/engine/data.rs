@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Sensitive;
 use crate::base::Json;
-use crate::lang::{Found, Path, Scope};
+use crate::lang::{Expr, Found, Scope};
 use crate::model::Failure;
 
 /// Comparing a payload of up to this size costs far less than saving it again.
@@ -31,7 +31,7 @@ pub struct Kept<V = Json> {
     /// What the run has waited for, until it has gone on with it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arrived: Option<Arrived<V>>,
-    /// The answer to a call whose run ended before it went on with it, so that a redrive does not call again.
+    /// What the current step's call or child gave, so that a redrive does not make or start another.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Arrived<V>>,
     /// By step, until the run leaves that.
@@ -40,12 +40,21 @@ pub struct Kept<V = Json> {
     /// The current map's items, unless they stand together in the payload.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub items: Option<V>,
-    /// The output of the current step's child, so that a redrive does not start another.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub child_output: Option<V>,
     /// The layers of sensitive values that a child has added, from its end until they are added to the run's own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inherited: Vec<V>,
+    /// The same for what the current step's call has computed from sensitive values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub derived: Option<V>,
+    /// The latest result of each step that an expression names.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub steps: BTreeMap<String, V>,
+    /// The decision at each gate that has been passed, as expressions see it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub approvals: BTreeMap<String, V>,
+    /// The last failure that the run has gone on from, as expressions see it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<V>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -75,17 +84,18 @@ impl Data {
         Self { payload: input.clone(), input, sensitive, kept: Kept::default(), results: Vec::new() }
     }
 
-    /// The items of the current step, which is a map over this path.
-    pub(super) fn map_items<'a>(&'a self, path: &Path, scope: &'a dyn Scope) -> Result<Option<Found<'a>>, String> {
-        self.kept.items.as_ref().map_or_else(|| path.get(scope), |items| Found::open(items, scope.budget()).map(Some))
+    /// The items of the current step, which is a map over this expression.
+    pub(super) fn map_items<'a>(&'a self, expr: &'a Expr, scope: &'a dyn Scope) -> Result<Option<Found<'a>>, String> {
+        self.kept.items.as_ref().map_or_else(|| expr.get(scope), |items| Found::open(items, scope.budget()).map(Some))
     }
 
-    /// The bytes that it keeps in memory. A payload mostly has the input as a part, so that counts once.
+    /// The bytes that it keeps in memory. A payload mostly has the input and the results as parts, so those count once.
     pub fn size(&self) -> usize {
         let arrived = self.kept.arrived.as_ref().or(self.kept.answer.as_ref());
         let arrived = if let Some(Arrived::Result(Some(result))) = arrived { result.size() } else { 0 };
         let results: usize = self.results.iter().map(|text| text.len()).sum();
-        self.input.size().max(self.payload.size()) + arrived + results + self.sensitive.size()
+        let named = self.kept.steps.values().map(Json::size).sum();
+        self.input.size().max(self.payload.size()).max(named) + arrived + results + self.sensitive.size()
     }
 
     /// Whether it is known to be the same, without a look at any long text.
@@ -111,20 +121,21 @@ impl<V> Default for Kept<V> {
             answer: None,
             callbacks: BTreeMap::new(),
             items: None,
-            child_output: None,
             inherited: Vec::new(),
+            derived: None,
+            steps: BTreeMap::new(),
+            approvals: BTreeMap::new(),
+            error: None,
         }
     }
 }
 
 impl<V> Kept<V> {
     pub fn is_empty(&self) -> bool {
-        let Self { arrived, answer, callbacks, items, child_output, inherited } = self;
-        arrived.is_none()
-            && answer.is_none()
-            && callbacks.is_empty()
-            && items.is_none()
-            && child_output.is_none()
+        let Self { arrived, answer, callbacks, items, inherited, derived, steps, approvals, error } = self;
+        [arrived, answer].into_iter().all(Option::is_none)
+            && [items, derived, error].into_iter().all(Option::is_none)
+            && [callbacks, steps, approvals].into_iter().all(BTreeMap::is_empty)
             && inherited.is_empty()
     }
 
@@ -138,17 +149,21 @@ impl<V> Kept<V> {
                 Arrived::Time { was_at_gate } => Arrived::Time { was_at_gate: *was_at_gate },
             })
         };
+        let [arrived, answer] = [&self.arrived, &self.answer].map(|it| it.as_ref().map(&mut map_arrived).transpose());
+        let [items, derived, error] =
+            [&self.items, &self.derived, &self.error].map(|it| it.as_ref().map(&mut map).transpose());
+        let [callbacks, steps, approvals] = [&self.callbacks, &self.steps, &self.approvals]
+            .map(|by_step| by_step.iter().map(|(step, it)| Ok((step.clone(), map(it)?))).collect::<Result<_, E>>());
         Ok(Kept {
-            arrived: self.arrived.as_ref().map(&mut map_arrived).transpose()?,
-            answer: self.answer.as_ref().map(&mut map_arrived).transpose()?,
-            callbacks: self
-                .callbacks
-                .iter()
-                .map(|(step, it)| Ok((step.clone(), map(it)?)))
-                .collect::<Result<_, E>>()?,
-            items: self.items.as_ref().map(&mut map).transpose()?,
-            child_output: self.child_output.as_ref().map(&mut map).transpose()?,
+            arrived: arrived?,
+            answer: answer?,
+            callbacks: callbacks?,
+            items: items?,
             inherited: self.inherited.iter().map(&mut map).collect::<Result<_, E>>()?,
+            derived: derived?,
+            steps: steps?,
+            approvals: approvals?,
+            error: error?,
         })
     }
 }

@@ -23,6 +23,7 @@ pub(super) enum RunEvent {
 pub(super) enum StepEvent {
     AwaitingApproval { payload: Json },
     Decided(Decision),
+    Skipped,
     Started,
     RetryStarted { attempt: u32, item: Option<String>, last_error: String },
     Paused,
@@ -98,6 +99,7 @@ impl Run {
                 let r#type = if approved { TaskEvent::Approved } else { TaskEvent::Rejected };
                 (r#type, RecordedEvent::of_value(Some(json!({"by": by, "reason": reason}).into())))
             }
+            StepEvent::Skipped => (TaskEvent::Skipped, RecordedEvent::default()),
             StepEvent::Started => (TaskEvent::Started, RecordedEvent::default()),
             StepEvent::RetryStarted { attempt, item, last_error } => {
                 let fields = RecordedEvent::of_value(Some(Json::of(&last_error)));

@@ -20,6 +20,9 @@ pub struct Frame {
     /// Whether results of the current step's branches or items may be stored. A redrive does not repeat those.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_results: bool,
+    /// Set if it has moved to another definition in the middle of a sensitive step, until it leaves that step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stays_sensitive: bool,
     /// The child that it was waiting for when it ended, for a redrive to take up again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub child: Option<Id>,
@@ -41,6 +44,7 @@ pub enum Phase {
     /// Its turn to start the current step, whose gate it has passed.
     Approved,
     Call,
+    /// Its step makes several calls, or one in several rounds.
     FanOut(FanOut),
     Wait {
         until: Time,

@@ -19,12 +19,15 @@ impl Machine<'_, '_> {
         if let Input::ChildEnded { child, result, sensitive } = &input
             && self.run.child() == Some(*child)
         {
-            self.data.kept.child_output = result.as_ref().ok().cloned();
+            self.data.kept.answer = result.as_ref().ok().map(|output| Arrived::Result(Some(output.clone())));
             if self.data.sensitive.is_empty() {
                 self.data.sensitive = sensitive.clone();
             }
             let added = sensitive.layers_beyond(&self.data.sensitive);
             self.data.kept.inherited.extend(added.iter().cloned().map(Json::from));
+        }
+        if let Input::Answer { derived: Some(derived), .. } = &input {
+            self.data.kept.derived = Some(derived.clone());
         }
         if self.run.state.deadline.is_some_and(|deadline| deadline <= self.world.now) {
             self.time_out(step);
@@ -39,15 +42,18 @@ impl Machine<'_, '_> {
                 self.arrive(Arrived::Time { was_at_gate: matches!(phase, Phase::Approval { .. }) });
             }
             (Phase::Approval { .. }, Input::Decision(decision)) => self.arrive(Arrived::Decision(decision)),
-            (Phase::Call, Input::Answer(answer)) => {
+            (Phase::Call, Input::Answer { answer, .. }) => {
                 // Its one call has ended, so there is none to drop.
                 self.frame().phase = Phase::Resuming;
                 self.arrive(answer.map_or_else(Arrived::Failure, Arrived::Result));
             }
-            (Phase::Callback { expires, is_notifying: true }, Input::Answer(Ok(_))) => {
+            (Phase::Callback { expires, is_notifying: true }, Input::Answer { answer: Ok(_), .. }) => {
                 self.pause(step, Phase::Callback { expires, is_notifying: false });
             }
-            (Phase::FanOut(_) | Phase::Callback { is_notifying: true, .. }, Input::Answer(Err(failure))) => {
+            (
+                Phase::FanOut(_) | Phase::Callback { is_notifying: true, .. },
+                Input::Answer { answer: Err(failure), .. },
+            ) => {
                 self.arrive(Arrived::Failure(failure));
             }
             (Phase::FanOut(_), Input::AllAnswered) => self.arrive(Arrived::AllResults),
@@ -60,7 +66,7 @@ impl Machine<'_, '_> {
             (_, Input::Tick | Input::ChildEnded { .. }) => {}
             (
                 phase,
-                Input::Admit | Input::Decision(_) | Input::Answer(_) | Input::AllAnswered | Input::Evaluated(_),
+                Input::Admit | Input::Decision(_) | Input::Answer { .. } | Input::AllAnswered | Input::Evaluated(_),
             ) => {
                 return Err(Error::internal(format!(
                     "the run was given something that it does not wait for, at {phase:?}"

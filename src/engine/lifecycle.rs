@@ -4,7 +4,7 @@ use super::event::{RunEvent, StepEvent};
 use super::machine::Machine;
 use super::{Arrived, Data, Effect, Phase, RecordedEvent, Run};
 use crate::base::Time;
-use crate::model::{Action, ErrorType, Failure, RunStatus, Step, Workflow};
+use crate::model::{Action, Call, ErrorType, Failure, RunStatus, Step, Workflow};
 
 pub const GIVEN_UP: &str = "it was given up, because what is stored of it cannot be read, or hookwright has a fault; the daemon's log says more";
 
@@ -25,7 +25,9 @@ impl Machine<'_, '_> {
     /// `step` is the one that failed, if the run is not between steps.
     pub fn fail(&mut self, failure: Failure, step: Option<&Step>) {
         self.run.state.failed_step = step.map(|step| step.name.to_string());
-        self.run.state.error = Some(failure.clone());
+        // A parent's `error` has the body too.
+        let body = failure.body.clone().filter(|_| self.run.parent().is_some());
+        self.run.state.error = Some(Failure { body, ..failure.clone() });
         let entered = step.is_some() || self.is_repeating();
         self.end(RunEvent::Failed(failure), Phase::Ended { resumable: true, entered });
     }
@@ -110,8 +112,13 @@ pub fn prepare_redrive(
     let mut drops_results = false;
     if old.is_some_and(|old| !does_the_same(old, new)) {
         drops_results = std::mem::take(&mut frame.has_results);
-        (frame.child, data.kept.child_output, data.kept.items, data.kept.answer) = (None, None, None, None);
+        (frame.child, data.kept.items, data.kept.answer) = (None, None, None);
     }
+    // What has come in under the old step has not been learnt yet.
+    let has_taken_in =
+        frame.has_results || frame.child.is_some() || data.kept.answer.is_some() || !data.kept.callbacks.is_empty();
+    frame.stays_sensitive |=
+        has_taken_in && old.is_some_and(|old| old.sensitive.is_any() && old.sensitive != new.sensitive);
     (frame.step, frame.phase) = (position, Phase::Ready { again });
     // The same move, asked for twice, must not repeat a call under yet another key.
     if latest.is_some_and(|(revision, _)| run.state.epoch == 0 || revision != run.revision) {
@@ -123,8 +130,10 @@ pub fn prepare_redrive(
 
 /// Whether what one has finished counts for the other.
 fn does_the_same(old: &Step, new: &Step) -> bool {
+    let kind_of_repeat = |call: &Call| call.repeat.as_ref().map(std::mem::discriminant);
     match (&old.action, &new.action) {
         (Action::Map { items: old, .. }, Action::Map { items: new, .. }) => old == new,
+        (Action::Call(old), Action::Call(new)) if kind_of_repeat(old) != kind_of_repeat(new) => false,
         _ => old.r#type() == new.r#type() && old.child() == new.child(),
     }
 }

@@ -6,7 +6,7 @@
 use super::event::{RunEvent, StepEvent};
 use super::redact::SENSITIVE;
 use super::scope::RunScope;
-use super::{Data, Effect, Frame, Outcome, Phase, RecordedEvent, Run, World, steps};
+use super::{Data, Derived, Effect, Frame, Outcome, Phase, RecordedEvent, Run, World, steps, variables};
 use crate::base::{Error, Json, JsonType, Result};
 use crate::lang::{Budget, Template, cost};
 use crate::model::{Failure, Name, Next, OnFailure, ResultPath, RunStatus, Step, Workflow};
@@ -24,6 +24,8 @@ pub(super) struct Machine<'a, 'w> {
     pub world: &'a mut World<'w>,
     pub budget: Budget,
     pub outcome: Outcome,
+    /// What the current move has computed from sensitive values, until the run has learnt it.
+    pub derived: Derived,
 }
 
 /// How far a step got.
@@ -35,6 +37,8 @@ pub(super) enum Exit<'a> {
     /// It succeeded, and is of a type that has no result.
     Done,
     Jump(&'a Name),
+    /// Its `if` is false.
+    Skipped,
 }
 
 pub(super) type Progress<'a> = std::result::Result<Exit<'a>, Failure>;
@@ -55,7 +59,7 @@ impl<'a> Machine<'a, '_> {
                 break;
             }
             let before = (self.run.clone(), self.data.clone(), self.outcome.events.len(), self.outcome.effects.len());
-            self.budget = self.world.context.limits.trial();
+            (self.budget, self.derived) = (self.world.context.limits.trial(), Derived::default());
             self.make_move()?;
             *self.world.fuel = self.world.fuel.saturating_sub(1 + (self.budget.used() / COST_PER_FUEL) as u32);
             if self.budget.is_spent() {
@@ -101,6 +105,10 @@ impl<'a> Machine<'a, '_> {
             self.check_limits(&self.data.input)?;
             let input = self.data.input.node();
             self.workflow.params.iter().try_for_each(|param| param.check(input)).map_err(Failure::data)?;
+            let event = self.run.event_scope(&self.data.input, &self.budget);
+            let unfit = |key| move |problem| Failure::data(format!("{key}: {problem}"));
+            self.workflow.concurrency_key(&event).map_err(unfit("concurrency.key"))?;
+            self.workflow.delivery_key(&event).map_err(unfit("idempotency_key"))?;
         }
         if visits >= limit && !again {
             return Err(Failure::data(format!("the run has entered {limit} steps (limits.max_steps_per_run)")));
@@ -109,8 +117,14 @@ impl<'a> Machine<'a, '_> {
     }
 
     fn conclude(&mut self, step: &'a Step, progress: Progress<'a>) {
-        let target = match progress {
+        let is_skipped = matches!(progress, Ok(Exit::Skipped));
+        let target = match self.learn_derived().and(progress) {
             Ok(Exit::Pending) => return,
+            Ok(Exit::Skipped) => {
+                self.data.kept.steps.remove(&*step.name);
+                self.note(step, StepEvent::Skipped);
+                Ok(None)
+            }
             Ok(exit) => self.succeed(step, exit),
             Err(failure) => Err(failure),
         };
@@ -119,7 +133,7 @@ impl<'a> Machine<'a, '_> {
             Err(failure) => return self.fail(failure, Some(step)),
         };
         self.leave(step);
-        let position = match (target, &step.next) {
+        let position = match (target, if is_skipped { &Next::Below } else { &step.next }) {
             (Some(name), _) | (None, Next::Goto(name)) => self.workflow.position(name),
             (None, Next::Below) => Some(self.frame().step + 1),
             (None, Next::End) => None,
@@ -132,10 +146,11 @@ impl<'a> Machine<'a, '_> {
 
     /// Drops all that belonged to this visit of the step.
     fn leave(&mut self, step: &Step) {
-        (self.frame().phase, self.frame().child) = (Phase::default(), None);
+        let frame = self.frame();
+        (frame.phase, frame.child, frame.stays_sensitive) = (Phase::default(), None, false);
         self.drop_results();
         steps::leave(self, step);
-        (self.data.kept.items, self.data.kept.child_output, self.data.kept.answer) = (None, None, None);
+        (self.data.kept.items, self.data.kept.answer) = (None, None);
     }
 
     pub fn drop_results(&mut self) {
@@ -147,12 +162,16 @@ impl<'a> Machine<'a, '_> {
 
     /// Returns the step to go to, if that is not the usual one.
     fn succeed(&mut self, step: &'a Step, exit: Exit<'a>) -> std::result::Result<Option<&'a Name>, Failure> {
-        let mut recorded = None;
-        if let Exit::Result(result) = &exit {
-            result.iter().try_for_each(|result| self.learn_from(step, result)).map_err(Failure::data)?;
-            self.data.payload = self.merge(step, result.as_ref())?;
-            recorded = if self.run.is_sensitive_at(step) { Some(Json::of(&SENSITIVE)) } else { result.clone() };
+        let result = if let Exit::Result(result) = &exit { result.as_ref() } else { None };
+        let is_hidden = result.map_or(Ok(false), |result| self.learn_from(step, result)).map_err(Failure::data)?;
+        if step.is_named {
+            self.data.kept.steps.insert(step.name.to_string(), result.cloned().unwrap_or_else(Json::null));
         }
+        if let Exit::Result(_) = exit {
+            let merged = self.merge(step, result);
+            self.data.payload = self.learn_derived().and(merged)?;
+        }
+        let recorded = if is_hidden { Some(Json::of(&SENSITIVE)) } else { result.cloned() };
         self.note(step, StepEvent::Completed { result: recorded });
         Ok(if let Exit::Jump(name) = exit { Some(name) } else { None })
     }
@@ -205,11 +224,13 @@ impl<'a> Machine<'a, '_> {
     fn recover(&mut self, step: &'a Step, failure: Failure) -> std::result::Result<Option<&'a Name>, Failure> {
         let failure = self.world.context.redactor.failure(failure, &self.data.sensitive, &self.budget);
         self.note(step, StepEvent::Failed(failure.clone()));
+        self.data.kept.steps.remove(&*step.name);
         let target = match step.catch.iter().find(|catch| catch.takes(&failure)) {
             Some(catch) => Some(&catch.goto),
             None if step.on_failure == OnFailure::Continue => None,
             None => return Err(failure),
         };
+        self.data.kept.error = Some(variables::error(&step.name, &failure));
         let payload = &mut self.data.payload;
         if !payload.node().is(JsonType::Object) {
             let inner = std::mem::replace(payload, Json::null());
@@ -223,7 +244,7 @@ impl<'a> Machine<'a, '_> {
     }
 
     pub fn scope(&self) -> RunScope<'_> {
-        RunScope::new(self.run, self.data, self.world.context, &self.budget)
+        RunScope::new((self.run, self.data), self.world.now, &self.derived, self.world.context, &self.budget)
     }
 
     pub fn note(&mut self, step: &Step, event: StepEvent) {

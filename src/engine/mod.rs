@@ -13,18 +13,23 @@ mod lifecycle;
 mod machine;
 mod redact;
 mod request;
+mod results;
 mod run;
 mod scope;
 mod steps;
+pub mod variables;
 
-pub use calls::{CallEnd, CallError, Verdict, call_ended, redact_error, result_field, retry_began};
+pub use calls::{CallEnd, CallError, Verdict, call_ended, call_prefix, retry_began};
+pub use confinement::sensitive_parts;
 pub use data::{Arrived, Data, Decision, Kept};
 pub use event::RecordedEvent;
 pub use frame::{FanOut, Frame, Phase, WaitingFor};
 pub use lifecycle::{GIVEN_UP, give_up, prepare_redrive};
-pub use redact::{Redactor, Sensitive};
+pub use redact::{Derived, Redactor, SENSITIVE, Sensitive, looks_redacted};
 pub use request::{Body, Request};
+pub use results::{Answer, Cursor, Round, result_field, round_fields};
 pub use run::{Origin, Run, RunState, Trigger};
+pub use scope::RunScope;
 
 use crate::base::{Id, Json, Result, Time};
 use crate::lang::SecretRef;
@@ -62,8 +67,11 @@ pub enum Input {
     /// Time has passed.
     Tick,
     /// The step's only call has ended for good, or one of its many has failed for good.
-    Answer(std::result::Result<Option<Json>, Failure>),
-    /// All calls of a `parallel` or `map` step have succeeded.
+    Answer {
+        answer: std::result::Result<Option<Json>, Failure>,
+        derived: Option<Json>,
+    },
+    /// All calls of a step that makes several have succeeded.
     AllAnswered,
     Callback {
         step: String,
@@ -86,8 +94,8 @@ pub enum Input {
 /// What must happen in the same transaction as the run's new state.
 #[derive(Clone)]
 pub enum Effect {
-    /// Make the call of this branch or item. Any other is item 0.
-    Call(u32),
+    /// Make this round of the call of this branch or item. Any other call is item 0.
+    Call(u32, Round),
     /// Have [`evaluate`] make the run's next move away from the writer, and give the run what comes of it.
     Evaluate,
     DropCalls,
@@ -136,15 +144,16 @@ pub fn advance(
     world: &mut World,
 ) -> Result<Outcome> {
     let budget = world.context.limits.trial();
-    let mut machine = machine::Machine { run, data, workflow, world, budget, outcome: Outcome::default() };
+    let (outcome, derived) = Default::default();
+    let mut machine = machine::Machine { run, data, workflow, world, budget, outcome, derived };
     machine.take(input).map(|()| machine.outcome)
 }
 
 /// Makes the move that [`Effect::Evaluate`] was for, with the full budget. It takes at most one id.
 pub fn evaluate(mut run: Run, mut data: Data, workflow: &Workflow, world: &mut World) -> Result<Evaluated> {
     run.state.root.is_evaluating = false;
-    let (budget, outcome) = (world.context.limits.budget(), Outcome::default());
-    let mut machine = machine::Machine { run: &mut run, data: &mut data, workflow, world, budget, outcome };
+    let (budget, (outcome, derived)) = (world.context.limits.budget(), Default::default());
+    let mut machine = machine::Machine { run: &mut run, data: &mut data, workflow, world, budget, outcome, derived };
     machine.make_move()?;
     let outcome = machine.outcome;
     Ok(Evaluated { run, data, outcome })

@@ -6,9 +6,8 @@ use serde_json::json;
 
 use super::confinement::host_of;
 use super::scope::RunScope;
-use super::{Context, Data, Run, Sensitive};
 use crate::base::Json;
-use crate::lang::{Budget, Filled, FilledUrl, Found, Scope, Text, cost};
+use crate::lang::{Filled, FilledUrl, Found, Scope, Text, cost};
 use crate::model::{Action, Call, Step};
 
 /// Servers refuse far less.
@@ -16,6 +15,8 @@ const MAX_HEADER_BYTES: usize = 64 * 1024;
 
 pub struct Request<'a> {
     pub url: FilledUrl,
+    /// As JSON.
+    pub query: Option<Filled>,
     pub headers: Vec<(&'a str, Filled)>,
     pub body: Option<Body>,
 }
@@ -28,28 +29,13 @@ pub enum Body {
 
 impl<'a> Request<'a> {
     /// That of one branch or item of the run's current step.
-    pub fn of(
-        run: &Run,
-        data: &Data,
-        step: &'a Step,
-        item: u32,
-        context: Context,
-        budget: &Budget,
-    ) -> Result<Self, String> {
-        let (call, scope) = (step.call(item).ok_or("the step has no url")?, RunScope::new(run, data, context, budget));
-        match &step.action {
-            Action::Map { items, .. } => {
-                let items = data.map_items(items, &scope)?;
-                let found =
-                    items.as_ref().and_then(|items| items.node().item(item as usize)).ok_or("there is no such item")?;
-                Self::fill(call, &RunScope { item: Some((item, found)), ..scope }, &data.sensitive)
-            }
-            Action::Callback { .. } => Self::fill(call, &scope, &data.sensitive)?.into_notification(step, &scope),
-            _ => Self::fill(call, &scope, &data.sensitive),
-        }
+    pub fn of(step: &'a Step, item: u32, scope: &RunScope) -> Result<Self, String> {
+        let call = step.call(item).ok_or("the step has no url")?;
+        let request = scope.for_call(step, item, |scope| Self::fill(call, scope))??;
+        if let Action::Callback { .. } = step.action { request.into_notification(step, scope) } else { Ok(request) }
     }
 
-    pub(super) fn fill(call: &'a Call, scope: &RunScope, sensitive: &Sensitive) -> Result<Self, String> {
+    pub(super) fn fill(call: &'a Call, scope: &RunScope) -> Result<Self, String> {
         let body = match (&call.input, scope.item) {
             _ if !call.has_body() => None,
             (Some(template), _) => Some(Body::Filled(template.fill(scope)?)),
@@ -58,12 +44,13 @@ impl<'a> Request<'a> {
                     Some((_, item)) => Found::Borrowed(item).read(scope.budget)?.to_json(),
                     None => scope.payload.clone(),
                 };
-                check_confinement(&body, call, scope, sensitive)?;
+                check_confinement(&body, call, scope)?;
                 Some(Body::Value(body))
             }
         };
         let headers = call.headers.iter().map(|(name, text)| Ok((&**name, header(name, text, scope)?)));
-        Ok(Self { headers: headers.collect::<Result<_, String>>()?, url: call.url.fill(scope)?, body })
+        let query = call.query.as_ref().map(|query| query.0.fill(scope)).transpose()?;
+        Ok(Self { headers: headers.collect::<Result<_, String>>()?, url: call.url.fill(scope)?, query, body })
     }
 
     /// The step's `input`, or else the payload, goes under `payload`.
@@ -93,13 +80,14 @@ impl<'a> Request<'a> {
             Body::Value(json) => json.size(),
             Body::Filled(filled) => filled.text.len(),
         });
-        self.url.size() + self.headers.iter().map(|(_, value)| value.text.len()).sum::<usize>() + body
+        let texts = self.headers.iter().map(|(_, value)| value).chain(&self.query);
+        self.url.size() + texts.map(|filled| filled.text.len()).sum::<usize>() + body
     }
 }
 
-fn check_confinement(body: &Json, call: &Call, scope: &RunScope, sensitive: &Sensitive) -> Result<(), String> {
+fn check_confinement(body: &Json, call: &Call, scope: &RunScope) -> Result<(), String> {
     let budget = scope.budget();
-    if let Some(known) = sensitive.known(budget)
+    if let Some(known) = scope.sensitive.known(budget)
         && budget.allows(body.size() * 8 * cost::SCAN)
         && known.bars(body, &host_of(call, scope.context))
     {
@@ -111,13 +99,13 @@ fn check_confinement(body: &Json, call: &Call, scope: &RunScope, sensitive: &Sen
 
 fn header(name: &str, text: &Text, scope: &RunScope) -> Result<Filled, String> {
     // Every run that lacks a value would send the same header, and a backend takes calls with one key for one call.
-    for path in text.paths() {
-        let found = path.present(scope)?.ok_or_else(|| format!("the header {name} needs {path}, which is missing"))?;
-        if found.read(scope.budget)?.as_text().is_empty() && name.to_ascii_lowercase().ends_with("idempotency-key") {
-            return Err(format!("the header {name} needs {path}, which is empty"));
+    let value = text.fill_with(scope.budget, |expr| match expr.present_text(scope)? {
+        None => Err(format!("the header {name} needs {}, which is missing", expr.quoted())),
+        Some(text) if text.is_empty() && name.to_ascii_lowercase().ends_with("idempotency-key") => {
+            Err(format!("the header {name} needs {}, which is empty", expr.quoted()))
         }
-    }
-    let value = text.fill(scope)?;
+        Some(text) => Ok(text),
+    })?;
     if value.text.len() > MAX_HEADER_BYTES {
         return Err(format!("the header {name} would be longer than {MAX_HEADER_BYTES} bytes"));
     }

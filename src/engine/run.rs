@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Frame, Phase, WaitingFor};
 use crate::base::{Id, Json, Time, is_default};
-use crate::lang::{Budget, EventScope};
+use crate::lang::{Budget, Event, EventScope};
 use crate::model::token::{Token, TokenKind};
 use crate::model::{Failure, RunStatus, Step, Workflow, WorkflowName};
 
@@ -29,7 +29,7 @@ pub struct Run {
 }
 
 /// What started a run.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Trigger {
     Event {
@@ -48,6 +48,20 @@ pub enum Trigger {
     },
 }
 
+impl Trigger {
+    pub fn event<'a>(&'a self, r#type: Option<&'a str>) -> Event<'a> {
+        match self {
+            Self::Event { id, source } => Event { r#type, source: Some(source), id: Some(*id) },
+            _ => Event { r#type, ..Event::default() },
+        }
+    }
+
+    /// Who started the run by hand. `by` may go on to say through whom, and a subject has no spaces.
+    pub fn subject(&self) -> Option<&str> {
+        if let Self::Manual { by } = self { by.split(' ').next() } else { None }
+    }
+}
+
 /// What a run hands down to the runs that it causes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -61,6 +75,9 @@ pub struct Origin {
     pub event_type: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub traceparent: Option<String>,
+    /// For a child, what started the first of its ancestors.
+    #[serde(skip_serializing_if = "is_default")]
+    pub first_trigger: Option<Box<Trigger>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,6 +104,9 @@ pub struct RunState {
     /// Whether its sensitive values are kept from other hosts. A run that began without that rule goes on without it.
     #[serde(default)]
     pub confines: bool,
+    /// That of its revision, if an expression reads it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub commit: Option<String>,
     /// Why it failed, redacted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub error: Option<Failure>,
@@ -107,6 +127,7 @@ impl RunState {
             slot: None,
             all_sensitive: false,
             confines: true,
+            commit: None,
             error: None,
             failed_step: None,
         }
@@ -171,6 +192,7 @@ impl Run {
         self.state.all_sensitive = sensitive;
         self.state.confines = parent.state.confines;
         self.state.epoch = parent.state.epoch;
+        self.state.origin.first_trigger = Some(parent.first_trigger().clone().into());
     }
 
     /// The revision that this child has to move to, if its parent was redriven with `--latest` since it began.
@@ -184,7 +206,26 @@ impl Run {
     }
 
     pub fn is_sensitive_at(&self, step: &Step) -> bool {
-        step.sensitive || self.state.all_sensitive
+        step.sensitive.is_any() || self.hides_every_result()
+    }
+
+    /// Whether all of its current step's result is sensitive, whatever that step says.
+    pub fn hides_every_result(&self) -> bool {
+        self.state.all_sensitive || self.state.root.stays_sensitive
+    }
+
+    /// What started it, or the first of its ancestors.
+    pub fn first_trigger(&self) -> &Trigger {
+        self.state.origin.first_trigger.as_deref().unwrap_or(&self.state.trigger)
+    }
+
+    pub fn event(&self) -> Event<'_> {
+        self.first_trigger().event(self.state.origin.event_type.as_deref())
+    }
+
+    /// For what is decided before its first step, and must come out the same each time.
+    pub(super) fn event_scope<'a>(&'a self, input: &'a Json, budget: &'a Budget) -> EventScope<'a> {
+        EventScope { payload: input, event: self.event(), now: self.created_at, budget }
     }
 
     /// Whether a redrive would take that child up again, or has and is about to.
@@ -204,12 +245,10 @@ impl Run {
 
     /// Works out which runs this one shares a concurrency limit with.
     pub fn choose_slot(&mut self, workflow: &Workflow, input: &Json) {
-        self.state.slot = workflow.concurrency.as_ref().map(|concurrency| {
-            let (event_type, budget) =
-                (self.state.origin.event_type.as_deref(), &Budget::new(MOST_COST_OF_A_KEY, usize::MAX));
-            let scope = EventScope { payload: input, event_type, budget };
-            let key = concurrency.key.as_ref().and_then(|key| key.fill(&scope).ok()).unwrap_or_default();
-            format!("{:032x}", digest(&[&self.workflow, &key.text]))
+        self.state.slot = workflow.concurrency.as_ref().map(|_| {
+            // A key that is an error fails the run at its first step.
+            let key = workflow.concurrency_key(&self.event_scope(input, &Budget::new(MOST_COST_OF_A_KEY, usize::MAX)));
+            format!("{:032x}", digest(&[&self.workflow, &key.unwrap_or_default()]))
         });
     }
 
@@ -225,8 +264,9 @@ impl Run {
     }
 
     /// The same across retries, crashes and redrives. `item` is a branch's name or an item's index.
-    pub fn idempotency_key(&self, item: &str) -> String {
-        let visit = format!("{}.{}", self.state.epoch, self.visit());
+    pub fn idempotency_key(&self, item: &str, round: u32) -> String {
+        let mut visit = format!("{}.{}", self.state.epoch, self.visit());
+        visit.extend((round > 0).then(|| format!(".{round}")));
         format!("{:032x}", digest(&[&self.state.seed, "call", &visit, item]))
     }
 }

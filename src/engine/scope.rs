@@ -1,23 +1,45 @@
-//! The values behind `$` and `$$` in a run.
+//! The values behind `$`, `$$` and the variables of CEL in a run.
 
-use super::{Context, Data, Run};
-use crate::base::{Json, Node};
-use crate::lang::{Budget, Found, Root, Scope};
+use super::variables::{RunFacts, by_step, run_url};
+use super::{Context, Data, Derived, Run, Sensitive};
+use crate::base::{Json, Node, Time};
+use crate::lang::{Budget, Found, Root, Scope, Taint, Value, Variable};
+use crate::model::{Action, Step};
 
 #[derive(Clone, Copy)]
-pub(super) struct RunScope<'a> {
+pub struct RunScope<'a> {
     pub run: &'a Run,
-    pub input: &'a Json,
+    pub data: &'a Data,
     pub payload: &'a Json,
     /// The index and the item, in a map.
     pub item: Option<(u32, Node<'a>)>,
+    pub response: Option<&'a Json>,
+    pub now: Time,
+    pub sensitive: &'a Sensitive,
+    /// Takes what is computed here from those.
+    pub derived: &'a Derived,
     pub context: Context<'a>,
     pub budget: &'a Budget,
 }
 
 impl<'a> RunScope<'a> {
-    pub fn new(run: &'a Run, data: &'a Data, context: Context<'a>, budget: &'a Budget) -> Self {
-        Self { run, input: &data.input, payload: &data.payload, item: None, context, budget }
+    pub fn new(
+        (run, data): (&'a Run, &'a Data),
+        now: Time,
+        derived: &'a Derived,
+        context: Context<'a>,
+        budget: &'a Budget,
+    ) -> Self {
+        let (payload, sensitive) = (&data.payload, &data.sensitive);
+        Self { run, data, payload, item: None, response: None, now, sensitive, derived, context, budget }
+    }
+
+    /// Gives `evaluate` the scope of one of the step's calls, which in a map has its item.
+    pub fn for_call<T>(&self, step: &Step, item: u32, evaluate: impl FnOnce(&RunScope) -> T) -> Result<T, String> {
+        let Action::Map { items, .. } = &step.action else { return Ok(evaluate(self)) };
+        let items = self.data.map_items(items, self)?;
+        let found = items.as_ref().and_then(|items| items.node().item(item as usize)).ok_or("there is no such item")?;
+        Ok(evaluate(&RunScope { item: Some((item, found)), ..*self }))
     }
 
     pub fn callback_url(&self, step: &str) -> String {
@@ -31,7 +53,7 @@ impl Scope for RunScope<'_> {
         Ok(match (root, self.item) {
             (Root::Current, Some((_, item))) => Found::Borrowed(item),
             (Root::Current | Root::Payload, _) => Found::open(self.payload, self.budget)?,
-            (Root::Input, _) => Found::open(self.input, self.budget)?,
+            (Root::Input, _) => Found::open(&self.data.input, self.budget)?,
             (Root::RunId, _) => Found::of(&run.id),
             (Root::RunWorkflow, _) => Found::of(&run.workflow),
             (Root::RunPrincipal, _) => Found::of(&run.principal),
@@ -44,6 +66,42 @@ impl Scope for RunScope<'_> {
             (Root::CallbackUrl(step), _) => Found::of(&self.callback_url(step)),
             (Root::CallbackToken(step), _) => Found::of(&run.callback_token(step).to_string()),
         })
+    }
+
+    fn variable(&self, variable: Variable) -> Result<Value<'_>, String> {
+        let (run, kept, budget) = (self.run, &self.data.kept, self.budget);
+        let absent = || format!("{variable} has no value here");
+        match variable {
+            Variable::Input => Value::open(&self.data.input, budget),
+            Variable::Payload => Value::open(self.payload, budget),
+            Variable::Steps => by_step(&kept.steps, budget),
+            Variable::Approvals => by_step(&kept.approvals, budget),
+            Variable::Error => kept.error.as_ref().map_or(Ok(Value::Null), |error| Value::open(error, budget)),
+            Variable::Event => run.event().value(budget),
+            Variable::Item => Value::read(self.item.ok_or_else(absent)?.1, budget),
+            Variable::Index => Ok(Value::Int(self.item.ok_or_else(absent)?.0.into())),
+            Variable::Response => Value::open(self.response.ok_or_else(absent)?, budget),
+            Variable::Now => Ok(self.now.into()),
+            Variable::Run => RunFacts {
+                id: run.id,
+                workflow: &run.workflow,
+                url: Some(run_url(self.context.public_url, run.id)),
+                started_at: run.created_at,
+                started_by: run.first_trigger().subject(),
+                principal: run.principal.as_deref(),
+                revision: run.revision,
+                commit: run.state.commit.as_deref(),
+            }
+            .value(budget),
+        }
+    }
+
+    fn current(&self) -> Variable {
+        if self.item.is_some() { Variable::Item } else { Variable::Payload }
+    }
+
+    fn taint(&self) -> Option<Box<dyn Taint + '_>> {
+        Some(self.context.redactor.taint(self.sensitive, self.derived, self.budget))
     }
 
     fn budget(&self) -> &Budget {

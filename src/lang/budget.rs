@@ -14,6 +14,8 @@ pub mod cost {
     pub const SELECT: usize = 200;
     /// Reading one byte closely, as to check, index or search it.
     pub const SCAN: usize = 4;
+    /// Holding one byte. Nothing is paid back, so the limit divided by this bounds an evaluation's memory.
+    pub const HOLD: usize = 8;
 }
 
 pub struct Budget {
@@ -45,6 +47,11 @@ impl Budget {
             return Err(format!("the evaluation costs more than {} (limits.max_expression_cost)", self.limit));
         }
         Ok(())
+    }
+
+    /// For one piece of memory that is about to be taken.
+    pub fn hold(&self, bytes: usize) -> Result<(), String> {
+        self.spend(bytes.saturating_mul(cost::HOLD).saturating_add(cost::VISIT))
     }
 
     /// For work that other limits bound, and that only a trial must not take on.

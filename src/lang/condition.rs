@@ -1,7 +1,6 @@
-//! Conditions, for `when` and `filter`.
+//! Conditions: an expression, or several under `all` or `any`.
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
@@ -9,97 +8,22 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::literal::{Literal, ONE_COMPARISON, Usage};
-use super::regex::Regex;
-use super::{Path, Scope, cost};
-use crate::base::{JsonType, Node, nearest, number};
+use super::{Expr, Scope};
 
 /// Of `all` and `any`. Each takes two of the 128 levels of JSON that a stored definition may have.
 const MAX_DEPTH: usize = 32;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Condition {
-    Test(Test),
+    One(Expr),
     All(Vec<Condition>),
     Any(Vec<Condition>),
-}
-
-#[derive(Clone, Debug)]
-pub struct Test {
-    negated: bool,
-    path: Path,
-    check: Check,
-}
-
-#[derive(Clone, Debug)]
-enum Check {
-    Truthy,
-    Exists,
-    In(Vec<Literal>),
-    Matches(String, Regex),
-    Compare(Operator, Literal),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Operator {
-    Equal,
-    NotEqual,
-    AtLeast,
-    AtMost,
-    Greater,
-    Less,
-    Contains,
-    StartsWith,
-    EndsWith,
-}
-
-/// Longer spellings come before their prefixes.
-const OPERATORS: [(&str, Operator); 9] = [
-    ("==", Operator::Equal),
-    ("!=", Operator::NotEqual),
-    (">=", Operator::AtLeast),
-    ("<=", Operator::AtMost),
-    (">", Operator::Greater),
-    ("<", Operator::Less),
-    ("contains", Operator::Contains),
-    ("starts_with", Operator::StartsWith),
-    ("ends_with", Operator::EndsWith),
-];
-
-impl Operator {
-    fn name(self) -> &'static str {
-        OPERATORS.iter().find(|(_, known)| *known == self).map_or("", |(name, _)| name)
-    }
-
-    /// `None` if it orders, and the value has no place in the order of numbers.
-    fn holds(self, value: Option<Node>, literal: &Literal) -> Option<bool> {
-        let ordered = |holds: fn(Ordering) -> bool| match value.filter(|value| !value.is_null()) {
-            None => Some(false),
-            Some(value) => literal.order_of(value).map(holds),
-        };
-        let in_text =
-            |holds: fn(&str, &str) -> bool| value.and_then(Node::as_str).is_some_and(|it| holds(&it, literal.text()));
-        Some(match self {
-            Self::Equal => literal.equals(value),
-            Self::NotEqual => !literal.equals(value),
-            Self::AtLeast => ordered(Ordering::is_ge)?,
-            Self::AtMost => ordered(Ordering::is_le)?,
-            Self::Greater => ordered(Ordering::is_gt)?,
-            Self::Less => ordered(Ordering::is_lt)?,
-            Self::Contains => {
-                value.into_iter().flat_map(Node::items).any(|item| literal.equals(Some(item)))
-                    || in_text(|text, part| text.contains(part))
-            }
-            Self::StartsWith => in_text(|text, part| text.starts_with(part)),
-            Self::EndsWith => in_text(|text, part| text.ends_with(part)),
-        })
-    }
 }
 
 impl Condition {
     pub fn holds(&self, scope: &dyn Scope) -> Result<bool, String> {
         let (parts, deciding) = match self {
-            Self::Test(test) => return test.holds(scope),
+            Self::One(expr) => return expr.holds(scope),
             Self::All(parts) => (parts, false),
             Self::Any(parts) => (parts, true),
         };
@@ -114,24 +38,15 @@ impl Condition {
         verdict
     }
 
-    pub fn paths(&self) -> Vec<&Path> {
-        self.tests().into_iter().map(|test| &test.path).collect()
-    }
-
-    /// What is wrong with each comparison that comes out the same whatever the data.
-    pub fn foregone(&self) -> impl Iterator<Item = String> {
-        self.tests().into_iter().filter_map(Test::foregone)
-    }
-
-    fn tests(&self) -> Vec<&Test> {
+    pub fn exprs(&self) -> Vec<&Expr> {
         match self {
-            Self::Test(test) => vec![test],
-            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::tests).collect(),
+            Self::One(expr) => vec![expr],
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::exprs).collect(),
         }
     }
 
     fn from_value(value: &Value, depth: usize) -> Result<Self, String> {
-        if let Some(text) = value.as_str() {
+        if let Some(text) = value.as_str().map(String::from).or(value.as_bool().map(|flag| flag.to_string())) {
             return text.parse();
         }
         if depth == MAX_DEPTH {
@@ -143,107 +58,8 @@ impl Condition {
         match sole_field {
             Some((key, Value::Array(list))) if key == "all" && !list.is_empty() => parts(list).map(Self::All),
             Some((key, Value::Array(list))) if key == "any" && !list.is_empty() => parts(list).map(Self::Any),
-            _ => Err("this is not a condition; write one like $.total > 100, or list some under all or any".into()),
+            _ => Err("this is not a condition; write one like input.total > 100, or list some under all or any".into()),
         }
-    }
-}
-
-impl Test {
-    fn holds(&self, scope: &dyn Scope) -> Result<bool, String> {
-        let (found, budget) = (self.path.selected(scope)?, scope.budget());
-        let value = found.as_ref().map(|found| found.node());
-        let reading = |times: usize| budget.spend(value.map_or(0, Node::size) * times * cost::SCAN);
-        let passes = match &self.check {
-            Check::Exists => value.is_some(),
-            Check::Truthy if value.is_some_and(|value| value.is(JsonType::Number)) => {
-                reading(1).map(|()| value.is_some_and(|value| !number::is_zero(&value.as_text())))?
-            }
-            Check::Truthy => value.is_some_and(|value| match value.r#type() {
-                JsonType::Null | JsonType::Boolean => value.as_bool() == Some(true),
-
-                JsonType::String => value.size() > r#""""#.len(),
-                JsonType::Number | JsonType::Array | JsonType::Object => true,
-            }),
-            Check::In(items) => reading(items.len()).map(|()| items.iter().any(|item| item.equals(value)))?,
-            Check::Matches(_, regex) => {
-                reading(1)?;
-                value.and_then(Node::as_str).map_or(Ok(false), |text| regex.is_match(&text, budget))?
-            }
-            Check::Compare(operator, literal) => {
-                reading(if *operator == Operator::Contains { 4 } else { 1 })?;
-                operator.holds(value, literal).ok_or_else(|| self.unordered(value))?
-            }
-        };
-        Ok(passes != self.negated)
-    }
-
-    /// It does not quote the value, since a filter's error goes to the log.
-    fn unordered(&self, value: Option<Node>) -> String {
-        let found = match value.map(Node::r#type) {
-            Some(JsonType::String) => "a string that spells no number",
-            Some(JsonType::Array) => "an array",
-            Some(JsonType::Object) => "an object",
-            _ => "a boolean",
-        };
-        format!("cannot tell whether {self}, since {} is {found}", self.path)
-    }
-
-    fn foregone(&self) -> Option<String> {
-        let reason = match &self.check {
-            Check::Truthy | Check::Exists => return None,
-            Check::In(items) if items.is_empty() => "the list is empty",
-            Check::Compare(Operator::Contains, _) => return None,
-            _ if self.path.is_singular() => return None,
-            _ => "the path selects an array of matches; use contains, or a filter such as $.items[?@.level == 'page']",
-        };
-        Some(format!("{self} comes out the same whatever the data, since {reason}"))
-    }
-}
-
-impl Check {
-    fn parse(text: &str) -> Result<Self, String> {
-        let is_word = |c: char| c.is_alphanumeric() || c == '_';
-        let (word, after_word) = text.split_at(text.find(|c| !is_word(c)).unwrap_or(text.len()));
-        match word {
-            "" if text.is_empty() => return Ok(Self::Truthy),
-            "exists" if after_word.is_empty() => return Ok(Self::Exists),
-            "exists" => {
-                return Err("nothing follows exists; combine several conditions with all: […] or any: […]".into());
-            }
-            "not" => return Err("not comes before the path; write it like not $.tier in [a, b]".into()),
-            "and" | "or" | "" if !word.is_empty() || text.starts_with(['&', '|']) => return Err(ONE_COMPARISON.into()),
-            "in" => return Literal::read_list(after_word).map(Self::In),
-            "matches" => {
-                let source = Literal::read_last(after_word, Usage::Regex)?.text().to_owned();
-                let regex = Regex::new(&source).map_err(|it| format!("the regular expression is not valid: {it}"))?;
-                return Ok(Self::Matches(source, regex));
-            }
-            _ => {}
-        }
-        let is_used = |name: &str| if word.is_empty() { text.starts_with(name) } else { word == name };
-        let used = OPERATORS.into_iter().find(|(name, _)| is_used(name));
-        let Some((name, operator)) = used.filter(|(name, _)| !text[name.len()..].starts_with(['=', '>'])) else {
-            let found = text.split_whitespace().next().unwrap_or_default();
-            let known = OPERATORS.iter().map(|(name, _)| *name).chain(["in", "matches", "exists"]);
-            let meant = match found {
-                "=~" => Some("matches"),
-                "=>" => Some(">="),
-                "=<" => Some("<="),
-                "<>" | "!==" => Some("!="),
-                _ if found.starts_with('=') => Some("=="),
-                _ => nearest(found, known.clone()),
-            };
-            return Err(match meant {
-                Some(meant) => format!("{found:?} is not an operator; did you mean {meant:?}?"),
-                None => format!("{found:?} is not an operator; use one of {}", known.collect::<Vec<_>>().join(", ")),
-            });
-        };
-        let usage = if word.is_empty() { Usage::Whole } else { Usage::Part };
-        let literal = Literal::read_last(&text[name.len()..], usage)?;
-        if name.starts_with(['<', '>']) && !literal.is_number() {
-            return Err(format!("{name} holds only between numbers, and {:?} is text", literal.text()));
-        }
-        Ok(Self::Compare(operator, literal))
     }
 }
 
@@ -251,30 +67,7 @@ impl FromStr for Condition {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (mut rest, mut negated) = (text.trim(), false);
-        while let Some(after) = rest.strip_prefix("not ") {
-            (rest, negated) = (after.trim_start(), !negated);
-        }
-        if rest.starts_with('!') {
-            return Err("! is not an operator; write not, as in not $.draft".into());
-        }
-        let (path, check) = rest.split_at(Path::extent(rest, |c| c.is_whitespace() || "=!<>".contains(c)));
-        Ok(Self::Test(Test { negated, path: path.parse()?, check: Check::parse(check.trim_start())? }))
-    }
-}
-
-impl fmt::Display for Test {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", if self.negated { "not " } else { "" }, self.path)?;
-        match &self.check {
-            Check::Truthy => Ok(()),
-            Check::Exists => f.write_str(" exists"),
-            Check::In(items) => {
-                write!(f, " in [{}]", items.iter().map(Literal::to_string).collect::<Vec<_>>().join(", "))
-            }
-            Check::Matches(source, _) => write!(f, " matches {}", Literal::string(source)),
-            Check::Compare(operator, literal) => write!(f, " {} {literal}", operator.name()),
-        }
+        Expr::condition(text).map(Self::One)
     }
 }
 
@@ -282,7 +75,7 @@ impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let join = |parts: &[Self], word| parts.iter().map(Self::to_string).collect::<Vec<_>>().join(word);
         match self {
-            Self::Test(test) => test.fmt(f),
+            Self::One(expr) => expr.fmt(f),
             Self::All(parts) => write!(f, "({})", join(parts, " and ")),
             Self::Any(parts) => write!(f, "({})", join(parts, " or ")),
         }
@@ -292,7 +85,7 @@ impl fmt::Display for Condition {
 impl Serialize for Condition {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
-            Self::Test(test) => serializer.collect_str(test),
+            Self::One(expr) => serializer.collect_str(expr),
             Self::All(parts) => serializer.collect_map([("all", parts)]),
             Self::Any(parts) => serializer.collect_map([("any", parts)]),
         }
@@ -314,8 +107,8 @@ impl JsonSchema for Condition {
         let this = generator.subschema_for::<Self>();
         let list = |description| json!({"description": description, "type": "array", "minItems": 1, "items": this});
         json_schema!({
-            "description": "`PATH OP VALUE`, `PATH exists`, `not CONDITION`, a bare `PATH`, or a list under `all` or `any`.",
-            "type": ["string", "object"],
+            "description": "CEL such as `input.total > 100`, a `$` path and its test, or a list under `all` or `any`.",
+            "type": ["string", "boolean", "object"],
             "properties": {"all": list("Holds if each of these does."), "any": list("Holds if one of these does.")},
             "additionalProperties": false,
             "minProperties": 1,

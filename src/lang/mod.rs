@@ -1,7 +1,10 @@
-//! Paths, templates and conditions: parsed once when a config loads, evaluated against a run's data.
+//! Expressions, templates and conditions: parsed once when a config loads, evaluated against a run's data.
 
 mod budget;
+mod cel;
+mod comparison;
 mod condition;
+mod expr;
 mod literal;
 mod path;
 mod regex;
@@ -11,21 +14,37 @@ mod tests;
 mod text;
 mod url;
 
-pub use self::url::{FilledUrl, UrlTemplate, in_query_value, percent_encode};
+pub use self::url::{FilledUrl, MAX_LENGTH as MAX_URL_LENGTH, UrlTemplate, in_query_value, percent_encode};
 pub use budget::{Budget, cost};
+pub use cel::{Flaw, Marks, Taint, Use, Value, Variable};
 pub use condition::Condition;
+pub use expr::Expr;
 pub use path::{Path, Root};
-pub use template::Template;
+pub use template::{Query, Template};
 pub use text::{Filled, Reference, SecretRef, Text, next_reference, without_final_newline};
 
-use crate::base::{Json, Node};
+use std::borrow::Cow;
 
-/// What paths are evaluated against.
+use crate::base::{Id, Json, Node, Time};
+
+/// What expressions are evaluated against.
 pub trait Scope {
     /// The value that a path starts from. An error is a `data` error of the step.
     fn root(&self, root: &Root) -> Result<Found<'_>, String>;
 
+    fn variable(&self, variable: Variable) -> Result<Value<'_>, String>;
+
     fn budget(&self) -> &Budget;
+
+    /// The one that `$` stands for.
+    fn current(&self) -> Variable {
+        Variable::Input
+    }
+
+    /// `None` if what is computed here is not recorded.
+    fn taint(&self) -> Option<Box<dyn Taint + '_>> {
+        None
+    }
 }
 
 /// A value that is in the scope's data, or was made from it.
@@ -54,21 +73,66 @@ impl<'a> Found<'a> {
     pub fn read(&self, budget: &Budget) -> Result<Node<'_>, String> {
         budget.spend(self.node().size() * cost::SCAN).map(|()| self.node())
     }
+
+    pub fn into_json(self, budget: &Budget) -> Result<Json, String> {
+        Ok(self.read(budget)?.to_json())
+    }
+
+    fn into_text(self, budget: &Budget) -> Result<Cow<'a, str>, String> {
+        self.read(budget)?;
+        Ok(match self {
+            Self::Borrowed(node) => node.as_text(),
+            Self::Made(json) => json.node().as_text().into_owned().into(),
+        })
+    }
+}
+
+/// What is known of the event that starts a run. A run that no event started has none of it.
+#[derive(Clone, Copy, Default)]
+pub struct Event<'a> {
+    pub r#type: Option<&'a str>,
+    pub source: Option<&'a str>,
+    /// It has one once it is stored.
+    pub id: Option<Id>,
+}
+
+impl<'a> Event<'a> {
+    pub fn value(self, budget: &Budget) -> Result<Value<'a>, String> {
+        let id = self.id.map(|id| id.to_string());
+        Value::record([("type", self.r#type.into()), ("source", self.source.into()), ("id", id.into())], budget)
+    }
 }
 
 /// A payload by itself, before any run exists for it.
 pub struct EventScope<'a> {
     pub payload: &'a Json,
-    pub event_type: Option<&'a str>,
+    pub event: Event<'a>,
+    pub now: Time,
     pub budget: &'a Budget,
+}
+
+impl<'a> EventScope<'a> {
+    /// For paths, which need no event and no time.
+    pub fn of(payload: &'a Json, budget: &'a Budget) -> Self {
+        Self { payload, event: Event::default(), now: Time::default(), budget }
+    }
 }
 
 impl Scope for EventScope<'_> {
     fn root(&self, root: &Root) -> Result<Found<'_>, String> {
         match root {
             Root::Current | Root::Payload | Root::Input => Found::open(self.payload, self.budget),
-            Root::EventType => Ok(Found::of(&self.event_type)),
+            Root::EventType => Ok(Found::of(&self.event.r#type)),
             _ => Ok(Found::of(&())),
+        }
+    }
+
+    fn variable(&self, variable: Variable) -> Result<Value<'_>, String> {
+        match variable {
+            Variable::Input => Value::open(self.payload, self.budget),
+            Variable::Event => self.event.value(self.budget),
+            Variable::Now => Ok(self.now.into()),
+            other => Err(format!("{other} has no value before a run starts")),
         }
     }
 

@@ -7,6 +7,9 @@ use super::budget::cost;
 
 /// Compiling takes about this long for each byte that it makes.
 const COMPILING: usize = 40;
+/// What any compilation costs, which is more than a trial has, and what one costs that turns out too large to use.
+const SETTING_UP: usize = 400_000;
+const COMPILING_TOO_MUCH: usize = 200_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Regex {
@@ -24,8 +27,17 @@ impl Regex {
         Ok(Self { worst_cost: cost::SCAN + compiled.memory_usage() / 64, compiled })
     }
 
-    pub fn cost_of_compiling(&self) -> usize {
-        self.compiled.memory_usage() * COMPILING
+    /// Pays for compiling one that came with the data. `None` if it is not valid.
+    pub fn from_data(
+        source: &str,
+        budget: &Budget,
+        compile: impl FnOnce(&str) -> Option<Self>,
+    ) -> Result<Option<Self>, String> {
+        budget.spend(SETTING_UP + source.len() * 1000)?;
+        let regex = compile(source);
+        let may_be_too_large = if source.contains('{') { COMPILING_TOO_MUCH } else { 0 };
+        budget.spend(regex.as_ref().map_or(may_be_too_large, |it| it.compiled.memory_usage() * COMPILING))?;
+        Ok(regex)
     }
 
     /// For one that the config spells out, which is taken to be as fast as such expressions usually are.

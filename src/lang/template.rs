@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Number, Value};
 
 use super::text::placeholder;
-use super::{Filled, Path, Scope, Text, cost};
+use super::{Expr, Filled, Scope, Text, cost};
 use crate::base::Json;
 
 /// Below the 128 levels that serde reads, so that a stored template can always be read again.
@@ -25,7 +26,7 @@ pub struct Template {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Form {
     Json,
-    /// Plain words, which suit only a text body.
+    /// Plain words, which make a string.
     Prose,
     /// YAML's `null`, which makes a request without a body, and is JSON's `null` anywhere else.
     Nothing,
@@ -35,7 +36,7 @@ enum Form {
 enum Node {
     Scalar(Value),
     Text(Text),
-    Value(Path),
+    Value(Expr),
     Array(Vec<Node>),
     /// Sorted by key, so that reordering is no change.
     Object(Vec<(Text, Node)>),
@@ -55,13 +56,32 @@ impl Template {
         Self::deserialize(deserializer).map(Some)
     }
 
-    pub fn paths(&self) -> Vec<&Path> {
-        let mut paths = Vec::new();
+    pub fn exprs(&self) -> Vec<&Expr> {
+        let mut exprs = Vec::new();
         self.root.visit(&mut |leaf| match leaf {
-            Leaf::Text(text) => paths.extend(text.paths()),
-            Leaf::Value(path) => paths.push(path),
+            Leaf::Text(text) => exprs.extend(text.exprs()),
+            Leaf::Value(expr) => exprs.push(expr),
         });
-        paths
+        exprs
+    }
+
+    /// The words, if they are all that it has and read like an expression that lacks its braces.
+    pub fn unbraced(&self) -> Option<Expr> {
+        let Node::Text(text) = &*self.root else { return None };
+        let selects = |expr: &Expr| expr.path().is_some() || expr.uses().iter().any(|it| !it.keys.is_empty());
+        text.source().parse().ok().filter(|expr| self.is_prose() && text.exprs().next().is_none() && selects(expr))
+    }
+
+    /// For a field that needs a list, in which plain words can only be an expression.
+    pub fn or_expr<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
+        let template = Option::<Self>::deserialize(deserializer)?;
+        let Some(Node::Text(words)) = template.as_ref().map(|it| &*it.root) else { return Ok(template) };
+        words.source().parse().map(Self::of_expr).map(Some).map_err(serde::de::Error::custom)
+    }
+
+    /// One that is a placeholder and nothing else.
+    pub fn of_expr(expr: Expr) -> Self {
+        Self { root: Node::Value(expr).into(), form: Form::Json }
     }
 
     pub fn texts(&self) -> Vec<&Text> {
@@ -89,8 +109,10 @@ impl Template {
 
     /// Makes a value that stays inside the daemon, and so has no secrets. A whole document is not copied.
     pub fn render(&self, scope: &dyn Scope) -> Result<Json, String> {
-        let Node::Value(path) = &*self.root else { return Json::from_text(self.fill(scope)?.text) };
-        path.get(scope)?.map_or(Ok(Json::null()), |found| Ok(found.read(scope.budget())?.to_json()))
+        match &*self.root {
+            Node::Value(expr) => expr.to_json(scope),
+            _ => Json::from_text(self.fill(scope)?.text),
+        }
     }
 
     /// Text as it is written between the quotes of a JSON string.
@@ -115,19 +137,29 @@ impl Template {
             let form = if value.is_null() { Form::Nothing } else { Form::Json };
             return Ok(Self { root: Node::build(value, &Node::from_yaml_string, &str::parse)?.into(), form });
         };
-        let start = text.trim_start();
-        let looks_like_json = start.starts_with(['[', '"']) || (start.starts_with('{') && !start.starts_with("{{"));
         match Node::from_json_text(&text) {
             Ok(root) => Ok(Self { root: root.into(), form: Form::Json }),
-            Err(problem) if looks_like_json => Err(problem),
+            Err(problem) if looks_like_json(text.trim()) => Err(problem),
             Err(_) => Ok(Self { root: Node::Text(text.parse()?).into(), form: Form::Prose }),
         }
     }
 }
 
+/// Words may start with a bracket or a quote, as `[prod] It is done` does, if they also go on after that is closed.
+fn looks_like_json(text: &str) -> bool {
+    let goes_on_after =
+        |close| text[1..].contains(close) && (text.ends_with("}}") || !text.ends_with([']', '}', '"', ',']));
+    match text.chars().next() {
+        Some('{') => !text.starts_with("{{"),
+        Some('[') => !goes_on_after(']'),
+        Some('"') => !goes_on_after('"'),
+        _ => false,
+    }
+}
+
 enum Leaf<'a> {
     Text(&'a Text),
-    Value(&'a Path),
+    Value(&'a Expr),
 }
 
 impl Node {
@@ -172,8 +204,8 @@ impl Node {
                 json += &Value::from(format!("{}:{content}", rest.len())).to_string();
                 rest = &rest[strings.byte_offset()..];
             } else if rest.starts_with("{{") && !rest.starts_with("{{{") {
-                let (path, after) = placeholder(rest)?;
-                json += &Value::from(format!(":{path}")).to_string();
+                let (expr, after) = placeholder(&rest[2..])?;
+                json += &Value::from(format!(":{expr}")).to_string();
                 rest = after;
             } else {
                 json.push(c);
@@ -186,7 +218,7 @@ impl Node {
             format!("the template is not valid JSON: {problem}; a YAML mapping works here too, and needs fewer quotes")
         })?;
         let string = |marked: &str| match marked.split_once(':').unwrap_or_default() {
-            ("", path) => path.parse().map(Self::Value),
+            ("", expr) => expr.parse().map(Self::Value),
             (_, text) => text.parse().map(Self::Text),
         };
         Self::build(value, &string, &|marked| match string(marked)? {
@@ -217,7 +249,7 @@ impl Node {
         match self {
             Self::Scalar(_) => {}
             Self::Text(text) => visitor(Leaf::Text(text)),
-            Self::Value(path) => visitor(Leaf::Value(path)),
+            Self::Value(expr) => visitor(Leaf::Value(expr)),
             Self::Array(items) => items.iter().for_each(|item| item.visit(visitor)),
             Self::Object(fields) => fields.iter().for_each(|(key, value)| {
                 visitor(Leaf::Text(key));
@@ -231,7 +263,7 @@ impl Node {
         match self {
             Self::Array(items) => items.iter().try_for_each(|item| item.check_keys(scope)),
             Self::Object(fields) => {
-                if fields.iter().any(|(key, _)| key.paths().next().is_some()) {
+                if fields.iter().any(|(key, _)| key.exprs().next().is_some()) {
                     let (mut seen, mut room) = (HashSet::new(), scope.budget().max_bytes);
                     for (key, _) in fields {
                         let name = key.fill(scope)?.text;
@@ -253,8 +285,8 @@ impl Node {
         self.write(filled, &mut |filled, leaf| {
             scope.budget().spend(cost::VISIT)?;
             match leaf {
-                Leaf::Text(text) => text.fill_into(filled, scope, Template::escape)?,
-                Leaf::Value(path) => match path.get(scope)? {
+                Leaf::Text(text) => text.fill_into(filled, scope.budget(), |it| it.text(scope), Template::escape)?,
+                Leaf::Value(expr) => match expr.get(scope)? {
                     Some(found) => found.read(scope.budget())?.write(&mut filled.text),
                     None => filled.push("null"),
                 },
@@ -267,7 +299,7 @@ impl Node {
     fn write<E>(&self, out: &mut Filled, leaf: &mut dyn FnMut(&mut Filled, Leaf) -> Result<(), E>) -> Result<(), E> {
         match self {
             Self::Scalar(value) => out.push(&value.to_string()),
-            Self::Value(path) => leaf(out, Leaf::Value(path))?,
+            Self::Value(expr) => leaf(out, Leaf::Value(expr))?,
             Self::Text(text) => {
                 out.push("\"");
                 leaf(out, Leaf::Text(text))?;
@@ -300,7 +332,7 @@ impl Node {
         let Ok(()) = self.write::<std::convert::Infallible>(&mut out, &mut |out, leaf| {
             match leaf {
                 Leaf::Text(text) => out.push(&Template::escape(text.source())),
-                Leaf::Value(path) => out.push(&format!("{{{{{path}}}}}")),
+                Leaf::Value(expr) => out.push(&expr.as_placeholder("")),
             }
             Ok(())
         });
@@ -314,7 +346,7 @@ impl Node {
             Self::Scalar(value) => value.clone(),
             Self::Text(text) if text.sole_placeholder().is_some() || !stays_text(text.source()) => return None,
             Self::Text(text) => text.source().into(),
-            Self::Value(path) => format!("{{{{{path}}}}}").into(),
+            Self::Value(expr) => expr.as_placeholder("").into(),
             Self::Array(items) => items.iter().map(Self::to_yaml_form).collect::<Option<_>>()?,
             Self::Object(fields) => {
                 let field = |(key, value): &(Text, Self)| {
@@ -343,6 +375,14 @@ fn survives_yaml(number: &Number) -> bool {
         || number.as_f64().is_some_and(|real| real.abs() > 1e-4 && format!("{real:?}") == text && !text.contains('e'))
 }
 
+impl FromStr for Template {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::from_value(text.into())
+    }
+}
+
 impl Serialize for Template {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let normal_form = match &*self.root {
@@ -362,3 +402,18 @@ impl<'de> Deserialize<'de> for Template {
 }
 
 crate::base::inline_schema!(Template, {"type": ["object", "array", "string", "number", "boolean"]});
+
+/// Names and values to add to a URL's query.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Query(pub Template);
+
+impl<'de> Deserialize<'de> for Query {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let template = Template::deserialize(deserializer)?;
+        let is_mapping = matches!(*template.root, Node::Object(_) | Node::Value(_));
+        let problem = "a query is a mapping of names to values, such as { limit: 100 }";
+        is_mapping.then_some(Self(template)).ok_or_else(|| serde::de::Error::custom(problem))
+    }
+}
+
+crate::base::inline_schema!(Query, {"type": ["object", "string"], "pattern": "^\\s*\\{"});

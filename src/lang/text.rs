@@ -1,4 +1,4 @@
-//! Strings with `{{$.path}}` placeholders and `${NAME}` secrets.
+//! Strings with `{{ … }}` placeholders and `${NAME}` secrets.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::{Budget, EventScope, Path, Scope};
+use super::{Budget, EventScope, Expr, Scope};
 use crate::base::Json;
 
 /// The way to write two opening braces that are not a placeholder.
@@ -65,7 +65,11 @@ impl SecretRef {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Part {
     Literal(String),
-    Placeholder(Path),
+    /// It keeps its slashes if it is written `{{+…}}`, in a URL.
+    Placeholder {
+        expr: Expr,
+        keeps_slashes: bool,
+    },
     Secret(SecretRef),
 }
 
@@ -85,8 +89,8 @@ struct Draft {
 }
 
 impl Text {
-    pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.parts.iter().filter_map(|part| if let Part::Placeholder(path) = part { Some(path) } else { None })
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.parts.iter().filter_map(|part| if let Part::Placeholder { expr, .. } = part { Some(expr) } else { None })
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
@@ -98,40 +102,91 @@ impl Text {
     }
 
     /// The placeholder, if the text is one and nothing else.
-    pub(super) fn sole_placeholder(&self) -> Option<&Path> {
-        if let [Part::Placeholder(path)] = &*self.parts { Some(path) } else { None }
+    pub fn sole_placeholder(&self) -> Option<&Expr> {
+        if let [Part::Placeholder { expr, .. }] = &*self.parts { Some(expr) } else { None }
     }
 
     pub fn fill(&self, scope: &dyn Scope) -> Result<Filled, String> {
+        self.fill_with(scope.budget(), |expr| expr.text(scope))
+    }
+
+    /// `text_of` says what each placeholder becomes.
+    pub fn fill_with<'a>(
+        &'a self,
+        budget: &Budget,
+        text_of: impl FnMut(&'a Expr) -> Result<Cow<'a, str>, String>,
+    ) -> Result<Filled, String> {
         let mut filled = Filled::default();
-        self.fill_into(&mut filled, scope, |text| text.into())?;
+        self.fill_into(&mut filled, budget, text_of, |text| text.into())?;
         Ok(filled)
     }
 
     /// The value of a key, which has secrets but no placeholders.
     pub fn reveal(&self, value_of: impl Fn(&SecretRef) -> Result<String, String>) -> Result<String, String> {
-        self.fill(&EventScope { payload: &Json::null(), event_type: None, budget: &Budget::unlimited() })?
-            .reveal(value_of)
+        self.fill(&EventScope::of(&Json::null(), &Budget::unlimited()))?.reveal(value_of)
     }
 
-    pub(super) fn fill_into(
-        &self,
+    pub(super) fn fill_into<'a>(
+        &'a self,
         filled: &mut Filled,
-        scope: &dyn Scope,
+        budget: &Budget,
+        mut text_of: impl FnMut(&'a Expr) -> Result<Cow<'a, str>, String>,
         escape: fn(&str) -> Cow<'_, str>,
     ) -> Result<(), String> {
         for part in &*self.parts {
             match part {
                 Part::Literal(text) => filled.push(&escape(text)),
-                Part::Placeholder(path) => match path.get(scope)? {
-                    Some(found) => filled.push(&escape(&found.read(scope.budget())?.as_text())),
-                    None => filled.push("null"),
-                },
+                Part::Placeholder { expr, .. } => filled.push(&escape(&text_of(expr)?)),
                 Part::Secret(secret) => filled.push_secret(secret),
             }
-            filled.check_length(scope.budget())?;
+            filled.check_length(budget)?;
         }
         Ok(())
+    }
+
+    pub(super) fn parse(mut rest: &str, is_url: bool) -> Result<Self, String> {
+        let mut text = Draft::default();
+        loop {
+            // A placeholder can hold what would be a reference outside it.
+            let (plain, after) = rest.split_at(next_placeholder(rest).unwrap_or(rest.len()));
+            // And a secret's default can hold braces.
+            if let Some(open) =
+                plain.rfind("${").filter(|open| !plain[*open..].contains('}') && !plain[..*open].ends_with('$'))
+                && let Some((range, Reference::Named(_))) = next_reference(&rest[open..])
+            {
+                text.push_references(&rest[..open + range.end])?;
+                rest = &rest[open + range.end..];
+                continue;
+            }
+            text.push_references(plain)?;
+            if after.is_empty() {
+                return Ok(Self { source: text.source.into(), parts: text.parts.into() });
+            }
+            rest = text.push_placeholder(after, is_url)?;
+        }
+    }
+
+    /// The inside of each placeholder, with its offset, as far as they can be told apart. It is for finding a fault.
+    pub fn insides(text: &str) -> impl Iterator<Item = (usize, &str)> {
+        let mut from = 0;
+        std::iter::from_fn(move || {
+            let start = from + next_placeholder(&text[from..])? + 2;
+            let start = start + usize::from(text[start..].starts_with('+'));
+            from = start + Expr::extent(&text[start..]);
+            Some((start, &text[start..from]))
+        })
+    }
+}
+
+/// Of more than two braces, the last two open it. In `$${{`, the first belongs to the escape.
+fn next_placeholder(text: &str) -> Option<usize> {
+    let mut from = 0;
+    loop {
+        let at = from + text[from..].find("{{")?;
+        if !text[..at].ends_with("$$") && !text[at..].starts_with("{{{") {
+            return Some(at);
+        }
+        from = at + 1;
     }
 }
 
@@ -145,32 +200,44 @@ impl Draft {
         }
     }
 
-    /// Takes text that holds no `${`.
-    fn push_placeholders(&mut self, mut rest: &str) -> Result<(), String> {
-        while let Some(mut at) = rest.find("{{") {
-            while rest[at..].starts_with("{{{") {
-                at += 1;
+    /// Takes text that holds no placeholder.
+    fn push_references(&mut self, mut rest: &str) -> Result<(), String> {
+        while let Some((range, reference)) = next_reference(rest) {
+            self.push_literal(&rest[..range.start], &rest[..range.start]);
+            match reference {
+                Reference::Escape => self.push_literal("${", "$${"),
+                Reference::Malformed => return Err("${ does not start a ${NAME}; write $${ for a plain ${".into()),
+                Reference::Named(secret) => {
+                    self.source.push_str(&rest[range.clone()]);
+                    self.parts.push(Part::Secret(secret));
+                }
             }
-            self.push_literal(&rest[..at], &rest[..at]);
-            rest = &rest[at..];
-            if let Some(after) = rest.strip_prefix(LITERAL_BRACES) {
-                self.push_literal("{{", LITERAL_BRACES);
-                rest = after;
-            } else {
-                let (path, after) = placeholder(rest)?;
-                self.source.push_str(&format!("{{{{{path}}}}}"));
-                self.parts.push(Part::Placeholder(path));
-                rest = after;
-            }
+            rest = &rest[range.end..];
         }
         self.push_literal(rest, rest);
         Ok(())
     }
+
+    /// Takes the one that `text` starts with, and returns the rest.
+    fn push_placeholder<'a>(&mut self, text: &'a str, is_url: bool) -> Result<&'a str, String> {
+        if let Some(rest) = text.strip_prefix(LITERAL_BRACES) {
+            self.push_literal("{{", LITERAL_BRACES);
+            return Ok(rest);
+        }
+        let sign = if is_url && text.starts_with("{{+") { "+" } else { "" };
+        let (expr, rest) = placeholder(&text[2 + sign.len()..])?;
+        self.source.push_str(&expr.as_placeholder(sign));
+        self.parts.push(Part::Placeholder { expr, keeps_slashes: !sign.is_empty() });
+        Ok(rest)
+    }
 }
 
-/// Reads the `{{…}}` that `text` starts with.
-pub(super) fn placeholder(text: &str) -> Result<(Path, &str), String> {
-    let (inside, rest) = text[2..].split_at(Path::extent(&text[2..], |c| c == '}'));
+/// Reads a placeholder from after its opening braces.
+pub(super) fn placeholder(text: &str) -> Result<(Expr, &str), String> {
+    if text.starts_with('+') {
+        return Err("{{+…}} keeps the slashes in a URL, and means nothing here; leave out the +".into());
+    }
+    let (inside, rest) = text.split_at(Expr::extent(text));
     let rest = rest.strip_prefix("}}").ok_or_else(|| {
         format!("a placeholder is not closed; end it with }}}}, or write {LITERAL_BRACES} for two plain braces")
     })?;
@@ -180,22 +247,8 @@ pub(super) fn placeholder(text: &str) -> Result<(Path, &str), String> {
 impl FromStr for Text {
     type Err = String;
 
-    fn from_str(mut rest: &str) -> Result<Self, String> {
-        let mut text = Draft::default();
-        while let Some((range, reference)) = next_reference(rest) {
-            text.push_placeholders(&rest[..range.start])?;
-            match reference {
-                Reference::Escape => text.push_literal("${", "$${"),
-                Reference::Malformed => return Err("${ does not start a ${NAME}; write $${ for a plain ${".into()),
-                Reference::Named(secret) => {
-                    text.source.push_str(&rest[range.clone()]);
-                    text.parts.push(Part::Secret(secret));
-                }
-            }
-            rest = &rest[range.end..];
-        }
-        text.push_placeholders(rest)?;
-        Ok(Self { source: text.source.into(), parts: text.parts.into() })
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::parse(text, false)
     }
 }
 

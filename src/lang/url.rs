@@ -10,12 +10,13 @@ use super::text::Part;
 use super::{Filled, Scope, SecretRef, Text};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const IN_SEGMENTS: &AsciiSet = &RESERVED.remove(b'/');
 /// One secret may be all of `user:password`.
 const IN_USER_INFO: &AsciiSet = &RESERVED.remove(b':');
 /// Not `%`, since a value that is copied from an address is encoded already.
 const IN_QUERY_VALUE: &AsciiSet = &CONTROLS.add(b'#').add(b'&').add(b'+');
 /// HTTP libraries refuse anything longer.
-const MAX_LENGTH: usize = 65_000;
+pub const MAX_LENGTH: usize = 65_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct UrlTemplate {
@@ -99,7 +100,7 @@ impl UrlTemplate {
             match part {
                 Part::Literal(text) => base.push(text),
                 Part::Secret(secret) => base.push_secret(secret),
-                Part::Placeholder(_) => break,
+                Part::Placeholder { .. } => break,
             }
         }
         FilledUrl { base, rest: None }
@@ -107,25 +108,28 @@ impl UrlTemplate {
 
     pub fn fill(&self, scope: &dyn Scope) -> Result<FilledUrl, String> {
         let (mut url, mut empties) = (self.base(), Vec::new());
-        for part in self.text.parts.iter().skip_while(|part| !matches!(part, Part::Placeholder(_))) {
+        for part in self.text.parts.iter().skip_while(|part| !matches!(part, Part::Placeholder { .. })) {
             let rest = url.rest.get_or_insert_default();
             match part {
                 Part::Literal(text) => rest.push(text),
                 Part::Secret(secret) => rest.push_secret(secret),
-                Part::Placeholder(path) => {
-                    let value =
-                        path.present(scope)?.ok_or_else(|| format!("the URL needs {path}, which is missing"))?;
-                    let text = value.read(scope.budget())?.as_text();
-                    empties.extend(text.is_empty().then_some((rest.text.len(), path)));
-                    rest.push(&percent_encode(&text[..text.ceil_char_boundary(MAX_LENGTH + 1)]));
+                Part::Placeholder { expr, keeps_slashes } => {
+                    let missing = || format!("the URL needs {}, which is missing", expr.quoted());
+                    let text = expr.present_text(scope)?.ok_or_else(missing)?;
+                    let text = &text[..text.ceil_char_boundary(MAX_LENGTH + 1)];
+                    if *keeps_slashes && text.split('/').any(|segment| matches!(segment, "" | "." | "..")) {
+                        return Err(format!("{} has a segment that is empty, . or ..", expr.quoted()));
+                    }
+                    empties.extend(text.is_empty().then_some((rest.text.len(), expr)));
+                    rest.text.extend(utf8_percent_encode(text, if *keeps_slashes { IN_SEGMENTS } else { RESERVED }));
                     if rest.text.len() > MAX_LENGTH {
-                        return Err(format!("{path} makes the URL longer than {MAX_LENGTH} bytes"));
+                        return Err(format!("{} makes the URL longer than {MAX_LENGTH} bytes", expr.quoted()));
                     }
                 }
             }
         }
         match empties.into_iter().find(|(at, _)| url.has_empty_segment_at(*at)) {
-            Some((_, path)) => Err(format!("{path} is empty, so the URL would name something else")),
+            Some((_, expr)) => Err(format!("{} is empty, so the URL would name something else", expr.quoted())),
             None => Ok(url),
         }
     }
@@ -178,7 +182,7 @@ impl FromStr for UrlTemplate {
     type Err = String;
 
     fn from_str(source: &str) -> Result<Self, String> {
-        let text: Text = source.trim().parse()?;
+        let text = Text::parse(source.trim(), true)?;
         let (mut sample, mut secret_host) = (String::new(), false);
         for part in &*text.parts {
             let host_has_ended = sample
@@ -193,11 +197,10 @@ impl FromStr for UrlTemplate {
                 Part::Secret(_) if sample.is_empty() => "http://secret",
                 Part::Secret(_) if sample.ends_with(':') => "1",
                 Part::Secret(_) => "secret",
-                Part::Placeholder(_) if host_has_ended => "value",
-                Part::Placeholder(path) => {
-                    return Err(format!(
-                        "{{{{{path}}}}} could choose where the request goes; put it after the / or ? that ends the host"
-                    ));
+                Part::Placeholder { .. } if host_has_ended => "value",
+                Part::Placeholder { expr, .. } => {
+                    let hint = "put it after the / or ? that ends the host";
+                    return Err(format!("{} could choose where the request goes; {hint}", expr.as_placeholder("")));
                 }
             };
         }

@@ -5,10 +5,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Name;
 use crate::base::{Duration, is_default, unknown, words};
+use crate::lang::Condition;
 
 words! {
     ErrorType {
@@ -17,6 +18,7 @@ words! {
         Redirect = "3xx",
         Client = "4xx",
         Server = "5xx",
+        Condition = "condition",
         Rejected = "rejected",
         Data = "data",
     }
@@ -27,25 +29,29 @@ pub struct Failure {
     pub r#type: ErrorType,
     pub status: Option<u16>,
     pub message: String,
+    /// The JSON of the answer that it is about, redacted. It is kept only where an expression may read it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub body: Option<String>,
 }
 
 impl Failure {
     pub fn new(r#type: ErrorType, message: impl Into<String>) -> Self {
-        Self { r#type, status: None, message: message.into() }
+        Self { r#type, status: None, message: message.into(), body: None }
     }
 
     pub fn data(message: impl Into<String>) -> Self {
         Self::new(ErrorType::Data, message)
     }
 
-    /// An answer that is not 2xx.
+    /// An answer that is not 2xx, or that `succeed_if` has refused.
     pub fn status(status: u16, message: String) -> Self {
         let r#type = match status {
+            200..300 => ErrorType::Condition,
             300..400 => ErrorType::Redirect,
             400..500 => ErrorType::Client,
             _ => ErrorType::Server,
         };
-        Self { r#type, status: Some(status), message }
+        Self { r#type, status: Some(status), message, body: None }
     }
 }
 
@@ -121,7 +127,37 @@ words! {
     }
 }
 
-const ATTEMPTS: u32 = 5;
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Attempts {
+    AtMost(u32),
+    Unlimited,
+}
+
+impl<'de> Deserialize<'de> for Attempts {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = serde_json::Value::deserialize(deserializer)?;
+        match &*value.as_str().map_or_else(|| value.to_string(), Into::into) {
+            "unlimited" => Ok(Self::Unlimited),
+            text => text.parse().map(Self::AtMost).map_err(|_| {
+                serde::de::Error::custom(format!(
+                    "a whole number from 1 up or unlimited is expected here, not {text:?}"
+                ))
+            }),
+        }
+    }
+}
+
+impl Serialize for Attempts {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if let Self::AtMost(most) = self { most.serialize(serializer) } else { "unlimited".serialize(serializer) }
+    }
+}
+
+crate::base::inline_schema!(Attempts, {
+    "anyOf": [{"type": "integer", "minimum": 1}, {"const": "unlimited"}, {"type": "string", "pattern": "\\$\\{"}],
+});
+
+const ATTEMPTS: Attempts = Attempts::AtMost(5);
 const INTERVAL: Duration = Duration::seconds(10);
 const MAX_INTERVAL: Duration = Duration::seconds(3600);
 
@@ -133,9 +169,12 @@ fn all_errors() -> BTreeSet<ErrorPattern> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retry {
-    /// Attempts in all, the first included. Default: 5.
+    /// Attempts in all, the first included, or `unlimited`. Default: 5.
     #[serde(skip_serializing_if = "Retry::is_default_max")]
-    pub max: u32,
+    pub max: Attempts,
+    /// A condition on `response`. A failed answer is retried only if this holds too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub r#if: Option<Condition>,
     /// The errors to retry. `data` and `rejected` never are, and a redirect only if it is named. Default: `[all]`.
     #[serde(skip_serializing_if = "Retry::is_default_errors")]
     pub errors: BTreeSet<ErrorPattern>,
@@ -154,6 +193,7 @@ impl Default for Retry {
     fn default() -> Self {
         Self {
             max: ATTEMPTS,
+            r#if: None,
             errors: all_errors(),
             interval: INTERVAL,
             backoff: Backoff::Exponential,
@@ -174,7 +214,7 @@ impl Retry {
         let hopeless = matches!(failure.r#type, ErrorType::Data | ErrorType::Rejected);
         // A redirect would only come again, and a 303 says that the request has been carried out.
         let counts = |pattern: &&ErrorPattern| **pattern != ErrorPattern::All || failure.r#type != ErrorType::Redirect;
-        if hopeless || attempt >= self.max || !self.errors.iter().filter(counts).any(|it| it.matches(failure)) {
+        if hopeless || !self.goes_beyond(attempt) || !self.errors.iter().filter(counts).any(|it| it.matches(failure)) {
             return None;
         }
         let planned = match self.backoff {
@@ -186,7 +226,11 @@ impl Retry {
         Some(jittered.max(retry_after.unwrap_or_default().min(self.max_interval)))
     }
 
-    fn is_default_max(max: &u32) -> bool {
+    pub fn goes_beyond(&self, attempt: u32) -> bool {
+        self.max > Attempts::AtMost(attempt)
+    }
+
+    fn is_default_max(max: &Attempts) -> bool {
         *max == ATTEMPTS
     }
 

@@ -4,6 +4,7 @@
 //! hover text, and serialising one gives its normal form: defaults are left out and sets are sorted.
 
 mod access;
+mod call_form;
 mod failure;
 mod hook;
 pub mod key;
@@ -17,7 +18,9 @@ mod selector;
 mod source;
 mod state;
 mod step;
+mod step_exprs;
 mod step_form;
+mod step_values;
 #[cfg(test)]
 mod tests;
 pub mod token;
@@ -25,7 +28,8 @@ pub mod webhook;
 mod workflow;
 
 pub use access::{Actor, BUILT_IN_ROLES, OWNER, Permission, Principal, PrincipalType, Role};
-pub use failure::{Catch, ErrorType, Failure, OnFailure, Retry};
+pub use call_form::{Pages, Poll};
+pub use failure::{Attempts, Catch, ErrorType, Failure, OnFailure, Retry};
 pub use hook::Hook;
 pub use limits::Limits;
 pub use name::{HANDLERS, Name, WorkflowName};
@@ -33,8 +37,10 @@ pub use resource::{Definition, Key, Kind, Resource};
 pub use selector::{RunStatus, Selector, SyncOutcome, TaskEvent};
 pub use source::{Source, SourceType};
 pub use state::{Entry, State};
-pub use step::{Action, Branch, Call, Gate, GrpcMethod, Next, Protocol, Step};
-pub use step_form::{Choice, Encoding, Headers, Method, ResultPath, StepForm, StepType};
+pub use step::{Action, Branch, Call, Gate, GrpcMethod, Next, Protocol, Repeat, Step};
+pub use step_exprs::{Site, Stage};
+pub use step_form::{Choice, Encoding, Headers, Method, StepForm, StepType};
+pub use step_values::{Delay, ResultPath, Sensitivity};
 pub use workflow::{Durability, Handler, Workflow, WorkflowForm};
 
 use serde::de::{self, Deserialize, Deserializer};

@@ -36,6 +36,7 @@ words! {
         Approved = "approved",
         Rejected = "rejected",
         Cancelled = "cancelled",
+        Skipped = "skipped",
     }
 }
 

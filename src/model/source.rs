@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::schedule::{Schedule, Zone};
-use crate::base::{is_default, string_form, words};
-use crate::lang::{Path, Text};
+use crate::base::{Json, Time, is_default, string_form, words};
+use crate::lang::{Budget, Event, EventScope, Expr, Text};
 use crate::model::webhook::Scheme;
 
 string_form!(Schedule, {"type": "string"});
@@ -55,15 +55,23 @@ pub struct Source {
     /// The key that the provider signs with, as `${NAME}`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret: Option<Text>,
-    /// A path to the event's type in the body. Default: where the provider puts it.
+    /// An expression or a path that gives the event's type. Default: where the provider puts it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub event_type: Option<Path>,
+    pub event_type: Option<Expr>,
     /// A cron expression of 5 fields, or 6 with seconds first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<Schedule>,
     /// An IANA name such as `Europe/Berlin`, or an offset such as `+09:00`. Default: UTC.
     #[serde(skip_serializing_if = "is_utc")]
     pub timezone: Option<Zone>,
+}
+
+impl Source {
+    /// What its `event_type` makes of a payload. `name` is its own.
+    pub fn type_of(&self, name: &str, payload: &Json, now: Time, budget: &Budget) -> Result<Option<String>, String> {
+        let scope = EventScope { payload, event: Event { source: Some(name), ..Event::default() }, now, budget };
+        self.event_type.as_ref().map_or(Ok(None), |expr| expr.name(&scope))
+    }
 }
 
 fn is_utc(zone: &Option<Zone>) -> bool {

@@ -3,19 +3,26 @@
 use std::sync::OnceLock;
 
 use super::proto::{ProtoFiles, Rpc};
-use super::step_form::{Choice, MAX_CONCURRENCY, TIMEOUT};
-use super::{Catch, Encoding, Headers, Method, Name, OnFailure, ResultPath, Retry, StepForm, StepType, WorkflowName};
+use super::step_form::{BranchForm, Choice, MAX_CONCURRENCY, TIMEOUT};
+use super::{
+    Catch, Delay, Encoding, Headers, Method, Name, OnFailure, Pages, Poll, ResultPath, Retry, Sensitivity, StepForm,
+    StepType, WorkflowName,
+};
 use crate::base::Duration;
-use crate::lang::{Path, Template, Text, UrlTemplate};
+use crate::lang::{Condition, Expr, Query, Template, Text, UrlTemplate};
 
 #[derive(Debug)]
 pub struct Step {
     pub name: Name,
+    /// If it is false, the step is skipped.
+    pub condition: Option<Condition>,
     pub gate: Option<Gate>,
     pub action: Action,
     pub result_path: ResultPath,
     pub output: Option<Template>,
-    pub sensitive: bool,
+    pub sensitive: Sensitivity,
+    /// Whether an expression of its workflow reads its result from `steps`, so that a run has to keep that.
+    pub is_named: bool,
     pub next: Next,
     pub catch: Vec<Catch>,
     pub on_failure: OnFailure,
@@ -38,13 +45,13 @@ pub enum Next {
 pub enum Action {
     Call(Call),
     Parallel(Vec<Branch>),
-    Map { items: Path, width: u32, call: Call },
+    Map { items: Expr, width: u32, call: Call },
     Callback { timeout: Option<Duration>, notify: Option<Call> },
     Child { workflow: WorkflowName, input: Option<Template> },
     Pass { input: Option<Template> },
     Choice { choices: Vec<Choice>, default: Option<Name> },
-    WaitFor(Duration),
-    WaitUntil(Path),
+    WaitFor(Delay),
+    WaitUntil(Expr),
     Fail { error: Option<Text> },
 }
 
@@ -58,12 +65,30 @@ pub struct Branch {
 #[derive(Debug)]
 pub struct Call {
     pub url: UrlTemplate,
+    pub query: Option<Query>,
     pub headers: Headers,
     pub input: Option<Template>,
     pub protocol: Protocol,
     /// For one attempt.
     pub timeout: Duration,
     pub retry: Retry,
+    pub follows_redirects: bool,
+    pub succeed_if: Option<Condition>,
+    pub result: Option<Template>,
+    pub repeat: Option<Repeat>,
+}
+
+/// Why a call that succeeds may be made again, as its next round.
+#[derive(Debug)]
+pub enum Repeat {
+    Poll(Box<Poll>),
+    Pages(Box<Pages>),
+}
+
+impl Repeat {
+    fn of(poll: &Option<Box<Poll>>, pages: &Option<Box<Pages>>) -> Option<Self> {
+        poll.clone().map(Self::Poll).or_else(|| pages.clone().map(Self::Pages))
+    }
 }
 
 #[derive(Debug)]
@@ -107,17 +132,19 @@ impl StepForm {
             StepType::Pass => Action::Pass { input: input() },
             StepType::Choice => Action::Choice { choices: self.choices.clone(), default: self.default.clone() },
             StepType::Wait => {
-                self.seconds.map(Action::WaitFor).or(self.timestamp_path.clone().map(Action::WaitUntil))?
+                self.seconds.clone().map(Action::WaitFor).or(self.timestamp_path.clone().map(Action::WaitUntil))?
             }
             StepType::Fail => Action::Fail { error: self.error.clone() },
         };
         Some(Step {
             name: self.name.clone(),
+            condition: self.r#if.clone(),
             gate: self.requires_approval.then_some(Gate { timeout: self.approval_timeout }),
             action,
             result_path: self.result_path.clone(),
             output: self.output.clone(),
-            sensitive: self.sensitive,
+            sensitive: self.sensitive.clone(),
+            is_named: false,
             next: if self.end { Next::End } else { self.goto.clone().map_or(Next::Below, Next::Goto) },
             catch: self.catch.clone(),
             on_failure: self.on_failure,
@@ -131,18 +158,36 @@ impl StepForm {
             })),
             _ => Protocol::Http { method: self.method, encoding: self.encoding, sign: self.sign.clone() },
         };
-        Some(self.call_to(self.url.as_ref()?, &self.headers, protocol))
+        Some(Call {
+            url: self.url.clone()?,
+            query: self.query.clone(),
+            headers: self.headers.clone(),
+            input: self.input.clone(),
+            protocol,
+            timeout: self.timeout.unwrap_or(TIMEOUT),
+            retry: self.retry.clone(),
+            follows_redirects: self.follow_redirects,
+            succeed_if: self.succeed_if.clone(),
+            result: self.result.clone(),
+            repeat: Repeat::of(&self.poll, &self.pages),
+        })
     }
 
-    fn branch(&self, branch: &super::step_form::BranchForm) -> Branch {
-        let protocol = Protocol::Http { method: branch.method, encoding: branch.encoding, sign: branch.sign.clone() };
-        let call = self.call_to(&branch.url, &branch.headers, protocol);
-        Branch { name: branch.name.clone(), call: Call { input: branch.input.clone().or(call.input), ..call } }
-    }
-
-    fn call_to(&self, url: &UrlTemplate, headers: &Headers, protocol: Protocol) -> Call {
-        let (timeout, retry) = (self.timeout.unwrap_or(TIMEOUT), self.retry.clone());
-        Call { url: url.clone(), headers: headers.clone(), input: self.input.clone(), protocol, timeout, retry }
+    fn branch(&self, branch: &BranchForm) -> Branch {
+        let call = Call {
+            url: branch.url.clone(),
+            query: branch.query.clone(),
+            headers: branch.headers.clone(),
+            input: branch.input.as_ref().or(self.input.as_ref()).cloned(),
+            protocol: Protocol::Http { method: branch.method, encoding: branch.encoding, sign: branch.sign.clone() },
+            timeout: self.timeout.unwrap_or(TIMEOUT),
+            retry: branch.retry.as_ref().unwrap_or(&self.retry).clone(),
+            follows_redirects: branch.follow_redirects,
+            succeed_if: branch.succeed_if.clone(),
+            result: branch.result.clone(),
+            repeat: Repeat::of(&branch.poll, &branch.pages),
+        };
+        Branch { name: branch.name.clone(), call }
     }
 }
 
@@ -214,10 +259,15 @@ impl Step {
         matches!(self.action, Action::Parallel(_) | Action::Map { .. })
     }
 
+    /// Whether nothing but the record has a use for its result.
+    pub fn drops_result(&self) -> bool {
+        self.result_path == ResultPath::Drop && !self.is_named
+    }
+
     /// The templates whose values go into a payload.
     pub fn payload_templates(&self) -> impl Iterator<Item = &Template> {
         let input = if let Action::Pass { input } | Action::Child { input, .. } = &self.action { input } else { &None };
-        input.iter().chain(&self.output)
+        input.iter().chain(&self.output).chain(self.calls().flat_map(|call| &call.result))
     }
 
     /// Where a run can go if the step succeeds. `None` is the step below.
@@ -227,6 +277,11 @@ impl Step {
             Action::Fail { .. } => Vec::new(),
             _ => self.next.target().into_iter().collect(),
         }
+    }
+
+    /// Every way on from it: after it has succeeded, has failed or was skipped.
+    pub fn exits(&self) -> impl Iterator<Item = Option<&Name>> {
+        self.successors().into_iter().chain(self.fallbacks()).chain(self.condition.as_ref().map(|_| None))
     }
 
     /// Where a run can go if the step fails.
@@ -251,13 +306,17 @@ impl Call {
         if let Protocol::Http { method, .. } = self.protocol { method } else { Method::Post }
     }
 
+    pub fn pages(&self) -> Option<&Pages> {
+        if let Some(Repeat::Pages(pages)) = &self.repeat { Some(pages) } else { None }
+    }
+
     pub fn signing_key(&self) -> Option<&Text> {
         if let Protocol::Http { sign, .. } = &self.protocol { sign.as_ref() } else { None }
     }
 
     pub fn has_body(&self) -> bool {
         let by_default = self.method() != Method::Delete;
-        self.method() != Method::Get && self.input.as_ref().map_or(by_default, |input| !input.is_nothing())
+        self.method().takes_body() && self.input.as_ref().map_or(by_default, |input| !input.is_nothing())
     }
 
     /// Whether its body is the payload, or a map's item, for want of an `input`.
@@ -267,7 +326,7 @@ impl Call {
 
     /// Every string that may hold a secret.
     pub fn texts(&self) -> impl Iterator<Item = &Text> {
-        let input = self.input.iter().flat_map(Template::texts);
+        let input = self.input.iter().chain(self.query.iter().map(|query| &query.0)).flat_map(Template::texts);
         self.headers.values().chain([self.url.text()]).chain(self.signing_key()).chain(input)
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::proto::ProtoFiles;
-use super::{Catch, Name, OnFailure, Retry, WorkflowName};
-use crate::base::{Duration, inline_schema, is_default, words};
-use crate::lang::{Condition, Path, Template, Text, UrlTemplate};
+use super::{Catch, Delay, Name, OnFailure, Pages, Poll, ResultPath, Retry, Sensitivity, WorkflowName};
+use crate::base::{Duration, is_default, words};
+use crate::lang::{Condition, Expr, Query, Template, Text, UrlTemplate};
 
 pub type Headers = BTreeMap<String, Text>;
 
@@ -42,17 +42,18 @@ words! {
 impl StepType {
     /// The fields that a step of this type takes. The loader and the schema both go by this table.
     pub fn fields(self) -> Vec<&'static str> {
-        const EVERY: &[&str] = &["name", "type", "requires_approval", "approval_timeout", "catch", "on_failure"];
+        const EVERY: &[&str] = &["name", "type", "if", "requires_approval", "approval_timeout", "catch", "on_failure"];
         const FLOW: &[&str] = &["goto", "end"];
         const RESULT: &[&str] = &["input", "result_path", "output", "sensitive"];
         const CALLS: &[&str] = &["retry", "timeout"];
         const REQUEST: &[&str] = &["url", "method", "headers", "encoding", "sign"];
+        const API: &[&str] = &["query", "follow_redirects", "succeed_if", "result", "poll", "pages"];
         let groups: &[&[&str]] = match self {
-            Self::Http => &[FLOW, RESULT, CALLS, REQUEST],
+            Self::Http => &[FLOW, RESULT, CALLS, REQUEST, API],
             Self::Grpc => &[FLOW, RESULT, CALLS, &["url", "headers", "rpc", "proto", "proto_files"]],
             Self::Choice => &[&["choices", "default"]],
             Self::Parallel => &[FLOW, RESULT, CALLS, &["branches"]],
-            Self::Map => &[FLOW, RESULT, CALLS, REQUEST, &["items_path", "max_concurrency"]],
+            Self::Map => &[FLOW, RESULT, CALLS, REQUEST, API, &["items_path", "max_concurrency"]],
             Self::Wait => &[FLOW, &["seconds", "timestamp_path"]],
             Self::Callback => &[FLOW, RESULT, CALLS, REQUEST, &["callback_timeout"]],
             Self::Workflow => &[FLOW, RESULT, &["workflow"]],
@@ -88,6 +89,14 @@ words! {
         Patch = "PATCH",
         #[serde(alias = "delete")]
         Delete = "DELETE",
+        #[serde(alias = "head")]
+        Head = "HEAD",
+    }
+}
+
+impl Method {
+    pub fn takes_body(self) -> bool {
+        !matches!(self, Self::Get | Self::Head)
     }
 }
 
@@ -104,41 +113,6 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum ResultPath {
-    #[default]
-    Replace,
-    Drop,
-    At(Path),
-}
-
-impl<'de> Deserialize<'de> for ResultPath {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Some(text) = Option::<String>::deserialize(deserializer)?.filter(|text| text != "null") else {
-            return Ok(Self::Drop);
-        };
-        match text.parse::<Path>().map_err(serde::de::Error::custom)? {
-            path if path.is_whole_payload() => Ok(Self::Replace),
-            path if path.is_assignable() => Ok(Self::At(path)),
-            path => {
-                Err(serde::de::Error::custom(format!("{path} is not one place in the payload; use a path like $.a.b")))
-            }
-        }
-    }
-}
-
-impl Serialize for ResultPath {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Replace => serializer.serialize_str("$"),
-            Self::Drop => serializer.serialize_none(),
-            Self::At(path) => path.serialize(serializer),
-        }
-    }
-}
-
-inline_schema!(ResultPath, {"type": ["string", "null"], "pattern": "^(\\$|null$)"});
-
 pub(super) const TIMEOUT: Duration = Duration::seconds(30);
 pub(super) const MAX_CONCURRENCY: u32 = 10;
 
@@ -148,6 +122,11 @@ pub(super) fn is_default_timeout(timeout: &Option<Duration>) -> bool {
 
 fn is_default_concurrency(limit: &Option<u32>) -> bool {
     limit.is_none_or(|limit| limit == MAX_CONCURRENCY)
+}
+
+/// A bare `pages:` asks for paging too. Taking it for none would give the first page as the whole list.
+fn even_if_empty<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Box<Pages>>, D::Error> {
+    Box::deserialize(deserializer).map(Some)
 }
 
 /// One step of a workflow.
@@ -160,6 +139,9 @@ pub struct StepForm {
     /// What the step does. Default: `http`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub r#type: StepType,
+    /// A condition. If it is false the step is skipped, and the run goes on with the step below.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub r#if: Option<Condition>,
     /// Pause before the step until someone with `workflow:<ns>:<name>:task:<step>:approve` decides.
     #[serde(default, skip_serializing_if = "is_default")]
     pub requires_approval: bool,
@@ -169,7 +151,7 @@ pub struct StepForm {
     /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<UrlTemplate>,
-    /// The HTTP method. `GET` sends no body, and `DELETE` only its `input`. Default: `POST`.
+    /// The HTTP method. `GET` and `HEAD` send no body, and `DELETE` only its `input`. Default: `POST`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub method: Method,
     /// Request headers, or gRPC metadata. Values may hold placeholders and secrets.
@@ -181,6 +163,25 @@ pub struct StepForm {
     /// A key, as `${NAME}`, with which to add a Standard Webhooks signature.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sign: Option<Text>,
+    /// Values to add to the URL's query. They may hold placeholders and secrets. `null` leaves a name out, and a list
+    /// repeats it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query: Option<Query>,
+    /// Follow up to five redirects, on the same origin.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub follow_redirects: bool,
+    /// A condition on `response` that says whether the call has succeeded. Default: its status is 2xx.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub succeed_if: Option<Condition>,
+    /// A template that makes the result from `response`. Default: the body.
+    #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
+    pub result: Option<Template>,
+    /// Repeat the call until a condition holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub poll: Option<Box<Poll>>,
+    /// Repeat the call for each page, and give the items of all. `{}` follows the `Link` header.
+    #[serde(default, deserialize_with = "even_if_empty", skip_serializing_if = "Option::is_none")]
+    pub pages: Option<Box<Pages>>,
     /// The method, as `package.Service/Method`. Without it the step calls `qhook.v1.EventReceiver/Deliver`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rpc: Option<String>,
@@ -199,19 +200,19 @@ pub struct StepForm {
     /// The calls to make at once.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub branches: Vec<BranchForm>,
-    /// A path to the array. Each item is one request's body, reshaped by `input` if that is set.
+    /// An expression or a path that gives the array. Each item is one request's body, reshaped by `input` if that is set.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub items_path: Option<Path>,
+    pub items_path: Option<Expr>,
     /// How many items may be under way at once. Default: 10.
     #[serde(skip_serializing_if = "is_default_concurrency")]
     #[schemars(range(min = 1))]
     pub max_concurrency: Option<u32>,
-    /// How long to wait.
+    /// How long to wait. It may hold a placeholder.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub seconds: Option<Duration>,
-    /// A path to the time to wait for: RFC 3339, ISO 8601 without a zone (UTC), or Unix seconds.
+    pub seconds: Option<Delay>,
+    /// An expression or a path that gives the time to wait for: RFC 3339, ISO 8601 without a zone (UTC), or Unix seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub timestamp_path: Option<Path>,
+    pub timestamp_path: Option<Expr>,
     /// How long to wait for the callback, before a `timeout` error. Default: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub callback_timeout: Option<Duration>,
@@ -230,9 +231,10 @@ pub struct StepForm {
     /// A template that reshapes the merged payload for the next step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<Template>,
-    /// Keep the result out of history, errors and envelopes. Later steps still get it.
+    /// Keep the result, or the parts of it that these paths select, out of history, errors and envelopes. Later steps
+    /// still get it.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub sensitive: bool,
+    pub sensitive: Sensitivity,
     /// The time allowed for each attempt. Default: 30s.
     #[serde(skip_serializing_if = "is_default_timeout")]
     pub timeout: Option<Duration>,
@@ -257,7 +259,7 @@ pub struct StepForm {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Choice {
-    /// The condition, such as `$.total >= 500`.
+    /// The condition, such as `payload.total >= 500`.
     #[serde(alias = "condition")]
     pub when: Condition,
     /// The step to go to if it holds.
@@ -273,7 +275,7 @@ pub struct BranchForm {
     pub name: Name,
     /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere.
     pub url: UrlTemplate,
-    /// The HTTP method. `GET` sends no body, and `DELETE` only its `input`. Default: `POST`.
+    /// The HTTP method. `GET` and `HEAD` send no body, and `DELETE` only its `input`. Default: `POST`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub method: Method,
     /// Request headers. Values may hold placeholders and secrets.
@@ -285,6 +287,28 @@ pub struct BranchForm {
     /// A key, as `${NAME}`, with which to add a Standard Webhooks signature.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sign: Option<Text>,
+    /// Values to add to the URL's query. They may hold placeholders and secrets. `null` leaves a name out, and a list
+    /// repeats it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query: Option<Query>,
+    /// Follow up to five redirects, on the same origin.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub follow_redirects: bool,
+    /// A condition on `response` that says whether the call has succeeded. Default: its status is 2xx.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub succeed_if: Option<Condition>,
+    /// A template that makes the result from `response`. Default: the body.
+    #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
+    pub result: Option<Template>,
+    /// Repeat the call until a condition holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub poll: Option<Box<Poll>>,
+    /// Repeat the call for each page, and give the items of all. `{}` follows the `Link` header.
+    #[serde(default, deserialize_with = "even_if_empty", skip_serializing_if = "Option::is_none")]
+    pub pages: Option<Box<Pages>>,
+    /// When a failed call is made again. Default: the step's `retry`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
     /// A template that builds this branch's body from the payload, or `null` for none. Default: the step's `input`, or
     /// the payload.
     #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]

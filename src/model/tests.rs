@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::*;
 use crate::base::{Duration, Id, Ids, Json, Time};
-use crate::lang::{Budget, EventScope};
+use crate::lang::{Budget, Event, EventScope};
 
 #[test]
 fn a_duration_is_seconds_or_has_a_unit() {
@@ -122,7 +122,10 @@ fn an_event_must_fit_a_pattern_and_the_filter() {
         let workflow = serde_json::from_value::<WorkflowForm>(fields.clone()).unwrap().lower().unwrap();
         let (payload, budget) = (&json!({"total": 6}).into(), &Budget::unlimited());
         assert_eq!(
-            workflow.accepts(&EventScope { payload, event_type: Some(event), budget }),
+            workflow.accepts(&EventScope {
+                event: Event { r#type: Some(event), ..Event::default() },
+                ..EventScope::of(payload, budget)
+            }),
             Ok(expected),
             "{fields} {event}"
         );

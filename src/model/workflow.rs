@@ -12,7 +12,7 @@ use super::{
     Encoding, Headers, Method, Name, Retry, Step, StepForm, StepType, is_yes, one_or_many, one_or_many_schema, yes,
 };
 use crate::base::{Duration, JsonType, Node, is_default, words};
-use crate::lang::{Condition, EventScope, Path, Template, Text, UrlTemplate};
+use crate::lang::{Condition, EventScope, Expr, Template, Text, UrlTemplate, Variable};
 
 /// Steps that carry a JSON payload from one to the next.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -49,7 +49,17 @@ pub struct Workflow<S = Step> {
     pub steps: Vec<S>,
     /// Set only for a handler.
     #[serde(skip)]
-    pub idempotency_key: Option<Path>,
+    pub idempotency_key: Option<Expr>,
+    /// Set once it is lowered.
+    #[serde(skip)]
+    pub reads: Reads,
+}
+
+/// What its expressions read that a run would not otherwise keep.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reads {
+    pub commit: bool,
+    pub error_body: bool,
 }
 
 /// A workflow as it is written, stored and hashed.
@@ -62,6 +72,17 @@ fn means_all(patterns: &BTreeSet<String>) -> bool {
 impl WorkflowForm {
     /// `None` if a step lacks a field that its type needs.
     pub fn lower(&self) -> Option<Workflow> {
+        let mut steps: Vec<Step> = self.steps.iter().map(StepForm::lower).collect::<Option<_>>()?;
+        let uses: Vec<_> = steps.iter().flat_map(Step::sites).flat_map(|site| site.expr.uses()).collect();
+        let is_read = |variable, field| uses.iter().any(|it| it.reaches(variable, field));
+        let reads = Reads { commit: is_read(Variable::Run, "commit"), error_body: is_read(Variable::Error, "body") };
+        // `None` stands for a name that is computed, and so for any.
+        let of_steps = uses.iter().filter(|it| it.variable == Variable::Steps);
+        let named: BTreeSet<Option<String>> =
+            of_steps.map(|it| it.keys.first().map(|(name, _)| (*name).into())).collect();
+        for step in steps.iter_mut().filter(|_| !named.is_empty()) {
+            step.is_named = named.contains(&None) || named.contains(&Some(step.name.to_string()));
+        }
         Some(Workflow {
             description: self.description.clone(),
             source: self.source.clone(),
@@ -71,7 +92,8 @@ impl WorkflowForm {
             timeout: self.timeout,
             concurrency: self.concurrency.clone(),
             durability: self.durability,
-            steps: self.steps.iter().map(StepForm::lower).collect::<Option<_>>()?,
+            steps,
+            reads,
             idempotency_key: self.idempotency_key.clone(),
         })
     }
@@ -89,13 +111,22 @@ impl Workflow {
     }
 
     /// The value of a handler's `idempotency_key`. An event without one is always delivered.
-    pub fn delivery_key(&self, event: &EventScope) -> Option<String> {
-        self.idempotency_key.as_ref()?.name(event)
+    pub fn delivery_key(&self, event: &EventScope) -> Result<Option<String>, String> {
+        self.idempotency_key.as_ref().map_or(Ok(None), |key| key.name(event))
+    }
+
+    /// The text of `concurrency.key`. Runs for which a path that is all of it finds nothing share one.
+    pub fn concurrency_key(&self, event: &EventScope) -> Result<String, String> {
+        let Some(key) = self.concurrency.as_ref().and_then(|it| it.key.as_ref()) else { return Ok(String::new()) };
+        match key.sole_placeholder() {
+            Some(expr) => Ok(expr.to_json(event)?.node().as_text().into()),
+            None => Ok(key.fill(event)?.text),
+        }
     }
 
     /// Whether an event of its source starts a run. An error says why the filter cannot tell, and then it does not.
     pub fn accepts(&self, event: &EventScope) -> Result<bool, String> {
-        let event_type = event.event_type.unwrap_or_default();
+        let event_type = event.event.r#type.unwrap_or_default();
         let matches = |pattern: &String| match pattern.strip_suffix('*') {
             Some(prefix) => event_type.starts_with(prefix),
             None => pattern == event_type,
@@ -120,7 +151,7 @@ words! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Concurrency {
-    /// Text with placeholders, such as `"{{$.service}}"`. The limit holds for each value. Default: one for all.
+    /// Text with placeholders, such as `"{{ input.service }}"`. The limit holds for each value. Default: one for all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<Text>,
     /// How many runs may be live. Default: 1.
@@ -223,7 +254,7 @@ pub struct Handler {
     pub r#type: HandlerType,
     /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere.
     pub url: UrlTemplate,
-    /// The HTTP method. `GET` sends no body, and `DELETE` only its `transform`. Default: `POST`.
+    /// The HTTP method. `GET` and `HEAD` send no body, and `DELETE` only its `transform`. Default: `POST`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub method: Method,
     /// Request headers, or gRPC metadata. Values may hold placeholders and secrets.
@@ -253,9 +284,9 @@ pub struct Handler {
     /// When a failed call is made again. Default: 5 attempts, 10s apart at first, doubling.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry: Retry,
-    /// A path into the payload. Events that repeat its value are delivered once.
+    /// An expression or a path. Events that repeat its value are delivered once.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub idempotency_key: Option<Path>,
+    pub idempotency_key: Option<Expr>,
 }
 
 impl Handler {
@@ -285,6 +316,7 @@ impl Handler {
             timeout: None,
             concurrency: None,
             durability: Durability::default(),
+            reads: Reads::default(),
         }
     }
 }

@@ -6,7 +6,7 @@ use http::HeaderMap;
 use super::{Caller, Service};
 use crate::base::{Error, ErrorKind, Json, Result, suggestion};
 use crate::engine::Input;
-use crate::lang::{Budget, EventScope, cost};
+use crate::lang::{Budget, cost};
 use crate::model::token::Token;
 use crate::model::webhook::Scheme;
 use crate::model::{Kind, Permission, Source, SourceType, StepType};
@@ -128,8 +128,17 @@ impl Service {
             };
             verified.inspect_err(|_| metrics.count_refused_webhook(name))?;
             let payload = parse(&scheme.json_body(headers, body).map_err(Error::invalid)?, max_depth, budget)?;
-            let scope = EventScope { payload: &payload, event_type: None, budget };
-            let chosen = source.event_type.as_ref().and_then(|path| path.name(&scope));
+            // Refusing the event would lose it, so it gets the type that it would have had anyway.
+            let chosen = source.type_of(name, &payload, now(), budget).unwrap_or_else(|problem| {
+                if !(budget.is_trial() && budget.is_spent()) {
+                    let problem = snapshot.secrets.redactor.text(&problem);
+                    tracing::warn!(
+                        source = name,
+                        "an event has its provider's type, since event_type fails: {problem}"
+                    );
+                }
+                None
+            });
             let r#type =
                 chosen.or_else(|| scheme.event_type(headers, payload.node())).unwrap_or_else(|| "event".into());
             // The provider's id comes first: anyone who replays a request can add the other header.
@@ -154,7 +163,7 @@ impl Service {
                 return Err(Error::invalid(message));
             }
             let (source, traceparent) = (incoming.source.clone(), incoming.traceparent());
-            Ok(NewEvent { source, r#type, payload, key, hop, traceparent }.matched(&snapshot, budget))
+            Ok(NewEvent { source, r#type, payload, key, hop, traceparent }.matched(&snapshot, now(), budget))
         });
         let matched = matching.await?;
         self.writer.write_value(matched.event.payload.size(), move |work| work.accept_matched(&matched)).done().await

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, Page, Paging, Proposal, Report, Service, Started, unique_id};
-use crate::base::{Error, Id, Result};
+use crate::base::{Error, Id, Json, Result};
 use crate::engine::hooks::{self, Delivery, DeliveryStatus, Envelope, Occurrence};
 use crate::model::{Actor, Hook, Key, Kind, Name, Permission, Selector, State, WorkflowName};
 use crate::plan::Plan;
@@ -63,6 +63,13 @@ fn view(state: &State, name: &str) -> Result<HookView> {
     let warnings = fault.into_iter().map(|fault| format!("{key}: {fault}")).collect();
     let Hook { on, workflow, principal, max_attempts, .. } = hook.clone();
     Ok(HookView { name: name.into(), on, workflow, principal, max_attempts, enabled, managed, stopped, warnings })
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HookTest {
+    /// The made-up event's `value`. Default: `{"test": true}`.
+    pub value: Option<Json>,
 }
 
 impl Service {
@@ -128,14 +135,17 @@ impl Service {
     }
 
     /// A rehearsal: the target really runs, on a made-up event. The outbox is not involved.
-    pub fn test_hook(&self, caller: &Caller, name: &str) -> Result<Started> {
+    pub fn test_hook(&self, caller: &Caller, name: &str, HookTest { value }: HookTest) -> Result<Started> {
         let hook = self.require_grant(caller, name, Permission::hook(name, "update"), format!("test hook {name}"))?;
         let name = name.to_owned();
-        let started = self.writer.write(move |work| {
+        // An envelope is made from what is on record.
+        let value = value.map(|value| self.snapshot().secrets.redactor.json(&value));
+        let started = self.writer.write_value(value.as_ref().map_or(0, Json::size), move |work| {
             let definition = hooks::check_target(work.snapshot.state(), &hook).map_err(Error::conflict)?.clone();
             let selector = hook.on.first().cloned().ok_or_else(|| Error::internal("a hook has no selector"))?;
             let id = work.new_id();
-            let event = Occurrence::made_up(&selector, id, work.now);
+            let mut event = Occurrence::made_up(&selector, id, work.now);
+            event.value = value.clone().unwrap_or(event.value);
             let event_key = event.execution_id.map_or(format!("sync:{id}"), |run| format!("{run}:1"));
             let envelope =
                 Envelope { hook: name.clone(), selector, delivery_id: id, event_key, attempt: 1, hop: 0, event };

@@ -6,13 +6,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, Service};
-use crate::base::{Duration, Id, Json, Result};
+use crate::base::{Duration, Id, Result};
 use crate::engine::hooks::Index;
-use crate::lang::EventScope;
+use crate::lang::{Event, EventScope};
 use crate::model::{Key, Kind, Limits, Permission, State, Workflow};
 use crate::plan::{Change, Version};
 use crate::runtime::now;
-use crate::store::SYNC_SOURCE;
+use crate::store::{SYNC_SOURCE, StoredEvent};
 
 /// Each read is short, so that it does not hold up the store's log.
 const ROWS_PER_READ: u32 = 5000;
@@ -55,13 +55,15 @@ impl<'a> Side<'a> {
         Self { hooks: Index::new(&hooks), listeners, needs, delivered: HashSet::new(), fired: HashMap::new() }
     }
 
-    fn take_event(&mut self, source: &str, r#type: &str, payload: &Json, limits: &Limits) {
+    fn take_event(&mut self, StoredEvent { id, source, r#type, payload }: &StoredEvent, limits: &Limits) {
         if source == SYNC_SOURCE {
             return self.take_key(&format!("sync:{type}"));
         }
-        for (key, workflow) in self.listeners.get(source).into_iter().flatten() {
-            let scope = EventScope { payload, event_type: Some(r#type), budget: &limits.budget() };
-            let mut is_first = || workflow.delivery_key(&scope).is_none_or(|value| self.delivered.insert((key, value)));
+        for (key, workflow) in self.listeners.get(&**source).into_iter().flatten() {
+            let event = Event { r#type: Some(r#type), source: Some(source), id: Some(*id) };
+            let scope = EventScope { payload, event, now: id.time(), budget: &limits.budget() };
+            let value = || workflow.delivery_key(&scope).unwrap_or_default();
+            let mut is_first = || value().is_none_or(|value| self.delivered.insert((key, value)));
             if workflow.accepts(&scope) == Ok(true) && is_first() {
                 *self.fired.entry((*key).clone()).or_default() += 1;
             }
@@ -100,9 +102,7 @@ impl Service {
             self.scan(start, end, |tx, cursor| {
                 tx.scan_events(*cursor, ROWS_PER_READ, |event| {
                     *cursor = event.id;
-                    sides.iter_mut().for_each(|side| {
-                        side.take_event(&event.source, &event.r#type, &event.payload, &self.settings.limits)
-                    });
+                    sides.iter_mut().for_each(|side| side.take_event(&event, &self.settings.limits));
                 })
             })?;
         }

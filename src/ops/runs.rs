@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::{Caller, MOST_DELIVERIES, Page, Paging, Service, unique_id};
 use crate::base::{Error, Id, Json, Result, Time};
 use crate::engine::hooks::Delivery;
+use crate::engine::variables::run_url;
 use crate::engine::{GIVEN_UP, Input, Origin, RecordedEvent, Run, Trigger, WaitingFor};
 use crate::lang::Budget;
 use crate::model::{Definition, ErrorType, Failure, Key, Permission, RunStatus, WorkflowName};
 use crate::plan::edit::existing;
 use crate::runtime::{NewRun, Work};
-use crate::store::{AwaitedRetry, RunFilter, RunSummary};
+use crate::store::{AwaitedRetry, CurrentRound, RunFilter, RunSummary};
 
 /// About how much history one answer holds.
 const HISTORY_BYTES: usize = 8 << 20;
@@ -33,6 +34,12 @@ pub struct RunDetail {
     #[serde(flatten)]
     pub summary: RunSummary,
     pub trigger: Trigger,
+    /// For a child, what started the first of its ancestors.
+    pub first_trigger: Option<Trigger>,
+    /// Its page in the console, if a daemon is running.
+    pub url: Option<String>,
+    /// That of its revision.
+    pub commit: Option<String>,
     pub event_type: Option<String>,
     pub hop: u32,
     pub input: Option<Json>,
@@ -51,6 +58,9 @@ pub struct RunDetail {
     pub waiting_until: Option<Time>,
     /// Some of the step's calls that have failed and will be tried again. History tells of one only when that begins.
     pub retries: Vec<AwaitedRetry>,
+    /// Some of the step's calls that poll or page, and are past their first round.
+    #[serde(default)]
+    pub rounds: Vec<CurrentRound>,
     /// Shown only to someone who may run the workflow.
     pub callback_token: Option<String>,
     pub callback_url: Option<String>,
@@ -59,6 +69,12 @@ pub struct RunDetail {
     pub more_after: Option<u32>,
     /// Those that its events made, for someone who may read deliveries.
     pub deliveries: Vec<Delivery>,
+}
+
+impl RunDetail {
+    pub fn first_trigger(&self) -> &Trigger {
+        self.first_trigger.as_ref().unwrap_or(&self.trigger)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -141,14 +157,15 @@ impl Service {
         let Run { id, workflow, .. } = self.find_run(id)?;
         self.require(caller, [Permission::workflow(&workflow, "read")], format_args!("read run {id}"))?;
         let sees_deliveries = caller.actor.holds(&Permission::hook("deliveries", "read"));
-        let (run, input, mut events, last, deliveries, mut retries) = self.store.read(|tx| {
+        let (run, input, mut events, last, deliveries, (mut retries, rounds), commit) = self.store.read(|tx| {
             let run = tx.run(id)?.ok_or_else(|| gone(id))?;
             let last =
                 (run.status == RunStatus::Completed).then(|| tx.history(id, run.state.events - 1, 0)).transpose()?;
             let deliveries = if sees_deliveries { tx.deliveries_caused_by(id, MOST_DELIVERIES)? } else { Vec::new() };
-            let retries = tx.awaited_retries(id, MOST_RETRIES)?;
+            let calls = (tx.awaited_retries(id, MOST_RETRIES)?, tx.current_rounds(id, MOST_RETRIES)?);
+            let commit = tx.commit_of(run.revision)?;
             let (input, events) = (tx.recorded_input(id)?, tx.history(id, after, HISTORY_BYTES)?);
-            Ok((run, input, events, last, deliveries, retries))
+            Ok((run, input, events, last, deliveries, calls, commit))
         })?;
         // History was redacted when it was written. A secret may have been set since.
         let snapshot = self.snapshot();
@@ -180,6 +197,10 @@ impl Service {
             visit: self.gate_of(&run)?.and_then(|gate| gate.visit),
             waiting_until,
             retries,
+            rounds,
+            commit,
+            url: self.public_url.as_ref().map(|base| run_url(base, id)),
+            first_trigger: run.state.origin.first_trigger.map(|trigger| *trigger),
             callback_url: self
                 .public_url
                 .as_ref()

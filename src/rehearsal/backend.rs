@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use prost::Message;
 use url::Url;
 
 use super::case::{Answer, Silence};
 use super::names::Place;
 use crate::base::{Duration, Json};
-use crate::calls::{Attempt, Prepared, Response, Unread};
+use crate::calls::{Attempt, HttpResponse, Prepared, Response, Unread};
 use crate::model::proto::qhook;
 use crate::model::{ErrorType, Failure, Method, Protocol};
 
@@ -60,12 +60,19 @@ pub fn respond(answer: &Answer, attempt: &Attempt, request: &Prepared) -> (Durat
         (_, body) => body.map(|body| body.text().into_owned()).unwrap_or_default(),
     };
     let retry_after = answer.retry_after.map(|delay| (RETRY_AFTER, delay.as_millis().div_ceil(1000).into()));
-    let headers = HeaderMap::from_iter(
-        [(CONTENT_TYPE, HeaderValue::from_static("application/json"))].into_iter().chain(retry_after),
-    );
-    let max_bytes = request.max_answer_bytes;
+    let usual = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))].into_iter().chain(retry_after);
+    let mut headers = HeaderMap::from_iter(usual);
+    for (name, value) in answer.headers.iter().filter_map(|(name, value)| header(name, value)) {
+        headers.insert(name, value);
+    }
+    let (max_bytes, url) = (request.max_answer_bytes, request.url.clone());
+    let body = if request.method == Method::Head { String::new() } else { body };
     let unread = (body.len() > max_bytes).then_some(Unread::TooLarge(max_bytes));
-    (delay, Response::Http { status, headers, body: body.into(), unread, max_bytes })
+    (delay, Response::Http(HttpResponse { url, status, headers, body: body.into(), unread, max_bytes }.into()))
+}
+
+pub fn header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
+    name.parse().ok().zip(HeaderValue::from_bytes(value.as_bytes()).ok())
 }
 
 /// The response of `qhook.v1.EventReceiver/Deliver`, which succeeds unless it says otherwise.

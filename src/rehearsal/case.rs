@@ -133,6 +133,9 @@ pub struct Answer {
     #[serde(default, deserialize_with = "present")]
     #[schemars(!default)]
     pub body: Option<Value>,
+    /// The response's headers, such as `Link` or `Location`.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
     /// Answer with the request's body.
     #[serde(default)]
     pub echo: bool,

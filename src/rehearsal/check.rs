@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use super::backend::header;
 use super::case::{Answer, ByStep, Case, Decision, Document, SecretValues, Silence};
 use super::file::Spot;
 use super::forms::Script;
@@ -90,7 +91,8 @@ impl<'a> Checker<'a> {
         for (key, script) in answers {
             self.steps(key, spot, CALLING);
             for (index, answer) in script.entries().iter().enumerate() {
-                let has_response = answer.status.is_some() || answer.body.is_some() || answer.echo;
+                let has_response =
+                    answer.status.is_some() || answer.body.is_some() || answer.echo || !answer.headers.is_empty();
                 let (field, problem) = match answer {
                     Answer { status: Some(..200 | 600..), .. } => ("status", "a status is from 200 to 599"),
                     Answer { error: Some(_), .. } if has_response => {
@@ -98,6 +100,9 @@ impl<'a> Checker<'a> {
                     }
                     Answer { error: Some(Silence::Timeout), after: Some(_), .. } => {
                         ("after", "a timeout takes as long as the step allows; remove after")
+                    }
+                    Answer { headers, .. } if headers.iter().any(|(name, value)| header(name, value).is_none()) => {
+                        ("headers", "a header's name has no spaces, and its value no line breaks")
                     }
                     Answer { echo: true, body: Some(_), .. } => ("echo", "an answer has echo or a body, not both"),
                     Answer { retry_after: Some(_), status: None | Some(..300), .. } => {

@@ -6,8 +6,7 @@ use serde_json::json;
 
 use super::case::{Event, SecretValues};
 use crate::base::{Json, Time, suggestion};
-use crate::lang::{Budget, EventScope};
-use crate::model::{Kind, SourceType, State};
+use crate::model::{Kind, Limits, SourceType, State};
 use crate::runtime::NewEvent;
 
 /// The event as its source would hand it on at `now`, or the field that is wrong and why.
@@ -20,8 +19,7 @@ pub fn event(state: &State, event: &Event, now: Time) -> Result<NewEvent, (&'sta
     let is_cron = source.r#type == SourceType::Cron;
     let usual = if is_cron { json!({"scheduled_at": now}) } else { json!({}) };
     let payload = Json::from(event.payload.clone().unwrap_or(usual));
-    let scope = EventScope { payload: &payload, event_type: None, budget: &Budget::unlimited() };
-    let in_payload = || source.event_type.as_ref()?.name(&scope);
+    let in_payload = || source.type_of(name, &payload, now, &Limits::default().budget()).ok()?;
     let r#type = event.r#type.clone().or_else(|| is_cron.then(|| "cron.tick".into())).or_else(in_payload);
     let r#type = r#type.ok_or_else(|| ("type", format!("an event of the source {name} needs a type")))?;
     Ok(NewEvent { source: name.into(), r#type, payload, key: None, hop: 0, traceparent: None })

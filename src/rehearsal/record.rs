@@ -6,7 +6,7 @@ use super::backend::Sent;
 use crate::base::{Duration, Id, Json, Result, Time};
 use crate::engine::hooks::Delivery;
 use crate::engine::{RecordedEvent, Trigger};
-use crate::model::{ErrorType, RunStatus, WorkflowName};
+use crate::model::{ErrorType, RunStatus, TaskEvent, WorkflowName};
 use crate::store::Tx;
 
 pub struct Record {
@@ -62,7 +62,8 @@ impl Record {
 }
 
 fn path(events: &[RecordedEvent]) -> Vec<String> {
-    let mut visits: Vec<_> = events.iter().filter_map(|event| Some((event.visit?, event.step.clone()?))).collect();
+    let entered = events.iter().filter(|event| event.r#type != TaskEvent::Skipped.as_str());
+    let mut visits: Vec<_> = entered.filter_map(|event| Some((event.visit?, event.step.clone()?))).collect();
     visits.dedup();
     visits.into_iter().map(|(_, step)| step).collect()
 }

@@ -15,7 +15,7 @@ use super::names::{Place, find_workflow};
 use super::record::Record;
 use super::{Tree, opening};
 use crate::base::{Duration, Error, Id, Json, Result, Time};
-use crate::calls::{self, Response, Unread};
+use crate::calls::{self, Attempt, Prepared, Response, Unread};
 use crate::engine::{self, Input, Origin, Run, Trigger, WaitingFor};
 use crate::model::{Key, OWNER, Permission, RunStatus, SyncOutcome, WorkflowName};
 use crate::runtime::{Call, Core, End, NewEvent, NewRun, Setup, Vault, Work};
@@ -175,22 +175,35 @@ impl<'a> Stage<'a> {
             self.cue(Duration::ZERO, Cue::Answer(Box::new(call), end));
             return Ok(());
         }
-        let (delay, response) = match calls::prepare(&call.attempt, self.core.context(), self.now, &budget) {
-            Err(failure) => (Duration::ZERO, Response::None(Unread::Failed(failure))),
-            Ok(request) => {
-                let sent = Sent::of(&call.attempt, &request);
-                let own = self.draw("steps", &self.case.steps, &sent.place);
-                let Some((.., answer)) = own.or_else(|| self.draw("shared steps", &self.document.steps, &sent.place))
-                else {
-                    return Err(Halt::Mistake(Box::new(self.unlisted(&sent))));
-                };
-                self.sent.push(sent);
-                backend::respond(answer, &call.attempt, &request)
+        let mut next = Some(calls::prepare(&call.attempt, self.core.context(), self.now, &budget));
+        let derived = next.iter().flatten().find_map(|request| request.derived.clone());
+        let (mut delay, mut response) = (Duration::ZERO, Response::None(Unread::TooLate));
+        // A redirect that is followed takes the next answer.
+        while let Some(request) = next.take() {
+            match request {
+                Err(failure) => response = Response::None(Unread::Failed(failure)),
+                Ok(request) => {
+                    let took;
+                    (took, response) = self.respond(&call.attempt, &request)?;
+                    (delay, next) =
+                        (Duration::millis(delay.as_millis() + took.as_millis()), request.redirected(&response));
+                }
             }
-        };
-        let end = calls::judge(&call.attempt, &response, self.core.context(), self.now + delay, &budget);
+        }
+        let end =
+            calls::judge(&call.attempt, (&response, derived.as_ref()), self.core.context(), self.now + delay, &budget);
         self.cue(delay, Cue::Answer(Box::new(call), End::Answered(end)));
         Ok(())
+    }
+
+    fn respond(&mut self, attempt: &Attempt, request: &Prepared) -> std::result::Result<(Duration, Response), Halt> {
+        let sent = Sent::of(attempt, request);
+        let own = self.draw("steps", &self.case.steps, &sent.place);
+        let Some((.., answer)) = own.or_else(|| self.draw("shared steps", &self.document.steps, &sent.place)) else {
+            return Err(Halt::Mistake(Box::new(self.unlisted(&sent))));
+        };
+        self.sent.push(sent);
+        Ok(backend::respond(answer, attempt, request))
     }
 
     fn unlisted(&self, Sent { place, method, url, body, .. }: &Sent) -> Mistake {

@@ -37,7 +37,7 @@ impl End {
     /// About how many bytes saving it can take.
     pub(super) fn size(&self) -> usize {
         match self {
-            Self::Answered(end) => end.iter().flatten().map(|result| result.size()).sum(),
+            Self::Answered(end) => end.size(),
             Self::Evaluated(evaluated) => evaluated.size(),
         }
     }

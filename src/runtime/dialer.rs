@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{Call, End, Secrets, Writer, now};
-use crate::base::{ErrorKind, Json, Result};
+use crate::base::{ErrorKind, Result};
 use crate::calls::{self, Allowance, Network, Portion};
 use crate::engine::{CallEnd, CallError, Context};
 use crate::lang::Budget;
@@ -96,6 +96,7 @@ impl Session {
             }
         };
         let sent = prepared.as_ref().map_or(0, |request| request.body.len());
+        let derived = prepared.as_ref().ok().and_then(|request| request.derived.clone());
         for_request.shrink_to(sent);
         let response = match prepared {
             Ok(request) => self.dialer.network.send(request, for_answer).await,
@@ -103,8 +104,9 @@ impl Session {
         };
         drop(for_request);
         let this = self.clone();
-        let judge =
-            move |budget: &Budget| Ok(calls::judge(&this.call.attempt, &response, this.context(), now(), budget));
+        let judge = move |budget: &Budget| {
+            Ok(calls::judge(&this.call.attempt, (&response, derived.as_ref()), this.context(), now(), budget))
+        };
         let end = match workers.try_here(&judge) {
             Some(end) => end?,
             None => {
@@ -113,7 +115,7 @@ impl Session {
                 workers.on_a_worker(lane, judge).await?
             }
         };
-        for_answer.shrink_to(end.iter().flatten().map(Json::size).sum());
+        for_answer.shrink_to(end.size());
         self.report(&end, began.elapsed());
         Ok(End::Answered(end))
     }
@@ -122,7 +124,7 @@ impl Session {
     fn report(&self, end: &CallEnd, took: Duration) {
         let call = &self.call.attempt;
         let (run, workflow, step, attempt) = (call.run.id, &call.run.workflow, &call.step().name, call.number);
-        let outcome = match end {
+        let outcome = match &end.outcome {
             Ok(_) => {
                 tracing::debug!(%run, %workflow, %step, attempt, "call succeeded");
                 "ok"

@@ -1,5 +1,7 @@
 //! Queues calls by host, starts them as slots come free, and saves how they end.
 
+use std::sync::Arc;
+
 use rand::RngExt;
 use sha2::{Digest, Sha256};
 
@@ -8,7 +10,7 @@ use super::runs::Open;
 use super::{Call, End, Work, slots};
 use crate::base::{Error, Json, Result, Time};
 use crate::calls::Attempt;
-use crate::engine::{self, CallEnd, Input, Run, Verdict};
+use crate::engine::{self, Answer, CallEnd, Data, Input, Phase, Round, Run, Verdict};
 use crate::model::{Step, Workflow};
 use crate::store::{Owner, StoredCall};
 
@@ -16,36 +18,34 @@ use crate::store::{Owner, StoredCall};
 /// step it queues like the rest, so that a loop cannot keep its slot for good.
 const QUEUES_EVERY: u32 = 16;
 const LONGEST_HOST: usize = 260;
-/// A map's small results are joined each time that it has finished this many.
+/// Small results are joined each time that a map has finished this many items, or a call this many rounds.
 const JOINED_AT_ONCE: u32 = 512;
 
 impl Work<'_> {
-    /// For the run's evaluation if it waits for one, and otherwise for this item of its step.
-    pub(super) fn add_call(&mut self, Open { run, data, workflow, .. }: &Open, item: u32) -> Result<()> {
-        let attempt = || Attempt { run: run.clone(), data: data.clone(), workflow: workflow.clone(), item, number: 1 };
+    /// For the run's evaluation if it waits for one, and otherwise for this round and item of its step.
+    pub(super) fn add_call(&mut self, Open { run, data, workflow, .. }: &Open, item: u32, round: Round) -> Result<()> {
         let step = step_of(run, workflow)?;
         let host =
             if run.is_evaluating() { format!("evaluation of {}", run.workflow) } else { self.host_of(step, item) };
         let is_under_way = !step.fans_out() && run.visit() % QUEUES_EVERY != 1;
-        self.begin_call(slots::queue_for(&host, data.size()), run, item, is_under_way, attempt)
+        let call = StoredCall::new(self.new_id(), run.id, item, round, slots::queue_for(&host, data.size()));
+        self.begin_call(call, (run, data, workflow), is_under_way)
     }
 
     fn begin_call(
         &mut self,
-        host: String,
-        run: &Run,
-        item: u32,
+        mut call: StoredCall,
+        of: (&Run, &Data, &Arc<Workflow>),
         is_under_way: bool,
-        attempt: impl FnOnce() -> Attempt,
     ) -> Result<()> {
-        let call = StoredCall { id: self.new_id(), run: run.id, item, attempt: 1, host, last_error: None };
         let agenda = &self.memory.agenda;
         let others_wait = !agenda.is_current || agenda.hosts.get(&call.host).is_some_and(|due| *due <= self.now);
         match self.memory.owner {
             Some(owner) if (is_under_way || !others_wait) && self.memory.slots.room(&call.host) > 0 => {
+                call.began = Some(self.now);
                 // No time is earlier, so after a crash it goes first, whatever the clock then says.
                 self.tx.add_call(&call, Some(owner), Time::default())?;
-                self.launch(call, attempt());
+                self.launch(call, of.0.clone(), of.1.clone(), of.2.clone());
                 Ok(())
             }
             _ => self.queue(call, self.now),
@@ -67,7 +67,9 @@ impl Work<'_> {
         Ok(())
     }
 
-    fn launch(&mut self, stored: StoredCall, attempt: Attempt) {
+    fn launch(&mut self, stored: StoredCall, run: Run, data: Data, workflow: Arc<Workflow>) {
+        let (item, number, began) = (stored.item, stored.attempt, stored.began.unwrap_or(self.now));
+        let attempt = Attempt { run, data, workflow, item, round: stored.round.clone(), number, began };
         let slot = Some(self.memory.slots.take(&stored.host, stored.run, attempt.data.size())).into();
         let spare_id = if attempt.run.is_evaluating() { self.new_id() } else { stored.id };
         self.calls.push(Call { stored, attempt, spare_id, slot });
@@ -119,9 +121,9 @@ impl Work<'_> {
             self.tx.save_progress(&run)?;
             self.record(&run, &[event], None)?;
         }
+        call.began.get_or_insert(self.now);
         self.tx.take_call(&call, owner)?;
-        let (item, number) = (call.item, call.attempt);
-        self.launch(call, Attempt { run, data, workflow, item, number });
+        self.launch(call, run, data, workflow);
         Ok(())
     }
 
@@ -135,8 +137,12 @@ impl Work<'_> {
             (true, End::Evaluated(evaluated)) => Some(Input::Evaluated(evaluated)),
             (true, End::Answered(end)) => self.take_answer(call, &mut run, end)?,
             // A branch or item that succeeds after another has failed the run need not be repeated by a redrive.
-            (false, End::Answered(Ok(result))) if run.keeps_results_of(&call.attempt.run) => {
-                return self.keep_result(&call.attempt, &result.unwrap_or_else(Json::null));
+            (false, End::Answered(CallEnd { outcome: Ok(answer), derived }))
+                if run.keeps_results_of(&call.attempt.run) =>
+            {
+                let Attempt { item, round, .. } = &call.attempt;
+                let fields = engine::round_fields(call.attempt.step(), *item, round.number, &answer, derived.as_ref());
+                return self.tx.add_result(run.id, &fields, true);
             }
             (false, _) => None,
         };
@@ -154,44 +160,49 @@ impl Work<'_> {
         end: CallEnd,
     ) -> Result<Option<Input>> {
         let (chance, max_bytes) = ((self.now, self.memory.random.random()), self.settings().limits.max_payload_bytes);
-        match engine::call_ended(run, attempt.step(), (stored.item, stored.attempt), end, chance, max_bytes) {
+        // The data is the same for as long as the step's calls are under way.
+        let (step, Attempt { data, workflow, .. }) = (attempt.step(), attempt);
+        let is_private = matches!(run.state.root.phase, Phase::FanOut(_)) && self.is_private(attempt, &end);
+        match engine::call_ended(run, step, (stored.item, &stored.round, stored.attempt), end, chance, max_bytes) {
             Verdict::Step(input) => return Ok(Some(input)),
             Verdict::Retry { at, error } => {
                 self.queue(StoredCall { attempt: stored.attempt + 1, last_error: Some(error), ..stored.clone() }, at)?;
             }
-            Verdict::Keep { result, next, unfinished } => {
-                self.keep_result(attempt, &result)?;
-                if unfinished == 0 {
-                    return Ok(Some(Input::AllAnswered));
-                }
-                if unfinished.is_multiple_of(JOINED_AT_ONCE) {
-                    self.tx.join_results(run.id)?;
-                }
-                self.tx.save_progress(run)?;
+            Verdict::Repeat { fields, round, at } => {
+                self.save_round(run, &fields, is_private || round.cursor.is_some(), round.number)?;
+                let call = StoredCall::new(self.new_id(), run.id, stored.item, round, stored.host.clone());
+                if at > self.now { self.queue(call, at)? } else { self.begin_call(call, (run, data, workflow), false)? }
+            }
+            Verdict::Keep { fields, unfinished: 0, .. } => {
+                return self.tx.add_result(run.id, &fields, is_private).map(|()| Some(Input::AllAnswered));
+            }
+            Verdict::Keep { fields, next, unfinished } => {
+                self.save_round(run, &fields, is_private, unfinished)?;
                 if let Some(item) = next {
-                    // The data is the same for as long as the step's calls are under way.
-                    let Attempt { data, workflow, .. } = attempt;
-                    let host = slots::queue_for(&self.host_of(attempt.step(), item), data.size());
-                    let next = || Attempt {
-                        run: run.clone(),
-                        data: data.clone(),
-                        workflow: workflow.clone(),
-                        item,
-                        number: 1,
-                    };
-                    self.begin_call(host, run, item, false, next)?;
+                    let host = slots::queue_for(&self.host_of(step, item), data.size());
+                    let call = StoredCall::new(self.new_id(), run.id, item, Round::default(), host);
+                    self.begin_call(call, (run, data, workflow), false)?;
                 }
             }
         }
         Ok(None)
     }
 
-    fn keep_result(&mut self, attempt: &Attempt, result: &Json) -> Result<()> {
-        let is_private = attempt.run.is_sensitive_at(attempt.step())
+    /// `count` goes up or down by one from each time to the next.
+    fn save_round(&mut self, run: &Run, fields: &str, is_private: bool, count: u32) -> Result<()> {
+        self.tx.add_result(run.id, fields, is_private)?;
+        if count.is_multiple_of(JOINED_AT_ONCE) {
+            self.tx.join_results(run.id)?;
+        }
+        self.tx.save_progress(run)
+    }
+
+    fn is_private(&self, attempt: &Attempt, end: &CallEnd) -> bool {
+        let has_secret = |value: &Json| !self.snapshot.secrets.redactor.json(value).is_same(value);
+        attempt.run.is_sensitive_at(attempt.step())
             || attempt.data.is_private()
-            || !self.snapshot.secrets.redactor.json(result).is_same(result);
-        let field = engine::result_field(&attempt.step().item_name(attempt.item), &result.text());
-        self.tx.add_result(attempt.run.id, &field, is_private)
+            || end.derived.is_some()
+            || end.outcome.iter().filter_map(Answer::value).any(has_secret)
     }
 }
 

@@ -8,9 +8,9 @@ use sha2::{Digest, Sha256};
 
 use super::metrics::Note;
 use super::{Catalog, NewRun, Snapshot, Work};
-use crate::base::{Error, Id, Json, Result};
+use crate::base::{Error, Id, Json, Result, Time};
 use crate::engine::{Origin, Trigger};
-use crate::lang::{Budget, EventScope};
+use crate::lang::{Budget, Event, EventScope};
 use crate::model::{Definition, WorkflowName};
 
 #[derive(Clone)]
@@ -44,14 +44,17 @@ pub struct Matched {
 type Verdict = std::result::Result<Option<String>, String>;
 
 impl NewEvent {
-    pub fn matched(self, snapshot: &Snapshot, budget: &Budget) -> Matched {
+    pub fn matched(self, snapshot: &Snapshot, now: Time, budget: &Budget) -> Matched {
         // The writer then finds it searched.
         snapshot.secrets.redactor.json_with(&self.payload, &Default::default(), budget);
-        let scope = EventScope { payload: &self.payload, event_type: Some(&self.r#type), budget };
+        let event = Event { r#type: Some(&self.r#type), source: Some(&self.source), id: None };
+        let scope = EventScope { payload: &self.payload, event, now, budget };
         let takers = snapshot.catalog.subscribers(&self.source).iter().filter_map(|(name, definition)| {
             let workflow = definition.workflow()?;
             budget.refill();
-            let verdict = workflow.accepts(&scope).map(|accepts| accepts.then(|| workflow.delivery_key(&scope)));
+            // A key that is an error fails the run at its first step.
+            let key = || workflow.delivery_key(&scope).unwrap_or_default();
+            let verdict = workflow.accepts(&scope).map(|accepts| accepts.then(key));
             Some((name.clone(), definition.clone(), verdict.transpose()?))
         });
         Matched { takers: takers.collect(), catalog: snapshot.catalog.clone(), event: self }
@@ -77,7 +80,7 @@ impl Work<'_> {
 
     /// For an event that the daemon makes itself.
     pub fn accept(&mut self, event: &NewEvent) -> Result<Accepted> {
-        let matched = event.clone().matched(&self.snapshot, &self.settings().limits.budget());
+        let matched = event.clone().matched(&self.snapshot, self.now, &self.settings().limits.budget());
         self.accept_matched(&matched)
     }
 
@@ -104,7 +107,11 @@ impl Work<'_> {
         let mut runs = Vec::new();
         for (name, definition, key) in takers {
             if let Err(problem) = key {
-                self.notes.push(Note::FilterFailed { event: id, workflow: name.clone(), problem: problem.clone() });
+                self.notes.push(Note::FilterFailed {
+                    event: id,
+                    workflow: name.clone(),
+                    problem: redactor.text(problem).into(),
+                });
                 continue;
             }
             if let Ok(Some(key)) = key
@@ -120,9 +127,9 @@ impl Work<'_> {
                 trigger: Trigger::Event { id, source: source.clone() },
                 origin: Origin {
                     hop: *hop,
-                    depth: 0,
                     event_type: Some(r#type.clone()),
                     traceparent: traceparent.clone(),
+                    ..Origin::default()
                 },
             })?);
         }

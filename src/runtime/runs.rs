@@ -9,9 +9,13 @@ use super::follow_up::FollowUp;
 use super::metrics::Note;
 use super::work::bring_forward;
 use crate::base::{Error, Id, Json, Result};
+use crate::engine::variables::Recollection;
 use crate::engine::{self, Data, Effect, Input, Origin, Phase, RecordedEvent, Run, RunState, Sensitive, Trigger};
 use crate::lang::Budget;
 use crate::model::{Definition, Durability, Failure, Key, RunStatus, Workflow, WorkflowName};
+
+/// In bytes.
+const HISTORY_AT_ONCE: usize = 1 << 20;
 
 pub struct NewRun {
     pub workflow: WorkflowName,
@@ -76,7 +80,7 @@ impl Work<'_> {
 
     pub(super) fn create(&mut self, id: Id, revision: u64, new: NewRun) -> Result<Open> {
         let NewRun { workflow, definition, input, principal, trigger, origin } = new;
-        let run = Run {
+        let mut run = Run {
             id,
             workflow,
             definition: definition.hash.clone(),
@@ -87,7 +91,39 @@ impl Work<'_> {
             ended_at: None,
             state: RunState::new(self.memory.random.random(), trigger, origin),
         };
-        Ok(Open { run, data: Data::new(input, Sensitive::default()), workflow: runnable(&definition)?, saved: None })
+        let workflow = runnable(&definition)?;
+        self.note_commit(&mut run, &workflow)?;
+        Ok(Open { run, data: Data::new(input, Sensitive::default()), workflow, saved: None })
+    }
+
+    fn note_commit(&mut self, run: &mut Run, workflow: &Workflow) -> Result<()> {
+        run.state.commit = if workflow.reads.commit { self.tx.commit_of(run.revision)? } else { None };
+        Ok(())
+    }
+
+    /// A newer definition may name steps whose results the run has not kept. Its history has them.
+    fn recall_results(&mut self, open: &mut Open, latest: &Workflow) -> Result<std::result::Result<(), String>> {
+        let is_kept = |name: &str| open.workflow.all_steps().any(|step| step.is_named && *step.name == *name);
+        let wanted: Vec<&str> =
+            latest.all_steps().filter(|it| it.is_named && !is_kept(&it.name)).map(|it| &*it.name).collect();
+        let (mut recollection, mut after) = (Recollection::default(), 0);
+        while !wanted.is_empty()
+            && let events = self.tx.history(open.run.id, after, HISTORY_AT_ONCE)?
+            && let Some(last) = events.last()
+        {
+            after = last.id;
+            let is_wanted = |event: &&RecordedEvent| event.step.as_deref().is_some_and(|step| wanted.contains(&step));
+            events.iter().filter(is_wanted).for_each(|event| recollection.add(event));
+        }
+        if let Some((name, _)) = recollection.steps.iter().find(|(_, result)| engine::looks_redacted(result)) {
+            let workflow = &open.run.workflow;
+            return Ok(Err(format!(
+                "the current {workflow} reads steps.{name}, which this run has kept only redacted"
+            )));
+        }
+        open.data.kept.steps.retain(|name, _| latest.all_steps().any(|step| step.is_named && *step.name == **name));
+        open.data.kept.steps.append(&mut recollection.steps);
+        Ok(Ok(()))
     }
 
     pub(super) fn open(&mut self, run: Run) -> Result<Open> {
@@ -108,6 +144,11 @@ impl Work<'_> {
                 Some(definition) => Some((revision, definition.hash.clone(), runnable(&definition)?)),
             },
         };
+        if let Some((.., workflow)) = &latest
+            && let Err(problem) = self.recall_results(&mut open, workflow)?
+        {
+            return Ok(Err(problem));
+        }
         let new_workflow = latest.as_ref().map(|(revision, _, workflow)| (*revision, &**workflow));
         match engine::prepare_redrive(&mut open.run, &mut open.data, &open.workflow, new_workflow) {
             Ok(drops_results) => drop(drops_results.then(|| self.drop_results(open.run.id)).transpose()?),
@@ -115,6 +156,7 @@ impl Work<'_> {
         }
         if let Some(latest) = latest {
             (open.run.revision, open.run.definition, open.workflow) = latest;
+            self.note_commit(&mut open.run, &open.workflow)?;
         }
         if let Some(child) = open.run.state.root.child
             && !self.tx.run(child)?.is_some_and(|child| child.is_resumable())
@@ -196,8 +238,8 @@ impl Work<'_> {
     fn carry_out(&mut self, open: &Open, effect: Effect) -> Result<()> {
         let parent = || Box::new(open.run.clone());
         let follow_up = match effect {
-            Effect::Call(item) => return self.add_call(open, item),
-            Effect::Evaluate => return self.add_call(open, 0),
+            Effect::Call(item, round) => return self.add_call(open, item, round),
+            Effect::Evaluate => return self.add_call(open, 0, Default::default()),
             Effect::DropCalls => {
                 self.calls.retain(|call| call.stored.run != open.run.id);
                 return self.tx.delete_calls(open.run.id);

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::Table;
 use super::data::DATA;
 use super::runs::RUN;
-use super::sql::{Tx, cells};
+use super::sql::{FromJson, Text, Tx, cells, to_json};
 use crate::base::{Id, Result, Time};
+use crate::engine::Round;
 
 const HOLDER: &str = "SELECT attempt, replica FROM calls WHERE id = ?1";
 
@@ -24,6 +25,25 @@ pub struct StoredCall {
     pub host: String,
     /// Set from a failed attempt until the next begins.
     pub last_error: Option<String>,
+    /// When its first attempt began, if it has.
+    pub began: Option<Time>,
+    pub round: Round,
+}
+
+impl StoredCall {
+    /// The first attempt at a round.
+    pub fn new(id: Id, run: Id, item: u32, round: Round, host: String) -> Self {
+        Self { id, run, item, attempt: 1, host, last_error: None, began: None, round }
+    }
+}
+
+/// A call that polls or pages, after its first round.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CurrentRound {
+    /// The number of its round or page, from 1.
+    pub round: u32,
+    /// When that is made, unless it is under way.
+    pub due: Option<Time>,
 }
 
 /// A call between a failed attempt and the next.
@@ -38,20 +58,26 @@ pub struct AwaitedRetry {
 impl Tx<'_> {
     /// Without an owner it is queued.
     pub fn add_call(&mut self, call: &StoredCall, owner: Option<Owner>, due: Time) -> Result<()> {
-        let StoredCall { id, run, item, attempt, host, last_error } = call;
-        let (sql, owner) = ("INSERT INTO calls VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)", owner.map(|owner| owner.0));
-        self.write_row(Table::Calls, sql, cells![id, run, item, attempt, owner, host, due, last_error])
+        let StoredCall { id, run, item, attempt, host, last_error, began, round } = call;
+        let sql = "INSERT INTO calls VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)";
+        let (owner, round) = (owner.map(|owner| owner.0), (round.number > 0).then(|| to_json(round)));
+        // The address of a next page can hold a credential.
+        let round = round.as_deref().map(|round| Text(round, true));
+        self.write_row(Table::Calls, sql, cells![id, run, item, attempt, owner, host, due, last_error, began, round])
     }
 
     /// The calls whose turn it is at a host, each with its run. One that cannot be read is an error by itself.
     pub fn due_calls(&mut self, host: &str, now: Time, limit: u32) -> Result<Vec<(Id, Result<StoredCall>)>> {
-        let sql = "SELECT calls.id, run, item, attempt, last_error FROM calls /*lock JOIN runs ON runs.id = run */
+        let sql = "SELECT calls.id, run, item, attempt, last_error, began, round FROM calls /*lock JOIN runs ON runs.id = run */
             WHERE replica IS NULL AND host = ?1 AND due <= ?2 ORDER BY due, calls.id LIMIT ?3
             /*lock FOR UPDATE SKIP LOCKED */";
         let due = self.all(sql, cells![host, now, limit], |row| {
             let (id, run, host) = (row.next()?, row.next()?, host.into());
-            let rest =
-                || Ok(StoredCall { id, run, item: row.next()?, attempt: row.next()?, last_error: row.next()?, host });
+            let rest = || {
+                let (item, attempt, last_error, began) = (row.next()?, row.next()?, row.next()?, row.next()?);
+                let round = row.next::<Option<FromJson<Round>>>()?.map(|round| round.0).unwrap_or_default();
+                Ok(StoredCall { id, run, item, attempt, host, last_error, began, round })
+            };
             Ok((run, rest()))
         })?;
         let runs: Vec<Id> = due.iter().map(|(run, _)| *run).collect();
@@ -81,6 +107,14 @@ impl Tx<'_> {
         })
     }
 
+    pub fn current_rounds(&mut self, run: Id, limit: u32) -> Result<Vec<CurrentRound>> {
+        let sql = "SELECT round, due, replica FROM calls WHERE run = ?1 AND round IS NOT NULL ORDER BY item LIMIT ?2";
+        self.all(sql, cells![run, limit], |row| {
+            let (round, due, replica): (FromJson<Round>, Time, Option<i64>) = (row.next()?, row.next()?, row.next()?);
+            Ok(CurrentRound { round: round.0.number + 1, due: replica.is_none().then_some(due) })
+        })
+    }
+
     pub fn count_queued_calls(&mut self, now: Time) -> Result<u64> {
         Ok(self.value("SELECT count(*) FROM calls WHERE replica IS NULL AND due <= ?1", cells![now])?.unwrap_or(0))
     }
@@ -88,14 +122,15 @@ impl Tx<'_> {
     pub fn take_call(&mut self, call: &StoredCall, owner: Owner) -> Result<()> {
         self.write_row(
             Table::Calls,
-            "UPDATE calls SET replica = ?2, last_error = NULL WHERE id = ?1 AND run = ?3",
-            cells![call.id, owner.0, call.run],
+            "UPDATE calls SET replica = ?2, last_error = NULL, began = ?4 WHERE id = ?1 AND run = ?3",
+            cells![call.id, owner.0, call.run, call.began],
         )
     }
 
-    /// Makes every queued call due, but for those that wait to be retried.
+    /// Makes every queued call due, but for those that wait to be retried or for their next round.
     pub fn hasten_calls(&mut self, now: Time) -> Result<()> {
-        let sql = "UPDATE calls SET due = ?1 WHERE replica IS NULL AND due > ?1 AND last_error IS NULL";
+        let sql =
+            "UPDATE calls SET due = ?1 WHERE replica IS NULL AND due > ?1 AND last_error IS NULL AND round IS NULL";
         self.write(Table::Calls, sql, cells![now])
     }
 

@@ -156,6 +156,10 @@ impl Tx<'_> {
     }
 
     /// Newest first, from `up_to` down.
+    pub fn commit_of(&mut self, revision: u64) -> Result<Option<String>> {
+        self.value("SELECT commit_id FROM revisions WHERE number = ?1", cells![revision])
+    }
+
     pub fn revisions(&mut self, up_to: u64, limit: u32) -> Result<Vec<Revision>> {
         let sql = "SELECT number, created_at, actor, source, commit_id, created, updated, deleted FROM revisions
             WHERE number <= ?1 ORDER BY number DESC LIMIT ?2";

@@ -123,7 +123,7 @@ impl Tx<'_> {
         self.value("SELECT min(run) FROM run_data", &[])
     }
 
-    /// `field` is from [`result_field`](crate::engine::result_field).
+    /// `field` is from [`round_fields`](crate::engine::round_fields).
     pub fn add_result(&mut self, run: Id, field: &str, is_private: bool) -> Result<()> {
         self.insert_results(run, Text(field, is_private), field.len() <= LONGEST_LOOSE)
     }

@@ -12,8 +12,8 @@ use serde_json::{Map, Value, json};
 use super::sql::{Connection, FromJson, Tx, cells, unreadable};
 use super::{Local, StoredCall, Table};
 use crate::base::{Error, ErrorKind, Id, Json, Result, from_json, number};
-use crate::engine::{Data, Phase, Run, RunState, Sensitive, result_field};
-use crate::lang::{Budget, EventScope, Path, Root};
+use crate::engine::{Arrived, Data, Phase, Round, Run, RunState, Sensitive, result_field};
+use crate::lang::{Budget, EventScope, Expr, Path, Root};
 use crate::model::{Action, Key, Step, StepType};
 
 const RUNS_AT_A_TIME: u32 = 1000;
@@ -174,9 +174,9 @@ fn carry_data(tx: &mut Tx, run: &mut Run, calls: Option<OldCalls>) -> Result<()>
         let step = definition.workflow().and_then(|workflow| run.current_step(workflow));
         let step = step.ok_or_else(|| unreadable("the run's step is not in its definition"))?;
         if step.r#type() == StepType::Workflow {
-            data.kept.child_output = results.remove("child");
+            data.kept.answer = results.remove("child").map(|output| Arrived::Result(Some(output)));
         }
-        if let Action::Map { items, .. } = &step.action {
+        if let Action::Map { items: Expr::Path(items), .. } = &step.action {
             data.kept.items = items_as_they_were(items, &data, calls)?;
         }
         run.state.root.has_results = step.fans_out();
@@ -190,8 +190,9 @@ fn carry_data(tx: &mut Tx, run: &mut Run, calls: Option<OldCalls>) -> Result<()>
 /// before the path's first wildcard, slice or filter.
 fn items_as_they_were(path: &Path, data: &Data, calls: Option<OldCalls>) -> Result<Option<Json>> {
     let Some((head, query)) = path.split_at_query() else { return Ok(None) };
+    let budget = Budget::unlimited();
     let get = |path: &Path, payload: &Json| {
-        let scope = EventScope { payload, event_type: None, budget: &Budget::unlimited() };
+        let scope = EventScope::of(payload, &budget);
         path.get(&scope).map(|found| found.map_or_else(Json::null, |it| it.node().to_json())).map_err(unreadable)
     };
     let items = get(&query, &get(&head, if *head.root() == Root::Input { &data.input } else { &data.payload })?)?;
@@ -210,7 +211,7 @@ fn carry_calls(tx: &mut Tx, run: &mut Run, step: &Step, calls: OldCalls) -> Resu
         let rows = tx.all(sql, cells![calls.first.plus(offset), last], |row| {
             let (id, item, attempt, host, last_error) =
                 (row.next()?, row.next()?, row.next()?, row.next()?, row.next()?);
-            let call = StoredCall { id, run: run.id, item, attempt, host, last_error };
+            let call = StoredCall { attempt, last_error, ..StoredCall::new(id, run.id, item, Round::default(), host) };
             Ok((call, row.next::<i64>()?, row.next()?, row.next::<Option<String>>()?))
         })?;
         for (call, owner, due, result) in rows {

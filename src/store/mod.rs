@@ -28,9 +28,9 @@ use std::sync::Arc;
 use parking_lot::{Condvar, Mutex};
 
 pub use access::{Refusal, StoredSecret, StoredToken};
-pub use calls::{AwaitedRetry, Owner, StoredCall};
+pub use calls::{AwaitedRetry, CurrentRound, Owner, StoredCall};
 pub use config::Revision;
-pub use events::SYNC_SOURCE;
+pub use events::{SYNC_SOURCE, StoredEvent};
 pub use local::Local;
 pub use location::Location;
 pub use lock::{Beacon, Lock, beside};

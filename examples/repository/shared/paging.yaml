@@ -15,6 +15,6 @@ workflows:
         url: https://pager.example/incidents
         headers: { Authorization: "Bearer ${PAGER_KEY}" }
         input:
-          summary: "Config sync in ${ENVIRONMENT}: {{$.event.type}}"
-          commit: "{{$.event.value.attempted.commit}}"
-          problems: "{{$.event.value.problems}}"
+          summary: "Config sync in ${ENVIRONMENT}: {{ input.event.type }}"
+          commit: "{{ input.event.value.?attempted.?commit }}"
+          problems: "{{ input.event.value.?problems }}"

@@ -8,10 +8,10 @@ sources:
 workflows:
   rollout:
     params: [{ name: service }, { name: version }]
-    concurrency: { key: "{{$.service}}", limit: 1 }
+    concurrency: { key: "{{ input.service }}", limit: 1 }
     steps:
       - name: deploy
-        url: ${DEPLOYER}/services/{{$.service}}
+        url: ${DEPLOYER}/services/{{ input.service }}
         headers: { Authorization: "Bearer ${DEPLOY_TOKEN}" }
-        input: { version: "{{$.version}}" }
+        input: { version: "{{ input.version }}" }
         result_path: null

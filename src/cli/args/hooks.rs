@@ -64,6 +64,9 @@ pub enum HookCommand {
     Test {
         /// The hook's name
         name: Name,
+        /// The event's value, or - to read it from standard input [default: {"test": true}]
+        #[arg(long, value_name = "JSON", allow_negative_numbers = true)]
+        value: Option<String>,
     },
     /// List a hook's deliveries, newest first, 200 at most
     Deliveries {

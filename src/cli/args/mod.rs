@@ -41,6 +41,12 @@ Examples:
   hookwright send app order.created '{\"total\": 42}' --wait
   hookwright send app order.created - < order.json";
 
+const EVAL_EXAMPLES: &str = "\
+Examples:
+  hookwright eval 'now + duration(\"7d\")'
+  hookwright eval 'input.commits.map(c, c.id)' --input push.json
+  hookwright eval 'Order {{ steps.charge.id }}' --run RUN";
+
 /// Runs workflows and hooks that are declared in YAML, and keeps them in step with a folder or a Git repository.
 #[derive(Parser)]
 #[command(name = "hookwright", version, max_term_width = 120, after_help = AFTER_HELP)]
@@ -254,6 +260,19 @@ pub enum Command {
         /// Take only this subfolder. May be repeated
         #[arg(long = "path", value_name = "SUBFOLDER")]
         paths: Vec<String>,
+    },
+    /// Print the value of an expression or a template, as JSON
+    #[command(after_help = EVAL_EXAMPLES)]
+    Eval {
+        /// CEL, a $ path or condition, or text with {{ placeholders }}
+        #[arg(allow_hyphen_values = true)]
+        expression: String,
+        /// A JSON file for `input` and `payload`, or - for standard input [default: {}]
+        #[arg(long, value_name = "FILE")]
+        input: Option<PathBuf>,
+        /// Evaluate it on what `runs show` has of this run
+        #[arg(long, value_name = "ID", conflicts_with = "input")]
+        run: Option<String>,
     },
     /// Copy a stopped SQLite store into an empty PostgreSQL database, and verify the copy
     Migrate {

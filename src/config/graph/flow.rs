@@ -1,6 +1,6 @@
 //! The ways that a run can take through one workflow.
 
-use crate::model::{Action, Call, Catch, ErrorType, Failure, Name, Next, OnFailure, Protocol, Step, Workflow};
+use crate::model::{Action, Call, Catch, ErrorType, Failure, Name, Next, OnFailure, Protocol, Repeat, Step, Workflow};
 
 /// The nodes are in reading order: the start, each step after its gate, and then the ends that an edge leads to.
 pub struct Flow<'a> {
@@ -33,7 +33,7 @@ pub enum EdgeKind {
     /// To the step below or the end, or through a gate.
     Next,
     Goto,
-    /// A `when`, or the `default`.
+    /// A `when`, the `default`, or the way past a step whose `if` is false.
     Choice,
     /// Taken after a failure: a `catch`, a rejection, an expiry.
     Failure,
@@ -80,9 +80,16 @@ impl Node<'_> {
             Self::Start | Self::Completed | Self::Failed => [None, None],
             Self::Gate(step) => [limit(step.gate.as_ref().and_then(|gate| gate.timeout)), None],
             Self::Step(Step {
-                action: Action::Call(Call { url, protocol: Protocol::Http { method, .. }, .. }),
+                action: Action::Call(Call { url, repeat, protocol: Protocol::Http { method, .. }, .. }),
                 ..
-            }) => [Some(method.to_string()), url.host().map(without_usual_port)],
+            }) => {
+                let verb = match repeat {
+                    None => "",
+                    Some(Repeat::Poll(_)) => "poll ",
+                    Some(Repeat::Pages(_)) => "pages of ",
+                };
+                [Some(format!("{verb}{method}")), url.host().map(without_usual_port)]
+            }
             Self::Step(step) => {
                 let more = match &step.action {
                     Action::Call(Call { protocol: Protocol::Grpc(Some(method)), .. }) => Some(method.name.clone()),
@@ -136,6 +143,9 @@ impl Wiring<'_> {
             Next::Below => (self.entries[position + 1], EdgeKind::Next),
         };
         let goes_on = step.on_failure == OnFailure::Continue;
+        if let Some(condition) = &step.condition {
+            self.add(gate, self.entries[position + 1], EdgeKind::Choice, format!("skip unless {condition}"));
+        }
         if let Some(approval) = &step.gate {
             self.add(gate, node, EdgeKind::Next, "approved");
             let expiry = approval.timeout.map(|_| (ErrorType::Timeout, "expired"));

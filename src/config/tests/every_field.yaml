@@ -45,6 +45,21 @@ workflows:
       - { name: pause, type: wait, seconds: 1.5 }
       - { name: until, type: wait, timestamp_path: $.at, goto: confirm }
       - { name: confirm, type: callback, callback_timeout: 2d, result_path: null }
+      - name: list
+        if: input.total > 1 && has(steps.charge)
+        method: HEAD
+        url: http://h/{{+input.path}}
+        query: { limit: 100, key: "${KEY}", tags: "{{ input.tags }}" }
+        follow_redirects: true
+        succeed_if: response.status < 500
+        pages: { items: "{{ response.body.list }}", query: { after: "{{ response.body.?next }}" }, max: 5 }
+        retry: { max: unlimited, if: { any: [response.status == 503, false] } }
+        sensitive: ["$[*].token"]
+      - name: job
+        url: http://h/job
+        poll: { until: response.body.done, interval: 1m, max: 5 }
+        result: "{{ response.body.n }} done"
+      - { name: nap, type: wait, seconds: "{{ size(steps.list) }}m" }
       - { name: tell, type: grpc, url: "http://h:50051", input: "{{$}}" }
       - { name: child, type: workflow, workflow: announce, end: true }
       - { name: give-up, type: fail, error: "no: {{$.error}}" }

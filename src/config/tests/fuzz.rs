@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{EVERY_FIELD, load, survives, with_steps};
 use crate::base::{Duration, Json};
-use crate::lang::{Budget, Condition, EventScope, Path, Template, UrlTemplate};
+use crate::lang::{Budget, Condition, EventScope, Expr, Path, Template, UrlTemplate};
 use crate::model::{Permission, Selector};
 
 /// Pieces of syntax, each followed by `¦`, that are put into the samples.
@@ -69,7 +69,7 @@ fn payload() -> (Json, Budget) {
 }
 
 fn scope<'a>((payload, budget): &'a (Json, Budget)) -> EventScope<'a> {
-    EventScope { payload, event_type: Some("t"), budget }
+    EventScope::of(payload, budget)
 }
 
 #[test]
@@ -107,17 +107,53 @@ fn conditions() {
 }
 
 #[test]
+fn cel() {
+    let samples = [
+        "input.b.filter(x, type(x) == int && x > 0).map(x, x * 2.5 / -1).sum() % 3u",
+        "has(input.a) ? input.?b[?1].c.orValue({'k': [?optional.none(), 0x1F, 1e3, .5]}) : !true || 'a' in input",
+        r#"r'\d' + '\u00fc\x41\101' + """a"b""" + string(b'\xff') // }} 'note"#,
+        "input.a.split('', 3).join('-').substring(1, 4).replace('', 'ü').charAt(2).lastIndexOf('ü', 1)",
+        "'%s %.2f %x %e'.format([input.b, 1, 'é', 1.5]).matches(input.dots + '{2}')",
+        "(timestamp('2030-01-31T23:59:59.5+01:00') + duration('-1.5d3µs')).format('%-10e %Z %%', 'Asia/Tokyo')",
+        "[now - timestamp(1), duration(9)].sort().reverse().distinct().flatten(2).slice(0, 1)[0].getHours()",
+        "json.decode(json.encode(input)).merge({1: sha256(base64.decode('YQ'))}).transformMap(k, v, k != 'a', [v])",
+        "lists.range(9).sortBy(i, math.bitShiftLeft(-i, 61)).exists_one(i, math.least(i, 9223372036854775807) < 1)",
+        "input.`a`.size() + int('7') - uint(2.0) == google.protobuf.Duration",
+    ];
+    let (payload, _) = payload();
+    fuzz(8000, &samples, |text| {
+        let Some(expr) = parse::<Expr>(text) else {
+            assert!(Expr::flaw_in(text).is_none_or(|flaw| text.trim().get(flaw.span).is_some()));
+            return false;
+        };
+        let value = |expr: &Expr| {
+            let budget = Budget::new(5_000_000, 1 << 20);
+            expr.to_json(&EventScope::of(&payload, &budget)).map(|json| json.text().into_owned())
+        };
+        assert_eq!(value(&expr), value(&expr.to_string().parse().unwrap()));
+        expr.as_program().iter().for_each(|it| drop((it.unknown_fields().count(), it.doubtful_divisions())));
+        true
+    });
+}
+
+#[test]
 fn templates() {
-    let samples =
-        [r#"{"k": {{$.a}}, "{{$.a}}": ["x {{$['b']}} ${A:-d}", 1.5]}"#, "Say {{ $.a }} $${A}", r#"["1", "{{$.a}}"]"#];
+    let samples = [
+        r#"{"k": {{$.a}}, "{{$.a}}": ["x {{$['b']}} ${A:-d}", 1.5]}"#,
+        "Say {{ $.a }} $${A}",
+        r#"["1", "{{$.a}}"]"#,
+        r#"{"k": {{ {"}}": input.a} }}, "l": "x {{ [input.a, '$${'][0] }}"}"#,
+        "[{{ size(input.b) // }}] {{ '{{' }}",
+    ];
     let payload = payload();
-    fuzz(600, &samples, |text| {
+    fuzz(1000, &samples, |text| {
         let forms = [json!(text), json!({"k": [text]}), json!({text: 1})];
         let templates =
             forms.iter().filter_map(|form| Some((form, serde_json::from_value::<Template>(form.clone()).ok()?)));
         let checked = templates.inspect(|(form, template)| {
-            let filled = template.fill(&scope(&payload)).unwrap();
-            Json::from_text(filled.reveal(|_| Ok("secret".into())).unwrap()).unwrap();
+            if let Ok(filled) = template.fill(&scope(&payload)) {
+                Json::from_text(filled.reveal(|_| Ok("secret".into())).unwrap()).unwrap();
+            }
             let form = form.to_string().replace('\u{85}', "\\u0085").replace('\u{2028}', "\\u2028");
             let step = format!("{{name: s, url: 'http://h', encoding: text, input: {form}}}");
             load(&with_steps(&step)).state.iter().for_each(|state| survives(state).unwrap());
@@ -128,15 +164,20 @@ fn templates() {
 
 #[test]
 fn urls() {
-    let samples =
-        ["http://h.example/a/{{$.a}}?q={{$.a}}", "https://u@h:1/x/y/{{$.dots}}z", "${A}/{{$.a}}", "http://h?{{$.a}}"];
+    let samples = [
+        "http://h.example/a/{{$.a}}?q={{$.a}}",
+        "https://u@h:1/x/y/{{$.dots}}z",
+        "${A}/{{$.a}}",
+        "http://h?{{$.a}}",
+        "http://h/{{ input.a }}",
+    ];
     let payloads = [payload(), (json!({"a": "plain", "dots": "plain"}).into(), Budget::unlimited())];
     fuzz(4000, &samples, |text| {
         let Some(template) = parse::<UrlTemplate>(text) else { return false };
         let fill = |payload| template.fill(&scope(payload))?.reveal(|_| Ok("http://secret.example".into()));
         if let [Ok(hostile), Ok(plain)] = payloads.each_ref().map(fill) {
             assert_eq!((hostile.origin(), hostile.username()), (plain.origin(), plain.username()));
-            assert_eq!(hostile.path().matches('/').count(), plain.path().matches('/').count());
+            assert!(text.contains("{{+") || hostile.path().matches('/').count() == plain.path().matches('/').count());
         }
         true
     });

@@ -1,3 +1,4 @@
+mod expressions;
 mod fuzz;
 mod limits;
 mod normal_form;

@@ -40,7 +40,7 @@ fn workflows() {
             ("timeout: 0", &["0 => leave it out for no limit"]),
             ("concurrency: {limit: 0}", &["0 => at least 1"]),
             ("concurrency: {key: $.service}", &["$.service => write \"{{$.service}}\""]),
-            ("concurrency: {key: '{{$$.run.id}}'}", &["'{{ => before a run starts"]),
+            ("concurrency: {key: '{{$$.run.id}}'}", &["$$.run => before a run starts"]),
             ("params: [{name: p}, {name: p, type: int}]", &["p, type => used twice", "int => use one of string"]),
             ("durability: forever", &["forever => use one of durable, transient"]),
         ],
@@ -66,7 +66,7 @@ fn handlers() {
             ("source: app, url: 'http://h', rate_limit: 5", &["rate_limit => unsupported"]),
             ("source: app, url: 'http://h', type: grpc, sign: '${K}'", &["sign => it is for http"]),
             ("source: app, url: 'http://h', transform: words", &["words => does not make JSON"]),
-            ("source: app, url: 'http://h', idempotency_key: id", &["id} => as in $.id"]),
+            ("source: app, url: 'http://h', idempotency_key: id", &["id} => write input.id"]),
         ],
     );
 }

@@ -30,15 +30,16 @@ fn every_field_has_a_description_and_no_object_takes_unknown_keys() {
 
 #[test]
 fn each_step_type_has_its_own_fields() {
-    let every = "name type requires_approval approval_timeout catch on_failure";
+    let every = "name type if requires_approval approval_timeout catch on_failure";
     let result = "goto end input result_path output sensitive";
     let request = format!("{result} retry timeout url method headers encoding sign");
+    let terms = "query follow_redirects succeed_if result poll pages";
     let cases = [
-        ("http", request.clone(), json!(["url"])),
+        ("http", format!("{request} {terms}"), json!(["url"])),
         ("grpc", format!("{result} retry timeout url headers rpc proto proto_files"), json!(["url"])),
         ("choice", "choices default".into(), json!(["choices"])),
         ("parallel", format!("{result} retry timeout branches"), json!(["branches"])),
-        ("map", format!("{request} items_path max_concurrency"), json!(["items_path", "url"])),
+        ("map", format!("{request} {terms} items_path max_concurrency"), json!(["items_path", "url"])),
         ("wait", "goto end seconds timestamp_path".into(), json!([])),
         ("callback", format!("{request} callback_timeout"), json!([])),
         ("workflow", format!("{result} workflow"), json!(["workflow"])),

@@ -72,7 +72,7 @@ fn a_fault_in_a_template_or_condition_is_shown_where_it_is() {
         &[
             (
                 "{name: s, type: pass, input: {a: ['{{a}}'], b: '{{$.b}'}}",
-                &["'{{a}} => as in $.a", "'{{$.b} => not closed"],
+                &["a}} => payload.a", "'{{$.b} => not closed"],
             ),
             (
                 "{name: s, type: pass, input: {a: {{$.a}} }}",
@@ -80,16 +80,16 @@ fn a_fault_in_a_template_or_condition_is_shown_where_it_is() {
             ),
             ("{name: s, url: {{$.a}} }", &["{{$.a}} => put quotes"]),
             ("{name: s, url: 'http://{{$.a}}/'}", &["'http => could choose where the request goes"]),
-            ("{name: s, type: pass, output: $.a}", &["$.a => with paths as {{$.path}}"]),
+            ("{name: s, type: pass, output: $.a}", &["$.a => this is plain text; write \"{{$.a}}\""]),
             ("{name: s, url: 'http://h', input: Hello}", &["Hello => plain words need encoding: text"]),
             ("{name: s, url: 'http://h', input: Hello, encoding: text}", &[]),
-            ("{name: s, url: 'http://h/{{$$.index}}'}", &["'http => only in a map's request"]),
+            ("{name: s, url: 'http://h/{{$$.index}}'}", &["$$.index => only in a map's request"]),
             (
                 "{name: s, type: pass, input: ['{{$$.callbacks.wiat.url}}']}, {name: wait, type: callback}",
-                &["['{{ => no callback step \"wiat\"; did you mean \"wait\"?"],
+                &["$$.callbacks => no callback step \"wiat\"; did you mean \"wait\"?"],
             ),
             ("{name: s, type: choice, choices: [{condition: $.a = 1, goto: s}]}", &["$.a = 1 => did you mean \"==\"?"]),
-            ("{name: s, type: choice, choices: [{when: {all: [$.a, b]}, goto: s}]}", &["b] => as in $.b"]),
+            ("{name: s, type: choice, choices: [{when: {all: [$.a, b]}, goto: s}]}", &["b] => payload.b"]),
             ("{name: s, type: choice, choices: [{when: $.a, condition: $.b, goto: s}]}", &["{when => given twice"]),
             ("{name: s, type: grpc, url: 'http://h', rpc: a.B/C}", &["a.B/C => rpc needs proto"]),
             ("{name: s, type: grpc, url: 'http://h', proto: a.proto}", &["a.proto => proto needs rpc"]),
@@ -156,7 +156,7 @@ fn what_would_silently_do_nothing_is_reported() {
             ),
             (
                 "{name: a, type: choice, choices: [{when: '$.a[*] == 1', goto: a}]}",
-                &["'$.a[*] == 1' => whatever the data"],
+                &["$.a[*] == 1' => whatever the data"],
             ),
         ],
     );

@@ -74,9 +74,10 @@ pub fn possible_keys(name: &WorkflowName, workflow: &Workflow) -> Vec<String> {
     let mut keys = Vec::new();
     for step in workflow.all_steps() {
         let waits = matches!(step.r#type(), StepType::Wait | StepType::Callback);
-        let groups: [(bool, &[Task]); 4] = [
+        let groups: [(bool, &[Task]); 5] = [
             (true, &[Task::Started, Task::Completed, Task::Failed, Task::Cancelled]),
-            (step.calls().any(|call| call.retry.max > 1), &[Task::RetryStarted]),
+            (step.calls().any(|call| call.retry.goes_beyond(1)), &[Task::RetryStarted]),
+            (step.condition.is_some(), &[Task::Skipped]),
             (waits, &[Task::Paused, Task::Resumed]),
             (step.gate.is_some(), &[Task::AwaitingApproval, Task::Approved, Task::Rejected]),
         ];

@@ -10,10 +10,10 @@ use super::data::data_of;
 use super::needles::Needles;
 use super::{REDACTED, SENSITIVE, spellings};
 use crate::base::{Json, number};
+use crate::lang::Marks;
 
-/// What a value is, as bits. The rest of them say which hosts gave it.
-pub(super) type Marks = u64;
-/// It was in a sensitive result.
+// The bits of a value's marks. The rest of them say which hosts gave it.
+/// It was in a sensitive result, or was computed from a value that has any mark.
 pub(super) const RESULT: Marks = 1;
 /// It is a secret, or a part of one, that was in the run's data.
 pub(super) const SECRET: Marks = 2;
@@ -37,7 +37,7 @@ pub(super) struct Layer {
 }
 
 /// What holds for the whole set, as of the change that made a layer.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Summary {
     /// A hash of each, since its name can be a secret. They are only ever added to.
     pub hosts: Vec<String>,
@@ -107,6 +107,12 @@ impl Known {
 
     pub(super) fn has_whole(&self, value: &str, is_number: bool) -> bool {
         self.marks(value) & RESULT != 0 || (is_number && self.marks(&number::canonical(value)) & RESULT != 0)
+    }
+
+    /// Those of the value itself, and of all that it holds.
+    pub(super) fn marks_within(&self, value: &str, is_number: bool) -> Marks {
+        let own = self.marks(value) | if is_number { self.marks(&number::canonical(value)) } else { 0 };
+        self.hits(value).fold(own, |all, (_, marks)| all | marks)
     }
 
     /// Each place where the text spells a value, and that value's marks.

@@ -5,6 +5,7 @@
 
 mod automaton;
 mod data;
+mod derived;
 mod known;
 mod needles;
 mod sensitive;
@@ -23,11 +24,12 @@ use crate::lang::{Budget, cost};
 use crate::model::Failure;
 use crate::model::token::{self, Token};
 use automaton::Automaton;
+pub use derived::Derived;
 use known::Known;
 pub use sensitive::Sensitive;
 
 const REDACTED: &str = "[REDACTED]";
-pub(super) const SENSITIVE: &str = "[REDACTED:sensitive]";
+pub const SENSITIVE: &str = "[REDACTED:sensitive]";
 const LONGEST_ERROR: usize = 500;
 /// An error is searched this far. Even if all of that is redacted, the rest is not shown.
 const SEARCHED_ERROR: usize = 64 * 1024;
@@ -168,6 +170,11 @@ impl Redactor {
             });
         document.keep_derived(Arc::new(Redacted { by: self.id, sensitive: sensitive.clone(), copy })).copy.clone()
     }
+}
+
+/// Whether something may have been taken out of a value that is on record.
+pub fn looks_redacted(json: &Json) -> bool {
+    json.documents().any(|document| document.text().contains(REDACTED.trim_end_matches(']')))
 }
 
 fn changed(text: Cow<str>) -> Option<String> {

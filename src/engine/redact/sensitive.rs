@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::data::data_of;
-use super::known::{CONFINED, Known, Layer, Marks, RESULT, SECRET, Summary, is_telling};
+use super::known::{CONFINED, Known, Layer, RESULT, SECRET, Summary, is_telling};
 use super::spellings::SHORTEST_PART;
 use crate::base::{Document, Json, from_json, number};
-use crate::lang::Budget;
+use crate::lang::{Budget, Marks};
 
 /// What it costs to read a byte of a layer and to make it ready for searching.
 const PREPARING: usize = 400;
@@ -114,7 +114,7 @@ fn visit(holders: &[&Json], mut found: impl FnMut(&str)) {
 }
 
 impl Draft {
-    fn mark(&mut self, value: &str, marks: Marks) {
+    pub(super) fn mark(&mut self, value: &str, marks: Marks) {
         let known = self.before.marks(value);
         if marks & !known == 0 {
             return;
@@ -153,6 +153,16 @@ impl Draft {
             self.mark(&value, marks);
             if is_number {
                 self.mark(&number::canonical(&value), marks);
+            }
+        }
+    }
+
+    /// Notes that the host has given those of these values that are sensitive.
+    pub fn credit(&mut self, given: &Json, host: &str) {
+        let mark = self.add_host(host);
+        for (value, _) in data_of(&given.flattened()) {
+            if self.added.contains_key(&*value) || self.before.marks(&value) != 0 {
+                self.mark(&value, mark);
             }
         }
     }

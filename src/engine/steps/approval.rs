@@ -1,10 +1,11 @@
 //! The gate that `requires_approval` puts before a step of any type.
 
 use super::{Exit, Machine, Phase, Progress, RunEvent, StepEvent};
-use crate::engine::Decision;
+use crate::engine::{Decision, variables};
 use crate::model::{ErrorType, Failure, Gate, Step};
 
 pub(super) fn ask<'a>(machine: &mut Machine, step: &Step, gate: &Gate) -> Progress<'a> {
+    machine.data.kept.approvals.remove(&*step.name);
     machine.frame().phase = Phase::Approval { expires: gate.timeout.map(|it| machine.world.now.after(it)) };
     machine.note(step, StepEvent::AwaitingApproval { payload: machine.data.payload.clone() });
     machine.change_status(RunEvent::Paused);
@@ -15,6 +16,8 @@ pub(super) fn decide<'a>(machine: &mut Machine, step: &Step, decision: Decision)
     machine.note(step, StepEvent::Decided(decision.clone()));
     machine.change_status(RunEvent::Running);
     if decision.approved {
+        let approval = variables::approval(&decision.by, decision.reason.as_deref());
+        machine.data.kept.approvals.insert(step.name.to_string(), approval);
         machine.frame().phase = Phase::Approved;
         return Ok(Exit::Pending);
     }

@@ -1,6 +1,6 @@
 //! `workflow`: runs another workflow and waits for its end.
 
-use super::{Effect, Exit, Machine, Phase, Progress};
+use super::{Arrived, Effect, Exit, Machine, Phase, Progress};
 use crate::lang::Template;
 use crate::model::{Failure, Step, WorkflowName};
 
@@ -11,8 +11,8 @@ pub(super) fn start<'a>(
     input: Option<&Template>,
 ) -> Progress<'a> {
     // A second child would repeat every step of the first, under new idempotency keys.
-    if let Some(output) = &machine.data.kept.child_output {
-        return Ok(Exit::Result(Some(output.clone())));
+    if let Some(Arrived::Result(output)) = &machine.data.kept.answer {
+        return Ok(Exit::Result(output.clone()));
     }
     let limit = machine.world.context.limits.max_child_depth;
     if machine.run.state.origin.depth >= limit {
@@ -22,6 +22,7 @@ pub(super) fn start<'a>(
         Some(id) => (id, Effect::ResumeChild(id)),
         None => {
             let input = machine.render(input, &machine.data.payload)?;
+            machine.learn_derived()?;
             // The child records its input on the writer, which then finds the work done.
             let redactor = machine.world.context.redactor;
             redactor.learn_secrets(&input, &mut machine.data.sensitive, &machine.budget).map_err(Failure::data)?;

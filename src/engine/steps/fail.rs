@@ -1,16 +1,32 @@
 //! `fail`: ends the run as failed, usually after a rollback.
 
 use super::Machine;
-use crate::lang::{Found, Text};
+use crate::lang::{Budget, Found, Text};
 use crate::model::{ErrorType, Failure, Step};
 
 /// Without an `error` of its own, the step raises again the one that a `catch` put in the payload.
 pub(super) fn failure(machine: &Machine, step: &Step, error: Option<&Text>) -> Failure {
     let raised = match error {
-        Some(text) => text.fill(&machine.scope()).map(|filled| Failure::data(filled.text)),
+        Some(text) => Ok(Failure::data(message(machine, text))),
         None => caught(machine, step),
     };
     raised.unwrap_or_else(Failure::data)
+}
+
+/// A placeholder that cannot be filled stays as it is written, since the words around it say why the run has failed.
+fn message(machine: &Machine, text: &Text) -> String {
+    let (scope, mut problem) = (machine.scope(), None);
+    let filled = text.fill_with(&Budget::new(usize::MAX, machine.budget.max_bytes), |expr| {
+        Ok(expr.text(&scope).unwrap_or_else(|cause| {
+            problem.get_or_insert(cause);
+            expr.as_placeholder("").into()
+        }))
+    });
+    match (filled, problem) {
+        (Ok(filled), None) => filled.text,
+        (Ok(filled), Some(problem)) => format!("{} ({problem})", filled.text),
+        (Err(problem), _) => format!("{text} ({problem})"),
+    }
 }
 
 fn caught(machine: &Machine, step: &Step) -> Result<Failure, String> {
@@ -23,5 +39,6 @@ fn caught(machine: &Machine, step: &Step) -> Result<Failure, String> {
         r#type: text("error_type")?.and_then(|word| word.parse().ok()).unwrap_or(ErrorType::Data),
         status: text("error_status")?.and_then(|status| status.parse().ok()),
         message: text("error")?.unwrap_or_else(|| format!("the run reached the fail step {}", step.name)),
+        body: None,
     })
 }

@@ -1,10 +1,13 @@
-//! `parallel` and `map`: many calls, each retried and saved on its own. Only those under way are stored.
+//! `parallel`, `map`, and a call with rounds: many calls, each retried and saved on its own. Only those under way are stored.
+
+use std::collections::BTreeSet;
 
 use super::{Effect, Exit, Machine, Phase, Progress};
-use crate::base::{Json, JsonType, Node};
+use crate::base::{Json, JsonType};
+use crate::engine::results::{Saved, result_field};
 use crate::engine::scope::RunScope;
-use crate::engine::{FanOut, Request};
-use crate::lang::{Found, Path, cost};
+use crate::engine::{FanOut, Request, Round};
+use crate::lang::{Expr, Found};
 use crate::model::{Action, Branch, Call, Failure, Step};
 
 /// A template can copy the whole payload into every item's request. This many payloads' worth is allowed.
@@ -21,23 +24,26 @@ pub fn describe_item(step: &Step, item: u32) -> String {
 }
 
 pub(super) fn start_parallel<'a>(machine: &mut Machine, step: &Step, branches: &[Branch]) -> Progress<'a> {
-    check(machine, step, branches.iter().map(|it| Request::fill(&it.call, &machine.scope(), &machine.data.sensitive)))?;
+    check(machine, step, branches.iter().map(|it| Request::fill(&it.call, &machine.scope())))?;
     start(machine, step, branches.len(), WIDEST)
 }
 
-pub(super) fn start_map<'a>(machine: &mut Machine, step: &Step, path: &Path, width: u32, call: &Call) -> Progress<'a> {
+pub(super) fn start_map<'a>(machine: &mut Machine, step: &Step, expr: &Expr, width: u32, call: &Call) -> Progress<'a> {
     let scope = machine.scope();
     let found =
-        machine.data.map_items(path, &scope).map_err(Failure::data)?.filter(|found| found.node().is(JsonType::Array));
-    let found = found.ok_or_else(|| Failure::data(format!("{path} is not an array")))?;
+        machine.data.map_items(expr, &scope).map_err(Failure::data)?.filter(|found| found.node().is(JsonType::Array));
+    let found = found.ok_or_else(|| Failure::data(format!("{} is not an array", expr.quoted())))?;
     let (count, limit) = (found.node().count().unwrap_or(0), machine.world.context.limits.max_map_items);
     if count > limit {
-        return Err(Failure::data(format!("{path} has {count} items, more than {limit} (limits.max_map_items)")));
+        let problem = format!("{} has {count} items, more than {limit} (limits.max_map_items)", expr.quoted());
+        return Err(Failure::data(problem));
     }
-    let fill = |item| Request::fill(call, &RunScope { item: Some(item), ..scope }, &machine.data.sensitive);
+    let fill = |item| Request::fill(call, &RunScope { item: Some(item), ..scope });
     check(machine, step, (0..).zip(found.node().items()).map(fill))?;
-    if let Found::Made(items) = found {
-        machine.data.kept.items = Some(items);
+    // What is computed may cost much, or depend on the time, so it is not worked out again for each call.
+    let is_computed = expr.as_program().is_some_and(|program| program.selection().is_none());
+    if machine.data.kept.items.is_none() && (is_computed || matches!(found, Found::Made(_))) {
+        machine.data.kept.items = Some(found.into_json(&machine.budget).map_err(Failure::data)?);
     }
     start(machine, step, count, width.min(WIDEST))
 }
@@ -66,45 +72,60 @@ fn check<'c>(
     Ok(())
 }
 
-fn start<'a>(machine: &mut Machine, step: &Step, count: usize, width: u32) -> Progress<'a> {
-    let finished = finished(machine)?;
-    let mut fan_out = FanOut { waiting: Vec::new(), unfinished: 0, result_bytes: 0 };
+/// A call that a redrive finds between two rounds was under way, and so goes on at once.
+pub(super) fn start<'a>(machine: &mut Machine, step: &Step, count: usize, width: u32) -> Progress<'a> {
+    let saved = Saved::read(&machine.data.results, &machine.budget).map_err(Failure::data)?;
+    let (mut fan_out, mut calls) = (FanOut { waiting: Vec::new(), unfinished: 0, result_bytes: 0 }, Vec::new());
+    let is_fresh = saved.is_empty();
     for item in 0..count as u32 {
-        match finished.node().get(&step.item_name(item)) {
-            Some(result) => fan_out.result_bytes += result.size(),
-            None => {
-                fan_out.unfinished += 1;
-                fan_out.add_waiting(item);
+        let (round, bytes) = match step.call(item).filter(|_| !is_fresh) {
+            Some(_) if let Some(bytes) = saved.size_of(&step.item_name(item)) => (None, bytes),
+            Some(call) => {
+                let (round, bytes) = saved.next_round(&step.item_name(item), call).map_err(Failure::data)?;
+                (Some(round), bytes)
             }
+            None => (Some(Round::default()), 0),
+        };
+        fan_out.result_bytes += bytes;
+        fan_out.unfinished += u32::from(round.is_some());
+        match round {
+            Some(Round { number: 0, .. }) => fan_out.add_waiting(item),
+            Some(round) => calls.push(Effect::Call(item, round)),
+            None => {}
         }
     }
     if fan_out.unfinished == 0 {
         return gather(machine, step);
     }
-    machine.outcome.effects.extend((0..width).map_while(|_| fan_out.take_next()).map(Effect::Call));
+    let fresh = (calls.len()..width as usize).map_while(|_| fan_out.take_next());
+    machine.outcome.effects.extend(calls.into_iter().chain(fresh.map(|item| Effect::Call(item, Round::default()))));
     (machine.frame().phase, machine.frame().has_results) = (Phase::FanOut(fan_out), true);
     machine.data.results.clear();
     Ok(Exit::Pending)
 }
 
-/// The results so far, by the names of their branches or items.
-fn finished(machine: &Machine) -> Result<Json, Failure> {
-    let bytes: usize = machine.data.results.iter().map(|fields| fields.len()).sum();
-    if !machine.budget.allows(bytes * 16 * cost::SCAN) {
-        return Err(Failure::data("the results are too large for a trial"));
-    }
-    Json::from_text(format!("{{{}}}", machine.data.results.join(","))).map_err(Failure::data)
-}
-
 pub(super) fn gather<'a>(machine: &Machine, step: &Step) -> Progress<'a> {
-    let (finished, null) = (finished(machine)?, Json::null());
-    let result_of = |name: &str| finished.node().get(name).unwrap_or(null.node());
-    let Action::Map { items, .. } = &step.action else {
-        let mut named: Vec<(&str, Node)> = step.branches().iter().map(|it| (&*it.name, result_of(&it.name))).collect();
-        named.sort_by_key(|(name, _)| *name);
-        return Ok(Exit::Result(Some(Json::object(named))));
-    };
-    let scope = machine.scope();
-    let count = machine.data.map_items(items, &scope).map_err(Failure::data)?.and_then(|items| items.node().count());
-    Ok(Exit::Result(Some(Json::array((0..count.unwrap_or(0)).map(|item| result_of(&item.to_string()))))))
+    let saved = Saved::read(&machine.data.results, &machine.budget).map_err(Failure::data)?;
+    saved.add_derived_to(&machine.derived).map_err(Failure::data)?;
+    let mut text = String::new();
+    match &step.action {
+        Action::Map { items, .. } => {
+            let scope = machine.scope();
+            let items = machine.data.map_items(items, &scope).map_err(Failure::data)?;
+            for item in 0..items.and_then(|items| items.node().count()).unwrap_or(0) {
+                text.extend((item > 0).then_some(','));
+                saved.write(&item.to_string(), &mut text);
+            }
+            text = format!("[{text}]");
+        }
+        Action::Parallel(branches) => {
+            for name in BTreeSet::from_iter(branches.iter().map(|branch| &*branch.name)) {
+                text.extend([if text.is_empty() { "" } else { "," }, &result_field(name, "")]);
+                saved.write(name, &mut text);
+            }
+            text = format!("{{{text}}}");
+        }
+        _ => saved.write(&step.item_name(0), &mut text),
+    }
+    Ok(Exit::Result(Some(Json::from_text(text).map_err(Failure::data)?)))
 }

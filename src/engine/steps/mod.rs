@@ -12,10 +12,13 @@ pub(super) use fan_out::describe_item;
 
 use super::event::{RunEvent, StepEvent};
 use super::machine::{Exit, Machine, Progress};
-use super::{Arrived, Effect, Phase};
-use crate::model::{Action, RunStatus, Step};
+use super::{Arrived, Effect, Phase, Round};
+use crate::model::{Action, Failure, RunStatus, Step};
 
 pub(super) fn enter<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Progress<'a> {
+    if !step.condition.as_ref().map_or(Ok(true), |it| it.holds(&machine.scope())).map_err(Failure::data)? {
+        return Ok(Exit::Skipped);
+    }
     match &step.gate {
         Some(gate) => approval::ask(machine, step, gate),
         None => start(machine, step),
@@ -25,6 +28,7 @@ pub(super) fn enter<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Progre
 pub(super) fn start<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Progress<'a> {
     machine.note(step, StepEvent::Started);
     match &step.action {
+        Action::Call(call) if call.repeat.is_some() => fan_out::start(machine, step, 1, 1),
         Action::Call(_) => match machine.data.kept.answer.take() {
             Some(answer) => resume(machine, step, answer),
             None => Ok(machine.call(Phase::Call)),
@@ -35,8 +39,10 @@ pub(super) fn start<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Progre
         Action::Child { workflow, input } => child::start(machine, step, workflow, input.as_ref()),
         Action::Pass { input } => Ok(Exit::Result(Some(machine.render(input.as_ref(), &machine.data.payload)?))),
         Action::Choice { choices, default } => choice::choose(machine, choices, default.as_ref()),
-        Action::WaitFor(delay) => Ok(wait::start(machine, step, machine.world.now.after(*delay))),
-        Action::WaitUntil(path) => Ok(wait::start(machine, step, wait::timestamp(machine, path)?)),
+        Action::WaitFor(delay) => {
+            Ok(wait::start(machine, step, machine.world.now.after(wait::length(machine, delay)?)))
+        }
+        Action::WaitUntil(time) => Ok(wait::start(machine, step, wait::timestamp(machine, time)?)),
         Action::Fail { error } => Err(fail::failure(machine, step, error.as_ref())),
     }
 }
@@ -73,7 +79,7 @@ impl<'a> Machine<'a, '_> {
     /// Makes the step's one call, and waits for it in this phase.
     fn call(&mut self, phase: Phase) -> Exit<'a> {
         self.frame().phase = phase;
-        self.outcome.effects.push(Effect::Call(0));
+        self.outcome.effects.push(Effect::Call(0, Round::default()));
         Exit::Pending
     }
 

@@ -5,8 +5,8 @@ use jiff::tz::{AmbiguousOffset, TimeZone};
 
 use super::{Exit, Machine, Phase};
 use crate::base::{Duration, Time};
-use crate::lang::Path;
-use crate::model::{Failure, Step};
+use crate::lang::Expr;
+use crate::model::{Delay, Failure, Step};
 
 pub(super) fn start<'a>(machine: &mut Machine, step: &Step, until: Time) -> Exit<'a> {
     if until <= machine.world.now {
@@ -16,16 +16,31 @@ pub(super) fn start<'a>(machine: &mut Machine, step: &Step, until: Time) -> Exit
     Exit::Pending
 }
 
-pub(super) fn timestamp(machine: &Machine, path: &Path) -> Result<Time, Failure> {
-    let scope = machine.scope();
-    let found = path.get(&scope).map_err(Failure::data)?;
-    let node = found.as_ref().map(|found| found.read(&machine.budget)).transpose().map_err(Failure::data)?;
-    let text = node.map_or("null".into(), |node| node.as_text());
-    parse(text.trim()).ok_or_else(|| {
-        // A short sensitive value would not be found inside the message.
-        let shown = if machine.data.sensitive.is_empty() { format!(": {text}") } else { String::new() };
-        Failure::data(format!("{path} is not RFC 3339, ISO 8601 without a zone, or Unix seconds{shown}"))
+pub(super) fn length(machine: &Machine, delay: &Delay) -> Result<Duration, Failure> {
+    let template = match delay {
+        Delay::Fixed(length) => return Ok(*length),
+        Delay::Computed(template) => template,
+    };
+    let text = template.fill(&machine.scope()).map_err(Failure::data)?.text;
+    // Like a time in the past, one below zero does not wait.
+    let below_zero = || text.strip_prefix('-')?.parse::<Duration>().ok().map(|_| Duration::ZERO);
+    text.parse().ok().or_else(below_zero).ok_or_else(|| {
+        Failure::data(format!("{template} is neither seconds nor a duration such as 5m{}", shown(machine, &text)))
     })
+}
+
+pub(super) fn timestamp(machine: &Machine, time: &Expr) -> Result<Time, Failure> {
+    let scope = machine.scope();
+    let text = time.present_text(&scope).map_err(Failure::data)?.unwrap_or("null".into());
+    parse(text.trim()).ok_or_else(|| {
+        let (time, shown) = (time.quoted(), shown(machine, &text));
+        Failure::data(format!("{time} is not RFC 3339, ISO 8601 without a zone, or Unix seconds{shown}"))
+    })
+}
+
+/// A short sensitive value would not be found inside the message.
+fn shown(machine: &Machine, text: &str) -> String {
+    if machine.data.sensitive.is_empty() { format!(": {text}") } else { String::new() }
 }
 
 /// Rounds up, so that no wait ends early.

@@ -9,7 +9,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::{Budget, Found, Scope, cost};
+use super::{Budget, Found, Scope, Variable, cost};
 use crate::base::{Json, JsonType, Node, suggestion};
 use query::{Member, Segment, position};
 use select::Selection;
@@ -58,12 +58,20 @@ impl PartialEq for Path {
 }
 
 impl Path {
+    pub(super) fn of_keys<'a>(root: Root, keys: impl Iterator<Item = &'a str>) -> Self {
+        Self { root, members: keys.map(|key| Member::Key(key.into())).collect(), query: None }
+    }
+
     pub fn root(&self) -> &Root {
         &self.root
     }
 
     pub fn is_whole_payload(&self) -> bool {
-        self.root == Root::Current && self.members.is_empty() && self.query.is_none()
+        self.root == Root::Current && self.is_whole_root()
+    }
+
+    pub fn is_whole_root(&self) -> bool {
+        self.members.is_empty() && self.query.is_none()
     }
 
     /// Whether the path names one place in the payload, so that a value can be put there.
@@ -117,11 +125,23 @@ impl Path {
         Ok(self.selected(scope)?.filter(|found| !found.node().is_null()))
     }
 
-    /// What it selects as a name for something, unless that is blank or empty too.
-    pub fn name(&self, scope: &dyn Scope) -> Option<String> {
-        let found = self.present(scope).ok()??;
-        let node = found.read(scope.budget()).ok().filter(|node| node.count() != Some(0))?;
-        Some(node.as_text().into_owned()).filter(|text| !text.trim().is_empty())
+    /// The CEL that gives the same value as an optional.
+    pub(super) fn as_optional(&self, current: Variable) -> String {
+        let root = match self.root {
+            Root::Current => current,
+            Root::Payload if current != Variable::Input => Variable::Payload,
+            _ => Variable::Input,
+        };
+        let is_name = |key: &str| {
+            key.starts_with(|c: char| !c.is_ascii_digit()) && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        let members = self.members.iter().map(|member| match member {
+            Member::Key(key) if is_name(key) => format!(".?{key}"),
+            Member::Key(key) => format!("[?{}]", quote(key)),
+            Member::Index(-1) => ".last()".into(),
+            Member::Index(index) => format!("[?{index}]"),
+        });
+        [root.to_string()].into_iter().chain(members).collect()
     }
 
     fn follow<'a>(&self, root: Node<'a>) -> Option<Node<'a>> {

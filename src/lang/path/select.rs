@@ -9,10 +9,6 @@ use crate::base::{JsonType, Node, number};
 use crate::lang::regex::Regex;
 use crate::lang::{Budget, Found, cost};
 
-/// Even one that turns out too large to use takes this long to compile, and none is compiled on trial.
-const COMPILING: usize = 400_000;
-const COMPILING_TOO_MUCH: usize = 200_000_000;
-
 type Outcome<T> = Result<T, String>;
 
 pub struct Selection<'a> {
@@ -112,10 +108,7 @@ impl<'a> Selection<'a> {
         };
         let key = (source.into_owned(), is_anchored);
         if !self.regexes.contains_key(&key) {
-            self.budget.spend(COMPILING + key.0.len() * 1000)?;
-            let regex = pattern::compile(&key.0, is_anchored);
-            let may_be_too_large = if key.0.contains('{') { COMPILING_TOO_MUCH } else { 0 };
-            self.budget.spend(regex.as_ref().map_or(may_be_too_large, Regex::cost_of_compiling))?;
+            let regex = Regex::from_data(&key.0, self.budget, |source| pattern::compile(source, is_anchored))?;
             self.regexes.insert(key.clone(), regex);
         }
         self.regexes[&key].as_ref().map_or(Ok(false), |regex| regex.is_match_at_worst(text, self.budget))

@@ -118,7 +118,7 @@ fn ordering_what_is_no_number_is_an_error_that_does_not_quote_it() {
 
 #[test]
 fn a_comparison_that_no_data_can_change_is_found() {
-    let count = |text: &str| read(json!({"any": [text]})).unwrap().foregone().count();
+    let count = |text: &str| text.parse::<crate::lang::comparison::Comparison>().unwrap().foregone().iter().count();
     for text in ["$.a[*].b == page", "$..b != 1", "$.a[1:] > 2", "$.a[*] in [x]", "$.a[*] matches x", "$.a in []"] {
         assert_eq!(count(text), 1, "{text}");
     }
@@ -151,7 +151,7 @@ fn all_and_any_combine_and_nest() {
     check(json!({"all": ["$.tier > 1", "$.no"]}), false);
     let undecided = read(json!({"any": ["$.tier > 1", "$.no"]})).unwrap();
     assert!(with_payload(PAYLOAD, |scope| undecided.holds(scope)).is_err());
-    for value in [json!({"all": []}), json!({"all": ["$.a"], "any": ["$.b"]}), json!(["$.a"]), json!(true)] {
+    for value in [json!({"all": []}), json!({"all": ["$.a"], "any": ["$.b"]}), json!(["$.a"]), json!(1)] {
         assert!(read(value).unwrap_err().contains("this is not a condition"));
     }
     let nested = |depth| (0..depth).fold(json!("$.yes"), |inner, _| json!({"all": [inner]}));
@@ -170,7 +170,7 @@ fn habits_from_other_languages_are_refused_and_never_compared_as_text() {
         ("$.a =~ x", r#"did you mean "matches"?"#),
         ("$.a startsWith x", r#"did you mean "starts_with"?"#),
         ("$.a resembles x", "use one of ==, !="),
-        ("!$.a", "write not"),
+        ("!$.a", "not $.draft"),
         ("$.a not in [1]", "not comes before the path"),
         ("$.a == 1 && $.b == 2", "all: […]"),
         ("$.a == 1&&$.b", "all: […]"),
@@ -183,7 +183,7 @@ fn habits_from_other_languages_are_refused_and_never_compared_as_text() {
         ("$.a == $.b", "a value cannot be a path"),
         ("$.a == {{$.b}}", "a value cannot be a path"),
         ("{{$.a}} == 1", "leave out the braces"),
-        ("total > 1", "as in $.total"),
+        ("total > 1", "payload.total"),
         ("$.a ==", "a value is missing"),
         ("$.a == 'x", "a quote is not closed"),
         ("$.a > high", "only between numbers"),

@@ -1,3 +1,4 @@
+mod cel;
 mod conditions;
 mod paths;
 mod templates;
@@ -5,7 +6,7 @@ mod urls;
 
 use std::fmt::Debug;
 
-use super::{Budget, EventScope, Scope, SecretRef};
+use super::{Budget, Event, EventScope, Scope, SecretRef};
 use crate::base::Json;
 
 /// Evaluates against a payload whose event type is `order.created`.
@@ -15,7 +16,8 @@ fn with_payload<T>(payload: &str, evaluate: impl FnOnce(&dyn Scope) -> T) -> T {
 
 fn with_budget<T>(payload: &str, budget: &Budget, evaluate: impl FnOnce(&dyn Scope) -> T) -> T {
     let payload = Json::parse(payload.as_bytes(), 100).unwrap();
-    evaluate(&EventScope { payload: &payload, event_type: Some("order.created"), budget })
+    let event = Event { r#type: Some("order.created"), source: Some("shop"), id: None };
+    evaluate(&EventScope { payload: &payload, event, now: "2030-01-02T03:04:05Z".parse().unwrap(), budget })
 }
 
 fn name_or_default(secret: &SecretRef) -> Result<String, String> {

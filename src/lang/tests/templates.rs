@@ -23,7 +23,7 @@ fn a_placeholder_is_text_inside_a_json_string_and_a_value_outside() {
         (r#"{"a": "{{$.n}}"}"#, r#"{"a":"7"}"#),
         (r#"{"a": {{ $.o }}, "b": "{{$.o}}"}"#, r#"{"a":{"k":[1,true]},"b":"{\"k\":[1,true]}"}"#),
         (r#"[{{$.s}}, "<{{$.s}}>"]"#, r#"["a\"b\n","<a\"b\n>"]"#),
-        (r#"[{{$.absent}}, "{{$.absent}}"]"#, r#"[null,"null"]"#),
+        ("[{{$.absent}}]", "[null]"),
         (r#"{"k{{$.n}}": 1}"#, r#"{"k7":1}"#),
         (
             r#"[{{$.big}}, 1.10, 1234567890123456789012345]"#,
@@ -94,7 +94,7 @@ fn a_bad_template_is_refused() {
         (r#"{"a": 1, "a": 2}"#, r#"the key "a" is repeated"#),
         ("{ {{$.k}}: 1}", "needs quotes"),
         (r#"{"a": "{{$.n}"}"#, "a placeholder is not closed"),
-        (r#"{"a": "{{name}}"}"#, "as in $.name"),
+        (r#"{"a": "{{name}}"}"#, "payload.name"),
         (r#"["${not a name}"]"#, "write $${ for a plain ${"),
         (r#"["${OPEN:-x"]"#, "write $${ for a plain ${"),
         (&format!("{}{}", "[".repeat(101), "]".repeat(101)), "at most 100 levels"),

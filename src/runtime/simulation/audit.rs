@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::faults::Disk;
 use super::outside::{SECRET, history, runs};
 use super::scenario::{HOOKS, Scenario};
-use crate::base::{Id, Result};
+use crate::base::{Id, Node, Result};
 use crate::calls::Attempt;
 use crate::engine::hooks::DeliveryStatus;
 use crate::engine::{RecordedEvent, Run, Trigger};
@@ -13,8 +15,8 @@ use crate::model::{RunStatus, StepType};
 use crate::runtime::Call;
 use crate::store::{Owner, Tx};
 
-/// A run, the number of times it has moved to the latest definition, a visit of a step, and a branch or item.
-type Purpose = (Id, u32, u32, u32);
+/// A run, the number of times it has moved to the latest definition, a visit of a step, a branch or item, and a round.
+type Purpose = (Id, u32, u32, u32, u32);
 
 #[derive(Default)]
 pub struct Ledger {
@@ -25,8 +27,8 @@ pub struct Ledger {
     purposes: BTreeMap<Purpose, String>,
     /// Each call and attempt whose outcome is saved.
     settled: BTreeSet<(Id, u32)>,
-    /// Each run, visit and item whose success is saved.
-    succeeded: BTreeSet<(Id, u32, u32)>,
+    /// Each run, visit, item and round whose success is saved.
+    succeeded: BTreeSet<(Id, u32, u32, u32)>,
 }
 
 impl Ledger {
@@ -34,7 +36,7 @@ impl Ledger {
         self.settled.insert((stored.id, stored.attempt));
         // A callback's step can still fail after its notification has succeeded.
         if has_succeeded && attempt.step().r#type() != StepType::Callback {
-            self.succeeded.insert((attempt.run.id, attempt.run.visit(), stored.item));
+            self.succeeded.insert((attempt.run.id, attempt.run.visit(), stored.item, stored.round.number));
         }
     }
 
@@ -47,9 +49,10 @@ impl Ledger {
             self.evaluations += 1;
             return Ok(());
         }
-        let is_repeat = self.succeeded.contains(&(run.id, run.visit(), stored.item));
+        let is_repeat = self.succeeded.contains(&(run.id, run.visit(), stored.item, stored.round.number));
         assert!(!is_repeat, "a saved step is repeated: {run:?} after {:?}", history(tx, run.id)?);
-        let (key, purpose) = (attempt.idempotency_key(), (run.id, run.state.epoch, run.visit(), stored.item));
+        let (key, purpose) =
+            (attempt.idempotency_key(), (run.id, run.state.epoch, run.visit(), stored.item, stored.round.number));
         assert_eq!(*self.keys.entry(key.clone()).or_insert(purpose), purpose, "two calls share a key");
         assert_eq!(*self.purposes.entry(purpose).or_insert(key.clone()), key, "a repeated call has a new key");
         Ok(())
@@ -67,6 +70,8 @@ impl Ledger {
             assert!(completed.is_sorted_by(|a, b| a.visit != b.visit), "a step has completed twice: {events:?}");
             assert_eq!(tx.data(run.id).is_ok(), run.is_resumable(), "a payload is kept just for a redrive");
             assert!(!format!("{events:?}").contains(SECRET), "a secret is on record: {events:?}");
+            assert!(!format!("{events:?}").contains(&BASE64_STANDARD.encode(SECRET)), "its base64 is: {events:?}");
+            events.iter().filter_map(|event| event.value.as_ref()).for_each(|value| check_pages(value.node()));
             all.push((run, events));
         }
         assert_eq!((tx.next_wake()?, tx.next_delivery_due()?, tx.queued_hosts()?), (None, None, Vec::new()));
@@ -90,6 +95,17 @@ impl Ledger {
         let expected = self.events.iter().flat_map(|id| listeners().map(|(name, _)| (*id, name)));
         assert_eq!(started, expected.collect::<Vec<_>>(), "an event does not have one run for each listener");
     }
+}
+
+/// A list of pages has each once, in order. A number that a sensitive result also had is redacted.
+fn check_pages(value: Node) {
+    for (position, page) in value.items().enumerate().filter_map(|(at, item)| Some((at, item.get("page")?))) {
+        assert!(
+            page.as_number().is_none_or(|number| number == position.to_string()),
+            "a page is out of place: {value}"
+        );
+    }
+    value.children().for_each(check_pages);
 }
 
 /// Once nothing is left to do, the store keeps nothing that no record and no redrive needs.

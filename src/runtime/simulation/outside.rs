@@ -2,12 +2,13 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use http::header::RETRY_AFTER;
 use serde_json::json;
 
 use super::scenario::{ATTEMPTS, Scenario};
-use crate::base::{Duration, Id, Result, Time};
-use crate::calls::{self, Attempt};
-use crate::engine::{CallEnd, CallError, Context, Decision, Input, Phase, RecordedEvent, Run, Trigger, redact_error};
+use crate::base::{Id, Result, Time};
+use crate::calls::{self, Attempt, HttpResponse, Prepared, Response, Unread};
+use crate::engine::{CallEnd, Context, Decision, Input, Phase, RecordedEvent, Run, Trigger};
 use crate::model::{ErrorType, Failure, RunStatus, StepType};
 use crate::runtime::Work;
 use crate::store::{RunFilter, Tx};
@@ -33,36 +34,50 @@ pub fn runs(tx: &mut Tx, status: Option<RunStatus>) -> Result<Vec<Run>> {
     found.iter().map(|run| Ok(tx.run(run.id)?.expect("it was just listed"))).collect()
 }
 
-/// Any call may fail a few times. In some steps one call fails for good, until a redrive or for ever.
 pub fn answer(tx: &mut Tx, scenario: &Scenario, call: &Attempt, context: Context) -> Result<CallEnd> {
-    let budget = &context.limits.budget();
-    let request = match calls::prepare(call, context, Time::default(), budget) {
-        Ok(request) => request,
-        Err(refusal) => return Ok(Err(refusal.into())),
+    let (now, budget) = (Time::default(), &context.limits.budget());
+    let (response, derived) = match calls::prepare(call, context, now, budget) {
+        Ok(request) => (respond(tx, scenario, call, &request)?, request.derived),
+        Err(refusal) => (Response::None(Unread::Failed(refusal)), None),
     };
+    Ok(calls::judge(call, (&response, derived.as_ref()), context, now, budget))
+}
+
+/// Any call may fail a few times. In some steps one call fails for good, in one round, until a redrive or for ever.
+fn respond(tx: &mut Tx, scenario: &Scenario, call: &Attempt, request: &Prepared) -> Result<Response> {
     let (visit, item) = (dice((scenario.seed, request.url.path(), call.run.visit())), call.item);
-    let failed = |error: CallError| {
-        let failure = redact_error(error.failure, (&call.run, &call.data, call.step()), item, context, budget);
-        Ok(Err(CallError { failure, ..error }))
+    let http = |status: u16, body: String| {
+        let (url, status) = (request.url.clone(), status.try_into().unwrap());
+        let headers = [(RETRY_AFTER, 7.into())].into_iter().filter(|_| status == 503).collect();
+        let (body, max_bytes) = (body.into(), request.max_answer_bytes);
+        Ok(Response::Http(HttpResponse { url, status, headers, body, unread: None, max_bytes }.into()))
     };
-    let is_doomed = dice((visit, "doom")) % 16 == u64::from(item);
-    if is_doomed && (dice((visit, "for ever")).is_multiple_of(3) || times_failed(tx, call.run.id)? == 0) {
-        return failed(Failure::status(if visit.is_multiple_of(2) { 409 } else { 500 }, "doomed".into()).into());
+    let (round, rounds) = (u64::from(call.round.number), 1 + dice((visit, item, "rounds")) % 4);
+    let last_round = if call.call().repeat.is_some() { rounds - 1 } else { 0 };
+    if call.call().pages().is_some() {
+        assert_eq!(request.url.query(), (round > 0).then(|| format!("page={round}")).as_deref(), "a cursor is lost");
     }
-    let bad_attempts = (dice((visit, item)) % u64::from(2 * ATTEMPTS)).saturating_sub(ATTEMPTS.into());
+    let odds = if call.call().repeat.is_some() { 4 } else { 16 };
+    let is_doomed = dice((visit, "doom")) % odds == u64::from(item) && round == last_round;
+    if is_doomed && (dice((visit, "for ever")).is_multiple_of(3) || times_failed(tx, call.run.id)? == 0) {
+        return http(if visit.is_multiple_of(2) { 409 } else { 500 }, "doomed".into());
+    }
+    let bad_attempts = (dice((visit, item, round)) % u64::from(2 * ATTEMPTS)).saturating_sub(ATTEMPTS.into());
     if u64::from(call.number) <= bad_attempts {
-        return failed(match dice((visit, item, call.number)) % 3 {
-            0 => Failure::new(ErrorType::Network, "reset").into(),
-            1 => Failure::new(ErrorType::Timeout, "hung").into(),
-            _ => CallError { failure: Failure::status(503, "busy".into()), retry_after: Some(Duration::seconds(7)) },
-        });
+        return match dice((visit, item, call.number)) % 3 {
+            0 => Ok(Response::None(Unread::Failed(Failure::new(ErrorType::Network, "reset")))),
+            1 => Ok(Response::None(Unread::TooLate)),
+            _ => http(503, "busy".into()),
+        };
     }
     // The answer depends on the body, so a payload that is lost or stale shows in all that follows.
     let is_callback = call.step().r#type() == StepType::Callback;
-    let seen = dice((visit, item, request.json.map(|json| json.node().to_string())));
-    let is_empty = is_callback || dice((visit, "empty")).is_multiple_of(8);
+    let seen = dice((visit, item, round, request.json.as_ref().map(|json| json.node().to_string())));
+    let is_empty = is_callback || (dice((visit, "empty")).is_multiple_of(8) && call.call().repeat.is_none());
     let is_empty = is_empty && !matches!(call.run.state.trigger, Trigger::Hook { .. });
-    Ok(Ok((!is_empty).then(|| json!({"n": seen % 10, "seen": seen, "note": note(seen / 10)}).into())))
+    let next = (round < last_round).then_some(round + 1);
+    let body = json!({"n": seen % 10, "seen": seen, "note": note(seen / 10), "round": round, "next": next});
+    http(200, if is_empty { String::new() } else { body.to_string() })
 }
 
 /// A value that is stored apart from its rows or not, and that has to be redacted or not.

@@ -141,12 +141,16 @@ impl Generator {
             9..12 if workflow + 1 < WORKFLOWS => json!({
                 "type": "workflow",
                 "workflow": format!("w{}", workflow + 1 + self.below(WORKFLOWS - workflow - 1)),
-                "input": {"tag": "{{$$.input.tag}}.child", "items": "{{$$.input.items}}", "n": "{{$.n}}"},
+                "input": {"tag": "{{$$.input.tag}}.child", "items": "{{$$.input.items}}", "n": "{{ input.n }}"},
                 "result_path": result_path,
             }),
             12 if position > 0 && self.one_in(2) => json!({"type": "fail"}),
             _ => json!({"type": "http", "url": url(host), "retry": retry, "result_path": result_path}),
         };
+        let calls_once = step["type"] == "http" || step["type"] == "map";
+        if let Some(call) = if calls_once { Some(&mut step) } else { step.pointer_mut("/branches/1") } {
+            self.add_terms(call, position);
+        }
         step["name"] = format!("s{position}").into();
         if self.is_racy && step["type"] == "callback" && self.one_in(2) {
             step["callback_timeout"] = (1 + self.below(10)).into();
@@ -166,8 +170,23 @@ impl Generator {
             2..5 => step["on_failure"] = "continue".into(),
             5 if moves_on => step["goto"] = anywhere.into(),
             6 if moves_on && position > 0 => step["end"] = true.into(),
+            7 | 8 => step["if"] = format!("(input.n + size(steps) + {position}) % 3 != 0").into(),
             _ => {}
         }
         step
+    }
+
+    fn add_terms(&mut self, call: &mut Value, position: u32) {
+        match self.below(8) {
+            0 | 1 => call["poll"] = json!({"until": "response.body.next == null", "interval": self.below(3), "max": 3}),
+            2 | 3 => {
+                let items = "{{ [{'page': response.body.round, 'note': base64.encode(response.body.note)}] }}";
+                call["pages"] = json!({"items": items, "query": {"page": "{{ response.body.next }}"}});
+            }
+            4 if position > 0 => {
+                call["input"] = json!(["{{ steps }}", "{{ error }}", "{{ approvals }}", "{{ payload }}"])
+            }
+            _ => {}
+        }
     }
 }

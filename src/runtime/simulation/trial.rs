@@ -146,7 +146,7 @@ impl<'a> Trial<'a> {
                 }
                 (Task::Send { accepted, .. }, Ok(())) => self.ledger.events.extend(*accepted),
                 (Task::Answer { call, end, counts, .. }, Ok(())) => {
-                    self.ledger.save(call, *counts && matches!(end, End::Answered(Ok(_))))
+                    self.ledger.save(call, *counts && matches!(end, End::Answered(end) if end.outcome.is_ok()))
                 }
                 (Task::Errand(..), Ok(())) => {}
             }

@@ -104,7 +104,7 @@ fn hooks() -> Vec<Route> {
         route(DELETE, "/hooks/{name}", "Delete a hook, or stop one from the tree", Holder("hook:<name>:delete"))
             .json(|s, who, p: Named, _: Nothing| s.delete_hook(who, &p.name)),
         route(POST, "/hooks/{name}/test", "Run a hook's target on a made-up event", Holder("hook:<name>:update"))
-            .json(|s, who, p: Named, _: Nothing| s.test_hook(who, &p.name)),
+            .json(|s, who, p: Named, test| s.test_hook(who, &p.name, test)),
         route(
             GET,
             "/hooks/{name}/deliveries",

@@ -27,7 +27,7 @@ ALTER TABLE calls RENAME TO old_calls;
 ALTER INDEX calls_pkey RENAME TO old_calls_pkey;
 CREATE TABLE calls (
     id bigint PRIMARY KEY, run bigint NOT NULL, item bigint NOT NULL, attempt bigint NOT NULL,
-    replica bigint, host text COLLATE "C" NOT NULL, due bigint NOT NULL, last_error text
+    replica bigint, host text COLLATE "C" NOT NULL, due bigint NOT NULL, last_error text, began bigint, round text
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX calls_by_turn ON calls (host, due, id) WHERE replica IS NULL;
 CREATE INDEX calls_in_flight ON calls (replica) WHERE replica IS NOT NULL;

@@ -22,12 +22,13 @@ CREATE INDEX runs_by_wait ON runs (waiting_for) WHERE waiting_for IS NOT NULL;
 ALTER TABLE payloads RENAME TO old_payloads;
 CREATE TABLE run_data (run INTEGER PRIMARY KEY, data TEXT NOT NULL) STRICT;
 
--- A call is queued unless a `replica` is making it. Its request is made from its run's data.
+-- A call is queued unless a `replica` is making it. Its request is made from its run's data, the time at which its
+-- first attempt `began`, and, after the first round of a poll or of pages, its `round`.
 DROP INDEX calls_by_turn;
 ALTER TABLE calls RENAME TO old_calls;
 CREATE TABLE calls (
     id INTEGER NOT NULL, run INTEGER NOT NULL, item INTEGER NOT NULL, attempt INTEGER NOT NULL, replica INTEGER,
-    host TEXT NOT NULL, due INTEGER NOT NULL, last_error TEXT, PRIMARY KEY (run, id)
+    host TEXT NOT NULL, due INTEGER NOT NULL, last_error TEXT, began INTEGER, round TEXT, PRIMARY KEY (run, id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX calls_by_turn ON calls (host, due, id) WHERE replica IS NULL;
 -- So that a restart does not read the backlog.

@@ -30,9 +30,16 @@ fn the_quickstart_prints_a_line_that_shows_a_run_and_its_hook() {
 
     let shown = finish(&mut site.program("sh", &["-c", &line]), b"").exits(0).stdout;
     let mut rest = &*shown;
-    for part in
-        ["shop/fulfil", "charge", "route", "ship", "completed", "ops/announce", "post", "An order of 42 was shipped"]
-    {
+    for part in [
+        "shop/fulfil",
+        "charge",
+        "review skipped",
+        "ship",
+        "completed",
+        "ops/announce",
+        "post",
+        "An order of 42 was shipped",
+    ] {
         rest = rest.split_once(part).unwrap_or_else(|| panic!("{part:?} is missing or out of order in:\n{shown}")).1;
     }
     assert_eq!(daemon.wait_runs("ops/announce", "completed", 1)[0]["principal"], "announcer");

@@ -1,6 +1,7 @@
 //! Hooks, permissions, tokens and secrets, through the built binary.
 
 mod deliveries;
+mod derived;
 mod hooks;
 mod redaction;
 mod routes;

@@ -13,7 +13,7 @@ fn a_mistake_in_a_file_gets_its_place_its_cause_and_its_cure() {
         ("source: app", "source: ap", "5:13", "there is no source \"ap\"", "did you mean \"app\"?"),
         ("source: app", "events: [*]", "5:15", "not valid YAML", "put quotes around text that starts with *"),
         ("{ version: 1 }", "{{$.order}}", "9:16", "YAML reads this as a mapping", "put quotes around a value"),
-        ("{ version: 1 }", "{ a: \"{{order}}\" }", "9:21", "\"order\" is not a path", "as in $.order"),
+        ("{ version: 1 }", "{ a: \"{{order}}\" }", "9:24", "unknown variable \"order\"", "input.order"),
         ("{ version: 1 }", "{ a: \"open }", "9:21", "not valid YAML", "close this quote"),
         ("      - name", "        name", "7:9", "a list is expected here", "start each item with a dash"),
         ("type: pass", "url: example.com", "8:14", "is not a valid URL", "start it with http://"),

@@ -99,3 +99,13 @@ fn failures_are_retried_then_caught_then_left_to_on_failure() {
 fn parallel_and_map_gather_their_results() {
     check(include_str!("cases/fan_out.yaml"));
 }
+
+#[test]
+fn expressions_compute_and_decide() {
+    check(include_str!("cases/expressions.yaml"));
+}
+
+#[test]
+fn a_call_judges_its_own_answer() {
+    check(include_str!("cases/terms.yaml"));
+}

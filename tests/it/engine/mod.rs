@@ -1,12 +1,15 @@
 //! The step engine, through the built daemon and a real backend.
 
+mod addresses;
 mod approvals;
 mod callbacks;
 mod cases;
 mod children;
+mod expressions;
 mod fan_out;
 mod redrive;
 mod requests;
+mod rounds;
 mod timing;
 
 use http::Method;

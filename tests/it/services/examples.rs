@@ -180,7 +180,7 @@ fn nightly_charges_each_invoice_and_books_the_receipts_over_grpc() {
     let mut nights = daemon.wait_runs("billing/collect", "completed", 2);
     let [busy, quiet] = [(); 2].map(|()| daemon.wait_run(text(&nights.pop().unwrap()["id"]), "completed"));
     assert_eq!(busy["output"], json!({"totalCents": 1257}));
-    assert!(history(&quiet).contains(&"quiet_night:completed".into()));
+    assert!(history(&quiet).contains(&"book:skipped".into()));
     let night = text(&busy["input"]["scheduled_at"]);
     assert_eq!(backend.requests("/invoices")[0].query, format!("due_before={}", night.replace(':', "%3A")));
     let receipts = [("a", 1200), ("b", 50), ("c", 7)].map(|(id, cents)| json!({"invoice": id, "cents": cents}));

@@ -20,6 +20,9 @@ workflows:
   product: { source: heavy, events: product, steps: [{ name: a, type: pass, input: "{{$..*..*..*..*..*..*..none}}" }] }
   pattern: { source: heavy, events: pattern, steps: [{ name: a, type: pass, input: "{{$.all[?match(@, $.one)]}}" }] }
   patterns: { source: heavy, events: patterns, steps: [{ name: a, type: pass, input: "{{$[?match(@, @)]}}" }] }
+  loops: { source: heavy, events: loops, steps: [{ name: a, type: pass, if: "input.all(a, input.all(b, a + b >= 0)) || true" }] }
+  lists: { source: heavy, events: lists, steps: [{ name: a, type: pass, input: "{{ input.map(a, input.map(b, [a])) }}" }] }
+  text: { source: heavy, events: text, steps: [{ name: a, type: pass, input: "{{ input.replace('', input) }}" }] }
   sensitive:
     source: heavy
     events: sensitive
@@ -61,6 +64,9 @@ pub fn strains(bytes: usize) -> Vec<Strain> {
         ("product", nested(""), "limits.max_expression_cost"),
         ("pattern", json!({"one": "[a-z]{1,30}", "all": vec!["word"; bytes / 50]}), "completed"),
         ("patterns", numbered(bytes / 20, |at| format!("a{{9}}{at}")), "limits.max_expression_cost"),
+        ("loops", json!(vec![1; bytes / 4]), "limits.max_expression_cost"),
+        ("lists", json!(vec![1; bytes / 4]), "limits.max_expression_cost"),
+        ("text", json!(ballast), "limits.max_expression_cost"),
         ("sensitive", numbered(bytes / 12, |at| format!("t/{at:07}")), "completed"),
         ("map", json!({"tag": 1, "items": vec![0; bytes / 2500], "ballast": ballast}), "completed"),
         ("lookups", json!({"id": 1, "\n".repeat(bytes / 3): 1}), "limits.max_steps_per_run"),

@@ -176,6 +176,14 @@ fn standing(viewer: &Viewer, fields: &Fields, run: &Run, detail: &RunDetail, val
 
 fn retries(detail: &RunDetail) -> Markup {
     html! {
+        @for round in &detail.rounds {
+            section.panel.waiting {
+                header {
+                    h2 { "Round " (round.round) " of " (detail.step.as_deref().unwrap_or_default()) }
+                    span.quiet { @if let Some(due) = round.due { "Due " (moment(due)) } @else { "Under way" } }
+                }
+            }
+        }
         @for retry in &detail.retries {
             section.panel.waiting {
                 header {

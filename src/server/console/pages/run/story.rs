@@ -32,6 +32,7 @@ impl Visit<'_> {
             Some(TaskEvent::Completed) => (Tone::Good, "completed"),
             _ if self.has(TaskEvent::Rejected) => (Tone::Bad, "rejected"),
             Some(TaskEvent::Failed) => (Tone::Bad, "failed"),
+            Some(TaskEvent::Skipped) => (Tone::Idle, "skipped"),
             Some(TaskEvent::Cancelled) => (Tone::Idle, "cancelled"),
             Some(TaskEvent::AwaitingApproval) => (Tone::Waiting, "awaits approval"),
             Some(TaskEvent::Paused) => (Tone::Waiting, "waiting"),

@@ -77,7 +77,8 @@ impl Timeline<'_> {
         let (Some((_, first)), Some((end, last))) = (visit.events.first(), visit.events.last()) else {
             return html! {};
         };
-        let has_ended = matches!(end, TaskEvent::Completed | TaskEvent::Failed | TaskEvent::Cancelled);
+        let has_ended =
+            matches!(end, TaskEvent::Completed | TaskEvent::Failed | TaskEvent::Cancelled | TaskEvent::Skipped);
         let (tone, state) = if is_cut && !has_ended { (Tone::Idle, "goes on on the next page") } else { visit.state() };
         // A run that was redriven on a newer definition may have passed steps that this one lacks.
         let step = self.workflow.all_steps().find(|step| *step.name == *visit.step);

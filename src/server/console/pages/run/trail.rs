@@ -62,7 +62,7 @@ impl Walk {
     /// `node` is the step's own, which comes right after its gate's.
     fn visit(&mut self, visit: &Visit, node: usize, has_gate: bool) {
         let is_approved = visit.has(TaskEvent::Approved);
-        if has_gate && visit.has(TaskEvent::AwaitingApproval) {
+        if has_gate && (visit.has(TaskEvent::AwaitingApproval) || visit.has(TaskEvent::Skipped)) {
             self.follow(node - 1);
             self.stay(node - 1, if is_approved { (Tone::Good, "approved") } else { visit.state() });
             if !is_approved {

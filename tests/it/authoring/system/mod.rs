@@ -1,5 +1,7 @@
 //! The real Mermaid draws the charts in Chromium, and a real validator checks files against the schema of tests.
 
+mod conformance;
+
 use std::path::PathBuf;
 
 use super::{example_folders, in_repository, shop};

@@ -1,0 +1,98 @@
+//! Where a request goes, beyond its `url`: its query, its next page, and redirects. None of them leaves its origin.
+
+use http::StatusCode;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
+use url::Url;
+
+use super::{Prepared, Response};
+use crate::base::{JsonType, Node};
+use crate::engine::Cursor;
+use crate::lang::{MAX_URL_LENGTH, percent_encode};
+use crate::model::{Failure, Method};
+
+pub const MOST_REDIRECTS: u8 = 5;
+
+/// Each name with its values.
+pub type Pairs = Vec<(String, Vec<String>)>;
+
+/// `null` gives no value, and a list one for each item.
+pub fn pairs(query: Node) -> Result<Pairs, String> {
+    if !query.is(JsonType::Object) {
+        return Err("the query is not a map".into());
+    }
+    if query.size() > 2 * MAX_URL_LENGTH {
+        return Err(too_long());
+    }
+    let values = |value: Node| {
+        let each = value.items().chain((!value.is(JsonType::Array)).then_some(value));
+        each.filter(|value| !value.is_null()).map(|value| value.as_text().into_owned()).collect()
+    };
+    Ok(query.fields().map(|(name, value)| (name.into_owned(), values(value))).collect())
+}
+
+fn too_long() -> String {
+    format!("the query makes the URL longer than {MAX_URL_LENGTH} bytes")
+}
+
+pub fn add_query(url: &mut Url, pairs: &Pairs) -> Result<(), String> {
+    let mut query = url.query().unwrap_or_default().to_owned();
+    for (name, value) in pairs.iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value))) {
+        query.extend([if query.is_empty() { "" } else { "&" }, &percent_encode(name), "=", &percent_encode(value)]);
+        if query.len() + url.path().len() > MAX_URL_LENGTH {
+            return Err(too_long());
+        }
+    }
+    url.set_query(Some(&*query).filter(|query| !query.is_empty()));
+    Ok(())
+}
+
+/// The address of a later page, from that of the first.
+pub fn of_page(mut first: Url, cursor: &Cursor) -> Result<Url, String> {
+    match cursor {
+        Cursor::Url(next) => resolve(&first, next, "the next page"),
+        Cursor::Query(pairs) => {
+            let is_replaced = |field: &str| {
+                form_urlencoded::parse(field.as_bytes()).any(|(name, _)| pairs.iter().any(|(ours, _)| *ours == name))
+            };
+            let others: Vec<&str> =
+                first.query().unwrap_or_default().split('&').filter(|it| !is_replaced(it)).collect();
+            first.set_query(Some(&others.join("&")));
+            add_query(&mut first, pairs).map(|()| first)
+        }
+    }
+}
+
+/// An address that an answer has named, with the credentials of the one that was asked. Errors quote neither.
+pub fn resolve(asked: &Url, named: &str, what: &str) -> Result<Url, String> {
+    let mut url = asked.join(named).ok().filter(|url| url.as_str().len() <= MAX_URL_LENGTH);
+    let url = url.as_mut().ok_or_else(|| format!("the address of {what} is not valid"))?;
+    let is_at_home = (url.scheme(), url.origin()) == (asked.scheme(), asked.origin());
+    if !is_at_home || url.set_username(asked.username()).and(url.set_password(asked.password())).is_err() {
+        return Err(format!("{what} is on another scheme, host or port, where the request's credentials must not go"));
+    }
+    Ok(url.clone())
+}
+
+impl Prepared {
+    /// The request to make instead, if the response is a redirect and the call follows those.
+    pub fn redirected(mut self, response: &Response) -> Option<Result<Self, Failure>> {
+        let (Response::Http(answer), Some(left)) = (response, self.redirects_left) else { return None };
+        let location =
+            answer.headers.get(LOCATION).filter(|_| matches!(answer.status.as_u16(), 301..=303 | 307 | 308))?;
+        let Some(left) = left.checked_sub(1) else {
+            let message = format!("HTTP {}, after {MOST_REDIRECTS} redirects", answer.status);
+            return Some(Err(Failure::status(answer.status.as_u16(), message)));
+        };
+        // Unlike a browser's, a POST stays one after a 301, or the step would succeed without having been carried out.
+        let is_fetch = match answer.status {
+            StatusCode::SEE_OTHER => self.method != Method::Head,
+            status => status == StatusCode::FOUND && self.method == Method::Post,
+        };
+        if is_fetch {
+            (self.method, self.body, self.json) = (Method::Get, Default::default(), None);
+            [CONTENT_LENGTH, CONTENT_TYPE].into_iter().for_each(|name| drop(self.headers.remove(name)));
+        }
+        let url = resolve(&self.url, &String::from_utf8_lossy(location.as_bytes()), "the redirect");
+        Some(url.map(|url| Self { url, redirects_left: Some(left), ..self }).map_err(Failure::data))
+    }
+}

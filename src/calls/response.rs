@@ -1,0 +1,170 @@
+//! What has come back from a call, and what its bytes say.
+
+use std::collections::BTreeMap;
+
+use encoding_rs::{Encoding, UTF_8};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, StatusCode};
+use serde_json::json;
+use url::Url;
+
+use super::links::links;
+use super::{UnpackError, unpack};
+use crate::base::{Duration, Json, Time};
+use crate::engine::CallError;
+use crate::lang::{Budget, cost};
+use crate::model::{ErrorType, Failure};
+
+/// How much of a failed response goes into its error. It is redacted before it is shortened for the record.
+pub(super) const ERROR_BODY_BYTES: usize = 16 * 1024;
+/// What a byte of an answer costs, to check, index and search it.
+pub(super) const READING: usize = 2 * cost::SCAN;
+/// How much larger a packed answer is taken to be, on trial.
+pub(super) const SWELLING: usize = 16;
+
+#[derive(Clone)]
+pub enum Response {
+    Http(Box<HttpResponse>),
+    /// A gRPC call has succeeded. The message is `None` if it was not needed and could not be read.
+    Message(Option<bytes::Bytes>),
+    /// It has not come to an answer that could be read.
+    None(Unread),
+}
+
+#[derive(Clone)]
+pub struct HttpResponse {
+    /// Where it came from, after any redirects.
+    pub url: Url,
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    /// As much as was read. `unread` says why that is not all.
+    pub body: bytes::Bytes,
+    pub unread: Option<Unread>,
+    pub max_bytes: usize,
+}
+
+#[derive(Clone)]
+pub enum Unread {
+    TooLate,
+    TooLarge(usize),
+    Failed(Failure),
+}
+
+impl Unread {
+    pub(super) fn failure(&self, timeout: Duration) -> Failure {
+        match self {
+            Self::TooLate => Failure::new(ErrorType::Timeout, format!("no complete answer within {timeout}")),
+            Self::TooLarge(limit) => too_large(*limit),
+            Self::Failed(failure) => failure.clone(),
+        }
+    }
+}
+
+fn too_large(limit: usize) -> Failure {
+    Failure::data(format!("the response is larger than {limit} bytes (limits.max_body_bytes)"))
+}
+
+pub(super) fn unfit(problem: impl std::fmt::Display) -> Failure {
+    Failure::data(format!("the response is unfit: {problem}"))
+}
+
+impl HttpResponse {
+    /// `None` for an empty body.
+    pub(super) fn read(&self, timeout: Duration, max_depth: usize, budget: &Budget) -> Result<Option<Json>, Failure> {
+        let Self { headers, body, max_bytes: limit, unread, .. } = self;
+        if let Some(unread) = unread {
+            return Err(unread.failure(timeout));
+        }
+        let is_packed = headers.contains_key(CONTENT_ENCODING) && !body.is_empty();
+        if !budget.allows(body.len() * READING * if is_packed { SWELLING } else { 1 }) {
+            return Ok(None);
+        }
+        let mut unpacked = Vec::new();
+        if is_packed {
+            unpacked = body.to_vec();
+            // A trial stops at what it has paid for.
+            let room = if budget.is_trial() { (body.len() * SWELLING).min(*limit) } else { *limit };
+            unpack(headers, &mut unpacked, room).map_err(|error| match error {
+                UnpackError::TooLarge if budget.allows(usize::MAX) => too_large(*limit),
+                other => unfit(other),
+            })?;
+        }
+        let body = if is_packed { &unpacked[..] } else { body };
+        if body.is_empty() { Ok(None) } else { parse(&ContentType::of(headers), body, max_depth).map(Some) }
+    }
+
+    /// The variable `response`, which has no `body` if that cannot be read.
+    pub(super) fn variable(&self, body: Option<Json>, budget: &Budget) -> Json {
+        let mut headers = BTreeMap::<&str, String>::new();
+        let is_affordable =
+            budget.allows(self.headers.values().map(|value| cost::LOOKUP + value.len() * READING).sum());
+        for (name, value) in self.headers.iter().filter(|_| is_affordable) {
+            let value = String::from_utf8_lossy(value.as_bytes());
+            headers.entry(name.as_str()).and_modify(|all| all.extend([", ", &value])).or_insert_with(|| value.into());
+        }
+        let links = is_affordable.then(|| links(&self.headers, &self.url));
+        let mut response = Json::from(json!({"status": self.status.as_u16(), "headers": headers, "links": links}));
+        body.into_iter().for_each(|body| response.put(&["body"], body));
+        response
+    }
+
+    /// The status is the news. A body that breaks off, is late or is damaged is reported as far as it can be read.
+    pub(super) fn refusal(&self, now: Time) -> CallError {
+        let Self { status, headers, body, .. } = self;
+        let mut body = body[..body.len().min(ERROR_BODY_BYTES)].to_vec();
+        let _ = unpack(headers, &mut body, ERROR_BODY_BYTES);
+        let text = ContentType::of(headers).encoding().unwrap_or(UTF_8).decode(&body).0;
+        let why = if status.is_success() { ", but succeed_if is false" } else { "" };
+        let separator = if text.trim().is_empty() { "" } else { ": " };
+        let message = format!("HTTP {status}{why}{separator}{}", text.trim_end());
+        let retry_after = headers.get(RETRY_AFTER).and_then(|value| retry_after(value.to_str().ok()?.trim(), now));
+        CallError { retry_after, ..Failure::status(status.as_u16(), message).into() }
+    }
+}
+
+fn parse(content_type: &ContentType, body: &[u8], max_depth: usize) -> Result<Json, Failure> {
+    let encoding = content_type.encoding().ok_or_else(|| unfit("its charset is not known"))?;
+    let (text, used, is_malformed) = encoding.decode(body);
+    // Binary data and UTF-16 can pass for UTF-8.
+    if is_malformed || (text.contains('\0') && !content_type.0.starts_with("text/")) {
+        return Err(unfit(format_args!(
+            "it is not {} text; if it is not needed, write result_path: null",
+            used.name()
+        )));
+    }
+    match Json::parse(text.as_bytes(), max_depth) {
+        // A commit's hash, a version or a code can look like a number, and would lose its spelling as one.
+        Ok(json) if content_type.is_json() || !json.text().starts_with(|c: char| c == '-' || c.is_ascii_digit()) => {
+            Ok(json)
+        }
+        Err(problem) if problem.is_too_deep => Err(unfit(problem)),
+        _ => Ok(Json::of(&text)),
+    }
+}
+
+fn retry_after(value: &str, now: Time) -> Option<Duration> {
+    value.parse().map(Duration::seconds).ok().or_else(|| {
+        let date = jiff::Timestamp::try_from(httpdate::parse_http_date(value).ok()?).ok()?;
+        Some(Time::from(date) - now)
+    })
+}
+
+/// In lower case, and empty if there is none.
+struct ContentType(String);
+
+impl ContentType {
+    fn of(headers: &HeaderMap) -> Self {
+        Self(String::from_utf8_lossy(headers.get(CONTENT_TYPE).map_or(&[], |it| it.as_bytes())).to_ascii_lowercase())
+    }
+
+    /// JSON is what is expected, so a body that has no type counts as that.
+    fn is_json(&self) -> bool {
+        let essence = self.0.split(';').next().unwrap_or_default().trim();
+        essence.is_empty() || essence.ends_with("json")
+    }
+
+    fn encoding(&self) -> Option<&'static Encoding> {
+        let label = self.0.split(';').find_map(|parameter| parameter.trim().strip_prefix("charset="));
+        label.map_or(Some(UTF_8), |label| Encoding::for_label_no_replacement(label.trim_matches('"').as_bytes()))
+    }
+}

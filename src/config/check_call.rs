@@ -1,0 +1,120 @@
+//! The call of a step, a branch or a handler.
+
+use std::collections::HashSet;
+
+use super::check_step::check_value_template;
+use super::diagnostic::Report;
+use super::yaml::Node;
+use crate::base::Duration;
+use crate::lang::{Expr, Variable};
+use crate::model::{Attempts, Call, Encoding, Protocol, Repeat};
+
+/// Headers that describe the connection or that the engine vouches for.
+const OWN_HEADERS: [&str; 6] = [
+    "content-length",
+    "transfer-encoding",
+    "connection",
+    "x-hookwright-run",
+    "x-hookwright-step",
+    "x-hookwright-attempt",
+];
+
+/// `step` is the same as `node`, unless that is a branch, which has some fields from its step.
+pub(super) fn check_call(call: &Call, node: &Node, step: &Node, input_field: &str, report: &mut Report) {
+    super::check_grpc::check_input(call, node.get(input_field), report);
+    check_headers(node, report);
+    check_attempts(call, node.get("retry").or(step.get("retry")).unwrap_or(node), report);
+    check_terms(call, node, report);
+    if call.timeout == Duration::ZERO {
+        report.error(step.place_of("timeout"), "a timeout of 0 would fail every attempt");
+    }
+    if call.signing_key().is_some_and(|key| key.exprs().next().is_some()) {
+        report.error(node.place_of("sign"), "a signing key cannot hold a placeholder; write ${NAME}");
+    }
+    if !call.method().takes_body() && node.get(input_field).is_some_and(|input| !input.is_null()) {
+        let (method, hint) = (call.method(), "put its values into the url's query, or give another method");
+        let message = format!("{input_field} is not sent, since a {method} has no body; {hint}");
+        report.warning(node.place_of(input_field), message);
+    }
+    let is_text = matches!(call.protocol, Protocol::Http { encoding: Encoding::Text, .. });
+    if call.input.as_ref().is_some_and(|input| input.is_prose() && !is_text) {
+        let hint =
+            "write JSON text or a YAML mapping, with values as {{ payload.id }}; plain words need encoding: text";
+        report.error(node.place_of(input_field), format!("the template does not make JSON; {hint}"));
+    }
+}
+
+fn check_headers(node: &Node, report: &mut Report) {
+    let mut seen = HashSet::new();
+    for header in node.get("headers").map_or(&[][..], Node::fields) {
+        let (name, lowercase) = (&header.key, header.key.to_lowercase());
+        if http::HeaderName::try_from(name).is_err() {
+            report.error(header.at, format!("{name:?} is not a valid header name"));
+        } else if OWN_HEADERS.contains(&&*lowercase) {
+            report.error(header.at, format!("hookwright sets {name} itself; remove it"));
+        } else if !seen.insert(lowercase) {
+            report.error(header.at, format!("the header {name} is repeated"));
+        } else if header.value.text().is_some_and(|value| http::HeaderValue::from_bytes(value.as_bytes()).is_err()) {
+            report.error(header.value.at, "a header value cannot hold a line break");
+        }
+    }
+}
+
+fn check_attempts(call: &Call, retry: &Node, report: &mut Report) {
+    let is_at_once = call.retry.interval.min(call.retry.max_interval) == Duration::ZERO;
+    let problem = match call.retry.max {
+        Attempts::AtMost(0) => Some("max counts all attempts, the first included; write 1 for no retry"),
+        Attempts::Unlimited if is_at_once => {
+            Some("unlimited attempts need a delay between them; give an interval above 0")
+        }
+        _ => None,
+    };
+    problem.into_iter().for_each(|problem| report.error(retry.place_of("max"), problem));
+    if call.retry.r#if.is_some() && matches!(call.protocol, Protocol::Grpc(_)) {
+        report.error(retry.place_of("if"), "retry.if reads an HTTP response; for gRPC, list the statuses under errors");
+    }
+}
+
+fn reads_response(exprs: Vec<&Expr>) -> bool {
+    exprs.into_iter().flat_map(Expr::uses).any(|it| it.variable == Variable::Response)
+}
+
+fn check_terms(call: &Call, node: &Node, report: &mut Report) {
+    const HINT: &str = "$ is the payload, and the answer is response.body";
+    call.result.iter().for_each(|result| check_value_template(result, node, "result", report));
+    if call.succeed_if.as_ref().is_some_and(|it| it.exprs().iter().all(|expr| expr.path().is_some())) {
+        report.warning(node.place_of("succeed_if"), format!("succeed_if does not read the answer; {HINT}"));
+    }
+    let (repeat, max) = match &call.repeat {
+        None => return,
+        Some(Repeat::Poll(poll)) => {
+            let repeat = node.get("poll").unwrap_or(node);
+            if !reads_response(poll.until.exprs()) {
+                report.error(repeat.place_of("until"), format!("until does not read the answer; {HINT}"));
+            }
+            if node.get("pages").is_some() {
+                report.error(node.place_of("pages"), "a call cannot both poll and page; make it two steps");
+            }
+            (repeat, poll.max)
+        }
+        Some(Repeat::Pages(pages)) => {
+            let repeat = node.get("pages").unwrap_or(node);
+            for (field, template) in [("items", pages.items.as_ref()), ("query", pages.query.as_ref().map(|it| &it.0))]
+            {
+                let Some(template) = template else { continue };
+                check_value_template(template, repeat, field, report);
+                if !reads_response(template.exprs()) {
+                    let hint = "give it a placeholder such as \"{{ response.body.next }}\"";
+                    report.error(repeat.place_of(field), format!("{field} would be the same for every page; {hint}"));
+                }
+            }
+            if call.result.is_some() {
+                report.error(node.place_of("result"), "the result of pages is their items; shape those in pages.items");
+            }
+            (repeat, pages.max)
+        }
+    };
+    if max == 0 {
+        report.error(repeat.place_of("max"), "max is at least 1");
+    }
+}

@@ -1,0 +1,198 @@
+//! What expressions name: each variable must have a value where it stands, and each step must be able to have run.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::ops::Range;
+
+use super::diagnostic::{Position, Report};
+use super::locate;
+use super::yaml::Node;
+use crate::base::suggestion;
+use crate::lang::{Expr, Flaw, Root, Use, Variable};
+use crate::model::{Action, Site, Stage, Step, Workflow};
+
+/// How many steps the check of their order may pass over in one workflow. What is left after that is let through.
+const MOST_WALKED: usize = 5_000_000;
+
+/// The names of a workflow's steps, also of those that have some error.
+#[derive(Default)]
+pub(super) struct Names {
+    steps: HashSet<String>,
+    gates: HashSet<String>,
+    callbacks: HashSet<String>,
+}
+
+impl Names {
+    pub fn of(steps: &[Node]) -> Self {
+        let names = |is_wanted: fn(&Node) -> bool| {
+            steps
+                .iter()
+                .filter(|step| is_wanted(step))
+                .filter_map(|step| Some(step.get("name")?.text()?.into()))
+                .collect()
+        };
+        Self {
+            steps: names(|_| true),
+            gates: names(|step| {
+                step.get("requires_approval").and_then(Node::text).is_some_and(|it| !it.eq_ignore_ascii_case("false"))
+            }),
+            callbacks: names(|step| step.get("type").and_then(Node::text) == Some("callback")),
+        }
+    }
+}
+
+/// An expression, and the node of the field in which it is written.
+#[derive(Clone, Copy)]
+struct Written<'a> {
+    expr: &'a Expr,
+    node: &'a Node,
+}
+
+impl<'a> Written<'a> {
+    /// A branch may have the field from its step, and a handler calls its `input` otherwise.
+    fn at(site: &Site<'a>, step: &'a Node) -> Self {
+        let holders = site.branch.and_then(|at| step.items_of("branches").get(at)).into_iter().chain([step]);
+        let field = holders.filter_map(|holder| holder.get(site.field)).next();
+        Self { expr: site.expr, node: field.or_else(|| step.get("transform")).unwrap_or(step) }
+    }
+
+    fn place(self, span: Option<&Range<usize>>, report: &Report) -> Position {
+        let text = self.expr.to_string();
+        locate::in_expression(self.node, &text, span.unwrap_or(&(0..text.len())), report.source)
+    }
+
+    fn error(self, span: Option<&Range<usize>>, message: String, report: &mut Report) {
+        if !report.is_full() {
+            report.error(self.place(span, report), message);
+        }
+    }
+
+    /// The checks that hold wherever it stands.
+    fn check_itself(self, report: &mut Report) {
+        match self.expr {
+            Expr::Cel(program) => {
+                program.unknown_fields().for_each(|Flaw { span, message }| self.error(Some(&span), message, report));
+                for Flaw { span, message } in program.doubtful_divisions() {
+                    report.warning(self.place(Some(&span), report), message);
+                }
+            }
+            Expr::Comparison(it) => it.foregone().into_iter().for_each(|problem| self.error(None, problem, report)),
+            Expr::Path(_) => {}
+        }
+    }
+}
+
+/// For the expressions of a field that is decided before a run starts.
+pub(super) fn check_before_run<'a>(
+    exprs: impl IntoIterator<Item = &'a Expr>,
+    holder: &Node,
+    field: &str,
+    report: &mut Report,
+) {
+    let (node, why) =
+        (holder.get(field).unwrap_or(holder), "has no value here, since this is decided before a run starts");
+    for written in exprs.into_iter().map(|expr| Written { expr, node }) {
+        written.check_itself(report);
+        match written.expr.path().map(|path| (path, path.root())) {
+            None | Some((_, Root::Current)) => {}
+            Some(_) if field == "event_type" => {
+                written.error(None, "there is no run yet, so the path must start with a single $".into(), report);
+            }
+            Some((_, Root::Payload | Root::Input | Root::EventType)) => {}
+            Some((path, _)) => written.error(None, format!("{path} {why}"), report),
+        }
+        for Use { variable, span, keys } in written.expr.uses() {
+            let message = match (variable, keys.first().map(|(key, _)| *key), field) {
+                (Variable::Event, Some("type"), "event_type") => "event.type is what this decides".into(),
+                (Variable::Event, Some("id"), "event_type" | "filter" | "idempotency_key") => {
+                    "event.id has no value here, since this is decided before the event is stored".into()
+                }
+                (Variable::Input | Variable::Event | Variable::Now, ..) => continue,
+                (Variable::Payload, ..) => format!("payload {why}; write input"),
+                _ => format!("{variable} {why}"),
+            };
+            written.error(Some(&span), message, report);
+        }
+    }
+}
+
+pub(super) fn check_step(step: &Step, node: &Node, names: &Names, report: &mut Report) {
+    for site in step.sites() {
+        let written = Written::at(&site, node);
+        let has_item = matches!((&step.action, site.stage), (Action::Map { .. }, Stage::Request | Stage::Response));
+        written.check_itself(report);
+        match site.expr.path().map(|path| path.root()) {
+            Some(Root::Index) if !has_item => {
+                written.error(None, "$$.index has a value only in a map's request".into(), report);
+            }
+            Some(Root::CallbackUrl(name) | Root::CallbackToken(name)) if !names.callbacks.contains(name) => {
+                let hint = suggestion(name, names.callbacks.iter().map(String::as_str));
+                written.error(None, format!("there is no callback step {name:?}{hint}"), report);
+            }
+            _ => {}
+        }
+        for Use { variable, span, keys } in site.expr.uses() {
+            let (span, message) = match (variable, keys.first()) {
+                (Variable::Item | Variable::Index, _) if !has_item => {
+                    (span, format!("{variable} has a value only in a map's call"))
+                }
+                (Variable::Response, _) if site.stage != Stage::Response => {
+                    let fields = "succeed_if, result, retry.if, poll and pages";
+                    (span, format!("response has a value only in a call's {fields}; a step's result is steps.NAME"))
+                }
+                (Variable::Steps | Variable::Approvals, Some((name, span))) if !names.steps.contains(*name) => {
+                    let dashed = site.expr.as_program().and_then(|program| program.dashed_key_at(span));
+                    let hint = || suggestion(name, names.steps.iter().map(String::as_str));
+                    let unknown = || (span.clone(), format!("there is no step {name:?}{}", hint()));
+                    dashed.map_or_else(unknown, |flaw| (flaw.span, flaw.message))
+                }
+                (Variable::Approvals, Some((name, span))) if !names.gates.contains(*name) => {
+                    (span.clone(), format!("the step {name} requires no approval"))
+                }
+                _ => continue,
+            };
+            written.error(Some(&span), message, report);
+        }
+    }
+}
+
+/// For a workflow in which every name is known to be that of a step.
+pub(super) fn check_order(workflow: &Workflow, nodes: &[Node], report: &mut Report) {
+    let steps = &workflow.steps;
+    let positions: HashMap<&str, usize> = steps.iter().enumerate().map(|(at, step)| (&*step.name, at)).collect();
+    let mut room = MOST_WALKED;
+    let mut leads = |from: usize, to: usize| {
+        let (mut seen, mut pending) = (HashSet::new(), VecDeque::from([from]));
+        while let Some(at) = pending.pop_front() {
+            room = room.saturating_sub(1);
+            let exits = steps.get(at).into_iter().flat_map(Step::exits);
+            for next in exits.filter_map(|name| name.map_or(Some(at + 1), |name| positions.get(&**name).copied())) {
+                if next == to || room == 0 {
+                    return true;
+                }
+                pending.extend(seen.insert(next).then_some(next));
+            }
+        }
+        false
+    };
+    for (position, (step, node)) in steps.iter().zip(nodes).enumerate() {
+        for site in step.sites() {
+            for Use { variable, keys, .. } in site.expr.uses() {
+                let Some((name, span)) = keys.first() else { continue };
+                let has_its_own = match variable {
+                    Variable::Steps => site.stage == Stage::End,
+                    Variable::Approvals => site.field != "if",
+                    _ => continue,
+                };
+                if positions.get(name).is_some_and(|&at| !((at == position && has_its_own) || leads(at, position))) {
+                    let hint = if *name == &*step.name && site.stage == Stage::Response {
+                        "; write response.body"
+                    } else {
+                        ""
+                    };
+                    let message = format!("the step {name} cannot have run before this{hint}");
+                    Written::at(&site, node).error(Some(span), message, report);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! What is saved of a step's calls while others are under way, and what a redrive and the step's end make of that.
+//!
+//! Together it is one JSON object, written a few fields at a time. This is part of the store's format:
+//!
+//! | Key | Value |
+//! |---|---|
+//! | `ITEM` | The result of a branch or an item, or the items of its last page |
+//! | `ITEM#SERIES#N` | Its round N, after which there was another: `[items, cursor]` |
+//! | `ITEM#` | `[SERIES, N]`, if its last page was N |
+//! | `ITEM!N` | What round N has computed from sensitive values |
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Derived;
+use super::run::digest;
+use crate::base::{Json, Node, from_json, is_default};
+use crate::lang::{Budget, cost};
+use crate::model::{Call, Step};
+
+/// One round of a call that polls or pages. Any other call has only the first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Round {
+    /// From 0.
+    pub number: u32,
+    /// The round with which the step started or was redriven, from which a poll counts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub first: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cursor: Option<Cursor>,
+}
+
+/// Where a page after the first is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cursor {
+    Url(String),
+    /// Each name, and the values that it has in place of its usual ones.
+    Query(Vec<(String, Vec<String>)>),
+}
+
+/// A call that has succeeded.
+#[derive(Clone)]
+pub enum Answer {
+    /// `None` if it is empty. For the last page, that page's items.
+    Last(Option<Json>),
+    /// There is to be another round. A poll has neither items nor a cursor.
+    Again { items: Option<Json>, cursor: Option<Cursor> },
+}
+
+impl Answer {
+    pub fn value(&self) -> Option<&Json> {
+        let (Self::Last(value) | Self::Again { items: value, .. }) = self;
+        value.as_ref()
+    }
+}
+
+/// Pages count only for the list that they were read from, which a newer definition may have changed.
+fn series(call: &Call) -> String {
+    let Some(pages) = call.pages() else { return String::new() };
+    let listing = Json::of(&(&call.url, &call.query, &call.input, &pages.items, &pages.query));
+    format!("{:08x}", digest(&[&listing.text()]) as u32)
+}
+
+/// A result as it is stored, and as [`Data::results`](super::Data::results) has it.
+pub fn result_field(key: &str, result: &str) -> String {
+    format!("{}:{result}", serde_json::Value::from(key))
+}
+
+/// All that is to be saved of one round.
+pub fn round_fields(step: &Step, item: u32, round: u32, answer: &Answer, derived: Option<&Json>) -> String {
+    let (name, series) = (step.item_name(item), step.call(item).map(series).unwrap_or_default());
+    let value = answer.value().map_or("null".into(), Json::text);
+    let mut fields = match answer {
+        Answer::Last(_) => result_field(&name, &value),
+        Answer::Again { cursor, .. } => {
+            result_field(&format!("{name}#{series}#{round}"), &format!("[{value},{}]", Json::of(cursor).text()))
+        }
+    };
+    let mut add = |key: String, value: &Json| fields.extend([",", &result_field(&key, &value.text())]);
+    if matches!(answer, Answer::Last(_)) && !series.is_empty() {
+        add(format!("{name}#"), &Json::of(&(&series, round)));
+    }
+    derived.into_iter().for_each(|derived| add(format!("{name}!{round}"), derived));
+    fields
+}
+
+pub(super) struct Saved(Json);
+
+impl Saved {
+    pub fn read(rows: &[Arc<str>], budget: &Budget) -> Result<Self, String> {
+        if !budget.allows(rows.iter().map(|fields| fields.len()).sum::<usize>() * 16 * cost::SCAN) {
+            return Err("the results are too large for a trial".into());
+        }
+        Json::from_text(format!("{{{}}}", rows.join(","))).map(Self)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.node().count() == Some(0)
+    }
+
+    fn rounds<'a>(&'a self, name: &str, series: &str) -> impl Iterator<Item = Node<'a>> + use<'a> {
+        let prefix = format!("{name}#{series}#");
+        (0u32..).map_while(move |round| self.0.node().get(&format!("{prefix}{round}")))
+    }
+
+    /// The items of each of its pages, if it has ended and has any.
+    fn pages(&self, name: &str) -> Option<impl Iterator<Item = Node<'_>>> {
+        let (series, last): (String, usize) = from_json(&self.0.node().get(&format!("{name}#"))?.to_string()).ok()?;
+        Some(self.rounds(name, &series).take(last).filter_map(|round| round.item(0)).chain(self.0.node().get(name)))
+    }
+
+    /// The bytes of its result, if it has ended.
+    pub fn size_of(&self, name: &str) -> Option<usize> {
+        let last = self.0.node().get(name)?;
+        Some(self.pages(name).map_or(last.size(), |pages| pages.map(Node::size).sum()))
+    }
+
+    /// For a call that has not ended: the round to go on with, and the bytes of its pages so far.
+    pub fn next_round(&self, name: &str, call: &Call) -> Result<(Round, usize), String> {
+        let rounds: Vec<Node> = call.repeat.iter().flat_map(|_| self.rounds(name, &series(call))).collect();
+        let cursor = rounds.last().and_then(|last| last.item(1)).map(|cursor| from_json(&cursor.to_string()));
+        let bytes = rounds.iter().filter(|_| call.pages().is_some()).filter_map(|round| round.item(0)).map(Node::size);
+        let number = rounds.len() as u32;
+        Ok((Round { number, first: number, cursor: cursor.transpose()?.flatten() }, bytes.sum()))
+    }
+
+    /// Adds its result to JSON that is being written.
+    pub fn write(&self, name: &str, out: &mut String) {
+        match (self.pages(name), self.0.node().get(name)) {
+            (Some(pages), _) => out.push_str(&Json::array(pages.flat_map(Node::items)).text()),
+            (None, Some(result)) => result.write(out),
+            (None, None) => out.push_str("null"),
+        }
+    }
+
+    pub fn add_derived_to(&self, derived: &Derived) -> Result<(), String> {
+        self.0
+            .node()
+            .fields()
+            .filter(|(key, _)| key.contains('!'))
+            .try_for_each(|(_, it)| derived.add_json(&it.to_string()))
+    }
+}

@@ -1,0 +1,91 @@
+//! The variables that tell of a run, as expressions see them: in the run itself, and from its record.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::RecordedEvent;
+use crate::base::{Id, Json, Time};
+use crate::lang::{Budget, Value};
+use crate::model::{Failure, TaskEvent};
+
+/// The variable `run`.
+pub struct RunFacts<'a> {
+    pub id: Id,
+    pub workflow: &'a str,
+    pub url: Option<String>,
+    pub started_at: Time,
+    pub started_by: Option<&'a str>,
+    pub principal: Option<&'a str>,
+    pub revision: u64,
+    pub commit: Option<&'a str>,
+}
+
+impl<'a> RunFacts<'a> {
+    pub fn value(self, budget: &Budget) -> Result<Value<'a>, String> {
+        let fields = [
+            ("id", self.id.to_string().into()),
+            ("workflow", self.workflow.into()),
+            ("url", self.url.into()),
+            ("started_at", self.started_at.into()),
+            ("started_by", self.started_by.into()),
+            ("principal", self.principal.into()),
+            ("revision", Value::Int(self.revision.cast_signed())),
+            ("commit", self.commit.into()),
+        ];
+        Value::record(fields, budget)
+    }
+}
+
+/// The run's page in the console.
+pub fn run_url(public_url: &str, run: Id) -> String {
+    format!("{public_url}/ui/runs/{run}")
+}
+
+/// `steps` or `approvals`.
+pub fn by_step<'a>(values: &'a BTreeMap<String, Json>, budget: &Budget) -> Result<Value<'a>, String> {
+    let fields = values.iter().map(|(step, json)| Ok((&**step, Value::open(json, budget)?)));
+    Value::record(fields.collect::<Result<Vec<_>, String>>()?, budget)
+}
+
+pub(super) fn approval(by: &str, reason: Option<&str>) -> Json {
+    json!({"by": [by.split(' ').next()], "reason": reason}).into()
+}
+
+pub(super) fn error(step: &str, Failure { r#type, status, message, body }: &Failure) -> Json {
+    let mut error = Json::from(json!({"message": message, "type": r#type, "status": status, "step": step}));
+    error.put(&["body"], body.clone().and_then(|body| Json::from_text(body).ok()).unwrap_or_else(Json::null));
+    error
+}
+
+/// The variables as far as a history has them, and so redacted.
+#[derive(Default)]
+pub struct Recollection {
+    pub steps: BTreeMap<String, Json>,
+    pub approvals: BTreeMap<String, Json>,
+    /// A history has neither its status nor its body.
+    pub error: Option<Json>,
+}
+
+impl Recollection {
+    pub fn add(&mut self, event: &RecordedEvent) {
+        let (Some(step), Ok(r#type)) = (&event.step, event.r#type.parse()) else { return };
+        let value = event.value.clone().unwrap_or_else(Json::null);
+        let text = |key| value.node().get(key)?.as_str();
+        match r#type {
+            TaskEvent::Completed => drop(self.steps.insert(step.clone(), value)),
+            TaskEvent::Skipped => drop(self.steps.remove(step)),
+            TaskEvent::Failed => {
+                self.steps.remove(step);
+                let failure = event.error_type.map(|r#type| Failure::new(r#type, value.node().as_text()));
+                self.error = failure.map(|failure| error(step, &failure));
+            }
+            TaskEvent::AwaitingApproval => drop(self.approvals.remove(step)),
+            TaskEvent::Approved => {
+                self.approvals
+                    .insert(step.clone(), approval(&text("by").unwrap_or_default(), text("reason").as_deref()));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The Common Expression Language, on JSON that is read in place.
+
+mod ast;
+mod compare;
+mod eval;
+mod inspect;
+mod json;
+mod lexer;
+mod library;
+mod loops;
+mod map;
+mod parser;
+mod taint;
+mod value;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+pub use ast::Variable;
+pub use inspect::Use;
+pub use lexer::extent;
+pub use taint::{Marks, Taint};
+pub use value::Value;
+
+use super::{Found, Scope};
+use crate::base::{Json, shortened};
+use ast::Ast;
+use eval::Evaluator;
+
+/// How much of an expression an error quotes.
+const LONGEST_QUOTE: usize = 120;
+
+#[derive(Debug)]
+pub struct Program {
+    source: Box<str>,
+    root: Ast,
+}
+
+/// Something that is wrong with an expression whatever the data, and the bytes of it that are meant.
+#[derive(Debug)]
+pub struct Flaw {
+    pub span: Range<usize>,
+    pub message: String,
+}
+
+impl Flaw {
+    fn new(span: Range<usize>, message: impl Into<String>) -> Self {
+        Self { span, message: message.into() }
+    }
+}
+
+impl Program {
+    pub fn parse(source: &str) -> Result<Self, Flaw> {
+        Ok(Self { root: parser::parse(source)?, source: source.into() })
+    }
+
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// `None` for an empty optional.
+    pub fn get<'a>(&'a self, scope: &'a dyn Scope) -> Result<Option<Found<'a>>, String> {
+        self.evaluate(scope, |value| {
+            let found = value.unwrapped().map(|value| match value.as_node() {
+                Some(node) => Ok(Found::Borrowed(node)),
+                None => Json::from_text(json::write(value, scope.budget())?).map(Found::Made),
+            });
+            found.transpose()
+        })
+    }
+
+    /// A string as it is, and anything else as its JSON. `None` for an empty optional, and if `is_null_missing`, `null`.
+    pub fn text<'a>(&'a self, scope: &'a dyn Scope, is_null_missing: bool) -> Result<Option<Cow<'a, str>>, String> {
+        self.evaluate(scope, |value| {
+            let value = value.unwrapped().filter(|value| !(is_null_missing && matches!(value, Value::Null)));
+            value.map(|value| json::text(value, scope.budget())).transpose()
+        })
+    }
+
+    pub fn holds(&self, scope: &dyn Scope) -> Result<bool, String> {
+        self.evaluate(scope, |value| match value {
+            Value::Bool(holds) => Ok(*holds),
+            other => Err(format!("it is {}, and a condition must be true or false", other.kind())),
+        })
+    }
+
+    fn evaluate<'a, T>(
+        &'a self,
+        scope: &'a dyn Scope,
+        finish: impl FnOnce(&Value<'a>) -> Result<T, String>,
+    ) -> Result<T, String> {
+        let mut evaluator = Evaluator::new(&self.source, scope);
+        let outcome = evaluator.value(&self.root).and_then(|value| {
+            evaluator.tracker.report(&value)?;
+            finish(&value)
+        });
+        outcome.map_err(|problem| format!("cannot evaluate {}: {problem}", quoted(&self.source)))
+    }
+}
+
+/// On one line, and not too long to read.
+pub fn quoted(source: &str) -> String {
+    let start = &source[..source.floor_char_boundary(8 * LONGEST_QUOTE)];
+    format!("`{}`", shortened(&start.split_whitespace().collect::<Vec<_>>().join(" "), LONGEST_QUOTE))
+}
