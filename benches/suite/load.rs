@@ -1,8 +1,8 @@
 //! Both ends of a workload. They share the machine with the daemon, so they do as little as they can.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use http::{Request, Response};
@@ -15,11 +15,16 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::support::{Daemon, Site};
+use crate::support::{Daemon, Site, Value, json};
 use crate::workloads::{ANSWER, PLAIN, Workload};
 
 const CONNECTIONS: usize = 64;
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+
+static PAGE: LazyLock<String> = LazyLock::new(|| {
+    let user = |id| json!({"id": id, "login": format!("user-{id}"), "email": format!("user-{id}@example.com"), "admin": false});
+    Value::from_iter((0..100).map(user)).to_string()
+});
 
 #[derive(Default)]
 struct Arrivals {
@@ -29,7 +34,7 @@ struct Arrivals {
 }
 
 /// Sends events, and answers the calls that they cause: `/hang` never, `/token` with a new token, a path under `/jobs`
-/// with a report, and any other with its own body.
+/// with a report, `/pages?N` with the first of N pages, and any other with its own body.
 pub struct Rig {
     pub url: String,
     runtime: Runtime,
@@ -125,6 +130,10 @@ async fn answer(
     }
     if path == "/hang" {
         std::future::pending::<()>().await;
+    }
+    if let Some(left) = request.uri().query().filter(|_| path == "/pages").and_then(|left| left.parse::<u32>().ok()) {
+        let next = format!("</pages?{}>; rel={}", left - 1, if left > 1 { "next" } else { "first" });
+        return Ok(Response::builder().header("link", next).body(Full::new(PAGE.as_bytes().into())).unwrap());
     }
     let own = match path {
         "/token" => Some(format!(r#"{{"token":"{0:032x}{0:032x}","expires_in":3600}}"#, rand::random::<u128>()).into()),

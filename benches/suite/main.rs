@@ -1,6 +1,7 @@
 //! The benchmarks behind `docs/performance.md`. `cargo bench` runs them all, and `cargo bench -- NAME` one.
 
 mod backlog;
+mod expressions;
 mod git;
 mod latency;
 mod load;
@@ -21,6 +22,7 @@ use std::time::Instant;
 const BENCHMARKS: &[(&str, fn())] = &[
     ("workloads", workloads::measure),
     ("neighbours", neighbours::measure),
+    ("expressions", expressions::measure),
     ("hooks", throughput::with_idle_hooks),
     ("history", throughput::with_a_long_history),
     ("latency", latency::measure),

@@ -70,6 +70,36 @@ workflows:
     paths: ["/jobs/package/shop", "/jobs/roll-out/shop", "/jobs/announce"],
 });
 
+pub static REALISTIC_IN_CEL: LazyLock<Workload> = LazyLock::new(|| Workload {
+    name: "realistic, in CEL",
+    config: r#"
+sources: { app: { type: event } }
+x-key: &key { Authorization: "Bearer ${DEPLOY_KEY}" }
+workflows:
+  release:
+    source: app
+    filter: input.ref == "refs/heads/main"
+    steps:
+      - name: package
+        url: SINK/jobs/package/{{ input.repository.name }}
+        headers: *key
+        input: { revision: "{{ input.after }}", title: "{{ input.commits[size(input.commits) - 1].message }}" }
+        result_path: $.package
+      - name: roll-out
+        url: SINK/jobs/roll-out/{{ input.repository.name }}
+        headers: *key
+        input: { artifact: "{{ steps.package.artifact }}", requested_by: "{{ input.sender.login }}" }
+        result_path: $.rollout
+      - name: announce
+        url: SINK/jobs/announce
+        headers: *key
+        input: { text: "{{ input.repository.name }} is live: {{ steps['roll-out'].artifact }}" }
+        result_path: null
+"#,
+    event: REALISTIC.event.clone(),
+    ..*REALISTIC
+});
+
 pub static ANSWER: LazyLock<String> = LazyLock::new(|| {
     let log = "fetching layers… done\nrunning \"make check\": 214 passed, 0 failed\n".repeat(8);
     with_links(json!({"artifact": format!("shop:{}", hash(9)), "log": log}), 17).to_string()
