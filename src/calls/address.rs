@@ -6,7 +6,7 @@ use url::Url;
 
 use super::{Prepared, Response};
 use crate::base::{JsonType, Node};
-use crate::engine::Cursor;
+use crate::engine::NextPage;
 use crate::lang::{MAX_URL_LENGTH, percent_encode};
 use crate::model::{Failure, Method};
 
@@ -47,10 +47,10 @@ pub fn add_query(url: &mut Url, pairs: &Pairs) -> Result<(), String> {
 }
 
 /// The address of a later page, from that of the first.
-pub fn of_page(mut first: Url, cursor: &Cursor) -> Result<Url, String> {
-    match cursor {
-        Cursor::Url(next) => resolve(&first, next, "the next page"),
-        Cursor::Query(pairs) => {
+pub fn of_page(mut first: Url, next: &NextPage) -> Result<Url, String> {
+    match next {
+        NextPage::Url(next) => resolve(&first, next, "the next page"),
+        NextPage::Query(pairs) => {
             let is_replaced = |field: &str| {
                 form_urlencoded::parse(field.as_bytes()).any(|(name, _)| pairs.iter().any(|(ours, _)| *ours == name))
             };

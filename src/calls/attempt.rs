@@ -16,7 +16,7 @@ pub struct Attempt {
     pub round: Round,
     /// From 1, in each round.
     pub number: u32,
-    /// When the round's first attempt began. It is `now` in the request, which so stays the same under its key.
+    /// When the round's first attempt began.
     pub began: Time,
 }
 
@@ -27,6 +27,11 @@ impl Attempt {
 
     pub fn call(&self) -> &Call {
         self.step().call(self.item).expect("an attempt is made only for a step's call")
+    }
+
+    /// What `now` is in its request, which so stays the same under its key.
+    pub(super) fn now(&self) -> Time {
+        self.round.cursor.as_ref().map_or(self.began, |cursor| cursor.now)
     }
 
     pub fn idempotency_key(&self) -> String {

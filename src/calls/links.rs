@@ -6,15 +6,20 @@ use http::HeaderMap;
 use http::header::LINK;
 use url::Url;
 
+/// Each is a copy of an address, which may be long.
+pub const MOST_LINKS: usize = 32;
+
 /// The first link for each `rel`, resolved against the address that was asked, and without credentials.
 pub fn links(headers: &HeaderMap, asked: &Url) -> BTreeMap<String, String> {
     let mut found = BTreeMap::new();
     for value in headers.get_all(LINK).iter().map(|value| String::from_utf8_lossy(value.as_bytes())) {
         let mut rest = &*value;
-        while let Some((target, after)) = rest.split_once('<').and_then(|(_, inside)| inside.split_once('>')) {
+        while let Some((target, after)) = split_target(rest) {
             let (parameters, next) = split_outside_quotes(after, ',');
-            for rel in relations(parameters).split_whitespace().take(MOST_RELATIONS) {
-                found.entry(rel.to_ascii_lowercase()).or_insert_with(|| absolute(asked, target.trim()));
+            for rel in relations(parameters).split_whitespace().map(str::to_ascii_lowercase) {
+                if found.len() < MOST_LINKS || rel == "next" {
+                    found.entry(rel).or_insert_with(|| absolute(asked, target.trim()));
+                }
             }
             rest = next;
         }
@@ -22,8 +27,11 @@ pub fn links(headers: &HeaderMap, asked: &Url) -> BTreeMap<String, String> {
     found
 }
 
-/// Of one link, each of which repeats its address.
-const MOST_RELATIONS: usize = 8;
+/// Some servers leave out the angle brackets. Missing their link would take the first page for the whole list.
+fn split_target(link: &str) -> Option<(&str, &str)> {
+    let link = link.trim_start_matches([' ', '\t', ',']);
+    link.strip_prefix('<').map_or(link.split_once(';'), |inside| inside.split_once('>'))
+}
 
 /// One that is not valid stays as it is, so that paging fails on it rather than ends.
 fn absolute(asked: &Url, target: &str) -> String {
@@ -72,6 +80,7 @@ mod tests {
         ] {
             assert_eq!(next(values).as_deref(), Some("https://api.example/v1/users?ids=1,2;3"), "{values:?}");
         }
+        assert_eq!(next(&["/a; rel=prev, /b?p=2; rel=next"]).as_deref(), Some("https://api.example/b?p=2"));
         for value in ["", "<", "</a>", "</a>; rel=nextpage", r#"</a>; title="rel=next""#, "</a>; rel=prev; rel=next"] {
             assert_eq!(next(&[value]), None, "{value}");
         }

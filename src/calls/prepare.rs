@@ -40,7 +40,7 @@ pub fn prepare(attempt: &Attempt, context: Context, now: Time, budget: &Budget) 
 fn build(attempt: &Attempt, context: Context, now: Time, budget: &Budget) -> Result<Prepared, String> {
     let (call, value_of) = (attempt.call(), |secret: &_| context.secrets.value_of(secret));
     let derived = Derived::default();
-    let scope = RunScope::new((&attempt.run, &attempt.data), attempt.began, &derived, context, budget);
+    let scope = RunScope::new((&attempt.run, &attempt.data), attempt.now(), &derived, context, budget);
     let request = Request::of(attempt.step(), attempt.item, &scope)?;
     let reveal = |json: Filled| Json::from_text(json.reveal(|secret| Ok(Template::escape(&value_of(secret)?).into()))?);
     let (mut url, mut headers) = (request.url.reveal(value_of)?, headers(attempt, &request.headers, context)?);
@@ -48,7 +48,7 @@ fn build(attempt: &Attempt, context: Context, now: Time, budget: &Budget) -> Res
         address::add_query(&mut url, &address::pairs(reveal(query)?.node())?)?;
     }
     if let Some(cursor) = &attempt.round.cursor {
-        url = address::of_page(url, cursor)?;
+        url = address::of_page(url, &cursor.next)?;
     }
     let json = match request.body.filter(|_| call.method().takes_body()) {
         None => None,

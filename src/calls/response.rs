@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use encoding_rs::{Encoding, UTF_8};
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, LINK, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
 use serde_json::json;
 use url::Url;
 
-use super::links::links;
+use super::links::{MOST_LINKS, links};
 use super::{UnpackError, unpack};
 use crate::base::{Duration, Json, Time};
 use crate::engine::CallError;
@@ -102,7 +102,8 @@ impl HttpResponse {
             let value = String::from_utf8_lossy(value.as_bytes());
             headers.entry(name.as_str()).and_modify(|all| all.extend([", ", &value])).or_insert_with(|| value.into());
         }
-        let links = is_affordable.then(|| links(&self.headers, &self.url));
+        let copies = if self.headers.contains_key(LINK) { MOST_LINKS * self.url.as_str().len() } else { 0 };
+        let links = budget.allows(copies * READING).then(|| links(&self.headers, &self.url));
         let mut response = Json::from(json!({"status": self.status.as_u16(), "headers": headers, "links": links}));
         body.into_iter().for_each(|body| response.put(&["body"], body));
         response

@@ -3,7 +3,7 @@
 use super::judge::unless_discarded;
 use super::{Attempt, HttpResponse, address};
 use crate::base::{Json, JsonType};
-use crate::engine::{Answer, CallError, Cursor, Derived, RunScope, Sensitive, sensitive_parts};
+use crate::engine::{Answer, CallError, Cursor, Derived, NextPage, RunScope, Sensitive, sensitive_parts};
 use crate::lang::{Budget, Condition, Template};
 use crate::model::{ErrorType, Failure, Pages, Poll, Repeat, Sensitivity};
 
@@ -33,7 +33,7 @@ impl Terms<'_> {
             Some(Repeat::Pages(pages)) => Ok(self.page(pages, scope)?),
             Some(Repeat::Poll(poll)) if !self.holds("poll.until", &poll.until, scope)? => self.next_round(poll),
             _ => match &call.result {
-                Some(result) => Ok(Answer::Last(Some(self.render("result", result, scope)?))),
+                Some(result) => Ok(Answer::Last(Some(self.render_result("result", result, scope)?))),
                 None => unless_discarded(self.attempt, self.body.clone()).map(Answer::Last),
             },
         }
@@ -63,7 +63,7 @@ impl Terms<'_> {
 
     fn page(&self, pages: &Pages, scope: &RunScope) -> Result<Answer, Failure> {
         let items = match &pages.items {
-            Some(items) => Some(self.render("pages.items", items, scope)?),
+            Some(items) => Some(self.render_result("pages.items", items, scope)?),
             None => self.body.clone()?,
         };
         // Go writes an empty list as null.
@@ -74,24 +74,26 @@ impl Terms<'_> {
                 None => "the page is not a list; say where its items are, as in items: \"{{ response.body.data }}\"",
             }));
         }
-        match self.cursor(pages, scope)? {
+        match self.next_page(pages, scope)? {
             None => Ok(Answer::Last(Some(items))),
             Some(_) if self.attempt.round.number + 1 >= pages.max => {
                 Err(Failure::data(format!("there are more than {} pages (pages.max)", pages.max)))
             }
-            cursor => Ok(Answer::Again { items: Some(items), cursor }),
+            Some(next) => {
+                Ok(Answer::Again { items: Some(items), cursor: Some(Cursor { next, now: self.attempt.now() }) })
+            }
         }
     }
 
-    fn cursor(&self, pages: &Pages, scope: &RunScope) -> Result<Option<Cursor>, Failure> {
+    fn next_page(&self, pages: &Pages, scope: &RunScope) -> Result<Option<NextPage>, Failure> {
         let Some(query) = &pages.query else {
             let next = scope.response.and_then(|response| response.node().get("links")?.get("next")?.as_str());
             let check = |next: &str| address::resolve(&self.response.url, next, "the next page").map_err(Failure::data);
-            return next.map(|next| check(&next).map(|_| Cursor::Url(next.into()))).transpose();
+            return next.map(|next| check(&next).map(|_| NextPage::Url(next.into()))).transpose();
         };
         let pairs = address::pairs(self.render("pages.query", &query.0, scope)?.node()).map_err(Failure::data)?;
         let has_more = pairs.iter().flat_map(|(_, values)| values).any(|value| !value.is_empty());
-        Ok(has_more.then_some(Cursor::Query(pairs)))
+        Ok(has_more.then_some(NextPage::Query(pairs)))
     }
 
     fn holds(&self, field: &str, condition: &Condition, scope: &RunScope) -> Result<bool, Failure> {
@@ -104,13 +106,16 @@ impl Terms<'_> {
         if scope.budget.open(&value).is_ok() && value.depth() > max_depth {
             return Err(Failure::data(format!("{field} nests more than {max_depth} levels deep (limits.max_depth)")));
         }
-        // What else it has computed from the parts that turn out to be sensitive is sensitive too.
-        if let Sensitivity::Parts(paths) = &self.attempt.step().sensitive
-            && field == "result"
-        {
-            let parts = sensitive_parts(paths, &self.as_result_of_step(&value), scope.budget);
-            let sensitive = knowing(scope.sensitive, &parts.map_err(Failure::data)?, scope.budget)?;
-            self.evaluate(field, &RunScope { sensitive: &sensitive, ..*scope }, |scope| template.render(scope))?;
+        Ok(value)
+    }
+
+    /// What else it computes from the parts that turn out to be sensitive is sensitive too.
+    fn render_result(&self, field: &str, template: &Template, scope: &RunScope) -> Result<Json, Failure> {
+        let value = self.render(field, template, scope)?;
+        if let Sensitivity::Parts(paths) = &self.attempt.step().sensitive {
+            let parts = sensitive_parts(paths, &self.as_result_of_step(&value), scope.budget).map_err(Failure::data)?;
+            let sensitive = knowing(scope.sensitive, &parts, scope.budget)?;
+            self.render(field, template, &RunScope { sensitive: &sensitive, ..*scope })?;
         }
         Ok(value)
     }

@@ -4,10 +4,11 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use super::runs::run_route;
+use super::screen::Screen;
 use super::{Context, Exit, print_json};
 use crate::base::{Error, Json, Result, Time};
-use crate::engine::WaitingFor;
 use crate::engine::variables::{Recollection, RunFacts, by_step};
+use crate::engine::{WaitingFor, looks_redacted};
 use crate::lang::{Budget, Event, Expr, Found, Root, Scope, Template, Value, Variable};
 use crate::model::TaskEvent;
 use crate::ops::RunDetail;
@@ -30,6 +31,11 @@ pub fn eval(context: &mut Context, source: &str, input: Option<PathBuf>, run: Op
         Sample { payload: Some(input.clone()), input, run: None, recollection: Recollection::default(), now, budget };
     if let Some(id) = run {
         sample.read_run(context, id)?;
+        if sample.recollection.steps.values().chain([&sample.input]).any(looks_redacted) {
+            Screen::new()
+                .line("The record has redacted values, and what is computed from those differs from the run's.")
+                .to_stderr();
+        }
     }
     Ok(print_json(&template.render(&sample).map_err(Error::invalid)?.node()))
 }
@@ -73,11 +79,11 @@ impl Sample {
         let (mut after, mut has_moved, mut at_gate) = (None, false, None);
         let run = loop {
             let run: RunDetail = context.client.get(run_route(&id)?.query("after", after))?;
-            for event in run.events.iter().filter(|event| event.step.is_some()) {
+            for event in &run.events {
                 self.recollection.add(event);
                 match event.r#type.parse() {
                     Ok(TaskEvent::AwaitingApproval) => at_gate = event.value.clone(),
-                    Ok(TaskEvent::Completed | TaskEvent::Failed) => has_moved = true,
+                    Ok(TaskEvent::Completed | TaskEvent::Failed) if event.step.is_some() => has_moved = true,
                     _ => {}
                 }
             }
@@ -122,7 +128,7 @@ impl Scope for Sample {
     }
 
     fn variable(&self, variable: Variable) -> std::result::Result<Value<'_>, String> {
-        let (Recollection { steps, approvals, error }, budget) = (&self.recollection, &self.budget);
+        let (Recollection { steps, approvals, error, .. }, budget) = (&self.recollection, &self.budget);
         match variable {
             Variable::Input => Value::open(&self.input, budget),
             Variable::Payload => Value::open(self.payload()?, budget),

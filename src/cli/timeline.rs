@@ -113,7 +113,7 @@ pub fn footer(screen: &mut Screen, run: &RunDetail) {
     waiting(screen, run);
     for round in &run.rounds {
         let when = round.due.map_or("is under way".into(), |due| format!("is due at {}", moment(due)));
-        screen.field("Round", cell(format_args!("{} {when}", round.round)));
+        screen.field("Repeating", cell(format_args!("{} {when}", round.title())));
     }
     retries(screen, run);
     if let Some(output) = run.output.as_ref().map(|output| output.node().to_string()) {

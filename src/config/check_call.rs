@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use super::check_step::check_value_template;
 use super::diagnostic::Report;
-use super::yaml::Node;
+use super::yaml::{Field, Node};
 use crate::base::Duration;
-use crate::lang::{Expr, Variable};
+use crate::lang::{Condition, Expr, Root, Template, Variable};
 use crate::model::{Attempts, Call, Encoding, Protocol, Repeat};
 
 /// Headers that describe the connection or that the engine vouches for.
@@ -79,18 +79,35 @@ fn reads_response(exprs: Vec<&Expr>) -> bool {
     exprs.into_iter().flat_map(Expr::uses).any(|it| it.variable == Variable::Response)
 }
 
+/// What one of them reads that its author may take for the answer.
+fn mistaken_for_response(exprs: &[&Expr]) -> Option<&'static str> {
+    exprs.iter().find_map(|expr| match expr.path() {
+        Some(path) => (*path.root() == Root::Current).then_some("$ is the payload or the item"),
+        None => expr.uses().iter().any(|it| it.variable == Variable::Error).then_some("error is an earlier step's"),
+    })
+}
+
 fn check_terms(call: &Call, node: &Node, report: &mut Report) {
-    const HINT: &str = "$ is the payload, and the answer is response.body";
     call.result.iter().for_each(|result| check_value_template(result, node, "result", report));
-    if call.succeed_if.as_ref().is_some_and(|it| it.exprs().iter().all(|expr| expr.path().is_some())) {
-        report.warning(node.place_of("succeed_if"), format!("succeed_if does not read the answer; {HINT}"));
+    let conditions = [("succeed_if", &call.succeed_if), ("retry", &call.retry.r#if)];
+    let conditions = conditions.map(|(field, it)| (field, it.iter().flat_map(Condition::exprs).collect::<Vec<_>>()));
+    for (field, exprs) in
+        conditions.into_iter().chain([("result", call.result.iter().flat_map(Template::exprs).collect())])
+    {
+        if let Some(hint) = mistaken_for_response(&exprs).filter(|_| !reads_response(exprs)) {
+            report
+                .warning(node.place_of(field), format!("this does not read the answer; {hint}, and that is response"));
+        }
     }
     let (repeat, max) = match &call.repeat {
         None => return,
         Some(Repeat::Poll(poll)) => {
             let repeat = node.get("poll").unwrap_or(node);
             if !reads_response(poll.until.exprs()) {
-                report.error(repeat.place_of("until"), format!("until does not read the answer; {HINT}"));
+                report.error(
+                    repeat.place_of("until"),
+                    "until does not read the answer; that is response, as in response.body.state == \"done\"",
+                );
             }
             if node.get("pages").is_some() {
                 report.error(node.place_of("pages"), "a call cannot both poll and page; make it two steps");
@@ -104,8 +121,10 @@ fn check_terms(call: &Call, node: &Node, report: &mut Report) {
                 let Some(template) = template else { continue };
                 check_value_template(template, repeat, field, report);
                 if !reads_response(template.exprs()) {
-                    let hint = "give it a placeholder such as \"{{ response.body.next }}\"";
+                    let hint = "make it from the answer, as in \"{{ response.body.… }}\"";
                     report.error(repeat.place_of(field), format!("{field} would be the same for every page; {hint}"));
+                } else if field == "query" {
+                    forbid_constants(repeat.get(field).map_or(&[], Node::fields), report);
                 }
             }
             if call.result.is_some() {
@@ -116,5 +135,17 @@ fn check_terms(call: &Call, node: &Node, report: &mut Report) {
     };
     if max == 0 {
         report.error(repeat.place_of("max"), "max is at least 1");
+    }
+}
+
+/// Paging ends when all values of its query are empty.
+fn forbid_constants(query: &[Field], report: &mut Report) {
+    for Field { key, value, .. } in query {
+        if value.text().is_some_and(|text| !text.is_empty() && !text.contains("{{")) {
+            report.error(
+                value.at,
+                format!("{key} is never empty, so the pages would not end; move it to the call's query"),
+            );
+        }
     }
 }

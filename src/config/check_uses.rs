@@ -12,6 +12,8 @@ use crate::model::{Action, Site, Stage, Step, Workflow};
 
 /// How many steps the check of their order may pass over in one workflow. What is left after that is let through.
 const MOST_WALKED: usize = 5_000_000;
+/// Among more steps, a misspelt name gets no hint.
+const MOST_SUGGESTED: usize = 300;
 
 /// The names of a workflow's steps, also of those that have some error.
 #[derive(Default)]
@@ -71,11 +73,15 @@ impl<'a> Written<'a> {
         match self.expr {
             Expr::Cel(program) => {
                 program.unknown_fields().for_each(|Flaw { span, message }| self.error(Some(&span), message, report));
-                for Flaw { span, message } in program.doubtful_divisions() {
+                for Flaw { span, message } in program.doubtful_divisions().into_iter().take(report.room_for_warnings())
+                {
                     report.warning(self.place(Some(&span), report), message);
                 }
             }
-            Expr::Comparison(it) => it.foregone().into_iter().for_each(|problem| self.error(None, problem, report)),
+            Expr::Comparison(it) => {
+                it.foregone().into_iter().for_each(|problem| self.error(None, problem, report));
+                it.doubt().into_iter().for_each(|doubt| report.warning(self.place(None, report), doubt));
+            }
             Expr::Path(_) => {}
         }
     }
@@ -116,7 +122,8 @@ pub(super) fn check_before_run<'a>(
 }
 
 pub(super) fn check_step(step: &Step, node: &Node, names: &Names, report: &mut Report) {
-    for site in step.sites() {
+    let is_full = report.is_full();
+    for site in step.sites().into_iter().filter(|_| !is_full) {
         let written = Written::at(&site, node);
         let has_item = matches!((&step.action, site.stage), (Action::Map { .. }, Stage::Request | Stage::Response));
         written.check_itself(report);
@@ -141,7 +148,12 @@ pub(super) fn check_step(step: &Step, node: &Node, names: &Names, report: &mut R
                 }
                 (Variable::Steps | Variable::Approvals, Some((name, span))) if !names.steps.contains(*name) => {
                     let dashed = site.expr.as_program().and_then(|program| program.dashed_key_at(span));
-                    let hint = || suggestion(name, names.steps.iter().map(String::as_str));
+                    let hint = || {
+                        suggestion(
+                            name,
+                            names.steps.iter().filter(|_| names.steps.len() <= MOST_SUGGESTED).map(String::as_str),
+                        )
+                    };
                     let unknown = || (span.clone(), format!("there is no step {name:?}{}", hint()));
                     dashed.map_or_else(unknown, |flaw| (flaw.span, flaw.message))
                 }

@@ -179,8 +179,12 @@ impl<'a> Report<'a> {
         self.explained.insert(at);
     }
 
+    pub fn room_for_warnings(&self) -> usize {
+        Self::MOST - self.found.warnings.len()
+    }
+
     pub fn warning(&mut self, at: Position, message: impl Into<String>) {
-        if self.found.warnings.len() < Self::MOST {
+        if self.room_for_warnings() > 0 {
             self.found.warnings.push(self.source.diagnostic(at, message.into()));
         }
     }

@@ -7,8 +7,8 @@ use super::yaml::{Node, Shape};
 
 /// Quotes and escapes make no more characters in a row than this. A variable may have.
 const LONGEST_DETOUR: usize = 4;
-/// Past this many bytes of a scalar, or scalars of a field, the field's own place will do.
-const LONGEST_SEARCH: usize = 64 * 1024;
+/// Past this many bytes of a line, of a scalar or of a field, the field's own place will do.
+const LONGEST_SEARCH: usize = 16 * 1024;
 
 /// `expression` is written somewhere in the node.
 pub(super) fn in_expression(node: &Node, expression: &str, span: &Range<usize>, source: &SourceFile) -> Position {
@@ -35,6 +35,9 @@ pub(super) fn in_expression(node: &Node, expression: &str, span: &Range<usize>, 
 /// `span` is in the scalar's text. White space may have been folded, so only other characters are lined up.
 pub(super) fn in_scalar(node: &Node, span: Range<usize>, source: &SourceFile) -> Position {
     let text = node.text().unwrap_or_default();
+    if node.at.column as usize + span.start > LONGEST_SEARCH {
+        return node.at;
+    }
     // An expression that ends too soon is marked at its last character.
     let start = if span.is_empty() { text[..span.start].trim_end().len().saturating_sub(1) } else { span.start };
     let (mut line, mut column) = (node.at.line, 0);

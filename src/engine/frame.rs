@@ -20,6 +20,9 @@ pub struct Frame {
     /// Whether results of the current step's branches or items may be stored. A redrive does not repeat those.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_results: bool,
+    /// Whether the current step's `if` has held. A redrive does not ask again, or it could skip a step that is half done.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_met_condition: bool,
     /// Set if it has moved to another definition in the middle of a sensitive step, until it leaves that step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stays_sensitive: bool,

@@ -2,9 +2,10 @@
 
 use super::event::{RunEvent, StepEvent};
 use super::machine::Machine;
+use super::results::series;
 use super::{Arrived, Data, Effect, Phase, RecordedEvent, Run};
 use crate::base::Time;
-use crate::model::{Action, Call, ErrorType, Failure, RunStatus, Step, Workflow};
+use crate::model::{Action, ErrorType, Failure, RunStatus, Step, Workflow};
 
 pub const GIVEN_UP: &str = "it was given up, because what is stored of it cannot be read, or hookwright has a fault; the daemon's log says more";
 
@@ -114,6 +115,7 @@ pub fn prepare_redrive(
         drops_results = std::mem::take(&mut frame.has_results);
         (frame.child, data.kept.items, data.kept.answer) = (None, None, None);
     }
+    frame.has_met_condition &= old.is_some_and(|old| old.condition == new.condition);
     // What has come in under the old step has not been learnt yet.
     let has_taken_in =
         frame.has_results || frame.child.is_some() || data.kept.answer.is_some() || !data.kept.callbacks.is_empty();
@@ -130,10 +132,11 @@ pub fn prepare_redrive(
 
 /// Whether what one has finished counts for the other.
 fn does_the_same(old: &Step, new: &Step) -> bool {
-    let kind_of_repeat = |call: &Call| call.repeat.as_ref().map(std::mem::discriminant);
     match (&old.action, &new.action) {
         (Action::Map { items: old, .. }, Action::Map { items: new, .. }) => old == new,
-        (Action::Call(old), Action::Call(new)) if kind_of_repeat(old) != kind_of_repeat(new) => false,
+        (Action::Call(old), Action::Call(new)) if old.repeat.is_some() || new.repeat.is_some() => {
+            (old.repeat.is_some(), series(old), &old.result) == (new.repeat.is_some(), series(new), &new.result)
+        }
         _ => old.r#type() == new.r#type() && old.child() == new.child(),
     }
 }

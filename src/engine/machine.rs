@@ -147,7 +147,8 @@ impl<'a> Machine<'a, '_> {
     /// Drops all that belonged to this visit of the step.
     fn leave(&mut self, step: &Step) {
         let frame = self.frame();
-        (frame.phase, frame.child, frame.stays_sensitive) = (Phase::default(), None, false);
+        (frame.phase, frame.child) = (Phase::default(), None);
+        (frame.has_met_condition, frame.stays_sensitive) = (false, false);
         self.drop_results();
         steps::leave(self, step);
         (self.data.kept.items, self.data.kept.answer) = (None, None);
@@ -164,12 +165,14 @@ impl<'a> Machine<'a, '_> {
     fn succeed(&mut self, step: &'a Step, exit: Exit<'a>) -> std::result::Result<Option<&'a Name>, Failure> {
         let result = if let Exit::Result(result) = &exit { result.as_ref() } else { None };
         let is_hidden = result.map_or(Ok(false), |result| self.learn_from(step, result)).map_err(Failure::data)?;
+        let before = step.is_named.then(|| self.data.kept.steps.clone());
         if step.is_named {
             self.data.kept.steps.insert(step.name.to_string(), result.cloned().unwrap_or_else(Json::null));
         }
         if let Exit::Result(_) = exit {
             let merged = self.merge(step, result);
-            self.data.payload = self.learn_derived().and(merged)?;
+            let merged = self.learn_derived().and(merged);
+            self.data.payload = merged.inspect_err(|_| before.into_iter().for_each(|it| self.data.kept.steps = it))?;
         }
         let recorded = if is_hidden { Some(Json::of(&SENSITIVE)) } else { result.cloned() };
         self.note(step, StepEvent::Completed { result: recorded });
@@ -224,12 +227,13 @@ impl<'a> Machine<'a, '_> {
     fn recover(&mut self, step: &'a Step, failure: Failure) -> std::result::Result<Option<&'a Name>, Failure> {
         let failure = self.world.context.redactor.failure(failure, &self.data.sensitive, &self.budget);
         self.note(step, StepEvent::Failed(failure.clone()));
-        self.data.kept.steps.remove(&*step.name);
         let target = match step.catch.iter().find(|catch| catch.takes(&failure)) {
             Some(catch) => Some(&catch.goto),
             None if step.on_failure == OnFailure::Continue => None,
             None => return Err(failure),
         };
+        // Only now, since a redrive must make the same request as before, from its previous result.
+        self.data.kept.steps.remove(&*step.name);
         self.data.kept.error = Some(variables::error(&step.name, &failure));
         let payload = &mut self.data.payload;
         if !payload.node().is(JsonType::Object) {

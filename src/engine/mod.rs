@@ -27,7 +27,7 @@ pub use frame::{FanOut, Frame, Phase, WaitingFor};
 pub use lifecycle::{GIVEN_UP, give_up, prepare_redrive};
 pub use redact::{Derived, Redactor, SENSITIVE, Sensitive, looks_redacted};
 pub use request::{Body, Request};
-pub use results::{Answer, Cursor, Round, result_field, round_fields};
+pub use results::{Answer, Cursor, NextPage, Round, result_field, round_fields};
 pub use run::{Origin, Run, RunState, Trigger};
 pub use scope::RunScope;
 

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Derived;
 use super::run::digest;
-use crate::base::{Json, Node, from_json, is_default};
+use crate::base::{Json, Node, Time, from_json, is_default};
 use crate::lang::{Budget, cost};
 use crate::model::{Call, Step};
 
@@ -32,10 +32,17 @@ pub struct Round {
     pub cursor: Option<Cursor>,
 }
 
-/// Where a page after the first is.
+/// What a page after the first needs of those before it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub next: NextPage,
+    /// That of the first page. If it moved, so would a window such as the last 24 hours, and items would slip through.
+    pub now: Time,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Cursor {
+pub enum NextPage {
     Url(String),
     /// Each name, and the values that it has in place of its usual ones.
     Query(Vec<(String, Vec<String>)>),
@@ -58,7 +65,7 @@ impl Answer {
 }
 
 /// Pages count only for the list that they were read from, which a newer definition may have changed.
-fn series(call: &Call) -> String {
+pub(super) fn series(call: &Call) -> String {
     let Some(pages) = call.pages() else { return String::new() };
     let listing = Json::of(&(&call.url, &call.query, &call.input, &pages.items, &pages.query));
     format!("{:08x}", digest(&[&listing.text()]) as u32)

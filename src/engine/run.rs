@@ -10,9 +10,6 @@ use crate::lang::{Budget, Event, EventScope};
 use crate::model::token::{Token, TokenKind};
 use crate::model::{Failure, RunStatus, Step, Workflow, WorkflowName};
 
-/// A concurrency key is worked out on the writer, and must come out the same each time. One that costs more is empty.
-const MOST_COST_OF_A_KEY: usize = 10_000_000;
-
 #[derive(Clone, Debug)]
 pub struct Run {
     pub id: Id,
@@ -247,7 +244,7 @@ impl Run {
     pub fn choose_slot(&mut self, workflow: &Workflow, input: &Json) {
         self.state.slot = workflow.concurrency.as_ref().map(|_| {
             // A key that is an error fails the run at its first step.
-            let key = workflow.concurrency_key(&self.event_scope(input, &Budget::new(MOST_COST_OF_A_KEY, usize::MAX)));
+            let key = workflow.concurrency_key(&self.event_scope(input, &Budget::on_the_writer()));
             format!("{:032x}", digest(&[&self.workflow, &key.unwrap_or_default()]))
         });
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::RecordedEvent;
 use crate::base::{Id, Json, Time};
 use crate::lang::{Budget, Value};
-use crate::model::{Failure, TaskEvent};
+use crate::model::{Failure, RunStatus, TaskEvent};
 
 /// The variable `run`.
 pub struct RunFacts<'a> {
@@ -65,18 +65,27 @@ pub struct Recollection {
     pub approvals: BTreeMap<String, Json>,
     /// A history has neither its status nor its body.
     pub error: Option<Json>,
+    /// A step that has failed, and its visit. It loses its result once the run goes on from that.
+    failed: Option<(String, Option<u32>)>,
 }
 
 impl Recollection {
     pub fn add(&mut self, event: &RecordedEvent) {
+        let is_completion = event.step.is_none() && event.r#type == RunStatus::Completed.as_str();
+        if let Some((step, _)) = self.failed.take_if(|(_, visit)| is_completion || event.visit > *visit) {
+            self.steps.remove(&step);
+        }
         let (Some(step), Ok(r#type)) = (&event.step, event.r#type.parse()) else { return };
         let value = event.value.clone().unwrap_or_else(Json::null);
         let text = |key| value.node().get(key)?.as_str();
         match r#type {
-            TaskEvent::Completed => drop(self.steps.insert(step.clone(), value)),
+            TaskEvent::Completed => {
+                self.failed = None;
+                self.steps.insert(step.clone(), value);
+            }
             TaskEvent::Skipped => drop(self.steps.remove(step)),
             TaskEvent::Failed => {
-                self.steps.remove(step);
+                self.failed = Some((step.clone(), event.visit));
                 let failure = event.error_type.map(|r#type| Failure::new(r#type, value.node().as_text()));
                 self.error = failure.map(|failure| error(step, &failure));
             }

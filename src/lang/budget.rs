@@ -35,6 +35,11 @@ impl Budget {
         Self::new(usize::MAX, usize::MAX)
     }
 
+    /// For the little that only the writer can evaluate: a concurrency key, and the filters of a cron tick.
+    pub fn on_the_writer() -> Self {
+        Self::new(10_000_000, usize::MAX)
+    }
+
     /// A small one, for a thread that others wait for. Once it [is spent](Self::is_spent), whatever was made with it
     /// must be thrown away, and made again with a full one on another thread.
     pub fn trial(limit: usize, max_bytes: usize) -> Self {

@@ -133,6 +133,12 @@ impl Comparison {
         format!("cannot tell whether {self}, since {} is {found}", self.path)
     }
 
+    pub fn doubt(&self) -> Option<String> {
+        let Check::Compare(_, literal) = &self.check else { return None };
+        let hint = "write all of it in CEL to compare two values, or quote the text";
+        literal.reads_like_cel().then(|| format!("this compares with the text {:?}; {hint}", literal.text()))
+    }
+
     /// What is wrong with it, if it comes out the same whatever the data.
     pub fn foregone(&self) -> Option<String> {
         let reason = match &self.check {

@@ -17,6 +17,7 @@ pub struct Literal {
     text: String,
     /// The number, boolean or null that a bare word spells.
     spelled: Option<Value>,
+    is_bare: bool,
 }
 
 /// What a constant is compared with, which decides the brackets and signs that it may hold without quotes.
@@ -30,7 +31,7 @@ pub enum Usage {
 
 impl Literal {
     pub fn string(text: &str) -> Self {
-        Self { text: text.into(), spelled: None }
+        Self { text: text.into(), spelled: None, is_bare: false }
     }
 
     fn bare(word: &str) -> Self {
@@ -38,11 +39,20 @@ impl Literal {
             "true" | "false" | "null" => word.parse().ok(),
             _ => word.parse::<Number>().ok().map(Value::Number),
         };
-        Self { text: word.replace("$${", "${"), spelled }
+        Self { text: word.replace("$${", "${"), spelled, is_bare: true }
     }
 
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// Whether it is a bare word that would select something in CEL. `event.created` is more likely meant as text.
+    pub fn reads_like_cel(&self) -> bool {
+        self.is_bare
+            && self
+                .text
+                .split_once('.')
+                .is_some_and(|(root, _)| ["input", "payload", "steps", "response"].contains(&root))
     }
 
     pub fn is_number(&self) -> bool {

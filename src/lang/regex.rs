@@ -10,6 +10,8 @@ const COMPILING: usize = 40;
 /// What any compilation costs, which is more than a trial has, and what one costs that turns out too large to use.
 const SETTING_UP: usize = 400_000;
 const COMPILING_TOO_MUCH: usize = 200_000_000;
+/// Finding the other case of each character in a class, which may be all of Unicode.
+const FOLDING: usize = 8_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Regex {
@@ -33,7 +35,13 @@ impl Regex {
         budget: &Budget,
         compile: impl FnOnce(&str) -> Option<Self>,
     ) -> Result<Option<Self>, String> {
-        budget.spend(SETTING_UP + source.len() * 1000)?;
+        let ignores_case = source
+            .split("(?")
+            .skip(1)
+            .any(|group| group.split([')', ':', '<']).next().is_some_and(|flags| flags.contains('i')));
+        let classes: usize =
+            ["[", r"\p", r"\P"].iter().filter(|_| ignores_case).map(|it| source.matches(it).count()).sum();
+        budget.spend(SETTING_UP + source.len() * 1000 + classes * FOLDING)?;
         let regex = compile(source);
         let may_be_too_large = if source.contains('{') { COMPILING_TOO_MUCH } else { 0 };
         budget.spend(regex.as_ref().map_or(may_be_too_large, |it| it.compiled.memory_usage() * COMPILING))?;

@@ -285,7 +285,7 @@ impl Node {
         self.write(filled, &mut |filled, leaf| {
             scope.budget().spend(cost::VISIT)?;
             match leaf {
-                Leaf::Text(text) => text.fill_into(filled, scope.budget(), |it| it.text(scope), Template::escape)?,
+                Leaf::Text(text) => fill_string(text, filled, scope)?,
                 Leaf::Value(expr) => match expr.get(scope)? {
                     Some(found) => found.read(scope.budget())?.write(&mut filled.text),
                     None => filled.push("null"),
@@ -356,6 +356,18 @@ impl Node {
             }
         })
     }
+}
+
+/// A string is sensitive as a whole if it has a sensitive part that could not be found in it again.
+fn fill_string(text: &Text, filled: &mut Filled, scope: &dyn Scope) -> Result<(), String> {
+    let (start, taint, mut marks) = (filled.text.len(), text.exprs().next().and_then(|_| scope.taint()), 0);
+    let mut note = |part: &Cow<str>| marks |= taint.as_ref().map_or(0, |taint| taint.marks_lost_in_text(part));
+    text.fill_into(filled, scope.budget(), |expr| expr.text(scope).inspect(&mut note), Template::escape)?;
+    if let Some(taint) = taint.filter(|_| marks != 0) {
+        let whole = serde_json::from_str::<String>(&format!("\"{}\"", &filled.text[start..]));
+        taint.derive(&whole.map_err(|problem| problem.to_string())?, marks);
+    }
+    Ok(())
 }
 
 /// False for YAML's merge key, serde's own markers, and what a YAML writer leaves unquoted but the loader would not

@@ -144,25 +144,26 @@ impl Text {
         Ok(())
     }
 
-    pub(super) fn parse(mut rest: &str, is_url: bool) -> Result<Self, String> {
-        let mut text = Draft::default();
+    pub(super) fn parse(source: &str, is_url: bool) -> Result<Self, String> {
+        let (mut text, mut done, mut braces) = (Draft::default(), 0, next_placeholder(source));
         loop {
-            // A placeholder can hold what would be a reference outside it.
-            let (plain, after) = rest.split_at(next_placeholder(rest).unwrap_or(rest.len()));
-            // And a secret's default can hold braces.
-            if let Some(open) =
-                plain.rfind("${").filter(|open| !plain[*open..].contains('}') && !plain[..*open].ends_with('$'))
-                && let Some((range, Reference::Named(_))) = next_reference(&rest[open..])
+            // Whichever starts first counts: a placeholder can hold a `${`, and a secret's default can hold braces.
+            let (rest, before_inside) = (&source[done..], braces.map_or(source.len(), |at| at + 2));
+            if let Some((range, reference)) =
+                next_reference(&source[done..before_inside]).and_then(|_| next_reference(rest))
             {
-                text.push_references(&rest[..open + range.end])?;
-                rest = &rest[open + range.end..];
-                continue;
+                text.push_literal(&rest[..range.start], &rest[..range.start]);
+                text.push_reference(reference, &rest[range.clone()])?;
+                done += range.end;
+            } else {
+                let plain = &source[done..braces.unwrap_or(source.len())];
+                text.push_literal(plain, plain);
+                let Some(at) = braces else { return Ok(Self { source: text.source.into(), parts: text.parts.into() }) };
+                done = source.len() - text.push_placeholder(&source[at..], is_url)?.len();
             }
-            text.push_references(plain)?;
-            if after.is_empty() {
-                return Ok(Self { source: text.source.into(), parts: text.parts.into() });
+            if braces.is_some_and(|at| at < done) {
+                braces = next_placeholder(&source[done..]).map(|at| done + at);
             }
-            rest = text.push_placeholder(after, is_url)?;
         }
     }
 
@@ -200,21 +201,15 @@ impl Draft {
         }
     }
 
-    /// Takes text that holds no placeholder.
-    fn push_references(&mut self, mut rest: &str) -> Result<(), String> {
-        while let Some((range, reference)) = next_reference(rest) {
-            self.push_literal(&rest[..range.start], &rest[..range.start]);
-            match reference {
-                Reference::Escape => self.push_literal("${", "$${"),
-                Reference::Malformed => return Err("${ does not start a ${NAME}; write $${ for a plain ${".into()),
-                Reference::Named(secret) => {
-                    self.source.push_str(&rest[range.clone()]);
-                    self.parts.push(Part::Secret(secret));
-                }
+    fn push_reference(&mut self, reference: Reference, written_as: &str) -> Result<(), String> {
+        match reference {
+            Reference::Escape => self.push_literal("${", written_as),
+            Reference::Malformed => return Err("${ does not start a ${NAME}; write $${ for a plain ${".into()),
+            Reference::Named(secret) => {
+                self.source.push_str(written_as);
+                self.parts.push(Part::Secret(secret));
             }
-            rest = &rest[range.end..];
         }
-        self.push_literal(rest, rest);
         Ok(())
     }
 

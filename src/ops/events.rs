@@ -12,6 +12,8 @@ use crate::model::webhook::Scheme;
 use crate::model::{Kind, Permission, Source, SourceType, StepType};
 use crate::runtime::{Accepted, NewEvent, Snapshot, now};
 
+/// An event is matched again if the config has changed before it is saved.
+const MOST_MATCHINGS: usize = 20;
 const LONGEST_TYPE: usize = 256;
 
 /// A request that carries an event.
@@ -165,8 +167,21 @@ impl Service {
             let (source, traceparent) = (incoming.source.clone(), incoming.traceparent());
             Ok(NewEvent { source, r#type, payload, key, hop, traceparent }.matched(&snapshot, now(), budget))
         });
-        let matched = matching.await?;
-        self.writer.write_value(matched.event.payload.size(), move |work| work.accept_matched(&matched)).done().await
+        let mut matched = matching.await?;
+        for _ in 0..MOST_MATCHINGS {
+            let event = matched.event.clone();
+            let saving = self.writer.write_value(event.payload.size(), move |work| work.accept_matched(&matched));
+            if let Some(accepted) = saving.done().await? {
+                return Ok(accepted);
+            }
+            let snapshot = self.snapshot();
+            matched = self
+                .writer
+                .workers
+                .run(&lane, move |budget| Ok(event.clone().matched(&snapshot, now(), budget)))
+                .await?;
+        }
+        Err(Error::unavailable("the config keeps changing; send the event again"))
     }
 
     /// An empty body counts as `{}`, so that a bare POST can be the signal.

@@ -263,7 +263,7 @@ impl<'a> Stage<'a> {
 
 fn perform(cue: &Cue, work: &mut Work, owner: Owner) -> Result<()> {
     match cue {
-        Cue::Event(event) => work.accept(event).map(drop),
+        Cue::Event(event) => work.accept(event, &work.settings().limits.budget()).map(drop),
         Cue::Sync(outcome, status) => work.announce_sync(*outcome, status),
         Cue::Start(workflow, input) => {
             let definition = work.snapshot.state().get(&Key::runnable(workflow)).map(Arc::clone);

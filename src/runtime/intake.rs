@@ -78,16 +78,18 @@ impl Work<'_> {
         Ok((self.start_as(id, new)?, false))
     }
 
-    /// For an event that the daemon makes itself.
-    pub fn accept(&mut self, event: &NewEvent) -> Result<Accepted> {
-        let matched = event.clone().matched(&self.snapshot, self.now, &self.settings().limits.budget());
-        self.accept_matched(&matched)
+    /// For an event that the daemon makes itself, and whose filters so run on the writer.
+    pub fn accept(&mut self, event: &NewEvent, budget: &Budget) -> Result<Accepted> {
+        let matched = event.clone().matched(&self.snapshot, self.now, budget);
+        self.take_event(&matched)
     }
 
-    pub fn accept_matched(&mut self, Matched { event, catalog, takers }: &Matched) -> Result<Accepted> {
-        if !Arc::ptr_eq(catalog, &self.snapshot.catalog) {
-            return self.accept(event);
-        }
+    /// `None` if the config has changed since, so that it has to be matched again.
+    pub fn accept_matched(&mut self, matched: &Matched) -> Result<Option<Accepted>> {
+        Arc::ptr_eq(&matched.catalog, &self.snapshot.catalog).then(|| self.take_event(matched)).transpose()
+    }
+
+    fn take_event(&mut self, Matched { event, takers, .. }: &Matched) -> Result<Accepted> {
         let NewEvent { source, r#type, payload, key, hop, traceparent } = event;
         let (id, snapshot) = (self.new_id(), self.snapshot.clone());
         let redactor = &snapshot.secrets.redactor;

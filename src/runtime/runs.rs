@@ -112,8 +112,8 @@ impl Work<'_> {
             && let Some(last) = events.last()
         {
             after = last.id;
-            let is_wanted = |event: &&RecordedEvent| event.step.as_deref().is_some_and(|step| wanted.contains(&step));
-            events.iter().filter(is_wanted).for_each(|event| recollection.add(event));
+            events.iter().for_each(|event| recollection.add(event));
+            recollection.steps.retain(|name, _| wanted.contains(&&**name));
         }
         if let Some((name, _)) = recollection.steps.iter().find(|(_, result)| engine::looks_redacted(result)) {
             let workflow = &open.run.workflow;

@@ -40,10 +40,22 @@ impl StoredCall {
 /// A call that polls or pages, after its first round.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct CurrentRound {
+    /// The position of its branch or item. Any other call is item 0.
+    pub item: u32,
+    /// Whether it is a page, as against a round of a poll.
+    pub is_page: bool,
     /// The number of its round or page, from 1.
     pub round: u32,
     /// When that is made, unless it is under way.
     pub due: Option<Time>,
+}
+
+impl CurrentRound {
+    /// Such as `Page 3`. It says whose only if it is not the first call's.
+    pub fn title(&self) -> String {
+        let whose = if self.item > 0 { format!(" for item {}", self.item) } else { String::new() };
+        format!("{} {}{whose}", if self.is_page { "Page" } else { "Round" }, self.round)
+    }
 }
 
 /// A call between a failed attempt and the next.
@@ -108,10 +120,17 @@ impl Tx<'_> {
     }
 
     pub fn current_rounds(&mut self, run: Id, limit: u32) -> Result<Vec<CurrentRound>> {
-        let sql = "SELECT round, due, replica FROM calls WHERE run = ?1 AND round IS NOT NULL ORDER BY item LIMIT ?2";
+        let sql =
+            "SELECT item, round, due, replica FROM calls WHERE run = ?1 AND round IS NOT NULL ORDER BY item LIMIT ?2";
         self.all(sql, cells![run, limit], |row| {
-            let (round, due, replica): (FromJson<Round>, Time, Option<i64>) = (row.next()?, row.next()?, row.next()?);
-            Ok(CurrentRound { round: round.0.number + 1, due: replica.is_none().then_some(due) })
+            let (item, FromJson(Round { number, cursor, .. })) = (row.next()?, row.next()?);
+            let (due, replica): (Time, Option<i64>) = (row.next()?, row.next()?);
+            Ok(CurrentRound {
+                item,
+                is_page: cursor.is_some(),
+                round: number + 1,
+                due: replica.is_none().then_some(due),
+            })
         })
     }
 

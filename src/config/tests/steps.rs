@@ -163,7 +163,7 @@ fn what_would_silently_do_nothing_is_reported() {
     check(
         |fields| format!("sources: {{s: {{type: event}}}}\nhandlers: {{h: {{source: s, url: 'http://h', {fields}}}}}"),
         &[
-            ("filter: {any: [$.a, $..b > 1]}", &["{any => whatever the data"]),
+            ("filter: {any: [$.a, $..b > 1]}", &["$..b => whatever the data"]),
             ("method: GET, transform: [1]", &["warning [1] => transform is not sent"]),
         ],
     );

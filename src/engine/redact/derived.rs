@@ -4,9 +4,13 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 
 use super::known::{CONFINED, Known, RESULT, SECRET, is_telling};
+use super::spellings::is_long_enough;
 use super::{Redactor, Sensitive};
 use crate::base::{Json, from_json};
 use crate::lang::{Budget, Marks, Taint};
+
+/// A placeholder with a shorter value, such as 1, is more likely to equal a sensitive one by chance than to be it.
+const SHORTEST_TELLING: usize = 3;
 
 /// Those that the run does not know yet, each with the marks of what it was made from.
 #[derive(Clone, Default)]
@@ -70,6 +74,14 @@ impl Taint for Watch<'_> {
     fn marks(&self, text: &str, is_number: bool) -> Marks {
         let has_secret = self.redactor.automaton.finds_any(text) && self.redactor.text(text) != text;
         self.known().map_or(0, |known| known.marks_within(text, is_number)) | if has_secret { SECRET } else { 0 }
+    }
+
+    fn marks_lost_in_text(&self, text: &str) -> Marks {
+        if is_long_enough(text) {
+            return 0;
+        }
+        let known = if text.len() < SHORTEST_TELLING { 0 } else { self.marks(text, false) };
+        known | self.derived.0.borrow().get(text).copied().unwrap_or(0)
     }
 
     fn knows_numbers(&self) -> bool {

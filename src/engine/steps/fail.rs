@@ -1,7 +1,8 @@
 //! `fail`: ends the run as failed, usually after a rollback.
 
 use super::Machine;
-use crate::lang::{Budget, Found, Text};
+use crate::engine::SENSITIVE;
+use crate::lang::{Budget, Found, Scope, Text};
 use crate::model::{ErrorType, Failure, Step};
 
 /// Without an `error` of its own, the step raises again the one that a `catch` put in the payload.
@@ -17,10 +18,14 @@ pub(super) fn failure(machine: &Machine, step: &Step, error: Option<&Text>) -> F
 fn message(machine: &Machine, text: &Text) -> String {
     let (scope, mut problem) = (machine.scope(), None);
     let filled = text.fill_with(&Budget::new(usize::MAX, machine.budget.max_bytes), |expr| {
-        Ok(expr.text(&scope).unwrap_or_else(|cause| {
-            problem.get_or_insert(cause);
-            expr.as_placeholder("").into()
-        }))
+        Ok(match expr.text(&scope) {
+            Ok(text) if scope.taint().is_some_and(|taint| taint.marks_lost_in_text(&text) != 0) => SENSITIVE.into(),
+            Ok(text) => text,
+            Err(cause) => {
+                problem.get_or_insert(cause);
+                expr.as_placeholder("").into()
+            }
+        })
     });
     match (filled, problem) {
         (Ok(filled), None) => filled.text,

@@ -6,6 +6,7 @@ mod child;
 mod choice;
 mod fail;
 mod fan_out;
+mod pass;
 mod wait;
 
 pub(super) use fan_out::describe_item;
@@ -16,8 +17,11 @@ use super::{Arrived, Effect, Phase, Round};
 use crate::model::{Action, Failure, RunStatus, Step};
 
 pub(super) fn enter<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Progress<'a> {
-    if !step.condition.as_ref().map_or(Ok(true), |it| it.holds(&machine.scope())).map_err(Failure::data)? {
-        return Ok(Exit::Skipped);
+    if let Some(condition) = step.condition.as_ref().filter(|_| !machine.run.state.root.has_met_condition) {
+        if !condition.holds(&machine.scope()).map_err(Failure::data)? {
+            return Ok(Exit::Skipped);
+        }
+        machine.frame().has_met_condition = true;
     }
     match &step.gate {
         Some(gate) => approval::ask(machine, step, gate),
@@ -37,7 +41,7 @@ pub(super) fn start<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Progre
         Action::Map { items, width, call } => fan_out::start_map(machine, step, items, *width, call),
         Action::Callback { timeout, notify } => Ok(callback::start(machine, step, *timeout, notify.is_some())),
         Action::Child { workflow, input } => child::start(machine, step, workflow, input.as_ref()),
-        Action::Pass { input } => Ok(Exit::Result(Some(machine.render(input.as_ref(), &machine.data.payload)?))),
+        Action::Pass { input } => pass::start(machine, step, input.as_ref()),
         Action::Choice { choices, default } => choice::choose(machine, choices, default.as_ref()),
         Action::WaitFor(delay) => {
             Ok(wait::start(machine, step, machine.world.now.after(wait::length(machine, delay)?)))

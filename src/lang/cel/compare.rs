@@ -7,7 +7,7 @@ use super::value::Value;
 use crate::base::number;
 use crate::lang::{Budget, cost};
 
-fn is_number(value: &Value) -> bool {
+pub fn is_number(value: &Value) -> bool {
     matches!(value, Value::Int(_) | Value::Uint(_) | Value::Double(_) | Value::Written(_))
 }
 
@@ -19,6 +19,8 @@ fn order_of_numbers(left: &Value, right: &Value) -> Option<Ordering> {
         (_, Value::Double(right)) if !right.is_finite() => 0.0.partial_cmp(right),
         (Value::Written(_), _) | (_, Value::Written(_)) => match (left.clone().settled(), right.clone().settled()) {
             (Ok(left), Ok(right)) => order_of_numbers(&left, &right),
+            // The double was rounded, perhaps from the same digits.
+            _ if let Some(order) = as_doubles(left, right) => Some(order),
             _ => Some(number::compare(&scalar_text(left)?, &scalar_text(right)?)),
         },
         (Value::Double(_), _) => order_of_numbers(right, left).map(Ordering::reverse),
@@ -26,6 +28,14 @@ fn order_of_numbers(left: &Value, right: &Value) -> Option<Ordering> {
             Some(left.as_integer()?.cmp(&(*double as i128)).then(0.0.partial_cmp(&double.fract())?))
         }
         _ => Some(left.as_integer()?.cmp(&right.as_integer()?)),
+    }
+}
+
+fn as_doubles(left: &Value, right: &Value) -> Option<Ordering> {
+    match (left, right) {
+        (Value::Written(digits), Value::Double(double)) => digits.parse::<f64>().ok()?.partial_cmp(double),
+        (Value::Double(_), Value::Written(_)) => as_doubles(right, left).map(Ordering::reverse),
+        _ => None,
     }
 }
 
@@ -50,6 +60,21 @@ pub fn order(left: &Value, right: &Value) -> Result<Ordering, String> {
             Err(format!("{} and {} have no order{hint}", left.kind(), right.kind()))
         }
     }
+}
+
+/// For `==`, `!=` and `in`, where false would hide that a string has only to be converted.
+pub fn check_is_no_mixup(left: &Value, right: &Value) -> Result<(), String> {
+    let ((Value::String(text), other) | (other, Value::String(text))) = (left, right) else { return Ok(()) };
+    let (function, is_mixup) = match other {
+        Value::Timestamp(_) => ("timestamp", true),
+        Value::Duration(_) => ("duration", true),
+        Value::Bool(flag) => ("bool", **text == flag.to_string()),
+        _ if is_number(other) && number::is_spelled_by(text) => {
+            ("double", order_of_numbers(&Value::Written(text.clone()), other) == Some(Ordering::Equal))
+        }
+        _ => return Ok(()),
+    };
+    if is_mixup { Err(format!("a string never equals {}; convert it with {function}()", other.kind())) } else { Ok(()) }
 }
 
 pub fn are_equal(left: &Value, right: &Value, budget: &Budget) -> Result<bool, String> {

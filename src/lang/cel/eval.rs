@@ -53,7 +53,7 @@ impl<'a> Evaluator<'a> {
             Kind::List(items) => Value::list(items.iter().filter_map(|item| self.element(item).transpose()), budget),
             Kind::Map(entries) => {
                 let entry = |(key, element): &'a (Ast, Element)| {
-                    let (key, value) = (self.value(key)?.settled()?, self.element(element)?);
+                    let (key, value) = (self.value(key)?.for_computing(budget)?, self.element(element)?);
                     Ok(value.map(|value| (key, value)))
                 };
                 Map::of(entries.iter().map(entry).filter_map(Result::transpose), budget).map(Value::Map)
@@ -136,9 +136,14 @@ impl<'a> Evaluator<'a> {
         let found = match holder.unwrapped() {
             None => None,
             Some(Value::Map(map)) => map.get(&key, self.budget)?,
-            Some(Value::List(list)) => match position(&key) {
+            Some(Value::List(list)) => match position(&key.clone().for_computing(self.budget)?) {
                 Some(position) => list.get(position, self.budget)?,
-                None => return Err(format!("{} is a list, so its index is a whole number", self.quote(of))),
+                None => {
+                    return Err(format!(
+                        "{} is a list, so it takes a whole number as its index; its length is size(…)",
+                        self.quote(of)
+                    ));
+                }
             },
             // APIs write null for an object that is not there.
             Some(Value::Null) if selection != Selection::Required => None,
@@ -160,11 +165,13 @@ impl<'a> Evaluator<'a> {
             let count = if let Value::List(list) = holder { list.len(self.budget)? } else { 0 };
             return Ok(format!("{of} has no item {}; it has {count}", name.map_or(self.quote(key_ast), Into::into)));
         };
-        // A key that is cut short could no longer be redacted, so a long one is left out.
-        let names = map.names().take(MOST_KEYS_SEARCHED).filter(|name| name.len() <= LONGEST_KEY);
-        let mut names: Vec<_> = names.collect();
-        let count = map.len(self.budget)?;
-        self.budget.spend(count.min(MOST_KEYS_SEARCHED) * ERROR / 4)?;
+        let (mut names, count) = (Vec::new(), map.len(self.budget)?);
+        for known in map.names().take(MOST_KEYS_SEARCHED) {
+            let comparing = known.len().min(LONGEST_KEY) * name.as_ref().map_or(0, |name| name.len());
+            self.budget.spend(ERROR / 4 + (2 * known.len() + comparing) * cost::SCAN)?;
+            // A key that is cut short could no longer be redacted, so a long one is left out.
+            names.extend(Some(known).filter(|known| known.len() <= LONGEST_KEY));
+        }
         let is_plain = |name: &str| self.tracker.marks(&name.into()) == Ok(0);
         names.retain(|name| is_plain(name));
         names.sort();
@@ -183,8 +190,7 @@ impl<'a> Evaluator<'a> {
             self.budget.spend(match &value {
                 Value::String(text) => text.len(),
                 Value::Bytes(bytes) => bytes.len(),
-                Value::Written(digits) => cost::LOOKUP + digits.len() * cost::SCAN,
-                _ => 0,
+                other => other.cost_of_settling(),
             })?;
             arguments.push(if function.takes_any_number { value } else { value.settled()? });
         }
@@ -237,7 +243,6 @@ pub fn decide<'a>(
 
 /// One that is negative is past any list's end.
 fn position(index: &Value) -> Option<usize> {
-    let index = index.clone().settled().ok()?;
     let whole = index.as_double().filter(|number| number.fract() == 0.0)?;
     Some(if whole < 0.0 { usize::MAX } else { whole as usize })
 }

@@ -51,9 +51,10 @@ pub fn extent(text: &str) -> usize {
                 depth += if c == '{' { 1 } else { -1 };
                 1
             }
-            '/' if rest.starts_with("//") => {
-                rest.char_indices().find(|(at, c)| *c == '\n' || rest[*at..].starts_with("}}")).map_or(2, |(at, _)| at)
-            }
+            '/' if rest.starts_with("//") => rest
+                .char_indices()
+                .find(|(at, c)| *c == '\n' || rest[*at..].starts_with("}}"))
+                .map_or(rest.len(), |(at, _)| at),
             _ => match Quotes::at(rest) {
                 // The lexer will say that it is not closed.
                 Some(quotes) => match quotes.length(rest) {

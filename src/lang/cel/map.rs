@@ -43,8 +43,7 @@ pub fn cost_of_placing(value: &Value, count: usize) -> usize {
     let length = match value {
         Value::String(text) => text.len(),
         Value::Bytes(bytes) => bytes.len(),
-        Value::Written(digits) => (cost::LOOKUP + digits.len()) * 32,
-        _ => 0,
+        _ => 8 * value.cost_of_settling(),
     };
     (cost::VISIT / 2 + length / 8) * (1 + count.max(1).ilog2() as usize)
 }
@@ -83,7 +82,7 @@ impl<'a> Map<'a> {
 
     pub fn get(&self, key: &Value, budget: &Budget) -> Result<Option<Value<'a>>, String> {
         match (self, key) {
-            (_, Value::Written(_)) => self.get(&key.clone().settled()?, budget),
+            (_, Value::Written(_)) => self.get(&key.clone().for_computing(budget)?, budget),
             (Self::Read(node), Value::String(name)) => {
                 pay_for_search(*node, budget)?;
                 budget.spend(name.len())?;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::json::scalar_text;
 use super::value::Value;
+use crate::base::number;
 use crate::lang::{Budget, cost};
 
 /// In what ways a value is sensitive, as bits that only a [`Taint`] knows the meaning of. 0 is in none.
@@ -12,6 +13,9 @@ pub type Marks = u64;
 pub trait Taint {
     /// Those of all sensitive values that the text is or holds.
     fn marks(&self, text: &str, is_number: bool) -> Marks;
+
+    /// Those of a value that is so short that redaction would not find it inside a longer text.
+    fn marks_lost_in_text(&self, text: &str) -> Marks;
 
     /// If not, no number needs to be asked about.
     fn knows_numbers(&self) -> bool;
@@ -53,8 +57,13 @@ impl<'a> Tracker<'a> {
     /// Only what is in the result can be recorded, so all that was computed on the way is forgotten.
     pub fn report(&self, result: &Value) -> Result<(), String> {
         let Some(taint) = self.taint.as_ref().filter(|_| !self.derived.is_empty()) else { return Ok(()) };
-        scalars(result, Wanted { with_numbers: true, with_keys: true }, self.budget, &mut |text, _| {
-            self.derived.get(text).into_iter().for_each(|marks| taint.derive(text, *marks));
+        scalars(result, Wanted { with_numbers: true, with_keys: true }, self.budget, &mut |text, is_number| {
+            let Some(&marks) = self.derived.get(text) else { return Ok(()) };
+            taint.derive(text, marks);
+            // JSON may spell it otherwise.
+            if is_number && number::is_spelled_by(text) {
+                taint.derive(&number::canonical(text), marks);
+            }
             Ok(())
         })
     }

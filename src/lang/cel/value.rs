@@ -143,7 +143,21 @@ impl<'a> Value<'a> {
         if let Self::List(List::Read(node)) | Self::Map(Map::Read(node)) = self { Some(*node) } else { None }
     }
 
+    /// Telling whether a long number fits a double takes printing that exactly.
+    pub(super) fn cost_of_settling(&self) -> usize {
+        match self {
+            Self::Written(digits) if digits.len() > DOUBLE_DIGITS + 2 => 3000 + 60 * digits.len(),
+            Self::Written(_) => 2 * cost::LOOKUP,
+            _ => 0,
+        }
+    }
+
     /// The same value, fit to compute with.
+    pub(super) fn for_computing(self, budget: &Budget) -> Result<Self, String> {
+        budget.spend(self.cost_of_settling()).and_then(|()| self.settled())
+    }
+
+    /// The same, for a caller that has paid.
     pub(super) fn settled(self) -> Result<Self, String> {
         let Self::Written(written) = &self else { return Ok(self) };
         let is_whole = !written.contains(['.', 'e', 'E']);

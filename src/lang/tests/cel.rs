@@ -35,7 +35,7 @@ fn operators_and_selections() {
         {'a': input.?nope, ?'b': input.?nope, ?'c': input.?n} => {"a":null,"c":7}
         [event.type, event.source, string(now)] => ["order.created","shop","2030-01-02T03:04:05Z"]
         input.nope > 1 || true => true
-        [{'a': [1]} == {'a': [1.0]}, input.user.m == {'x': 2, 'y': 1}, input.none == null, 1 == '1'] => [true,true,true,false]
+        [{'a': [1]} == {'a': [1.0]}, input.user.m == {'x': 2, 'y': 1}, input.none == null, 1 == '2'] => [true,true,true,false]
         "#,
     );
 }
@@ -49,6 +49,8 @@ fn numbers_mix_and_keep_their_digits() {
         [true ? input.big : 0, input.?big.orValue(0)].distinct() => [123456789012345678901234567890]
         json.decode(json.encode([input.big, input.price])) => [123456789012345678901234567890,1.10]
         [input.big == input.bigger, input.big < input.bigger, input.big > 1, input.price == 1.1] => [false,true,true,true]
+        [input.fine == 0.12345678901234567890123, math.isNaN(input.fine), math.greatest(input.big, input.bigger)] => [true,false,123456789012345678901234567891]
+        [input.bigger, 1.5, input.big, input.fine, 1].sort() => [0.12345678901234567890123,1,1.5,123456789012345678901234567890,123456789012345678901234567891]
         [9007199254740993 == 9007199254740992.0, 9007199254740993 > 9007199254740992.0] => [false,true]
         [input.high - 1, input.round / 1e19, double(input.fine) < 1] => [18446744073709551614,10.0,true]
         [string(input.big), string(2.0), int(-2.9), int('12'), double('1e3')] => ["123456789012345678901234567890","2",-2,12,1000.0]
@@ -132,6 +134,11 @@ fn nothing_is_silently_false() {
             ("input.none.a", "`input.none` is null, not a map"),
             ("input.name > 1", "a string and an int have no order"),
             ("input.name + 1", "+ does not take a string and an int"),
+            ("input.n == '7.0'", "a string never equals an int; convert it with double()"),
+            ("!(input.n in ['6', '7'])", "a string never equals an int"),
+            ("'true' != true", "convert it with bool()"),
+            ("now == '2030-01-01'", "convert it with timestamp()"),
+            ("input.tags.length", "size(…)"),
             ("input.?n == 7", "an optional never equals an int"),
             ("double('NaN') > 0.05", "NaN has no order"),
             ("[1, double('NaN')].sort()", "NaN has no order"),
@@ -180,7 +187,7 @@ fn mistakes_are_named_and_placed() {
         ("now.getHours('Mars/Olympus')", "'Mars/Olympus'", "zone"),
         ("now - 90d", "9", "duration('90s')"),
         ("'${TOKEN}'", "${TOKEN}", "cannot stand in an expression"),
-        ("{{ input.a }}", "{", "leave out {{ and }}"),
+        ("{{ input.a }}", "{{", "leave out the braces"),
     ] {
         let flaw = Expr::flaw_in(source).unwrap_or_else(|| panic!("{source} is taken"));
         assert!(source[flaw.span.clone()] == *marked && flaw.message.contains(message), "{source}: {flaw:?}");
@@ -204,6 +211,7 @@ fn no_operator_swallows_the_cost_limit() {
         format!("size({shared}.flatten(99)) > 0"),
         format!("'%s'.format({shared}) != ''"),
         "lists.range(9000).map(i, 'aaaaaaaa').join().replace('', lists.range(9000).map(i, 'b').join()) != ''".into(),
+        r"'a'.matches('(?i)' + lists.range(300).map(i, r'\p{Any}').join())".into(),
         "lists.range(9000).all(i, !'a'.matches('(b{99}){99}' + string(i)))".to_owned(),
     ];
     for runaway in runaways {

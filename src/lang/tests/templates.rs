@@ -118,3 +118,15 @@ fn a_key_from_the_payload_cannot_override_another() {
     assert_eq!(fill(r#""team""#).unwrap(), r#"[{"role":"user","team":"admin"}]"#);
     assert!(fill(r#""role""#).unwrap_err().contains("would repeat another"));
 }
+
+#[test]
+fn dollars_and_braces_beside_a_placeholder_keep_their_meaning() {
+    for (source, expected) in [
+        ("${{$.a}} ${{{$.a}}} {{$.a}} ${A:-d}", "$7 ${7} 7 d"),
+        ("$${{$.a}} $${{{$.a}}}", "${{$.a}} ${7}"),
+        ("${A:-{{} {{$.a}}${A:-{{$.a}}", "{{ 7{{$.a}"),
+    ] {
+        let filled = with_payload(r#"{"a": 7}"#, |scope| source.parse::<Text>()?.fill(scope));
+        assert_eq!(filled.unwrap().reveal(name_or_default).unwrap(), expected);
+    }
+}

@@ -44,7 +44,7 @@ impl Task {
                 let (payload, key) = (scenario.events[*number].clone(), Some(number.to_string()));
                 let event =
                     NewEvent { source: "app".into(), r#type: "go".into(), payload, key, hop: 0, traceparent: None };
-                work.accept(&event).map(|answer| *accepted = Some(answer.event_id))
+                work.accept(&event, &work.settings().limits.budget()).map(|answer| *accepted = Some(answer.event_id))
             }
             Self::Answer { call, end, counts, .. } => {
                 let is_in_time = |run: Run| run.state.deadline.is_none_or(|deadline| deadline > work.now);

@@ -132,3 +132,34 @@ fn results_that_came_in_as_sensitive_stay_so_under_a_newer_definition() {
     daemon.post(&format!("/runs/{id}/redrive"), json!({"latest": true})).expect(200);
     assert_lacks(daemon.wait_run(&id, "completed").to_string(), TOKEN);
 }
+
+#[test]
+fn a_short_one_is_not_lost_inside_a_text() {
+    let (site, _backend) = set_up(
+        r#"
+      - { name: login, url: BACKEND/login, sensitive: [$.pin, $.token] }
+      - { name: a, type: pass, input: ["pin {{$.pin}}", "ends {{ payload.token.substring(13) }}", "for {{$.ttl}}s"] }
+      - { name: b, type: fail, error: "pin {{ steps.login.pin }} or {{ steps.login.pin + 1 }} is wrong" }
+"#,
+    );
+    let run = ended(&site, "failed");
+    assert_eq!(run["events"][4]["value"], json!([HIDDEN, HIDDEN, "for 3600s"]));
+    assert_eq!(run["error"], format!("pin {HIDDEN} or {HIDDEN} is wrong"));
+}
+
+#[test]
+fn what_a_step_computes_beside_its_own_sensitive_parts_is_hidden() {
+    let (site, _backend) = set_up(
+        r#"
+      - name: a
+        url: BACKEND/login
+        sensitive: ["$[*].token"]
+        pages: { items: "{{ [response.body].map(it, {'token': it.token, 'loud': it.token.upperAscii()}) }}" }
+      - name: b
+        type: pass
+        sensitive: [$.pin]
+        input: { pin: "{{ input.ids[1] * 4711 }}", tiny: "{{ input.ids[1] * 4711 * 1e-10 }}", other: "{{ 2 * 2 }}" }
+"#,
+    );
+    assert_eq!(ended(&site, "completed")["output"], json!({"other": 4, "pin": HIDDEN, "tiny": HIDDEN}));
+}

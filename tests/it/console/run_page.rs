@@ -143,3 +143,17 @@ fn a_run_between_two_attempts_shows_why_the_last_one_failed() {
     wait_until("the failure", || watcher.reads(&path).contains("Attempt 1 failed The next is due"));
     assert_has(watcher.reads(&path), "come back later");
 }
+
+#[test]
+fn a_skipped_gate_and_a_poll_between_rounds_are_shown() {
+    let backend = Backend::start();
+    let config = "workflows: {w: {steps: [{name: ask, type: pass, if: input.ask, requires_approval: true},
+        {name: job, url: BACKEND/job, poll: {until: response.body.ask, interval: 1h}}]}}";
+    let site = Site::with_config(config, &backend);
+    let daemon = site.serve();
+    let (owner, run) = (Session::of(&daemon, "owner"), daemon.start_run("default/w", json!({"ask": false})));
+    let page = || owner.page(&format!("/ui/runs/{run}"));
+    wait_until("the second round", || words(&page()).contains("Round 2 of job"));
+    assert_has(words(&page()), "ask skipped");
+    assert_has(drawn(&page()).1.concat(), "skip unless input.ask");
+}

@@ -132,3 +132,61 @@ fn eval_needs_no_store() {
     assert_has(site.fails(1, &["eval", "1", "--input", "none.json"]), "none.json");
     assert!(!site.path(".hookwright").exists());
 }
+
+#[test]
+fn a_hook_is_tested_with_a_value_and_inits_needs_none() {
+    let (site, backend) = set_up("");
+    site.ok(&["init", "config"]);
+    site.write("config/orders.yaml", site.read("config/orders.yaml").replace("http://127.0.0.1:8888", &backend.url));
+    let daemon = site.serve();
+    for (flags, amount) in [(&[][..], "some amount"), (&["--value", r#"{"total": 9.50}"#], "9.50")] {
+        let started = site.json(&[&["hook", "test", "announce-orders"], flags].concat());
+        let run = daemon.wait_run(text(&started["run_id"]), "completed");
+        assert_eq!(run["output"]["text"], format!("An order of {amount} was shipped"));
+    }
+    assert_has(site.fails(1, &["hook", "test", "announce-orders", "--value", "{total"]), "not valid JSON");
+}
+
+#[test]
+fn a_secret_in_a_query_needs_the_right_to_read_it() {
+    let (site, _backend) = set_up(
+        "workflows: {w: {steps: [{name: a, type: parallel, branches: [{name: b, url: BACKEND/b, query: {k: ['${KEY}']}}]}]}}",
+    );
+    assert_has(site.json(&["plan", "config"])["changes"][0]["needs"].to_string(), "secret:KEY:read");
+}
+
+#[test]
+fn a_redrive_repeats_a_request_that_was_made_from_the_steps_own_last_result() {
+    let (site, backend) = set_up(
+        r#"
+workflows:
+  w:
+    steps:
+      - { name: a, url: BACKEND/a, input: "{{ steps.?a.orValue(0) + 1 }}", retry: { max: 1 } }
+      - { name: again, type: pass, if: steps.a < 3, goto: a }
+"#,
+    );
+    backend.on("/a", |call| if call.earlier == 2 { Reply::text(500, "") } else { Reply::echo(call) });
+    let daemon = site.serve();
+    let id = daemon.start_run("default/w", json!({}));
+    daemon.wait_run(&id, "failed");
+    assert_eq!(site.json(&["eval", "steps.a", "--run", &id]), 2);
+    steer(&daemon, &id, "redrive").expect(200);
+    daemon.wait_run(&id, "completed");
+    assert_eq!(Value::from_iter(backend.all().iter().map(Request::json)), json!([1, 2, 3, 3]));
+}
+
+#[test]
+fn a_redrive_does_not_skip_a_step_that_has_begun() {
+    let (site, backend) = set_up(
+        "workflows: {w: {steps: [{name: a, url: BACKEND/500, retry: {max: 1}, if: now - run.started_at < duration('500ms')}]}}",
+    );
+    let daemon = site.serve();
+    let id = daemon.start_run("default/w", json!({}));
+    let started = millis(&daemon.wait_run(&id, "failed")["created_at"]);
+    wait_until("its time to pass", || jiff::Timestamp::now().as_millisecond() > started + 500);
+    mend(&backend, "/500");
+    steer(&daemon, &id, "redrive").expect(200);
+    daemon.wait_run(&id, "completed");
+    assert_eq!(backend.count("/500"), 2);
+}

@@ -63,7 +63,7 @@ fn a_crash_and_a_redrive_go_on_from_the_saved_pages() {
     let daemon = site.serve();
     let id = daemon.start_run("default/w", json!({}));
     backend.wait("/list", 3);
-    assert_has(site.ok(&["runs", "show", &id]), "3 is under way");
+    assert_has(site.ok(&["runs", "show", &id]), "Page 3 is under way");
     let daemon = daemon.crash_and_restart();
     backend.wait("/list", 4);
     gate.open();
@@ -168,7 +168,39 @@ fn a_poll_between_rounds_survives_a_crash_and_shows_when_it_is_due() {
     let before = wait_for("the second round", || round(&daemon));
     let daemon = daemon.crash_and_restart();
     assert_eq!((&before["round"], round(&daemon)), (&json!(2), Some(before.clone())));
-    assert_has(site.ok(&["runs", "show", &id]), "2 is due at");
+    assert_has(site.ok(&["runs", "show", &id]), "Round 2 is due at");
     steer(&daemon, &id, "cancel").expect(200);
     assert_eq!((round(&daemon), backend.count("/job")), (None, 1));
+}
+
+#[test]
+fn now_is_the_same_for_all_pages_of_a_list() {
+    let (site, backend) = set_up(&LIST.replace("pages:", "headers: {Since: '{{ now }}'}, pages:"));
+    backend
+        .on("/list", |call| if matches!(call.earlier, 2 | 3) { Reply::text(500, "down") } else { linked_page(call) });
+    let daemon = site.serve();
+    let id = daemon.start_run("default/w", json!({}));
+    daemon.wait_run(&id, "failed");
+    steer(&daemon, &id, "redrive").expect(200);
+    daemon.wait_run(&id, "completed");
+    assert_eq!(backend.all().iter().map(|call| call.header("since")).collect::<HashSet<_>>().len(), 1);
+}
+
+#[test]
+fn a_list_that_has_ended_is_read_again_only_if_a_newer_definition_changes_it() {
+    let config = |terms: &str| LIST.replace("pages: {}", terms);
+    let (site, backend) = set_up(&config("pages: {}, output: '{{ payload[0].n }}'"));
+    backend.on("/list", linked_page);
+    let daemon = site.serve();
+    let id = daemon.start_run("default/w", json!({}));
+    for (terms, status, calls) in [
+        ("pages: {}, output: '{{ payload[1].n }}'", "failed", 5),
+        ("pages: {items: \"response.body.map(n, {'n': n})\"}, output: '{{ payload[1].n }}'", "completed", 10),
+    ] {
+        daemon.wait_run(&id, "failed");
+        reconfigure(&site, &daemon, &backend, &config(terms));
+        redrive_latest(&daemon, &id).expect(200);
+        daemon.wait_run(&id, status);
+        assert_eq!(backend.count("/list"), calls);
+    }
 }

@@ -42,7 +42,7 @@ impl Formatter<'_> {
             return Ok(self.plain(&value)?);
         }
         self.budget.spend(4 * cost::LOOKUP)?;
-        let value = value.settled()?;
+        let value = value.for_computing(self.budget)?;
         let text = match (verb, &value, value.as_integer()) {
             ('d' | 'f' | 'e', Value::Double(number), _) if verb == 'd' || !number.is_finite() => double_text(*number),
             ('f', _, _) if let Some(number) = value.as_double() => format!("{number:.decimals$}"),

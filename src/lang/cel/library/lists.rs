@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use super::{Fault, Function, Outcome, count, global, method, operators, strings};
+use crate::base::number;
 use crate::lang::cel::compare::{any, are_equal, order};
 use crate::lang::cel::json::{double_text, scalar_text};
 use crate::lang::cel::map::{Entry, Map, cost_of_placing};
-use crate::lang::cel::value::{List, Value};
+use crate::lang::cel::value::{List, Str, Value};
 use crate::lang::{Budget, cost};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -47,7 +48,8 @@ fn slice<'a>(arguments: &[Value<'a>], budget: &Budget) -> Outcome<'a> {
     if !(0 <= *start && start <= end && *end <= length as i64) {
         return Err(format!("the range is not inside the list, which has {length} items").into());
     }
-    Ok(Value::list(list.items(budget).take(*end as usize).skip(*start as usize), budget)?)
+    let items = (0..*end).zip(list.items(budget)).filter(|(position, item)| position >= start || item.is_err());
+    Ok(Value::list(items.map(|(_, item)| item), budget)?)
 }
 
 fn flatten<'a>(arguments: &[Value<'a>], budget: &Budget) -> Outcome<'a> {
@@ -104,12 +106,25 @@ pub fn sorted_by_key<'a>(
 ) -> Result<Value<'a>, String> {
     let held = entries.map(|entry| {
         let (key, value) = entry?;
-        budget.hold(size_of::<Entry>()).and_then(|()| Ok((key.settled()?, value)))
+        budget.spend(key.cost_of_settling())?;
+        budget.hold(size_of::<Entry>()).and_then(|()| Ok((key.clone().settled().unwrap_or(key), value)))
     });
     let mut entries = held.collect::<Result<Vec<_>, _>>()?;
     for (key, _) in &entries {
         budget.spend(cost_of_placing(key, entries.len()))?;
         order(&entries[0].0, key)?;
+    }
+    if entries.iter().any(|(key, _)| matches!(key, Value::Written(_))) {
+        // Beside a double, a long number is rounded, which would not be one order for all.
+        let digits =
+            |key| scalar_text(key).filter(|digits| number::is_spelled_by(digits)).ok_or("a number is not finite");
+        let each = entries.iter().map(|(key, value)| Ok((digits(key)?, value)));
+        let mut spelled = each.collect::<Result<Vec<_>, &str>>()?;
+        budget.spend(
+            spelled.iter().map(|(it, _)| cost_of_placing(&Value::Written(Str::Borrowed(it)), spelled.len()) / 8).sum(),
+        )?;
+        spelled.sort_by(|(left, _), (right, _)| number::compare(left, right));
+        return Value::list(spelled.into_iter().map(|(_, value)| Ok(value.clone())), budget);
     }
     entries.sort_by(|(left, _), (right, _)| order(left, right).unwrap_or(std::cmp::Ordering::Equal));
     Value::list(entries.into_iter().map(|(_, value)| Ok(value)), budget)
@@ -128,7 +143,7 @@ fn reverse<'a>(arguments: &[Value<'a>], budget: &Budget) -> Outcome<'a> {
 fn sum<'a>(arguments: &[Value<'a>], budget: &Budget) -> Outcome<'a> {
     let mut total = None;
     for (position, item) in list(arguments)?.items(budget).enumerate() {
-        let item = item?.settled()?;
+        let item = item?.for_computing(budget)?;
         budget.spend(cost::VISIT)?;
         let unfit = || Fault::from(format!("item {position} is {}; sum takes numbers, or durations", item.kind()));
         total = Some(match &total {

@@ -5,12 +5,13 @@ use std::cmp::Ordering;
 use super::operators::OVERFLOW;
 use super::{Fault, Function, Outcome, global};
 use crate::lang::Budget;
-use crate::lang::cel::compare::order;
+use crate::lang::cel::compare::{is_number, order};
+use crate::lang::cel::map::cost_of_placing;
 use crate::lang::cel::value::Value;
 
 pub const FUNCTIONS: &[Function] = &[
-    global("math.greatest", 1..=usize::MAX, |it, budget| extreme(it, Ordering::Greater, budget)),
-    global("math.least", 1..=usize::MAX, |it, budget| extreme(it, Ordering::Less, budget)),
+    global("math.greatest", 1..=usize::MAX, |it, budget| extreme(it, Ordering::Greater, budget)).of_any_number(),
+    global("math.least", 1..=usize::MAX, |it, budget| extreme(it, Ordering::Less, budget)).of_any_number(),
     global("math.ceil", 1..=1, |it, _| rounded(&it[0], f64::ceil)),
     global("math.floor", 1..=1, |it, _| rounded(&it[0], f64::floor)),
     global("math.round", 1..=1, |it, _| rounded(&it[0], f64::round)),
@@ -25,9 +26,9 @@ pub const FUNCTIONS: &[Function] = &[
         _ => rounded(&it[0], |number| if number == 0.0 { 0.0 } else { number.signum() }),
     }),
     global("math.sqrt", 1..=1, |it, _| Ok(Value::Double(double(&it[0])?.sqrt()))),
-    global("math.isNaN", 1..=1, |it, _| Ok(Value::Bool(double(&it[0])?.is_nan()))),
-    global("math.isInf", 1..=1, |it, _| Ok(Value::Bool(double(&it[0])?.is_infinite()))),
-    global("math.isFinite", 1..=1, |it, _| Ok(Value::Bool(double(&it[0])?.is_finite()))),
+    global("math.isNaN", 1..=1, |it, _| Ok(Value::Bool(double(&it[0])?.is_nan()))).of_any_number(),
+    global("math.isInf", 1..=1, |it, _| Ok(Value::Bool(double(&it[0])?.is_infinite()))).of_any_number(),
+    global("math.isFinite", 1..=1, |it, _| Ok(Value::Bool(double(&it[0])?.is_finite()))).of_any_number(),
     global("math.bitAnd", 2..=2, |it, _| bitwise(&it[0], &it[1], |a, b| a & b)),
     global("math.bitOr", 2..=2, |it, _| bitwise(&it[0], &it[1], |a, b| a | b)),
     global("math.bitXor", 2..=2, |it, _| bitwise(&it[0], &it[1], |a, b| a ^ b)),
@@ -37,7 +38,8 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 fn double(value: &Value) -> Result<f64, Fault> {
-    value.as_double().ok_or(Fault::Types)
+    // A number of JSON is finite, however long.
+    if let Value::Written(_) = value { Ok(0.0) } else { value.as_double().ok_or(Fault::Types) }
 }
 
 fn extreme<'a>(arguments: &[Value<'a>], wanted: Ordering, budget: &Budget) -> Outcome<'a> {
@@ -47,8 +49,9 @@ fn extreme<'a>(arguments: &[Value<'a>], wanted: Ordering, budget: &Budget) -> Ou
     };
     let mut best = None;
     for number in numbers {
-        let number = number?.settled()?;
-        if number.as_double().is_none() {
+        let number = number?;
+        budget.spend(cost_of_placing(&number, 1) + best.as_ref().map_or(0, |best| cost_of_placing(best, 1)))?;
+        if !is_number(&number) {
             return Err(format!("{} is not a number", number.kind()).into());
         }
         if order(&number, best.as_ref().unwrap_or(&number))? == wanted || best.is_none() {

@@ -3,17 +3,18 @@
 use std::cmp::Ordering;
 
 use super::{Fault, Function, Outcome, Run, Style, global, time};
-use crate::lang::Budget;
-use crate::lang::cel::compare::{any, are_equal, order};
+use crate::lang::cel::compare::{are_equal, check_is_no_mixup, order};
+use crate::lang::cel::eval::decide;
 use crate::lang::cel::value::{Str, Value};
+use crate::lang::{Budget, cost};
 
 const fn operator(sign: &'static str, operands: usize, run: Run) -> Function {
     Function { style: Style::Operator, ..global(sign, operands..=operands, run) }
 }
 
 pub const FUNCTIONS: &[Function] = &[
-    operator("==", 2, |it, budget| Ok(Value::Bool(are_equal(&it[0], &it[1], budget)?))).keeping(),
-    operator("!=", 2, |it, budget| Ok(Value::Bool(!are_equal(&it[0], &it[1], budget)?))).keeping(),
+    operator("==", 2, |it, budget| Ok(Value::Bool(equals(&it[0], &it[1], budget)?))).keeping(),
+    operator("!=", 2, |it, budget| Ok(Value::Bool(!equals(&it[0], &it[1], budget)?))).keeping(),
     operator("<", 2, |it, _| ordered(it, Ordering::is_lt)).keeping(),
     operator("<=", 2, |it, _| ordered(it, Ordering::is_le)).keeping(),
     operator(">", 2, |it, _| ordered(it, Ordering::is_gt)).keeping(),
@@ -34,9 +35,20 @@ fn ordered<'a>(operands: &[Value], holds: fn(Ordering) -> bool) -> Outcome<'a> {
     Ok(Value::Bool(holds(order(&operands[0], &operands[1])?)))
 }
 
+fn equals(left: &Value, right: &Value, budget: &Budget) -> Result<bool, String> {
+    if let (Value::String(text), other) | (other, Value::String(text)) = (left, right)
+        && !matches!(other, Value::String(_))
+    {
+        budget.spend(cost::LOOKUP + text.len() * cost::SCAN)?;
+    }
+    Ok(are_equal(left, right, budget)? || check_is_no_mixup(left, right).map(|()| false)?)
+}
+
 fn is_in<'a>(operands: &[Value<'a>], budget: &Budget) -> Outcome<'a> {
     Ok(Value::Bool(match operands {
-        [wanted, Value::List(list)] => any(&mut list.items(budget), |item| are_equal(wanted, &item?, budget))?,
+        [wanted, Value::List(list)] => {
+            return Ok(decide(true, list.items(budget).map(|item| equals(wanted, &item?, budget)), budget)?);
+        }
         [key, Value::Map(map)] => map.get(key, budget)?.is_some(),
         _ => return Err(Fault::Types),
     }))

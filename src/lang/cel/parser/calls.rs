@@ -122,6 +122,7 @@ fn unknown(name: &str, style: Style) -> String {
         (_, Style::Global) if names(Style::Method).any(|known| known == name) => {
             format!("{name} is a method; write it like a.{name}(…)")
         }
+        _ if matches!(name, "len" | "length" | "count") => format!("unknown function {name:?}; write size(…)"),
         _ => format!("unknown function {name:?}{}", suggestion(name, names(style))),
     }
 }

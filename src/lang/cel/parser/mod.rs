@@ -31,6 +31,9 @@ pub fn parse(source: &str) -> Parsed {
     if source.len() > MAX_LENGTH {
         return Err(Flaw::new(0..0, format!("an expression is at most {MAX_LENGTH} bytes long")));
     }
+    if source.starts_with("{{") {
+        return Err(Flaw::new(0..2, "this is an expression already; leave out the braces"));
+    }
     let mut from = 0;
     while let Some((range, reference)) = next_reference(&source[from..]) {
         if let Reference::Named(secret) = reference {
@@ -190,9 +193,6 @@ impl<'a> Parser<'a> {
                 _ if self.eat("(") => {
                     let inner = self.expression()?;
                     return self.expect(")").map(|()| inner);
-                }
-                _ if self.is_at(0, "{") && self.is_at(1, "{") => {
-                    return Err(Flaw::new(self.span(), "this is an expression already; leave out {{ and }}"));
                 }
                 _ if self.eat("[") => Kind::List(self.separated("]", |parser| {
                     Ok(Element { is_optional: parser.eat("?"), value: parser.expression()? })

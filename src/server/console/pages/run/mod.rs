@@ -179,7 +179,7 @@ fn retries(detail: &RunDetail) -> Markup {
         @for round in &detail.rounds {
             section.panel.waiting {
                 header {
-                    h2 { "Round " (round.round) " of " (detail.step.as_deref().unwrap_or_default()) }
+                    h2 { (round.title()) " of " (detail.step.as_deref().unwrap_or_default()) }
                     span.quiet { @if let Some(due) = round.due { "Due " (moment(due)) } @else { "Under way" } }
                 }
             }
