@@ -65,6 +65,8 @@ impl Formatter<'_> {
             }
             _ => return Err(format!("%{verb} does not take {}", value.kind()).into()),
         };
+        // Printing a double exactly takes long for each digit.
+        self.budget.spend(if matches!(verb, 'f' | 'e') { text.len() * cost::VISIT } else { 0 })?;
         Ok(self.push(&if verb == 'X' { text.to_ascii_uppercase() } else { text })?)
     }
 
