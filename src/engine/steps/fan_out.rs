@@ -1,4 +1,6 @@
-//! `parallel`, `map`, and a call with rounds: many calls, each retried and saved on its own. Only those under way are stored.
+//! `parallel`, `map`, and a call with rounds: many calls, each retried and saved on its own.
+//!
+//! Only those under way are stored.
 
 use std::collections::BTreeSet;
 

@@ -1,6 +1,6 @@
 //! The macros that go over a list, a map or an optional.
 
-use super::ast::{Ast, Loop, LoopKind};
+use super::ast::{Loop, LoopKind};
 use super::eval::{Evaluator, Outcome, decide};
 use super::library::sorted_by_key;
 use super::map::{Entry, Map};
@@ -18,9 +18,9 @@ impl<'a> Evaluator<'a> {
             });
             return Value::optional(mapped.transpose()?.flatten(), budget);
         }
-        let (over, entries);
+        let over = self.value(&it.over)?;
+        let entries;
         // Each turn has an index or a key, and what is there.
-        over = self.value(&it.over)?;
         let turns: Box<dyn Iterator<Item = Result<Entry<'a>, String>>> = match &over {
             Value::List(list) => Box::new((0..).zip(list.items(budget)).map(|(at, item)| Ok((Value::Int(at), item?)))),
             Value::Map(map) if it.kind != LoopKind::SortBy => {
@@ -60,7 +60,7 @@ impl<'a> Evaluator<'a> {
     /// `None` if the loop's filter leaves the turn out.
     fn transform(&mut self, it: &'a Loop, turn: Entry<'a>) -> Result<Option<(Entry<'a>, Value<'a>)>, String> {
         let made = self.in_turn(it, &turn, |this| {
-            let is_wanted = it.filter.as_ref().map_or(Ok(true), |filter: &'a Ast| this.boolean(filter))?;
+            let is_wanted = it.filter.as_ref().map_or(Ok(true), |filter| this.boolean(filter))?;
             is_wanted.then(|| this.value(&it.body)).transpose()
         });
         Ok(made?.map(|value| (turn, value)))

@@ -107,7 +107,7 @@ pub fn sorted_by_key<'a>(
     let held = entries.map(|entry| {
         let (key, value) = entry?;
         budget.spend(key.cost_of_settling())?;
-        budget.hold(size_of::<Entry>()).and_then(|()| Ok((key.clone().settled().unwrap_or(key), value)))
+        budget.hold(size_of::<Entry>()).map(|()| (key.clone().settled().unwrap_or(key), value))
     });
     let mut entries = held.collect::<Result<Vec<_>, _>>()?;
     for (key, _) in &entries {

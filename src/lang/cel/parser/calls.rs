@@ -49,8 +49,9 @@ impl<'a> Parser<'a> {
             let mut parts = self.separated(")", Self::expression)?;
             self.locals.truncate(self.locals.len() - width);
             let body = parts.pop().filter(|_| parts.len() <= usize::from(takes_filter)).ok_or_else(misuse)?;
-            let over = receiver;
-            return Ok(Kind::Loop(Loop { kind, over, binds_two: width == 2, filter: parts.pop(), body }.into()));
+            return Ok(Kind::Loop(
+                Loop { kind, over: receiver, binds_two: width == 2, filter: parts.pop(), body }.into(),
+            ));
         }
         if !matches!(name, "or" | "orValue") {
             return self.call(name, span, Some(receiver));

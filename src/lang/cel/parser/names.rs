@@ -50,7 +50,8 @@ impl<'a> Parser<'a> {
             "True" | "False" | "Null" => format!("write {}", word.to_lowercase()),
             "secrets" | "env" => "a secret is never a value in an expression; write ${NAME} outside the braces".into(),
             _ if suggestion(word, known.iter().copied()).is_empty() => format!(
-                "unknown variable {word:?}; write input.{word} or payload.{word} for a field and '{word}' for text; the variables are {}",
+                "unknown variable {word:?}; write input.{word} or payload.{word} for a field and '{word}' for text; \
+                 the variables are {}",
                 known.join(", ")
             ),
             _ => unknown("variable", word, &known),

@@ -6,7 +6,7 @@ use http::Method;
 
 use super::{SHARED, count, query, replicas, site_on};
 use crate::support::daemon::Answer;
-use crate::support::{Backend, Reply, assert_has, items, json, text, wait_until};
+use crate::support::{Backend, Gate, Reply, assert_has, items, json, text, wait_until};
 
 #[test]
 fn callbacks_approvals_and_cancels_work_through_a_replica_that_does_not_hold_the_run() {
@@ -142,4 +142,27 @@ fn one_replica_syncs_whoever_is_asked_and_another_takes_over_when_it_leaves() {
     assert_has(site.ok(&["send", "app", "go", "--wait"]), "default/second");
     follower.stop();
     assert_eq!(site.json(&["status"])["daemon"], false);
+}
+
+#[test]
+fn another_replica_goes_on_from_the_page_that_a_killed_one_was_at() {
+    let (backend, gate) = (Backend::start(), Gate::default());
+    let held = gate.clone();
+    backend.on("/list", move |call| {
+        let page: u32 = call.query.strip_prefix("page=").map_or(1, |page| page.parse().unwrap());
+        let reply = Reply::json(json!({"items": [page], "next": (page < 4).then_some(page + 1)}));
+        if page == 3 { reply.after(&held) } else { reply }
+    });
+    let yaml = "workflows: { w: { steps: [{ name: a, url: BACKEND/list,
+        pages: { items: response.body.items, query: { page: '{{ response.body.next }}' } } }] } }";
+    let site = site_on(&SHARED, yaml, &backend);
+    let first = site.serve();
+    let run = first.start_run("default/w", json!({}));
+    backend.wait("/list", 3);
+    let second = site.serve();
+    drop(first);
+    let calls = backend.wait("/list", 4);
+    gate.open();
+    assert_eq!(second.wait_run(&run, "completed")["output"], json!([1, 2, 3, 4]));
+    assert_eq!((calls[2].header("idempotency-key"), backend.count("/list")), (calls[3].header("idempotency-key"), 5));
 }

@@ -1,12 +1,17 @@
 //! Templates that make JSON. They are parsed into a tree and filled in one pass, so data never becomes syntax.
 
+mod query;
+mod stored;
+
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::{Map, Number, Value};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+pub use query::Query;
 
 use super::text::placeholder;
 use super::{Expr, Filled, Scope, Text, cost};
@@ -14,8 +19,6 @@ use crate::base::Json;
 
 /// Below the 128 levels that serde reads, so that a stored template can always be read again.
 const MAX_DEPTH: usize = 100;
-/// A deeper template is stored as JSON text, which adds nothing to the depth of what holds it.
-const MAX_MAPPING_DEPTH: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Template {
@@ -326,36 +329,6 @@ impl Node {
         }
         Ok(())
     }
-
-    fn to_json_text(&self) -> String {
-        let mut out = Filled::default();
-        let Ok(()) = self.write::<std::convert::Infallible>(&mut out, &mut |out, leaf| {
-            match leaf {
-                Leaf::Text(text) => out.push(&Template::escape(text.source())),
-                Leaf::Value(expr) => out.push(&expr.as_placeholder("")),
-            }
-            Ok(())
-        });
-        out.text
-    }
-
-    /// The mapping form, if it can say the same as the JSON text.
-    fn to_yaml_form(&self) -> Option<Value> {
-        Some(match self {
-            Self::Scalar(Value::Number(number)) if !survives_yaml(number) => return None,
-            Self::Scalar(value) => value.clone(),
-            Self::Text(text) if text.sole_placeholder().is_some() || !stays_text(text.source()) => return None,
-            Self::Text(text) => text.source().into(),
-            Self::Value(expr) => expr.as_placeholder("").into(),
-            Self::Array(items) => items.iter().map(Self::to_yaml_form).collect::<Option<_>>()?,
-            Self::Object(fields) => {
-                let field = |(key, value): &(Text, Self)| {
-                    stays_text(key.source()).then_some((key.to_string(), value.to_yaml_form()?))
-                };
-                fields.iter().map(field).collect::<Option<Map<_, _>>>()?.into()
-            }
-        })
-    }
 }
 
 /// A string is sensitive as a whole if it has a sensitive part that could not be found in it again.
@@ -370,40 +343,11 @@ fn fill_string(text: &Text, filled: &mut Filled, scope: &dyn Scope) -> Result<()
     Ok(())
 }
 
-/// False for YAML's merge key, serde's own markers, and what a YAML writer leaves unquoted but the loader would not
-/// take for text: a huge number, or a no-break space where indentation ends.
-fn stays_text(text: &str) -> bool {
-    let is_huge = text.parse::<Number>().is_ok_and(|number| number.as_f64().is_none());
-    text != "<<"
-        && !text.starts_with("$serde_json::")
-        && !text.starts_with(|c: char| c.is_whitespace() && !c.is_ascii())
-        && !is_huge
-}
-
-/// Whether a YAML writer, which knows only 64-bit numbers, would spell the number the same.
-fn survives_yaml(number: &Number) -> bool {
-    let text = number.as_str();
-    number.as_i64().is_some_and(|whole| whole.to_string() == text)
-        || number.as_f64().is_some_and(|real| real.abs() > 1e-4 && format!("{real:?}") == text && !text.contains('e'))
-}
-
 impl FromStr for Template {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         Self::from_value(text.into())
-    }
-}
-
-impl Serialize for Template {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let normal_form = match &*self.root {
-            _ if self.is_nothing() => Some(Value::Null),
-            Node::Text(text) if self.is_prose() => Some(text.source().into()),
-            Node::Array(_) | Node::Object(_) if self.root.depth() <= MAX_MAPPING_DEPTH => self.root.to_yaml_form(),
-            _ => None,
-        };
-        normal_form.unwrap_or_else(|| self.root.to_json_text().into()).serialize(serializer)
     }
 }
 
@@ -414,18 +358,3 @@ impl<'de> Deserialize<'de> for Template {
 }
 
 crate::base::inline_schema!(Template, {"type": ["object", "array", "string", "number", "boolean"]});
-
-/// Names and values to add to a URL's query.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Query(pub Template);
-
-impl<'de> Deserialize<'de> for Query {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let template = Template::deserialize(deserializer)?;
-        let is_mapping = matches!(*template.root, Node::Object(_) | Node::Value(_));
-        let problem = "a query is a mapping of names to values, such as { limit: 100 }";
-        is_mapping.then_some(Self(template)).ok_or_else(|| serde::de::Error::custom(problem))
-    }
-}
-
-crate::base::inline_schema!(Query, {"type": ["object", "string"], "pattern": "^\\s*\\{"});
