@@ -177,8 +177,12 @@ impl Generator {
     }
 
     fn add_terms(&mut self, call: &mut Value, position: u32) {
+        // Of several calls only one may fail for good, or it would depend on timing which is first.
+        let rounds = if call["type"] == "http" || self.is_racy { 3 } else { 4 };
         match self.below(8) {
-            0 | 1 => call["poll"] = json!({"until": "response.body.next == null", "interval": self.below(3), "max": 3}),
+            0 | 1 => {
+                call["poll"] = json!({"until": "response.body.next == null", "interval": self.below(3), "max": rounds})
+            }
             2 | 3 => {
                 let items = "{{ [{'page': response.body.round, 'note': base64.encode(response.body.note)}] }}";
                 call["pages"] = json!({"items": items, "query": {"page": "{{ response.body.next }}"}});
