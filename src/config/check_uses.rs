@@ -122,8 +122,10 @@ pub(super) fn check_before_run<'a>(
 }
 
 pub(super) fn check_step(step: &Step, node: &Node, names: &Names, report: &mut Report) {
-    let is_full = report.is_full();
-    for site in step.sites().into_iter().filter(|_| !is_full) {
+    if report.is_full() {
+        return;
+    }
+    for site in step.sites() {
         let written = Written::at(&site, node);
         let has_item = matches!((&step.action, site.stage), (Action::Map { .. }, Stage::Request | Stage::Response));
         written.check_itself(report);
