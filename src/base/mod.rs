@@ -15,7 +15,7 @@ pub use json::{Document, Json, JsonType, Node, any_value, from_json, mask_key};
 pub(crate) use macros::{inline_schema, string_form, words};
 pub use shown::{is_deceptive, shortened, unmasked};
 pub use suggest::{nearest, suggestion, unknown};
-pub use time::{Duration, Time};
+pub use time::{Duration, EPOCH, Time};
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -1,11 +1,12 @@
 //! Follows each sensitive result through the payload, to a call that would take it to another host unasked.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::diagnostic::Report;
+use super::positions::Positions;
 use super::yaml::Node;
 use crate::lang::{Expr, Path, Root, Template};
-use crate::model::{Action, Call, Name, ResultPath, Step, Workflow};
+use crate::model::{Action, Call, ResultPath, Step, Workflow};
 
 /// Each is followed through all steps, so their number bounds the work.
 const MOST_FOLLOWED: usize = 100;
@@ -48,10 +49,10 @@ impl<'a> Place<'a> {
 
 pub(super) fn warn_of_stowaways(workflow: &Workflow, nodes: &[Node], report: &mut Report) {
     let steps = &workflow.steps;
-    let positions: HashMap<&str, usize> = steps.iter().enumerate().map(|(at, step)| (&*step.name, at)).collect();
-    let resolve = |at: usize, name: Option<&Name>| name.map_or(Some(at + 1), |name| positions.get(&**name).copied());
-    let after_success = |at: usize| steps[at].successors().into_iter().filter_map(move |name| resolve(at, name));
-    let after_failure = |at: usize| steps[at].fallbacks().filter_map(move |name| resolve(at, name));
+    let positions = &Positions::new(steps);
+    let after_success =
+        |at: usize| steps[at].successors().into_iter().filter_map(move |exit| positions.after(at, exit));
+    let after_failure = |at: usize| steps[at].fallbacks().filter_map(move |exit| positions.after(at, exit));
     let mut warned = HashSet::new();
     for (start, giver) in steps.iter().enumerate().filter(|(_, step)| step.sensitive.is_any()).take(MOST_FOLLOWED) {
         let hosts: Option<Vec<&str>> = giver.calls().map(|call| call.url.host()).collect();

@@ -1,10 +1,11 @@
 //! What expressions name: each variable must have a value where it stands, and each step must be able to have run.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 
 use super::diagnostic::{Position, Report};
 use super::locate;
+use super::positions::Positions;
 use super::yaml::Node;
 use crate::base::suggestion;
 use crate::lang::{Expr, Flaw, Root, Use, Variable};
@@ -172,14 +173,14 @@ pub(super) fn check_step(step: &Step, node: &Node, names: &Names, report: &mut R
 /// For a workflow in which every name is known to be that of a step.
 pub(super) fn check_order(workflow: &Workflow, nodes: &[Node], report: &mut Report) {
     let steps = &workflow.steps;
-    let positions: HashMap<&str, usize> = steps.iter().enumerate().map(|(at, step)| (&*step.name, at)).collect();
+    let positions = Positions::new(steps);
     let mut room = MOST_WALKED;
     let mut leads = |from: usize, to: usize| {
         let (mut seen, mut pending) = (HashSet::new(), VecDeque::from([from]));
         while let Some(at) = pending.pop_front() {
             room = room.saturating_sub(1);
             let exits = steps.get(at).into_iter().flat_map(Step::exits);
-            for next in exits.filter_map(|name| name.map_or(Some(at + 1), |name| positions.get(&**name).copied())) {
+            for next in exits.filter_map(|exit| positions.after(at, exit)) {
                 if next == to || room == 0 {
                     return true;
                 }
@@ -197,7 +198,7 @@ pub(super) fn check_order(workflow: &Workflow, nodes: &[Node], report: &mut Repo
                     Variable::Approvals => site.field != "if",
                     _ => continue,
                 };
-                if positions.get(name).is_some_and(|&at| !((at == position && has_its_own) || leads(at, position))) {
+                if positions.of(name).is_some_and(|at| !((at == position && has_its_own) || leads(at, position))) {
                     let hint = if *name == &*step.name && site.stage == Stage::Response {
                         "; write response.body"
                     } else {

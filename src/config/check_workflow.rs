@@ -7,6 +7,7 @@ use super::check_step::{self, check_step};
 use super::check_uses::{self, Names, check_before_run};
 use super::decode::decode;
 use super::diagnostic::{Position, Report};
+use super::positions::Positions;
 use super::yaml::{Node, Shape};
 use crate::base::{Duration, suggestion};
 use crate::lang::{Condition, Text};
@@ -129,14 +130,11 @@ fn check_skips(workflow: &Workflow, nodes: &[Node], report: &mut Report) {
 }
 
 fn warn_of_unreachable_steps(workflow: &Workflow, nodes: &[Node], report: &mut Report) {
-    let positions: HashMap<&str, usize> =
-        workflow.steps.iter().enumerate().map(|(at, step)| (&*step.name, at)).collect();
+    let positions = Positions::new(&workflow.steps);
     let (mut reached, mut pending) = (HashSet::new(), vec![0]);
     while let Some(position) = pending.pop() {
         if let Some(step) = workflow.steps.get(position).filter(|_| reached.insert(position)) {
-            let targets = step.exits();
-            pending
-                .extend(targets.filter_map(|name| name.map_or(Some(position + 1), |it| positions.get(&**it).copied())));
+            pending.extend(step.exits().filter_map(|exit| positions.after(position, exit)));
         }
     }
     for (position, (step, node)) in workflow.steps.iter().zip(nodes).enumerate() {

@@ -14,6 +14,7 @@ mod document;
 mod export;
 pub mod graph;
 mod locate;
+mod positions;
 mod resource;
 mod schema;
 mod syntax;

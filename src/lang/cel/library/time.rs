@@ -1,16 +1,15 @@
 //! Timestamps, from the year 1 to 9999, and durations, which can span all of that.
 
 use jiff::SignedDuration;
-use jiff::civil::{DateTime, date};
+use jiff::civil::DateTime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 
 use super::{Fault, Function, Outcome, Run, global, method};
-use crate::base::Time;
+use crate::base::{EPOCH, Time};
 use crate::lang::cel::value::Value;
 use crate::lang::{Budget, cost};
 
-const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
 const MOST_SECONDS: u64 = 315_576_000_000;
 const SECOND: i128 = 1_000_000_000;
 const UNITS: [(&str, i128); 8] = [
