@@ -111,6 +111,10 @@ impl Node {
         let (found, hint) = match (&self.shape, expected) {
             _ if self.is_null() => ("and there is nothing".into(), "; give a value, or remove the key"),
             (Shape::Scalar { text, .. }, "a list") => (format!("not {text:?}"), "; put it in [ ]"),
+            (Shape::Scalar { text, .. }, "a mapping") if let Some(is_on) = boolean(text) => {
+                let hint = if is_on { "; give its fields, or {} for their defaults" } else { "; give its fields" };
+                (format!("not {text}"), hint)
+            }
             (Shape::Scalar { text, .. }, "a mapping") => (format!("not {text:?}"), "; write key: value, with a space"),
             (Shape::Scalar { text, .. }, _) => (format!("not {text:?}"), ""),
             (Shape::List(_), "a mapping") => ("not a list".into(), "; write key: value, with no dash before it"),

@@ -103,6 +103,7 @@ fn the_terms_of_a_call_make_sense_together() {
                 &["'${KEY} { => cannot stand here"],
             ),
             ("pages: {items: response.body.list}", &[]),
+            ("pages: true", &["true => {} for their defaults"]),
             ("pages: {query: {cursor: response.body.next}}", &["{cursor => the same for every page"]),
             ("pages: {query: {c: '{{ response.body.c }}', limit: 100}}", &["100 => would not end"]),
             (
