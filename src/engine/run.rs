@@ -8,7 +8,7 @@ use super::{Frame, Phase, WaitingFor};
 use crate::base::{Id, Json, Time, is_default};
 use crate::lang::{Budget, Event, EventScope};
 use crate::model::token::{Token, TokenKind};
-use crate::model::{Failure, RunStatus, Step, Workflow, WorkflowName};
+use crate::model::{Actor, Failure, RunStatus, Step, Workflow, WorkflowName};
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -53,9 +53,9 @@ impl Trigger {
         }
     }
 
-    /// Who started the run by hand. `by` may go on to say through whom, and a subject has no spaces.
+    /// Who started the run by hand.
     pub fn subject(&self) -> Option<&str> {
-        if let Self::Manual { by } = self { by.split(' ').next() } else { None }
+        if let Self::Manual { by } = self { Some(Actor::subject_in(by)) } else { None }
     }
 }
 

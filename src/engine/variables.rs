@@ -7,7 +7,7 @@ use serde_json::json;
 use super::RecordedEvent;
 use crate::base::{Id, Json, Time};
 use crate::lang::{Budget, Value};
-use crate::model::{Failure, RunStatus, TaskEvent};
+use crate::model::{Actor, Failure, RunStatus, TaskEvent};
 
 /// The variable `run`.
 pub struct RunFacts<'a> {
@@ -49,7 +49,7 @@ pub fn by_step<'a>(values: &'a BTreeMap<String, Json>, budget: &Budget) -> Resul
 }
 
 pub(super) fn approval(by: &str, reason: Option<&str>) -> Json {
-    json!({"by": [by.split(' ').next()], "reason": reason}).into()
+    json!({"by": [Actor::subject_in(by)], "reason": reason}).into()
 }
 
 pub(super) fn error(step: &str, Failure { r#type, status, message, body }: &Failure) -> Json {

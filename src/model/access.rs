@@ -177,6 +177,11 @@ impl Actor {
         Self { subject: description.into(), via: None, permissions: Vec::new() }
     }
 
+    /// The subject in an actor as it is shown and recorded. A subject has no spaces.
+    pub fn subject_in(shown: &str) -> &str {
+        shown.split_once(' ').map_or(shown, |(subject, _)| subject)
+    }
+
     /// The one check behind every command, route, plan and delivery.
     pub fn holds(&self, needed: &Permission) -> bool {
         self.permissions.iter().any(|held| held.covers(needed))
