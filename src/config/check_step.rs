@@ -34,10 +34,14 @@ pub(super) fn check_field_table(
             report.error(at, format!("a {what} of type {type} needs {field:?}; add it{}", other_type(what, r#type)));
         }
     }
+    let own = table.iter().find(|(name, _)| *name == r#type).map_or(&[][..], |(_, fields)| fields);
     fields.retain(|field| {
+        if own.contains(&&*field.key) {
+            return true;
+        }
         let takers = table.iter().filter(|(_, fields)| fields.contains(&&*field.key)).map(|(name, _)| *name);
         let takers: Vec<&str> = takers.collect();
-        let is_misplaced = !takers.is_empty() && !takers.contains(&r#type);
+        let is_misplaced = !takers.is_empty();
         if is_misplaced {
             let (key, takers) = (&field.key, takers.join(", "));
             report.error(field.at, format!("{key:?} does not belong to a {what} of type {type}; it is for {takers}"));

@@ -28,7 +28,7 @@ pub enum Reference {
 
 /// Finds the first `${…}` or `$${`. A dollar sign before a placeholder, as in `${{$.price}}`, is neither.
 pub fn next_reference(text: &str) -> Option<(Range<usize>, Reference)> {
-    text.match_indices("${").find_map(|(at, _)| {
+    starts_of(b"${", text).find_map(|at| {
         if text[..at].ends_with('$') {
             return Some((at - 1..at + 2, Reference::Escape));
         }
@@ -181,14 +181,12 @@ impl Text {
 
 /// Of more than two braces, the last two open it. In `$${{`, the first belongs to the escape.
 fn next_placeholder(text: &str) -> Option<usize> {
-    let mut from = 0;
-    loop {
-        let at = from + text[from..].find("{{")?;
-        if !text[..at].ends_with("$$") && !text[at..].starts_with("{{{") {
-            return Some(at);
-        }
-        from = at + 1;
-    }
+    starts_of(b"{{", text).find(|&at| !text[..at].ends_with("$$") && !text[at..].starts_with("{{{"))
+}
+
+/// Overlaps included. Most texts are so short that setting up `str::find` would cost more than the search.
+fn starts_of(mark: &[u8; 2], text: &str) -> impl Iterator<Item = usize> {
+    text.as_bytes().windows(2).enumerate().filter(move |(_, pair)| *pair == mark).map(|(at, _)| at)
 }
 
 impl Draft {

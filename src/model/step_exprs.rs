@@ -24,62 +24,62 @@ pub enum Stage {
     End,
 }
 
-type Fields<'a> = Vec<(&'static str, Stage, Vec<&'a Expr>)>;
-
-fn of_template(template: &Option<Template>) -> Vec<&Expr> {
-    template.iter().flat_map(Template::exprs).collect()
-}
-
-fn of_condition(condition: &Option<Condition>) -> Vec<&Expr> {
-    condition.iter().flat_map(Condition::exprs).collect()
+/// The sites of a step so far, and the branch that further ones belong to.
+#[derive(Default)]
+struct Sites<'a> {
+    all: Vec<Site<'a>>,
+    branch: Option<usize>,
 }
 
 impl Step {
     pub fn sites(&self) -> Vec<Site<'_>> {
-        let (field, exprs) = match &self.action {
-            Action::Map { items, .. } => ("items_path", vec![items]),
-            Action::Child { input, .. } | Action::Pass { input } => ("input", of_template(input)),
-            Action::Choice { choices, .. } => ("choices", choices.iter().flat_map(|it| it.when.exprs()).collect()),
-            Action::WaitFor(Delay::Computed(text)) => ("seconds", text.exprs().collect()),
-            Action::WaitUntil(time) => ("timestamp_path", vec![time]),
-            Action::Fail { error } => ("error", error.iter().flat_map(Text::exprs).collect()),
-            Action::Call(_) | Action::Parallel(_) | Action::Callback { .. } | Action::WaitFor(_) => ("", Vec::new()),
-        };
-        let own = vec![
-            ("if", Stage::Start, of_condition(&self.condition)),
-            (field, Stage::Start, exprs),
-            ("output", Stage::End, of_template(&self.output)),
-        ];
-        let calls = self.calls().enumerate().map(|(at, call)| (self.branches().get(at).map(|_| at), call.fields()));
-        let mut sites = Vec::new();
-        for (branch, fields) in [(None, own)].into_iter().chain(calls) {
-            for (field, stage, exprs) in fields {
-                sites.extend(exprs.into_iter().map(|expr| Site { expr, field, branch, stage }));
-            }
+        let mut sites = Sites::default();
+        sites.add("if", Stage::Start, self.condition.iter().flat_map(Condition::exprs));
+        sites.add_action(&self.action);
+        sites.add("output", Stage::End, self.output.iter().flat_map(Template::exprs));
+        for (at, call) in self.calls().enumerate() {
+            sites.branch = self.branches().get(at).map(|_| at);
+            sites.add_call(call);
         }
-        sites
+        sites.all
     }
 }
 
-impl Call {
-    fn fields(&self) -> Fields<'_> {
-        let (field, exprs) = match &self.repeat {
-            Some(Repeat::Poll(poll)) => ("poll", poll.until.exprs()),
-            Some(Repeat::Pages(pages)) => (
-                "pages",
-                pages.items.iter().chain(pages.query.iter().map(|it| &it.0)).flat_map(Template::exprs).collect(),
-            ),
-            None => ("", Vec::new()),
-        };
-        vec![
-            ("url", Stage::Request, self.url.text().exprs().collect()),
-            ("query", Stage::Request, self.query.iter().flat_map(|query| query.0.exprs()).collect()),
-            ("headers", Stage::Request, self.headers.values().flat_map(Text::exprs).collect()),
-            ("input", Stage::Request, of_template(&self.input)),
-            ("succeed_if", Stage::Response, of_condition(&self.succeed_if)),
-            ("retry", Stage::Response, of_condition(&self.retry.r#if)),
-            ("result", Stage::Response, of_template(&self.result)),
-            (field, Stage::Response, exprs),
-        ]
+impl<'a> Sites<'a> {
+    fn add(&mut self, field: &'static str, stage: Stage, exprs: impl IntoIterator<Item = &'a Expr>) {
+        exprs.into_iter().for_each(|expr| self.all.push(Site { expr, field, branch: self.branch, stage }));
+    }
+
+    fn add_action(&mut self, action: &'a Action) {
+        let stage = Stage::Start;
+        match action {
+            Action::Map { items, .. } => self.add("items_path", stage, [items]),
+            Action::Child { input, .. } | Action::Pass { input } => {
+                self.add("input", stage, input.iter().flat_map(Template::exprs));
+            }
+            Action::Choice { choices, .. } => self.add("choices", stage, choices.iter().flat_map(|it| it.when.exprs())),
+            Action::WaitFor(Delay::Computed(text)) => self.add("seconds", stage, text.exprs()),
+            Action::WaitUntil(time) => self.add("timestamp_path", stage, [time]),
+            Action::Fail { error } => self.add("error", stage, error.iter().flat_map(Text::exprs)),
+            Action::Call(_) | Action::Parallel(_) | Action::Callback { .. } | Action::WaitFor(_) => {}
+        }
+    }
+
+    fn add_call(&mut self, call: &'a Call) {
+        self.add("url", Stage::Request, call.url.text().exprs());
+        self.add("query", Stage::Request, call.query.iter().flat_map(|query| query.0.exprs()));
+        self.add("headers", Stage::Request, call.headers.values().flat_map(Text::exprs));
+        self.add("input", Stage::Request, call.input.iter().flat_map(Template::exprs));
+        self.add("succeed_if", Stage::Response, call.succeed_if.iter().flat_map(Condition::exprs));
+        self.add("retry", Stage::Response, call.retry.r#if.iter().flat_map(Condition::exprs));
+        self.add("result", Stage::Response, call.result.iter().flat_map(Template::exprs));
+        match &call.repeat {
+            Some(Repeat::Poll(poll)) => self.add("poll", Stage::Response, poll.until.exprs()),
+            Some(Repeat::Pages(pages)) => {
+                let templates = pages.items.iter().chain(pages.query.iter().map(|it| &it.0));
+                self.add("pages", Stage::Response, templates.flat_map(Template::exprs));
+            }
+            None => {}
+        }
     }
 }
