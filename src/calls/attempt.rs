@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use crate::base::Time;
-use crate::engine::{Data, Round, Run};
+use crate::engine::{Data, Instance, Round};
 use crate::model::{Action, Call, HANDLERS, Step, Workflow};
 
 pub struct Attempt {
-    /// The run as it was when the attempt began.
-    pub run: Run,
+    /// The run and the frame, as they were when the attempt began.
+    pub at: Instance,
     pub data: Data,
     pub workflow: Arc<Workflow>,
     /// The position of its branch or item.
@@ -18,11 +18,13 @@ pub struct Attempt {
     pub number: u32,
     /// When the round's first attempt began.
     pub began: Time,
+    /// Whether a daemon that has ended may have made this same attempt.
+    pub is_repeat: bool,
 }
 
 impl Attempt {
     pub fn step(&self) -> &Step {
-        self.run.current_step(&self.workflow).expect("an attempt is made only for a step")
+        self.at.step(&self.workflow).expect("an attempt is made only for a step")
     }
 
     pub fn call(&self) -> &Call {
@@ -35,7 +37,7 @@ impl Attempt {
     }
 
     pub fn idempotency_key(&self) -> String {
-        self.run.idempotency_key(&self.step().item_name(self.item), self.round.number)
+        self.at.idempotency_key(&self.step().item_name(self.item), self.round.number)
     }
 
     /// Whether an expression may read the body of an answer that is not 2xx.
@@ -46,12 +48,14 @@ impl Attempt {
 
     /// A child does not know what its parent reads.
     pub(super) fn keeps_error_body(&self) -> bool {
-        self.workflow.reads.error_body || self.run.parent().is_some()
+        self.workflow.reads.error_body || self.at.run.parent().is_some()
     }
 
     /// Whether nothing but the record has a use for the body of a successful answer.
     pub(super) fn discards_answer(&self) -> bool {
         let step = self.step();
-        step.drops_result() || matches!(step.action, Action::Callback { .. }) || self.run.workflow.parts().0 == HANDLERS
+        step.drops_result()
+            || matches!(step.action, Action::Callback { .. })
+            || self.at.run.workflow.parts().0 == HANDLERS
     }
 }

@@ -90,7 +90,7 @@ fn pay_for_values(node: Node, budget: &Budget) -> Result<(), String> {
 }
 
 fn qhook_request(attempt: &Attempt, payload: String) -> qhook::Request {
-    let run = &attempt.run;
+    let run = &attempt.at.run;
     let event_id = if let Trigger::Event { id, .. } = run.state.trigger { id } else { run.id };
     let metadata = [
         ("run_id", run.id.to_string()),

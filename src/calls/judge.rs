@@ -4,12 +4,12 @@ use prost::Message;
 
 use super::response::{READING, SWELLING, unfit};
 use super::terms::Terms;
-use super::{Attempt, HttpResponse, Response};
+use super::{Attempt, HttpResponse, Response, Unread};
 use crate::base::{Json, Time};
 use crate::engine::{Answer, CallEnd, CallError, Context, Derived, RunScope, SENSITIVE, call_prefix};
 use crate::lang::Budget;
 use crate::model::proto::qhook;
-use crate::model::{Failure, Protocol};
+use crate::model::{ErrorType, Failure, Protocol};
 
 /// A result has been searched for secrets, and an error is redacted. `derived` is that of the request.
 pub fn judge(
@@ -20,7 +20,7 @@ pub fn judge(
     budget: &Budget,
 ) -> CallEnd {
     let all_derived = Derived::default();
-    let scope = RunScope::new((&attempt.run, &attempt.data), now, &all_derived, context, budget);
+    let scope = RunScope::new((&attempt.at, &attempt.data), now, &all_derived, context, budget);
     let outcome = match response {
         _ if let Some(Err(problem)) = derived.map(|it| all_derived.add_json(&it.text())) => {
             Err(Failure::data(problem).into())
@@ -32,9 +32,14 @@ pub fn judge(
         }
         Response::None(unread) => Err(unread.failure(attempt.call().timeout).into()),
     };
+    let is_refused = outcome.as_ref().is_err_and(|error| error.failure.r#type == ErrorType::Condition);
+    // If no request can be made now, none could be before.
+    let was_sent = !matches!(response, Response::None(Unread::Failed(Failure { r#type: ErrorType::Data, .. })));
+    let may_have_effect =
+        outcome.is_ok() || (attempt.is_repeat && was_sent) || (response.may_have_effect() && !is_refused);
     let outcome = outcome.map_err(|error| CallError { failure: redacted(error.failure, attempt, &scope), ..error });
     outcome.iter().filter_map(Answer::value).for_each(|value| drop(context.redactor.json(value)));
-    CallEnd { outcome, derived: all_derived.to_json() }
+    CallEnd { outcome, derived: all_derived.to_json(), may_have_effect }
 }
 
 fn of_http(attempt: &Attempt, response: &HttpResponse, scope: &RunScope) -> Result<Answer, CallError> {
@@ -47,7 +52,7 @@ fn of_http(attempt: &Attempt, response: &HttpResponse, scope: &RunScope) -> Resu
         }
         _ => {
             let terms = Terms { attempt, response, body: read() };
-            scope.for_call(attempt.step(), attempt.item, |scope| terms.apply(scope)).map_err(Failure::data)?
+            scope.for_item(attempt.step(), attempt.item, |scope| terms.apply(scope)).map_err(Failure::data)?
         }
     }
 }
@@ -64,7 +69,7 @@ pub(super) fn unless_discarded(
 fn redacted(mut failure: Failure, attempt: &Attempt, scope: &RunScope) -> Failure {
     let (step, redactor, mut sensitive) = (attempt.step(), scope.context.redactor, scope.sensitive.clone());
     // What it holds is as secret as a result, and is never learnt.
-    let is_hidden = attempt.run.is_sensitive_at(step) || sensitive.learn_derived(scope.derived, scope.budget).is_err();
+    let is_hidden = attempt.at.is_sensitive_at(step) || sensitive.learn_derived(scope.derived, scope.budget).is_err();
     if let Some(status) = failure.status.filter(|_| is_hidden) {
         failure.message = format!("HTTP {status}: {SENSITIVE}");
     }

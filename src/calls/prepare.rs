@@ -40,7 +40,7 @@ pub fn prepare(attempt: &Attempt, context: Context, now: Time, budget: &Budget) 
 fn build(attempt: &Attempt, context: Context, now: Time, budget: &Budget) -> Result<Prepared, String> {
     let (call, value_of) = (attempt.call(), |secret: &_| context.secrets.value_of(secret));
     let derived = Derived::default();
-    let scope = RunScope::new((&attempt.run, &attempt.data), attempt.now(), &derived, context, budget);
+    let scope = RunScope::new((&attempt.at, &attempt.data), attempt.now(), &derived, context, budget);
     let request = Request::of(attempt.step(), attempt.item, &scope)?;
     let reveal = |json: Filled| Json::from_text(json.reveal(|secret| Ok(Template::escape(&value_of(secret)?).into()))?);
     let (mut url, mut headers) = (request.url.reveal(value_of)?, headers(attempt, &request.headers, context)?);
@@ -110,10 +110,10 @@ fn header_value(name: &str, value: String) -> Result<HeaderValue, String> {
 
 fn headers(attempt: &Attempt, own: &[(&str, Filled)], context: Context) -> Result<HeaderMap, String> {
     // It goes on unchanged. We export no spans, so one of our own would be a parent that no tracer can find.
-    let traceparent = attempt.run.state.origin.traceparent.clone().map(|parent| ("traceparent", parent));
+    let traceparent = attempt.at.run.state.origin.traceparent.clone().map(|parent| ("traceparent", parent));
     let ours = [
         ("idempotency-key", attempt.idempotency_key()),
-        ("x-hookwright-run", attempt.run.id.to_string()),
+        ("x-hookwright-run", attempt.at.run.id.to_string()),
         ("x-hookwright-step", attempt.step().name.to_string()),
         ("x-hookwright-attempt", attempt.number.to_string()),
     ];

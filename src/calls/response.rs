@@ -48,6 +48,23 @@ pub enum Unread {
     TooLate,
     TooLarge(usize),
     Failed(Failure),
+    /// No connection was made, so the backend has seen nothing of it.
+    Unsent(Failure),
+}
+
+impl Response {
+    /// Whether the backend has carried the request out, or may have.
+    pub(super) fn may_have_effect(&self) -> bool {
+        match self {
+            Self::Http(response) => {
+                let status = response.status;
+                status.is_success() || status.is_server_error() || status == StatusCode::SEE_OTHER
+            }
+            Self::Message(_) | Self::None(Unread::TooLate | Unread::TooLarge(_)) => true,
+            Self::None(Unread::Failed(failure)) => failure.leaves_doubt(),
+            Self::None(Unread::Unsent(_)) => false,
+        }
+    }
 }
 
 impl Unread {
@@ -55,7 +72,7 @@ impl Unread {
         match self {
             Self::TooLate => Failure::new(ErrorType::Timeout, format!("no complete answer within {timeout}")),
             Self::TooLarge(limit) => too_large(*limit),
-            Self::Failed(failure) => failure.clone(),
+            Self::Failed(failure) | Self::Unsent(failure) => failure.clone(),
         }
     }
 }

@@ -5,7 +5,7 @@ use super::{Attempt, HttpResponse, address};
 use crate::base::{Json, JsonType};
 use crate::engine::{Answer, CallError, Cursor, Derived, NextPage, RunScope, Sensitive, sensitive_parts};
 use crate::lang::{Budget, Condition, Template};
-use crate::model::{ErrorType, Failure, Pages, Poll, Repeat, Sensitivity};
+use crate::model::{ErrorType, Failure, OnItemFailure, Pages, Poll, Repeat, Sensitivity};
 
 /// A larger body is not kept for `error.body`.
 const LARGEST_ERROR_BODY: usize = 64 * 1024;
@@ -124,6 +124,10 @@ impl Terms<'_> {
     fn as_result_of_step(&self, value: &Json) -> Json {
         let step = self.attempt.step();
         match step.branches().get(self.attempt.item as usize) {
+            _ if step.on_item_failure == OnItemFailure::Continue => {
+                let succeeded = Json::array([Json::object([("result", value.node())]).node()]);
+                Json::object([("succeeded", succeeded.node())])
+            }
             Some(branch) => Json::object([(&*branch.name, value.node())]),
             None if step.fans_out() => Json::array([value.node()]),
             None => value.clone(),
@@ -145,7 +149,7 @@ impl Terms<'_> {
             _ if scope.budget.is_spent() => {}
             (Err(unread), _) => return Err(unread.clone()),
             // The message may list keys that are data. It is worded again, with all of the answer known as sensitive.
-            (_, Some(response)) if self.attempt.run.is_sensitive_at(self.attempt.step()) => {
+            (_, Some(response)) if self.attempt.at.is_sensitive_at(self.attempt.step()) => {
                 let sensitive = knowing(scope.sensitive, response, scope.budget)?;
                 let again = run(&RunScope { sensitive: &sensitive, derived: &Derived::default(), ..*scope });
                 problem = again.err().unwrap_or_default();

@@ -81,7 +81,8 @@ impl Network {
 }
 
 fn broken(error: reqwest::Error) -> Unread {
-    Unread::Failed(transport_failure(&error))
+    let failure = transport_failure(&error);
+    if error.is_connect() { Unread::Unsent(failure) } else { Unread::Failed(failure) }
 }
 
 async fn read(

@@ -93,7 +93,7 @@ impl Sample {
             }
         };
         self.input = run.input.clone().unwrap_or_else(Json::null);
-        let at_gate = at_gate.filter(|_| run.waiting_for == Some(WaitingFor::Approval));
+        let at_gate = at_gate.filter(|_| run.position.waiting_for == Some(WaitingFor::Approval));
         self.payload = run.output.clone().or(at_gate).or_else(|| (!has_moved).then(|| self.input.clone()));
         self.run = Some(run);
         Ok(())
@@ -151,7 +151,7 @@ impl Scope for Sample {
                 };
                 facts.value(budget)
             }
-            Variable::Item | Variable::Index | Variable::Response => Err(format!(
+            Variable::Item | Variable::Index | Variable::Response | Variable::Outcome => Err(format!(
                 "{variable} has a value only inside a call; give an example of it as --input, and write input"
             )),
         }

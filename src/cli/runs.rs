@@ -15,7 +15,7 @@ use super::{Context, Exit};
 use crate::base::{Error, ErrorKind, Id, Json, Result};
 use crate::engine::hooks::DeliveryStatus;
 use crate::model::RunStatus;
-use crate::ops::{Decision, RedriveOptions, RunDetail, Started};
+use crate::ops::{CancelOptions, Decision, RedriveOptions, RunDetail, Started};
 use crate::runtime::Accepted;
 use crate::store::RunSummary;
 use crate::tree::shell_word;
@@ -182,10 +182,23 @@ pub fn run(context: &mut Context, command: RunsCommand) -> Result<Exit> {
             }
             return announce(context, &started, &[started.run_id], wait);
         }
-        RunsCommand::Cancel { id } => (client.call(Method::POST, run_route(&id)?.segment("cancel"))?, "Cancelled"),
-        RunsCommand::Redrive { id, latest } => {
-            (client.send(Method::POST, run_route(&id)?.segment("redrive"), &RedriveOptions { latest })?, "Redrove")
+        RunsCommand::Rerun { id, wait } => {
+            let started: Started = client.call(Method::POST, run_route(&id)?.segment("rerun"))?;
+            return announce(context, &started, &[started.run_id], wait);
         }
+        RunsCommand::Cancel { id, force } => {
+            let run: RunSummary =
+                client.send(Method::POST, run_route(&id)?.segment("cancel"), &CancelOptions { force })?;
+            if !run.status.has_ended() {
+                let sentence = format!("Cancelled run {} of {}. It ends once it has cleaned up.", run.id, run.workflow);
+                return context.tell(&run, sentence);
+            }
+            (run, "Cancelled")
+        }
+        RunsCommand::Redrive { id, latest, cleanup } => (
+            client.send(Method::POST, run_route(&id)?.segment("redrive"), &RedriveOptions { latest, cleanup })?,
+            "Redrove",
+        ),
         RunsCommand::Approve(args) => (decide(context, args, "approve")?, "Approved"),
         RunsCommand::Reject(args) => (decide(context, args, "reject")?, "Rejected"),
     };
@@ -194,12 +207,12 @@ pub fn run(context: &mut Context, command: RunsCommand) -> Result<Exit> {
 
 fn decide(
     context: &mut Context,
-    DecisionArgs { id, step, visit, reason }: DecisionArgs,
+    DecisionArgs { id, step, item, visit, reason }: DecisionArgs,
     verb: &str,
 ) -> Result<RunSummary> {
     let run = run_route(&id)?;
     let gate = if let Some(step) = step { run.segment("steps").segment(step) } else { run };
-    context.client.send(Method::POST, gate.segment(verb), &Decision { reason, visit })
+    context.client.send(Method::POST, gate.segment(verb), &Decision { reason, item, visit })
 }
 
 fn draw_list(screen: &mut Screen, runs: &[RunSummary], none: &str) {

@@ -54,7 +54,7 @@ impl Timeline {
             self.hinted_at = newest;
             waiting(screen, run);
         }
-        let retry_due = run.retries.iter().map(|retry| retry.due).max();
+        let retry_due = run.position.retries.iter().map(|retry| retry.due).max();
         if is_live && retry_due > self.told_of_retry {
             self.told_of_retry = retry_due;
             retries(screen, run);
@@ -111,7 +111,7 @@ impl Timeline {
 pub fn footer(screen: &mut Screen, run: &RunDetail) {
     screen.end().field("Status", (status_style(run.summary.status).bold(), run.summary.status.to_string()));
     waiting(screen, run);
-    for round in &run.rounds {
+    for round in &run.position.rounds {
         let when = round.due.map_or("is under way".into(), |due| format!("is due at {}", moment(due)));
         screen.field("Repeating", cell(format_args!("{} {when}", round.title())));
     }
@@ -156,7 +156,7 @@ fn header(screen: &mut Screen, run: &RunDetail) {
         Trigger::Hook { name, delivery: None, .. } => format!("a test of the hook {name}"),
         Trigger::Hook { name, .. } => format!("the hook {name}"),
         Trigger::Parent(parent) => format!("its parent {parent}"),
-        Trigger::Manual { by } => by.clone(),
+        Trigger::Manual { by, .. } => by.clone(),
     };
     let principal = summary.principal.as_ref().map(|subject| format!(", as {subject}")).unwrap_or_default();
     screen.field(
@@ -167,23 +167,29 @@ fn header(screen: &mut Screen, run: &RunDetail) {
 }
 
 fn waiting(screen: &mut Screen, run: &RunDetail) {
-    let (id, step) = (run.summary.id, run.step.as_deref().unwrap_or_default());
-    let what = match run.waiting_for {
-        Some(WaitingFor::Approval) => format!("for approval: {}", decision_command("approve", id, step, run.visit)),
+    let (id, step) = (run.summary.id, run.position.step.as_deref().unwrap_or_default());
+    let what = match run.position.waiting_for {
+        Some(WaitingFor::Approval) => format!(
+            "for approval: {}",
+            decision_command("approve", id, step, run.position.item.as_deref(), run.position.visit)
+        ),
         Some(WaitingFor::Callback) => {
-            let address =
-                run.callback_url.clone().or(run.callback_token.as_ref().map(|token| format!("/callback/{token}")));
+            let address = run.position.callback_url.clone().or(run
+                .position
+                .callback_token
+                .as_ref()
+                .map(|token| format!("/callback/{token}")));
             format!("for a callback{}", address.map(|address| format!(": POST {address}")).unwrap_or_default())
         }
         Some(WaitingFor::Time | WaitingFor::Child | WaitingFor::Call) => format!("at {step}"),
         None => return,
     };
-    let until = run.waiting_until.map(|at| format!(" (until {})", moment(at))).unwrap_or_default();
+    let until = run.position.waiting_until.map(|at| format!(" (until {})", moment(at))).unwrap_or_default();
     screen.field("Waiting", cell(what + &until));
 }
 
 fn retries(screen: &mut Screen, run: &RunDetail) {
-    for retry in &run.retries {
+    for retry in &run.position.retries {
         let what = format!("attempt {} at {}, after: {}", retry.attempt, moment(retry.due), retry.error);
         screen.field("Retrying", (style::NOTE, what));
     }

@@ -68,7 +68,11 @@ pub(super) fn warn_of_stowaways(workflow: &Workflow, nodes: &[Node], report: &mu
         let (mut seen, mut pending) = (HashSet::new(), Vec::from_iter(after_success(start).map(|at| (at, place))));
         while let Some((at, place)) = pending.pop() {
             let Some(step) = steps.get(at).filter(|_| seen.insert(at)) else { continue };
-            let is_sent = if let Action::Map { items, .. } = &step.action { place.is_read_by(items) } else { true };
+            let is_sent = if let Action::Map(map) = &step.action {
+                map.items.exprs().iter().any(|it| place.is_read_by(it))
+            } else {
+                true
+            };
             if is_sent && step.calls().any(is_foreign) && warned.insert(at) {
                 let (name, giver) = (&step.name, &giver.name);
                 let message = format!(

@@ -82,6 +82,7 @@ pub(super) fn check_step(
     surroundings: &Surroundings,
     report: &mut Report,
 ) {
+    form.normalise();
     load_proto(&form.rpc, &mut form.proto, &mut form.proto_files, node, surroundings, report);
     if form.end && form.goto.is_some() {
         report.error(node.place_of("goto"), "a step cannot both end the run and go to another; remove goto or end");
@@ -118,7 +119,8 @@ pub(super) fn check_value_template(template: &Template, node: &Node, field: &str
 
 fn check_action(action: &Action, node: &Node, report: &mut Report) {
     match action {
-        Action::Call(call) | Action::Map { call, .. } => check_call(call, node, node, "input", report),
+        Action::Call(call) => check_call(call, node, node, "input", report),
+        Action::Map(map) => map.task.call().into_iter().for_each(|call| check_call(call, node, node, "input", report)),
         Action::Callback { notify: Some(call), .. } => {
             check_call(call, node, node, "input", report);
             if !call.method().takes_body()
@@ -134,8 +136,9 @@ fn check_action(action: &Action, node: &Node, report: &mut Report) {
         Action::Parallel(branches) => {
             let mut has_taker = false;
             for (branch, own) in branches.iter().zip(node.items_of("branches")) {
-                check_call(&branch.call, own, node, "input", report);
-                has_taker |= branch.call.method().takes_body() && own.get("input").is_none();
+                branch.task.call().into_iter().for_each(|call| check_call(call, own, node, "input", report));
+                has_taker |=
+                    branch.task.call().is_none_or(|call| call.method().takes_body()) && own.get("input").is_none();
             }
             if node.get("input").is_some_and(|input| !input.is_null()) && !has_taker {
                 report.warning(node.place_of("input"), "input is not sent, since each branch is a GET or has its own");

@@ -55,6 +55,7 @@ impl<'a> Written<'a> {
     fn at(site: &Site<'a>, step: &'a Node) -> Self {
         let holders = site.branch.and_then(|at| step.items_of("branches").get(at)).into_iter().chain([step]);
         let field = holders.filter_map(|holder| holder.get(site.field)).next();
+        let field = field.or_else(|| step.get("items_path").filter(|_| site.field == "items"));
         Self { expr: site.expr, node: field.or_else(|| step.get("transform")).unwrap_or(step) }
     }
 

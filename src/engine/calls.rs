@@ -3,10 +3,10 @@
 //! This needs no payload, so the cost of finishing one item does not grow with the size of its map.
 
 use super::event::StepEvent;
-use super::results::round_fields;
-use super::{Answer, Input, Phase, RecordedEvent, Round, Run, steps};
+use super::results::{failure_fields, round_fields};
+use super::{Answer, Input, Instance, Phase, RecordedEvent, Round, steps};
 use crate::base::{Duration, Json, Time};
-use crate::model::{Call, Failure, Repeat, Step};
+use crate::model::{Call, Failure, OnItemFailure, Repeat, Step};
 
 #[derive(Clone, Debug)]
 pub struct CallError {
@@ -27,6 +27,8 @@ pub struct CallEnd {
     pub outcome: Result<Answer, CallError>,
     /// What its expressions have computed from sensitive values.
     pub derived: Option<Json>,
+    /// Whether the backend may have carried it out, whatever its outcome.
+    pub may_have_effect: bool,
 }
 
 impl CallEnd {
@@ -53,6 +55,10 @@ pub enum Verdict {
         next: Option<u32>,
         unfinished: u32,
     },
+    /// Save these fields of the last to end, and give the step [`Input::AllAnswered`].
+    Last {
+        fields: String,
+    },
     /// The step has something to go on with.
     Step(Input),
 }
@@ -60,58 +66,71 @@ pub enum Verdict {
 /// What goes before the error of one of a step's calls, to say which.
 pub fn call_prefix(step: &Step, item: u32, round: u32) -> String {
     let page = step.call(item).and_then(Call::pages).filter(|_| round > 0).map(|_| format!("page {}: ", round + 1));
-    let item = step.fans_out().then(|| steps::describe_item(step, item) + ": ");
+    // An error that stands beside its item need not name that.
+    let item = (step.fans_out() && step.on_item_failure == OnItemFailure::Stop)
+        .then(|| steps::describe_item(step, item) + ": ");
     item.into_iter().chain(page).collect()
 }
 
 /// `jitter` is a random number below 1, and `max_bytes` the limit on all results of a step together.
 pub fn call_ended(
-    run: &mut Run,
+    at: &mut Instance,
     step: &Step,
     (item, round, attempt): (u32, &Round, u32),
-    CallEnd { outcome, derived }: CallEnd,
+    CallEnd { outcome, derived, may_have_effect }: CallEnd,
     (now, jitter): (Time, f64),
     max_bytes: usize,
 ) -> Verdict {
-    let call = step.call(item);
-    let answer = match (outcome, &mut run.state.root.phase) {
-        (Ok(mut answer), Phase::FanOut(fan_out)) => {
-            // A result that is dropped is kept only for the record, and only while there is room.
-            let is_dropped = step.drops_result() && call.is_some_and(|call| call.pages().is_none());
-            let size = answer.value().map_or(0, Json::size);
-            if is_dropped && size > 0 && fan_out.result_bytes + size > max_bytes {
-                answer = Answer::Last(None);
-            } else {
-                fan_out.result_bytes += size;
-            }
-            if fan_out.result_bytes <= max_bytes || is_dropped {
-                let fields = round_fields(step, item, round.number, &answer, derived.as_ref());
-                let Answer::Again { cursor, .. } = answer else {
-                    fan_out.unfinished -= 1;
-                    return Verdict::Keep { fields, next: fan_out.take_next(), unfinished: fan_out.unfinished };
-                };
-                let at = match call.and_then(|call| call.repeat.as_ref()) {
-                    Some(Repeat::Poll(poll)) => now.after(poll.interval),
-                    _ => now,
-                };
-                return Verdict::Repeat { fields, round: Round { number: round.number + 1, cursor, ..*round }, at };
-            }
-            Err(Failure::data(format!(
-                "the results are larger than {max_bytes} bytes together (limits.max_payload_bytes)"
-            )))
-        }
-        (Ok(answer), _) => Ok(answer.value().cloned()),
-        (Err(CallError { failure, retry_after, is_final }), _) => {
-            match call.filter(|_| !is_final).and_then(|call| call.retry.delay(&failure, attempt, retry_after, jitter)) {
+    let (call, frame) = (step.call(item), at.frame_mut());
+    let goes_on = !frame.is_stopping;
+    frame.may_have_effect |= may_have_effect && !step.undo.is_empty();
+    let outcome = match outcome {
+        Ok(answer) => Ok(answer),
+        Err(CallError { failure, retry_after, is_final }) => {
+            let retry = call.filter(|_| goes_on && !is_final).map(|call| &call.retry);
+            match retry.and_then(|retry| retry.delay(&failure, attempt, retry_after, jitter)) {
                 Some(delay) => return Verdict::Retry { at: now.after(delay), error: failure.message },
                 None => Err(failure),
             }
         }
     };
-    Verdict::Step(Input::Answer { answer, derived })
+    let step_with = |answer| Verdict::Step(Input::Answer { answer, derived: derived.clone() });
+    let Phase::FanOut(fan_out) = &mut frame.phase else { return step_with(outcome.map(|it| it.value().cloned())) };
+    let (fields, again) = match outcome {
+        Ok(answer) => match fan_out.make_room(step, item, answer, max_bytes) {
+            Ok(answer) => (round_fields(step, item, round.number, &answer, derived.as_ref()), Some(answer)),
+            Err(failure) => return step_with(Err(failure)),
+        },
+        Err(failure) if goes_on && step.on_item_failure == OnItemFailure::Continue => {
+            let fields = failure_fields(step, item, round.number, failure, derived.as_ref());
+            match fan_out.add_bytes(fields.len(), max_bytes) {
+                Ok(()) => (fields, None),
+                Err(failure) => return step_with(Err(failure)),
+            }
+        }
+        Err(failure) => return step_with(Err(failure)),
+    };
+    match again {
+        Some(Answer::Again { cursor, .. }) if goes_on => {
+            let at = match call.and_then(|call| call.repeat.as_ref()) {
+                Some(Repeat::Poll(poll)) => now.after(poll.interval),
+                _ => now,
+            };
+            Verdict::Repeat { fields, round: Round { number: round.number + 1, cursor, ..*round }, at }
+        }
+        Some(Answer::Again { .. }) => Verdict::Keep { fields, next: None, unfinished: fan_out.unfinished },
+        _ => {
+            fan_out.unfinished -= 1;
+            let next = goes_on.then(|| fan_out.take_next()).flatten();
+            match (fan_out.unfinished, fan_out.is_halted) {
+                (0, false) => Verdict::Last { fields },
+                (unfinished, _) => Verdict::Keep { fields, next, unfinished },
+            }
+        }
+    }
 }
 
 /// The event for the start of attempt 2 or later.
-pub fn retry_began(run: &mut Run, step: &Step, item: u32, attempt: u32, last_error: String) -> RecordedEvent {
-    run.note(step, StepEvent::RetryStarted { attempt, item: step.fans_out().then(|| step.item_name(item)), last_error })
+pub fn retry_began(at: &mut Instance, step: &Step, item: u32, attempt: u32, last_error: String) -> RecordedEvent {
+    at.note(step, StepEvent::RetryStarted { attempt, item: at.item_within(step, item), last_error })
 }

@@ -3,9 +3,9 @@
 use super::machine::Machine;
 use super::run::digest;
 use super::{Context, Sensitive};
-use crate::base::Json;
+use crate::base::{Json, Node};
 use crate::lang::{Budget, EventScope, Path, cost};
-use crate::model::{Action, Call, Failure, ResultPath, Sensitivity, Step};
+use crate::model::{Action, Call, Failure, OnItemFailure, ResultPath, Sensitivity, Step};
 
 /// What the paths select in a result. If that is nothing, they may be misspelt, so it is the whole result.
 pub fn sensitive_parts(paths: &[Path], result: &Json, budget: &Budget) -> Result<Json, String> {
@@ -20,21 +20,30 @@ pub(super) fn host_of(call: &Call, context: Context) -> String {
     format!("{:032x}", digest(&[&host.unwrap_or_default()]))
 }
 
+fn result_of_branch<'a>(step: &Step, result: &'a Json, branch: &str) -> Option<Node<'a>> {
+    let is_its = |entry: &Node| entry.get("item").and_then(Node::as_str).is_some_and(|name| name == branch);
+    match step.on_item_failure {
+        OnItemFailure::Stop => result.node().get(branch),
+        OnItemFailure::Continue => result.node().get("succeeded")?.items().find(is_its)?.get("result"),
+    }
+}
+
 impl Machine<'_, '_> {
     /// To be called while the payload is still that from before the step. Returns whether all of it is sensitive.
     pub fn learn_from(&mut self, step: &Step, result: &Json) -> Result<bool, String> {
-        let (context, budget, confines) = (self.world.context, &self.budget, self.run.state.confines);
+        let (context, budget, confines) = (self.world.context, &self.budget, self.at.run.state.confines);
         let (payload, sensitive) = (&self.data.payload, &mut self.data.sensitive);
         let bytes = payload.size() + result.size();
         if sensitive.known(budget).is_some_and(|known| known.confines_ordinary_values()) {
-            let is_answer = !matches!(step.action, Action::Pass { .. } | Action::Child { .. });
+            let is_of_steps = step.child().is_some() || step.has_bodies();
+            let is_answer = !matches!(step.action, Action::Pass { .. }) && !is_of_steps;
             let keeps_payload = !is_answer || step.result_path != ResultPath::Replace;
             let holders: Vec<_> =
-                keeps_payload.then_some(payload).into_iter().chain(step.child().map(|_| result)).collect();
+                keeps_payload.then_some(payload).into_iter().chain(is_of_steps.then_some(result)).collect();
             sensitive.change(bytes, budget, |draft| draft.free_those_outside(&holders))?;
         }
         let hidden = match &step.sensitive {
-            _ if self.run.hides_every_result() => result.clone(),
+            _ if self.at.hides_every_result() => result.clone(),
             Sensitivity::None => return context.redactor.learn_secrets(result, sensitive, budget).map(|()| false),
             Sensitivity::Whole => result.clone(),
             Sensitivity::Parts(paths) => {
@@ -46,10 +55,12 @@ impl Machine<'_, '_> {
         let learnt = sensitive.change(bytes, budget, |draft| {
             let giver = step.call(0).filter(|_| step.branches().is_empty()).map(|call| host_of(call, context));
             draft.learn(&hidden, giver.as_deref());
-            for (branch, given) in step.branches().iter().filter_map(|it| Some((it, result.node().get(&it.name)?))) {
-                draft.credit(&given.to_json(), &host_of(&branch.call, context));
+            for branch in step.branches() {
+                if let Some((call, given)) = branch.task.call().zip(result_of_branch(step, result, &branch.name)) {
+                    draft.credit(&given.to_json(), &host_of(call, context));
+                }
             }
-            if (step.sensitive.is_any() || self.run.state.root.stays_sensitive) && confines {
+            if (step.sensitive.is_any() || self.at.is_marked_sensitive()) && confines {
                 // What the config spells out is no secret, and a `pass` step has nothing but the payload to mark.
                 let templates = self.workflow.all_steps().flat_map(Step::payload_templates);
                 let spelled_out = Json::of(&templates.map(|template| template.outline()).collect::<Vec<_>>());
@@ -70,7 +81,7 @@ impl Machine<'_, '_> {
         {
             self.derived.add_json(&derived.text()).map_err(Failure::data)?;
         }
-        let layers = Sensitive(std::mem::take(&mut self.data.kept.inherited).iter().map(Json::flattened).collect());
+        let layers = Sensitive::of(std::mem::take(&mut self.data.kept.inherited).iter().map(Json::flattened).collect());
         let Some(known) = layers.known(&self.budget) else { return Ok(()) };
         self.data.sensitive.change(layers.size(), &self.budget, |draft| draft.absorb(&known)).map_err(Failure::data)
     }

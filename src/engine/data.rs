@@ -1,14 +1,15 @@
-//! The part of a run that can be large. It is the only part that is stored unredacted, and is dropped once the run
+//! The part of a frame that can be large. It is the only part that is stored unredacted, and is dropped once the frame
 //! can no longer go on. These types are part of the store's format, in which `V` says where a value is.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 
 use serde::{Deserialize, Serialize};
 
 use super::Sensitive;
 use crate::base::Json;
-use crate::lang::{Expr, Found, Scope};
-use crate::model::Failure;
+use crate::lang::{Found, Scope};
+use crate::model::{Failure, Items, RunStatus};
 
 /// Comparing a payload of up to this size costs far less than saving it again.
 const LONGEST_COMPARED: usize = 512;
@@ -22,10 +23,10 @@ pub struct Data {
     pub kept: Kept,
     /// The stored results of the current step's branches or items, if its next move needs them. Each is the text of
     /// some `"name": result` fields.
-    pub results: Vec<std::sync::Arc<str>>,
+    pub results: Option<Vec<std::sync::Arc<str>>>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, bound = "V: Serialize + serde::de::DeserializeOwned")]
 pub struct Kept<V = Json> {
     /// What the run has waited for, until it has gone on with it.
@@ -40,7 +41,7 @@ pub struct Kept<V = Json> {
     /// The current map's items, unless they stand together in the payload.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub items: Option<V>,
-    /// The layers of sensitive values that a child has added, from its end until they are added to the run's own.
+    /// The layers of sensitive values that a child or a body has added, from its end until they are added to the run's own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inherited: Vec<V>,
     /// The same for what the current step's call has computed from sensitive values.
@@ -55,14 +56,33 @@ pub struct Kept<V = Json> {
     /// The last failure that the run has gone on from, as expressions see it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<V>,
+    /// What the bodies of the current step have left of their steps, until that step has stopped.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub shown: BTreeMap<String, Shown<V>>,
+    /// The index and the item of the innermost map around it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<(u32, V)>,
+    /// The items of the maps around it that have an `as`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub aliases: BTreeMap<String, V>,
+    /// Set in a `finally`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<RunStatus>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+/// What `steps` and `approvals` are to have of one step.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Shown<V = Json> {
+    pub result: Option<V>,
+    pub approval: Option<V>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Arrived<V = Json> {
     /// `None` for an empty answer.
     Result(Option<V>),
-    /// All branches or items have succeeded.
+    /// All branches or items have finished.
     AllResults,
     Failure(Failure),
     Decision(Decision),
@@ -70,9 +90,11 @@ pub enum Arrived<V = Json> {
     Time {
         was_at_gate: bool,
     },
+    /// Its body must end, and it has stopped without a result.
+    Interrupt,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
     pub approved: bool,
     pub by: String,
@@ -81,30 +103,33 @@ pub struct Decision {
 
 impl Data {
     pub fn new(input: Json, sensitive: Sensitive) -> Self {
-        Self { payload: input.clone(), input, sensitive, kept: Kept::default(), results: Vec::new() }
+        Self { payload: input.clone(), input, sensitive, kept: Kept::default(), results: None }
     }
 
-    /// The items of the current step, which is a map over this expression.
-    pub(super) fn map_items<'a>(&'a self, expr: &'a Expr, scope: &'a dyn Scope) -> Result<Option<Found<'a>>, String> {
-        self.kept.items.as_ref().map_or_else(|| expr.get(scope), |items| Found::open(items, scope.budget()).map(Some))
+    /// Those of the current step, which is a map.
+    pub(super) fn map_items<'a>(&'a self, items: &'a Items, scope: &'a dyn Scope) -> Result<Option<Found<'a>>, String> {
+        match (&self.kept.items, items) {
+            (Some(kept), _) => Found::open(kept, scope.budget()).map(Some),
+            (None, Items::Expr(expr)) => expr.get(scope),
+            (None, Items::Template(template)) => template.render(scope).map(|items| Some(Found::Made(items))),
+        }
     }
 
     /// The bytes that it keeps in memory. A payload mostly has the input and the results as parts, so those count once.
     pub fn size(&self) -> usize {
         let arrived = self.kept.arrived.as_ref().or(self.kept.answer.as_ref());
         let arrived = if let Some(Arrived::Result(Some(result))) = arrived { result.size() } else { 0 };
-        let results: usize = self.results.iter().map(|text| text.len()).sum();
+        let results: usize = self.results.iter().flatten().map(|text| text.len()).sum();
         let named = self.kept.steps.values().map(Json::size).sum();
         self.input.size().max(self.payload.size()).max(named) + arrived + results + self.sensitive.size()
     }
 
     /// Whether it is known to be the same, without a look at any long text.
     pub fn is_same(&self, other: &Self) -> bool {
-        let has_nothing_kept = self.kept.is_empty() && other.kept.is_empty();
         let (ours, theirs) = (&self.payload, &other.payload);
         let is_short = ours.size().max(theirs.size()) <= LONGEST_COMPARED;
         let has_same_payload = ours.is_same(theirs) || (is_short && ours.text() == theirs.text());
-        has_nothing_kept && has_same_payload && self.sensitive.is_same(&other.sensitive)
+        has_same_payload && self.sensitive.is_same(&other.sensitive) && self.kept.is_same(&other.kept)
     }
 
     /// Whether it may hold what must leave the store's files with it. What has just arrived has not been searched.
@@ -126,17 +151,50 @@ impl<V> Default for Kept<V> {
             steps: BTreeMap::new(),
             approvals: BTreeMap::new(),
             error: None,
+            shown: BTreeMap::new(),
+            item: None,
+            aliases: BTreeMap::new(),
+            outcome: None,
         }
+    }
+}
+
+impl Kept {
+    fn is_same(&self, other: &Self) -> bool {
+        let take_apart = |kept: &Self| {
+            let mut values = Vec::new();
+            let Ok(shape) = kept.try_map(|value| Ok::<_, Infallible>(values.push(value.clone())));
+            (shape, values)
+        };
+        let (ours, theirs) = (take_apart(self), take_apart(other));
+        ours.0 == theirs.0 && ours.1.iter().zip(&theirs.1).all(|(ours, theirs)| ours.is_same(theirs))
     }
 }
 
 impl<V> Kept<V> {
     pub fn is_empty(&self) -> bool {
-        let Self { arrived, answer, callbacks, items, inherited, derived, steps, approvals, error } = self;
+        let Self {
+            arrived,
+            answer,
+            callbacks,
+            items,
+            inherited,
+            derived,
+            steps,
+            approvals,
+            error,
+            shown,
+            item,
+            aliases,
+            outcome,
+        } = self;
         [arrived, answer].into_iter().all(Option::is_none)
             && [items, derived, error].into_iter().all(Option::is_none)
-            && [callbacks, steps, approvals].into_iter().all(BTreeMap::is_empty)
+            && [callbacks, steps, approvals, aliases].into_iter().all(BTreeMap::is_empty)
             && inherited.is_empty()
+            && shown.is_empty()
+            && item.is_none()
+            && outcome.is_none()
     }
 
     pub fn try_map<W, E>(&self, mut map: impl FnMut(&V) -> Result<W, E>) -> Result<Kept<W>, E> {
@@ -147,14 +205,23 @@ impl<V> Kept<V> {
                 Arrived::Failure(failure) => Arrived::Failure(failure.clone()),
                 Arrived::Decision(decision) => Arrived::Decision(decision.clone()),
                 Arrived::Time { was_at_gate } => Arrived::Time { was_at_gate: *was_at_gate },
+                Arrived::Interrupt => Arrived::Interrupt,
             })
         };
         let [arrived, answer] = [&self.arrived, &self.answer].map(|it| it.as_ref().map(&mut map_arrived).transpose());
         let [items, derived, error] =
             [&self.items, &self.derived, &self.error].map(|it| it.as_ref().map(&mut map).transpose());
-        let [callbacks, steps, approvals] = [&self.callbacks, &self.steps, &self.approvals]
+        let [callbacks, steps, approvals, aliases] = [&self.callbacks, &self.steps, &self.approvals, &self.aliases]
             .map(|by_step| by_step.iter().map(|(step, it)| Ok((step.clone(), map(it)?))).collect::<Result<_, E>>());
+        let shown = self.shown.iter().map(|(step, Shown { result, approval })| {
+            let [result, approval] = [result, approval].map(|it| it.as_ref().map(&mut map).transpose());
+            Ok((step.clone(), Shown { result: result?, approval: approval? }))
+        });
         Ok(Kept {
+            shown: shown.collect::<Result<_, E>>()?,
+            item: self.item.as_ref().map(|(index, item)| Ok((*index, map(item)?))).transpose()?,
+            aliases: aliases?,
+            outcome: self.outcome,
             arrived: arrived?,
             answer: answer?,
             callbacks: callbacks?,

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Decision, Run};
+use super::{Decision, Instance, Run};
 use crate::base::{Id, Json, Time};
-use crate::model::{ErrorType, Failure, RunStatus, Step, TaskEvent};
+use crate::model::{BodyKind, ErrorType, Failure, RunStatus, Step, TaskEvent};
 
 /// A change of a run's status.
 pub(super) enum RunEvent {
@@ -53,9 +53,15 @@ pub struct RecordedEvent {
     pub value: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<u32>,
-    /// The branch's name or the item's index.
+    /// Where it happened: a branch's name or an item's index, after those around it, as in `eu/3`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub item: Option<String>,
+    /// What the step stands in, unless that is the workflow's own steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body: Option<BodyKind>,
+    /// The `visit` of the step whose body that is. The workflow's `finally` has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_visit: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error_type: Option<ErrorType>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -87,9 +93,11 @@ impl Run {
             RunEvent::Cancelled { by } => (RunStatus::Cancelled, RecordedEvent { by: Some(by), ..Default::default() }),
         };
         self.status = status;
-        self.number(status.as_str(), fields)
+        RecordedEvent { id: self.next_event(), r#type: status.as_str().into(), ..fields }
     }
+}
 
+impl Instance {
     pub(super) fn note(&mut self, step: &Step, event: StepEvent) -> RecordedEvent {
         let (r#type, fields) = match event {
             StepEvent::AwaitingApproval { payload } => {
@@ -111,14 +119,15 @@ impl Run {
             StepEvent::Failed(failure) => (TaskEvent::Failed, RecordedEvent::of_failure(failure)),
             StepEvent::Cancelled => (TaskEvent::Cancelled, RecordedEvent::default()),
         };
-        self.number(
-            r#type.as_str(),
-            RecordedEvent { step: Some(step.name.to_string()), visit: Some(self.visit()), ..fields },
-        )
-    }
-
-    fn number(&mut self, r#type: &'static str, fields: RecordedEvent) -> RecordedEvent {
-        self.state.events += 1;
-        RecordedEvent { id: self.state.events, r#type: r#type.into(), ..fields }
+        RecordedEvent {
+            id: self.run.next_event(),
+            r#type: r#type.as_str().into(),
+            step: Some(step.name.to_string()),
+            visit: Some(self.frame().visit),
+            item: fields.item.or_else(|| self.item().map(Into::into)),
+            body: self.inner.as_ref().map(|inner| inner.body.kind),
+            parent_visit: self.inner.as_ref().and_then(|inner| inner.parent_visit),
+            ..fields
+        }
     }
 }

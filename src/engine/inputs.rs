@@ -1,92 +1,113 @@
-//! What each input does to a run. None of it depends on the size of a value: that is left to the moves that follow.
+//! What each input does to a frame. None of it depends on the size of a value: that is left to the moves that follow.
 
 use super::event::RunEvent;
 use super::machine::Machine;
-use super::{Arrived, Effect, Evaluated, Input, Phase};
+use super::{Arrived, Cause, ChildEnd, Evaluated, Input, Phase};
 use crate::base::{Error, Json, Result};
 use crate::model::RunStatus;
 
 impl Machine<'_, '_> {
     pub fn take(&mut self, input: Input) -> Result<()> {
-        if self.run.status.has_ended() {
+        if !self.at.is_live() {
             return Ok(());
         }
-        let step = self.step()?;
-        if self.run.state.events == 0 && !self.run.has_redacted_input() {
+        if self.at.run.state.events == 0 && !self.at.run.has_redacted_input() {
             self.learn_secrets_now(&self.data.input.clone());
         }
-        // These must last even if the run fails now, of its timeout.
-        if let Input::ChildEnded { child, result, sensitive } = &input
-            && self.run.child() == Some(*child)
-        {
-            self.data.kept.answer = result.as_ref().ok().map(|output| Arrived::Result(Some(output.clone())));
-            if self.data.sensitive.is_empty() {
-                self.data.sensitive = sensitive.clone();
-            }
-            let added = sensitive.layers_beyond(&self.data.sensitive);
-            self.data.kept.inherited.extend(added.iter().cloned().map(Json::from));
-        }
+        // This must last even if the frame fails now, of its timeout.
         if let Input::Answer { derived: Some(derived), .. } = &input {
             self.data.kept.derived = Some(derived.clone());
         }
-        if self.run.state.deadline.is_some_and(|deadline| deadline <= self.world.now) {
-            self.time_out(step);
-            return Ok(());
+        let has_timed_out = self.check_the_clock()?;
+        // What it has stopped may be what has ended.
+        let still_counts = match input {
+            Input::Answer { .. } | Input::AllAnswered => self.at.frame().is_draining,
+            Input::ChildEnded(_) | Input::BodyEnded(_) | Input::Cancel(_) => self.at.is_live(),
+            _ => false,
+        };
+        if !has_timed_out || still_counts {
+            self.react(input)?;
         }
+        self.proceed()
+    }
+
+    fn react(&mut self, input: Input) -> Result<()> {
+        let is_due = self.at.frame().waiting_until().is_some_and(|at| at <= self.world.now);
         match (self.frame().phase.clone(), input) {
             (_, Input::Queue) => self.change_status(RunEvent::Queued),
-            (_, Input::Admit) if self.run.status == RunStatus::Queued => self.change_status(RunEvent::Running),
-            (_, Input::Cancel { by, resumable }) => self.cancel(step, by, resumable),
-            (_, Input::Callback { step: name, body }) => self.receive_callback(step, name, body),
-            (phase, Input::Tick) if phase.until().is_some_and(|at| at <= self.world.now) => {
-                self.arrive(Arrived::Time { was_at_gate: matches!(phase, Phase::Approval { .. }) });
+            (_, Input::Admit) if self.at.run.status == RunStatus::Queued => self.change_status(RunEvent::Running),
+            (_, Input::Cancel(cancel)) => self.stop(Cause::Cancelled(*cancel))?,
+            (_, Input::Callback { step, body }) => self.receive_callback(step, body)?,
+            (Phase::Backoff { attempt, error, .. }, Input::Tick) if is_due => {
+                self.retry_group(self.step()?, attempt, error);
             }
-            (Phase::Approval { .. }, Input::Decision(decision)) => self.arrive(Arrived::Decision(decision)),
-            (Phase::Call, Input::Answer { answer, .. }) => {
-                // Its one call has ended, so there is none to drop.
-                self.frame().phase = Phase::Resuming;
-                self.arrive(answer.map_or_else(Arrived::Failure, Arrived::Result));
+            (phase, Input::Tick) if is_due => {
+                self.arrive(Arrived::Time { was_at_gate: matches!(phase, Phase::Approval { .. }) })?;
+            }
+            (Phase::Approval { .. }, Input::Decision(decision)) => self.arrive(Arrived::Decision(decision))?,
+            (Phase::Callback { is_notifying: true, .. }, Input::Answer { .. }) if self.at.frame().is_stopping => {
+                self.calls_ended(None)?;
             }
             (Phase::Callback { expires, is_notifying: true }, Input::Answer { answer: Ok(_), .. }) => {
-                self.pause(step, Phase::Callback { expires, is_notifying: false });
+                self.pause(self.step()?, Phase::Callback { expires, is_notifying: false });
             }
-            (
-                Phase::FanOut(_) | Phase::Callback { is_notifying: true, .. },
-                Input::Answer { answer: Err(failure), .. },
-            ) => {
-                self.arrive(Arrived::Failure(failure));
+            (Phase::Call | Phase::Callback { is_notifying: true, .. }, Input::Answer { answer, .. }) => {
+                self.calls_ended(Some(answer.map_or_else(Arrived::Failure, Arrived::Result)))?;
             }
-            (Phase::FanOut(_), Input::AllAnswered) => self.arrive(Arrived::AllResults),
-            (Phase::Child(id), Input::ChildEnded { child, result, .. }) if child == id => {
-                self.frame().child = Some(id);
-                self.arrive(result.map_or_else(Arrived::Failure, |output| Arrived::Result(Some(output))));
+            (Phase::FanOut(_), Input::Answer { answer: Err(failure), .. }) => self.arrive(Arrived::Failure(failure))?,
+            (Phase::FanOut(_), Input::AllAnswered) => self.calls_ended(Some(Arrived::AllResults))?,
+            (_, Input::Drained) if self.at.frame().is_draining => {
+                self.frame().is_draining = false;
+                self.settle()?;
             }
-            (_, Input::Evaluated(evaluated)) if self.run.is_evaluating() => self.adopt(*evaluated),
+            (Phase::Child(id), Input::ChildEnded(end)) if end.child == id => self.child_ended(*end)?,
+            (Phase::FanOut(_), Input::BodyEnded(end)) => self.item_ended(self.step()?, *end)?,
+            (Phase::FanOut(_), Input::BodyFailing) => self.halt_items(self.step()?),
+            (Phase::Group { attempt }, Input::BodyEnded(end)) => self.group_ended(self.step()?, attempt, *end)?,
+            (Phase::Cleaning, Input::BodyEnded(end)) => self.cleanup_ended(Some(*end)),
+            (Phase::Cleaning, Input::NothingToRetry) => self.cleanup_ended(None),
+            (_, Input::Evaluated(evaluated)) if self.at.frame().is_evaluating => self.adopt(*evaluated),
             // A child that its parent has stopped waiting for can still end, or be redriven by itself.
-            (_, Input::Tick | Input::ChildEnded { .. }) => {}
+            (_, Input::Tick | Input::ChildEnded(_) | Input::Drained | Input::BodyFailing) => {}
             (
                 phase,
-                Input::Admit | Input::Decision(_) | Input::Answer { .. } | Input::AllAnswered | Input::Evaluated(_),
+                Input::Admit
+                | Input::Decision(_)
+                | Input::Answer { .. }
+                | Input::AllAnswered
+                | Input::BodyEnded(_)
+                | Input::NothingToRetry
+                | Input::Evaluated(_),
             ) => {
                 return Err(Error::internal(format!(
                     "the run was given something that it does not wait for, at {phase:?}"
                 )));
             }
         }
-        self.proceed()
+        Ok(())
     }
 
-    pub(super) fn arrive(&mut self, arrived: Arrived) {
-        self.drop_calls();
-        self.frame().phase = Phase::Resuming;
-        self.data.kept.arrived = Some(arrived);
-    }
-
-    pub(super) fn drop_calls(&mut self) {
-        if self.frame().has_calls() {
-            self.outcome.effects.push(Effect::DropCalls);
+    /// The last of its step's calls has ended, so there is none to drop or to wait for.
+    fn calls_ended(&mut self, arrived: Option<Arrived>) -> Result<()> {
+        (self.frame().phase, self.frame().is_draining) = (Phase::Resuming, false);
+        match arrived {
+            Some(arrived) => self.arrive(arrived),
+            None => self.settle(),
         }
-        self.frame().is_evaluating = false;
+    }
+
+    fn child_ended(&mut self, ChildEnd { child, result, sensitive, aftermath }: ChildEnd) -> Result<()> {
+        self.data.kept.answer = result.as_ref().ok().map(|output| Arrived::Result(Some(output.clone())));
+        if self.data.sensitive.is_empty() {
+            self.data.sensitive = sensitive.clone();
+        }
+        let added = sensitive.layers_beyond(&self.data.sensitive);
+        self.data.kept.inherited.extend(added.iter().cloned().map(Json::from));
+        let frame = self.frame();
+        (frame.phase, frame.child) = (Phase::Resuming, Some(child));
+        frame.has_undone |= aftermath.has_undone;
+        frame.may_have_effect |= result.as_ref().is_err_and(|failure| aftermath.may_have_effect(failure));
+        self.arrive(result.map_or_else(Arrived::Failure, |output| Arrived::Result(Some(output))))
     }
 
     /// For what was searched where it entered. Adding to a large set is left to the move that takes the value in, and
@@ -97,9 +118,16 @@ impl Machine<'_, '_> {
         drop(self.world.context.redactor.learn_secrets(json, &mut self.data.sensitive, &budget));
     }
 
-    /// Whatever else changes a run meanwhile drops its evaluation, but for a new concurrency slot.
-    fn adopt(&mut self, Evaluated { mut run, data, outcome }: Evaluated) {
-        run.state.slot = self.run.state.slot.take();
-        (*self.run, *self.data, self.outcome) = (run, data, outcome);
+    /// Whatever else changes a frame meanwhile drops its evaluation. Its run may have got a new concurrency slot, and,
+    /// unless it is the root, more events from other frames.
+    fn adopt(&mut self, Evaluated { mut at, data, mut outcome }: Evaluated) {
+        if at.inner.is_some() {
+            outcome.events.iter_mut().for_each(|event| event.id = self.at.run.next_event());
+            self.at.inner = at.inner;
+        } else {
+            at.run.state.slot = self.at.run.state.slot.take();
+            *self.at = at;
+        }
+        (*self.data, self.outcome) = (data, outcome);
     }
 }

@@ -1,12 +1,15 @@
 //! The one path from a step's end to the next step. A step type only says how its step ended, as an [`Exit`].
 //!
-//! A run goes on in *moves*, each of which enters a step or goes on with what a step has waited for. A move is tried
+//! A frame goes on in *moves*, each of which enters a step or goes on with what a step has waited for. A move is tried
 //! with a small budget. If that runs out, the move is taken back, and made again away from the writer.
 
 use super::event::{RunEvent, StepEvent};
+use super::instance::Activity;
 use super::redact::SENSITIVE;
 use super::scope::RunScope;
-use super::{Data, Derived, Effect, Frame, Outcome, Phase, RecordedEvent, Run, World, steps, variables};
+use super::{
+    Cause, Data, Derived, Effect, Ending, Frame, Instance, Outcome, Phase, RecordedEvent, World, steps, variables,
+};
 use crate::base::{Error, Json, JsonType, Result};
 use crate::lang::{Budget, Template, cost};
 use crate::model::{Failure, Name, Next, OnFailure, ResultPath, RunStatus, Step, Workflow};
@@ -18,7 +21,7 @@ const MOST_PARTS: usize = 32;
 const FEWEST_BYTES_IN_PARTS: usize = 512;
 
 pub(super) struct Machine<'a, 'w> {
-    pub run: &'a mut Run,
+    pub at: &'a mut Instance,
     pub data: &'a mut Data,
     pub workflow: &'a Workflow,
     pub world: &'a mut World<'w>,
@@ -39,53 +42,96 @@ pub(super) enum Exit<'a> {
     Jump(&'a Name),
     /// Its `if` is false.
     Skipped,
+    /// Its body must end.
+    Interrupted,
 }
 
 pub(super) type Progress<'a> = std::result::Result<Exit<'a>, Failure>;
 
 impl<'a> Machine<'a, '_> {
     pub fn frame(&mut self) -> &mut Frame {
-        &mut self.run.state.root
+        self.at.frame_mut()
     }
 
     pub fn step(&self) -> Result<&'a Step> {
-        self.run.current_step(self.workflow).ok_or_else(|| Error::internal("the run's step is not in its definition"))
+        self.at.step(self.workflow).ok_or_else(|| Error::internal("the run's step is not in its definition"))
     }
 
-    /// Makes moves until the run has to wait, or ends, or the fuel does.
+    fn steps(&self) -> &'a [Step] {
+        self.at.steps(self.workflow).unwrap_or_default()
+    }
+
+    /// Makes moves until the frame has to wait, or ends, or the fuel does.
     pub fn proceed(&mut self) -> Result<()> {
-        while self.run.status != RunStatus::Queued && self.frame().can_move() {
+        // A root frame that has paused the run says itself when that is over.
+        let is_woken = self.at.run.status == RunStatus::Paused && !self.at.run.state.root.is_paused;
+        if is_woken && self.at.frame().activity() == Some(Activity::Busy) {
+            self.change_status(RunEvent::Running);
+        }
+        while self.at.run.status != RunStatus::Queued && self.frame().can_move() {
             if *self.world.fuel == 0 && self.frame().phase != Phase::Resuming {
                 break;
             }
-            let before = (self.run.clone(), self.data.clone(), self.outcome.events.len(), self.outcome.effects.len());
+            if self.frame().needs_results() && self.data.results.is_none() {
+                self.outcome.effects.push(Effect::ReadResults);
+                break;
+            }
+            let before = (self.at.clone(), self.data.clone(), self.outcome.events.len(), self.outcome.effects.len());
             (self.budget, self.derived) = (self.world.context.limits.trial(), Derived::default());
             self.make_move()?;
             *self.world.fuel = self.world.fuel.saturating_sub(1 + (self.budget.used() / COST_PER_FUEL) as u32);
             if self.budget.is_spent() {
-                (*self.run, *self.data) = (before.0, before.1);
+                (*self.at, *self.data) = (before.0, before.1);
                 self.outcome.events.truncate(before.2);
                 self.outcome.effects.truncate(before.3);
-                self.outcome.effects.push(Effect::Evaluate);
-                self.frame().is_evaluating = true;
+                self.defer_move();
             }
         }
         Ok(())
     }
 
+    fn defer_move(&mut self) {
+        let Instance { run, inner } = &mut *self.at;
+        if let Some(inner) = inner.as_mut().filter(|inner| inner.frame.phase == Phase::default()) {
+            inner.next_visit.get_or_insert_with(|| run.next_visit());
+        }
+        self.frame().is_evaluating = true;
+        self.outcome.effects.push(Effect::Evaluate);
+    }
+
     pub fn make_move(&mut self) -> Result<()> {
-        let step = self.step()?;
+        let inherited = self.inherit_sensitive();
+        match self.at.frame().phase {
+            Phase::Opening => {
+                if let Err(failure) = inherited.and_then(|()| self.open()) {
+                    let ending = Ending::new(Cause::Failed(self.redacted(failure)), false);
+                    self.frame().ending = Some(Ending { skips_cleanup: true, ..ending }.into());
+                    self.frame().phase = Phase::Opening;
+                    self.clean_up();
+                }
+            }
+            // Nothing that an undo or a `finally` has learnt comes into this frame's payload.
+            Phase::Closing => self.clean_up(),
+            Phase::Ready { .. } if self.at.frame().step == self.steps().len() => self.finish(Cause::Completed),
+            _ => self.move_in(self.step()?, inherited)?,
+        }
+        Ok(())
+    }
+
+    fn move_in(&mut self, step: &'a Step, inherited: std::result::Result<(), Failure>) -> Result<()> {
         #[cfg(test)]
         assert_ne!(&*step.name, "panic", "a test has asked for this");
-        let progress = match (self.inherit_sensitive(), &self.run.state.root.phase) {
+        let progress = match (inherited, &self.at.frame().phase) {
             (Err(failure), _) => Err(failure),
             (_, &Phase::Ready { again }) => {
                 self.start_the_clock();
                 if let Err(failure) = self.check_entry(again) {
-                    self.fail(failure, None);
+                    self.finish(Cause::Failed(failure));
                     return Ok(());
                 }
-                self.frame().visit += u32::from(!again);
+                if !again {
+                    self.count_visit();
+                }
                 steps::enter(self, step)
             }
             (_, Phase::Approved) => steps::start(self, step),
@@ -98,30 +144,48 @@ impl<'a> Machine<'a, '_> {
         Ok(())
     }
 
-    /// What fails a run between steps, where no step can catch it.
+    /// The timeout counts from the first step, since a run that was made without a daemon cannot begin.
+    fn start_the_clock(&mut self) {
+        if self.at.frame().deadline.is_none() {
+            self.frame().deadline = self.timeout().map(|timeout| self.world.now.after(timeout));
+        }
+    }
+
+    fn count_visit(&mut self) {
+        let reserved = self.at.inner.as_mut().and_then(|inner| inner.next_visit.take());
+        self.frame().visit = reserved.unwrap_or_else(|| self.at.run.next_visit());
+        self.frame().entered += 1;
+    }
+
+    /// What fails a body between steps, where none of them can catch it.
     fn check_entry(&self, again: bool) -> std::result::Result<(), Failure> {
-        let (visits, limit) = (self.run.visit(), self.world.context.limits.max_steps_per_run);
-        if visits == 0 {
+        let (entered, limit) = (self.at.frame().entered, self.world.context.limits.max_steps_per_run);
+        if entered == 0 && self.at.inner.is_none() {
             self.check_limits(&self.data.input)?;
             let input = self.data.input.node();
             self.workflow.params.iter().try_for_each(|param| param.check(input)).map_err(Failure::data)?;
-            let event = self.run.event_scope(&self.data.input, &self.budget);
+            let event = self.at.run.event_scope(&self.data.input, &self.budget);
             let unfit = |key| move |problem| Failure::data(format!("{key}: {problem}"));
             self.workflow.concurrency_key(&event).map_err(unfit("concurrency.key"))?;
             self.workflow.delivery_key(&event).map_err(unfit("idempotency_key"))?;
         }
-        if visits >= limit && !again {
-            return Err(Failure::data(format!("the run has entered {limit} steps (limits.max_steps_per_run)")));
+        if entered >= limit && !again {
+            let what = if self.at.inner.is_none() { "run" } else { "body" };
+            return Err(Failure::data(format!("the {what} has entered {limit} steps (limits.max_steps_per_run)")));
         }
         Ok(())
     }
 
     fn conclude(&mut self, step: &'a Step, progress: Progress<'a>) {
         let is_skipped = matches!(progress, Ok(Exit::Skipped));
+        self.frame().may_have_effect |= matches!(progress, Ok(Exit::Result(_))) && !step.undo.is_empty();
         let target = match self.learn_derived().and(progress) {
             Ok(Exit::Pending) => return,
+            Ok(Exit::Interrupted) => return self.break_off(step),
             Ok(Exit::Skipped) => {
-                self.data.kept.steps.remove(&*step.name);
+                for step in [step].into_iter().chain(step.shown_steps()) {
+                    self.data.kept.steps.remove(&*step.name);
+                }
                 self.note(step, StepEvent::Skipped);
                 Ok(None)
             }
@@ -130,17 +194,22 @@ impl<'a> Machine<'a, '_> {
         };
         let target = match target.or_else(|failure| self.recover(step, failure)) {
             Ok(target) => target,
-            Err(failure) => return self.fail(failure, Some(step)),
+            Err(failure) => {
+                self.frame().ending.get_or_insert_with(|| Ending::new(Cause::Failed(failure), true).into());
+                return self.end_in_step();
+            }
         };
         self.leave(step);
+        let steps = self.steps();
         let position = match (target, if is_skipped { &Next::Below } else { &step.next }) {
-            (Some(name), _) | (None, Next::Goto(name)) => self.workflow.position(name),
+            (Some(name), _) | (None, Next::Goto(name)) => steps.iter().position(|step| step.name == *name),
             (None, Next::Below) => Some(self.frame().step + 1),
             (None, Next::End) => None,
         };
-        match position.filter(|position| *position < self.workflow.steps.len()) {
-            Some(position) => self.frame().step = position,
-            None => self.complete(),
+        let frame = self.frame();
+        frame.step = position.unwrap_or(steps.len());
+        if frame.step == steps.len() || frame.ending.is_some() {
+            self.finish(Cause::Completed);
         }
     }
 
@@ -148,17 +217,21 @@ impl<'a> Machine<'a, '_> {
     fn leave(&mut self, step: &Step) {
         let frame = self.frame();
         (frame.phase, frame.child) = (Phase::default(), None);
-        (frame.has_met_condition, frame.stays_sensitive) = (false, false);
-        self.drop_results();
+        (frame.has_met_condition, frame.stays_sensitive, frame.has_undone) = (false, false, false);
+        self.drop_leftovers();
         steps::leave(self, step);
-        (self.data.kept.items, self.data.kept.answer) = (None, None);
+        (self.data.kept.items, self.data.kept.answer, self.data.kept.arrived) = (None, None, None);
     }
 
-    pub fn drop_results(&mut self) {
+    /// What is stored of its step for a redrive.
+    pub fn drop_leftovers(&mut self) {
+        if std::mem::take(&mut self.frame().has_kept_bodies) {
+            self.outcome.effects.push(Effect::DropBodies);
+        }
         if std::mem::take(&mut self.frame().has_results) {
             self.outcome.effects.push(Effect::DropResults);
         }
-        self.data.results.clear();
+        self.data.results = None;
     }
 
     /// Returns the step to go to, if that is not the usual one.
@@ -176,6 +249,7 @@ impl<'a> Machine<'a, '_> {
         }
         let recorded = if is_hidden { Some(Json::of(&SENSITIVE)) } else { result.cloned() };
         self.note(step, StepEvent::Completed { result: recorded });
+        self.keep_undo(step);
         Ok(if let Exit::Jump(name) = exit { Some(name) } else { None })
     }
 
@@ -199,7 +273,7 @@ impl<'a> Machine<'a, '_> {
         self.checked(template.render(&RunScope { payload, ..self.scope() }).map_err(Failure::data)?)
     }
 
-    fn checked(&self, payload: Json) -> std::result::Result<Json, Failure> {
+    pub fn checked(&self, payload: Json) -> std::result::Result<Json, Failure> {
         self.check_limits(&payload)?;
         let (size, shown) = (payload.size(), payload.node().size());
         let is_worth_joining =
@@ -225,16 +299,19 @@ impl<'a> Machine<'a, '_> {
 
     /// Records that the step failed for good, and finds where `catch` or `on_failure` sends the run.
     fn recover(&mut self, step: &'a Step, failure: Failure) -> std::result::Result<Option<&'a Name>, Failure> {
-        let failure = self.world.context.redactor.failure(failure, &self.data.sensitive, &self.budget);
+        let mut failure = self.redacted(failure);
+        failure.step.get_or_insert_with(|| step.name.to_string());
         self.note(step, StepEvent::Failed(failure.clone()));
+        self.keep_undo_in_doubt(step);
         let target = match step.catch.iter().find(|catch| catch.takes(&failure)) {
+            _ if self.at.frame().ending.is_some() => return Err(failure),
             Some(catch) => Some(&catch.goto),
             None if step.on_failure == OnFailure::Continue => None,
             None => return Err(failure),
         };
         // Only now, since a redrive must make the same request as before, from its previous result.
         self.data.kept.steps.remove(&*step.name);
-        self.data.kept.error = Some(variables::error(&step.name, &failure));
+        self.data.kept.error = Some(variables::error(&failure));
         let payload = &mut self.data.payload;
         if !payload.node().is(JsonType::Object) {
             let inner = std::mem::replace(payload, Json::null());
@@ -243,21 +320,25 @@ impl<'a> Machine<'a, '_> {
         payload.put(&["error"], Json::of(&failure.message));
         payload.put(&["error_type"], Json::of(&failure.r#type));
         payload.put(&["error_status"], Json::of(&failure.status));
-        payload.put(&["failed_step"], Json::of(&step.name));
+        payload.put(&["failed_step"], Json::of(&failure.step));
         Ok(target)
     }
 
+    fn redacted(&self, failure: Failure) -> Failure {
+        self.world.context.redactor.failure(failure, &self.data.sensitive, &self.budget)
+    }
+
     pub fn scope(&self) -> RunScope<'_> {
-        RunScope::new((self.run, self.data), self.world.now, &self.derived, self.world.context, &self.budget)
+        RunScope::new((self.at, self.data), self.world.now, &self.derived, self.world.context, &self.budget)
     }
 
     pub fn note(&mut self, step: &Step, event: StepEvent) {
-        let event = self.run.note(step, event);
+        let event = self.at.note(step, event);
         self.record(event);
     }
 
     pub fn change_status(&mut self, event: RunEvent) {
-        let event = self.run.change_status(event);
+        let event = self.at.run.change_status(event);
         self.record(event);
     }
 

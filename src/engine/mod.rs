@@ -1,17 +1,21 @@
-//! One run's state machine: (run, what happened, now) to (run, events, effects).
+//! A run's state machine: (one of its frames, what happened, now) to (that frame, events, effects).
 //!
 //! Nothing here touches a clock, a socket or the store. Time and ids come in through [`World`].
 
+mod bodies;
 mod calls;
+mod cleanup;
 mod confinement;
 mod data;
 mod event;
 mod frame;
 pub mod hooks;
 mod inputs;
-mod lifecycle;
+mod instance;
+mod interrupt;
 mod machine;
 mod redact;
+mod redrive;
 mod request;
 mod results;
 mod run;
@@ -19,13 +23,16 @@ mod scope;
 mod steps;
 pub mod variables;
 
+pub use bodies::{Aftermath, BodyEnd, NewBody};
 pub use calls::{CallEnd, CallError, Verdict, call_ended, call_prefix, retry_began};
+pub use cleanup::{GIVEN_UP, give_up, pause_if_idle, wake_undo};
 pub use confinement::sensitive_parts;
-pub use data::{Arrived, Data, Decision, Kept};
+pub use data::{Arrived, Data, Decision, Kept, Shown};
 pub use event::RecordedEvent;
-pub use frame::{FanOut, Frame, Phase, WaitingFor};
-pub use lifecycle::{GIVEN_UP, give_up, prepare_redrive};
+pub use frame::{Cancel, Cause, Ending, FanOut, Frame, Phase, WaitingFor};
+pub use instance::{FrameId, InnerFrame, Instance};
 pub use redact::{Derived, Redactor, SENSITIVE, Sensitive, looks_redacted};
+pub use redrive::{Redrive, prepare_redrive, resume_body};
 pub use request::{Body, Request};
 pub use results::{Answer, Cursor, NextPage, Round, result_field, round_fields};
 pub use run::{Origin, Run, RunState, Trigger};
@@ -58,7 +65,7 @@ pub struct World<'a> {
     pub fuel: &'a mut u32,
 }
 
-/// What happened to a run.
+/// What happened to a frame.
 pub enum Input {
     /// It is new or redriven, and has to wait for a concurrency slot.
     Queue,
@@ -73,22 +80,36 @@ pub enum Input {
     },
     /// All calls of a step that makes several have succeeded.
     AllAnswered,
+    /// None of the calls that [`Effect::DrainCalls`] has left is in flight any more.
+    Drained,
     Callback {
         step: String,
         body: Json,
     },
     Decision(Decision),
-    ChildEnded {
-        child: Id,
-        result: std::result::Result<Json, Failure>,
-        sensitive: Sensitive,
-    },
+    ChildEnded(Box<ChildEnd>),
+    BodyEnded(Box<BodyEnd>),
+    /// One of its bodies will not complete, and has begun to undo its steps.
+    BodyFailing,
+    /// [`Effect::RetryCleanup`] has found no such frame.
+    NothingToRetry,
     Evaluated(Box<Evaluated>),
-    /// `resumable` if its parent failed, and may be redriven.
-    Cancel {
-        by: String,
-        resumable: bool,
-    },
+    Cancel(Box<Cancel>),
+}
+
+pub struct ChildEnd {
+    pub child: Id,
+    pub result: std::result::Result<Json, Failure>,
+    pub sensitive: Sensitive,
+    pub aftermath: Aftermath,
+}
+
+impl Input {
+    /// For a child that could not start, or has left nothing to go by.
+    pub fn child_failed(child: Id, problem: String) -> Self {
+        let (sensitive, aftermath) = Default::default();
+        Self::ChildEnded(ChildEnd { child, result: Err(Failure::data(problem)), sensitive, aftermath }.into())
+    }
 }
 
 /// What must happen in the same transaction as the run's new state.
@@ -98,19 +119,50 @@ pub enum Effect {
     Call(u32, Round),
     /// Have [`evaluate`] make the run's next move away from the writer, and give the run what comes of it.
     Evaluate,
+    /// Give it a [`Input::Tick`], with the stored results of its step.
+    ReadResults,
     DropCalls,
+    /// Drop the calls that are not in flight, and tell it once the others have ended.
+    DrainCalls,
+    /// Save these fields of a body that has ended. `unfinished` is how many others are left.
+    KeepResult {
+        fields: String,
+        is_private: bool,
+        unfinished: u32,
+    },
     DropResults,
     StartChild {
         id: Id,
         workflow: WorkflowName,
         input: Json,
         sensitive: bool,
+        drains: bool,
     },
     ResumeChild(Id),
-    CancelChild {
-        id: Id,
-        resumable: bool,
+    CancelChild(Id, Box<Cancel>),
+    /// If `may_be_kept`, one that had not finished may be stored under that index, and goes on in its place.
+    StartBody {
+        body: Box<NewBody>,
+        may_be_kept: bool,
     },
+    StopBodies(Box<Cancel>),
+    /// Forget a frame that was kept for a redrive, or all of those that are directly inside this one.
+    DropBody(Id),
+    DropBodies,
+    /// Give the frame around it [`Input::BodyFailing`].
+    WarnParent,
+    KeepUndo(Box<NewBody>),
+    /// Have [`wake_undo`] start the newest of its undos.
+    StartUndo(Box<Data>),
+    /// Have [`resume_body`] take up an undo or a `finally` that has failed.
+    RetryCleanup(FailedCleanup, Box<Data>),
+}
+
+#[derive(Clone, Copy)]
+pub enum FailedCleanup {
+    Frame(Id),
+    /// The first that had failed before this event of the run, and has not been tried since.
+    Before(u32),
 }
 
 #[derive(Clone, Default)]
@@ -120,10 +172,10 @@ pub struct Outcome {
     pub effects: Vec<Effect>,
 }
 
-/// A run as it is after one move.
+/// A frame as it is after one move.
 #[derive(Clone)]
 pub struct Evaluated {
-    run: Run,
+    at: Instance,
     data: Data,
     outcome: Outcome,
 }
@@ -134,10 +186,10 @@ impl Evaluated {
     }
 }
 
-/// The one transition function. An input that can come late changes nothing then, and any other is an error if the run
+/// The one transition function. An input that can come late changes nothing then, and any other is an error if the frame
 /// does not wait for it.
 pub fn advance(
-    run: &mut Run,
+    at: &mut Instance,
     data: &mut Data,
     workflow: &Workflow,
     input: Input,
@@ -145,16 +197,16 @@ pub fn advance(
 ) -> Result<Outcome> {
     let budget = world.context.limits.trial();
     let (outcome, derived) = Default::default();
-    let mut machine = machine::Machine { run, data, workflow, world, budget, outcome, derived };
+    let mut machine = machine::Machine { at, data, workflow, world, budget, outcome, derived };
     machine.take(input).map(|()| machine.outcome)
 }
 
 /// Makes the move that [`Effect::Evaluate`] was for, with the full budget. It takes at most one id.
-pub fn evaluate(mut run: Run, mut data: Data, workflow: &Workflow, world: &mut World) -> Result<Evaluated> {
-    run.state.root.is_evaluating = false;
+pub fn evaluate(mut at: Instance, mut data: Data, workflow: &Workflow, world: &mut World) -> Result<Evaluated> {
+    at.frame_mut().is_evaluating = false;
     let (budget, (outcome, derived)) = (world.context.limits.budget(), Default::default());
-    let mut machine = machine::Machine { run: &mut run, data: &mut data, workflow, world, budget, outcome, derived };
+    let mut machine = machine::Machine { at: &mut at, data: &mut data, workflow, world, budget, outcome, derived };
     machine.make_move()?;
     let outcome = machine.outcome;
-    Ok(Evaluated { run, data, outcome })
+    Ok(Evaluated { at, data, outcome })
 }

@@ -31,7 +31,7 @@ impl<'a> Request<'a> {
     /// That of one branch or item of the run's current step.
     pub fn of(step: &'a Step, item: u32, scope: &RunScope) -> Result<Self, String> {
         let call = step.call(item).ok_or("the step has no url")?;
-        let request = scope.for_call(step, item, |scope| Self::fill(call, scope))??;
+        let request = scope.for_item(step, item, |scope| Self::fill(call, scope))??;
         if let Action::Callback { .. } = step.action { request.into_notification(step, scope) } else { Ok(request) }
     }
 
@@ -55,9 +55,9 @@ impl<'a> Request<'a> {
 
     /// The step's `input`, or else the payload, goes under `payload`.
     fn into_notification(self, step: &Step, scope: &RunScope) -> Result<Self, String> {
-        let run = scope.run;
+        let run = &scope.at.run;
         let fields = json!({
-            "callback_token": run.callback_token(&step.name).to_string(),
+            "callback_token": scope.at.callback_token(&step.name).to_string(),
             "callback_url": scope.callback_url(&step.name),
             "workflow": run.workflow,
             "step": step.name,

@@ -1,4 +1,4 @@
-//! What is saved of a step's calls while others are under way, and what a redrive and the step's end make of that.
+//! What is saved of a step's calls and bodies while others are under way, and what a redrive and the step's end make of that.
 //!
 //! Together it is one JSON object, written a few fields at a time. This is part of the store's format:
 //!
@@ -7,17 +7,19 @@
 //! | `ITEM` | The result of a branch or an item, or the items of its last page |
 //! | `ITEM#SERIES#N` | Its round N, after which there was another: `[items, cursor]` |
 //! | `ITEM#` | `[SERIES, N]`, if its last page was N |
+//! | `ITEM?` | Its `error`, if it has failed and the others go on |
+//! | `ITEM^N` | The layers of sensitive values that its body had added when it ended, after the run's event N |
 //! | `ITEM!N` | What round N has computed from sensitive values |
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Derived;
 use super::run::digest;
+use super::{Derived, Sensitive, variables};
 use crate::base::{Json, Node, Time, from_json, is_default};
 use crate::lang::{Budget, cost};
-use crate::model::{Call, Step};
+use crate::model::{Call, Failure, Step};
 
 /// One round of a call that polls or pages. Any other call has only the first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -94,10 +96,24 @@ pub fn round_fields(step: &Step, item: u32, round: u32, answer: &Answer, derived
     fields
 }
 
+/// The same for a round that has failed for good.
+pub(super) fn failure_fields(step: &Step, item: u32, round: u32, failure: Failure, derived: Option<&Json>) -> String {
+    let (name, step) = (step.item_name(item), failure.step.clone().or_else(|| Some(step.name.to_string())));
+    let error = result_field(&format!("{name}?"), &variables::error(&Failure { step, ..failure }).text());
+    let derived = derived.map(|derived| format!(",{}", result_field(&format!("{name}!{round}"), &derived.text())));
+    error + &derived.unwrap_or_default()
+}
+
+pub(super) fn learnt_field(step: &Step, item: u32, event: u32, layers: &[Json]) -> String {
+    let layers: Vec<_> = layers.iter().map(Json::text).collect();
+    result_field(&format!("{}^{event}", step.item_name(item)), &format!("[{}]", layers.join(",")))
+}
+
 pub(super) struct Saved(Json);
 
 impl Saved {
-    pub fn read(rows: &[Arc<str>], budget: &Budget) -> Result<Self, String> {
+    pub fn read(rows: Option<&[Arc<str>]>, budget: &Budget) -> Result<Self, String> {
+        let rows = rows.unwrap_or_default();
         if !budget.allows(rows.iter().map(|fields| fields.len()).sum::<usize>() * 16 * cost::SCAN) {
             return Err("the results are too large for a trial".into());
         }
@@ -125,6 +141,10 @@ impl Saved {
         Some(self.pages(name).map_or(last.size(), |pages| pages.map(Node::size).sum()))
     }
 
+    pub fn error_of(&self, name: &str) -> Option<Node<'_>> {
+        self.0.node().get(&format!("{name}?"))
+    }
+
     /// For a call that has not ended: the round to go on with, and the bytes of its pages so far.
     pub fn next_round(&self, name: &str, call: &Call) -> Result<(Round, usize), String> {
         let rounds: Vec<Node> = call.repeat.iter().flat_map(|_| self.rounds(name, &series(call))).collect();
@@ -141,6 +161,15 @@ impl Saved {
             (None, Some(result)) => result.write(out),
             (None, None) => out.push_str("null"),
         }
+    }
+
+    pub fn add_learnt_to(&self, sensitive: &mut Sensitive, budget: &Budget) -> Result<(), String> {
+        let learnt: Vec<Node> = self.0.node().fields().filter(|(key, _)| key.contains('^')).map(|(_, it)| it).collect();
+        if learnt.is_empty() {
+            return Ok(());
+        }
+        let bytes = learnt.iter().map(|layers| layers.size()).sum();
+        sensitive.change(bytes, budget, |draft| learnt.iter().for_each(|it| draft.absorb_stored(&it.to_string())))
     }
 
     pub fn add_derived_to(&self, derived: &Derived) -> Result<(), String> {

@@ -4,11 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Frame, Phase, WaitingFor};
+use super::instance::{Activity, Census};
+use super::{Frame, FrameId, WaitingFor};
 use crate::base::{Id, Json, Time, is_default};
 use crate::lang::{Budget, Event, EventScope};
 use crate::model::token::{Token, TokenKind};
-use crate::model::{Actor, Failure, RunStatus, Step, Workflow, WorkflowName};
+use crate::model::{Actor, Failure, RunStatus, Workflow, WorkflowName};
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -42,6 +43,9 @@ pub enum Trigger {
     Parent(Id),
     Manual {
         by: String,
+        /// The run whose input it has.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rerun_of: Option<Id>,
     },
 }
 
@@ -55,7 +59,7 @@ impl Trigger {
 
     /// Who started the run by hand.
     pub fn subject(&self) -> Option<&str> {
-        if let Self::Manual { by } = self { Some(Actor::subject_in(by)) } else { None }
+        if let Self::Manual { by, .. } = self { Some(Actor::subject_in(by)) } else { None }
     }
 }
 
@@ -72,7 +76,7 @@ pub struct Origin {
     pub event_type: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub traceparent: Option<String>,
-    /// For a child, what started the first of its ancestors.
+    /// For a child, what started the first of its ancestors. For a rerun, the event that it repeats.
     #[serde(skip_serializing_if = "is_default")]
     pub first_trigger: Option<Box<Trigger>>,
 }
@@ -80,18 +84,29 @@ pub struct Origin {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunState {
     /// Random. The run's tokens and idempotency keys are derived from it.
-    seed: String,
+    pub(super) seed: String,
     pub trigger: Trigger,
     pub origin: Origin,
     /// Where it is in the workflow's own steps.
     pub root: Frame,
     /// How many events have been recorded.
     pub events: u32,
+    /// How many steps all its frames have entered.
+    pub visits: u32,
+    /// Whether it has had any frame but the root.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_frames: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) census: Census,
+    /// Whether, as of its last end, an undo or a `finally` has failed and can be tried again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_failed_cleanup: bool,
+    /// For a child, the frame of its parent that has started it, unless that is the root.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parent_frame: Option<Id>,
     /// How often it has moved to a newer definition.
     #[serde(default, skip_serializing_if = "is_default")]
     pub epoch: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub deadline: Option<Time>,
     /// A hash of the workflow and its concurrency key.
     #[serde(default, skip_serializing_if = "is_default")]
     pub slot: Option<String>,
@@ -120,7 +135,11 @@ impl RunState {
             root: Frame::default(),
             events: 0,
             epoch: 0,
-            deadline: None,
+            visits: 0,
+            has_frames: false,
+            census: Census::new(),
+            has_failed_cleanup: false,
+            parent_frame: None,
             slot: None,
             all_sensitive: false,
             confines: true,
@@ -146,49 +165,34 @@ impl Run {
         if let Trigger::Parent(parent) = self.state.trigger { Some(parent) } else { None }
     }
 
-    /// `workflow` is the definition that it runs on.
-    pub fn current_step<'a>(&self, workflow: &'a Workflow) -> Option<&'a Step> {
-        workflow.steps.get(self.state.root.step)
+    /// The frame that waits for it, or did.
+    pub fn parent_frame(&self) -> Option<FrameId> {
+        self.parent().map(|run| FrameId { run, frame: self.state.parent_frame.unwrap_or(run) })
     }
 
-    /// The number of its current visit of a step.
-    pub fn visit(&self) -> u32 {
-        self.state.root.visit
-    }
-
+    /// If its bodies wait for several things, the one that needs someone most.
     pub fn waiting_for(&self) -> Option<WaitingFor> {
-        self.state.root.phase.waiting_for()
+        let of_bodies = self.state.census.keys().next().map(|activity| activity.waiting_for());
+        of_bodies.or(self.state.root.waiting_for())
     }
 
-    /// When its wait ends or expires.
-    pub fn waiting_until(&self) -> Option<Time> {
-        self.state.root.phase.until()
+    /// Whether its bodies all wait for a time, a callback or a decision.
+    pub(super) fn is_idle(&self) -> bool {
+        let RunState { census, root, .. } = &self.state;
+        !census.is_empty() && !census.contains_key(&Activity::Busy) && root.activity().is_none()
     }
 
-    /// The child that it waits for.
-    pub fn child(&self) -> Option<Id> {
-        if let Phase::Child(child) = self.state.root.phase { Some(child) } else { None }
-    }
-
-    /// Whether its next move is being made away from the writer.
-    pub fn is_evaluating(&self) -> bool {
-        self.state.root.is_evaluating
-    }
-
-    /// When a [`Tick`](super::Input::Tick) next has something to do.
+    /// When a [`Tick`](super::Input::Tick) next has something to do in its root frame.
     pub fn wake_at(&self) -> Option<Time> {
-        if self.status == RunStatus::Queued || self.status.has_ended() {
-            return None;
-        }
-        let now = self.state.root.can_move().then(Time::default);
-        now.into_iter().chain(self.waiting_until()).chain(self.state.deadline).min()
+        self.state.root.wake_at().filter(|_| self.status != RunStatus::Queued && !self.status.has_ended())
     }
 
     /// Makes this new run a child of `parent`. `sensitive` is whether the parent's step is.
-    pub fn descend_from(&mut self, parent: &Run, sensitive: bool) {
+    pub fn descend_from(&mut self, parent: &Run, frame: Id, sensitive: bool) {
         self.state.all_sensitive = sensitive;
         self.state.confines = parent.state.confines;
         self.state.epoch = parent.state.epoch;
+        self.state.parent_frame = Some(frame).filter(|frame| *frame != parent.id);
         self.state.origin.first_trigger = Some(parent.first_trigger().clone().into());
     }
 
@@ -200,15 +204,6 @@ impl Run {
     /// A delivery's envelope is made from what is on record.
     pub fn has_redacted_input(&self) -> bool {
         matches!(self.state.trigger, Trigger::Hook { delivery: Some(_), .. })
-    }
-
-    pub fn is_sensitive_at(&self, step: &Step) -> bool {
-        step.sensitive.is_any() || self.hides_every_result()
-    }
-
-    /// Whether all of its current step's result is sensitive, whatever that step says.
-    pub fn hides_every_result(&self) -> bool {
-        self.state.all_sensitive || self.state.root.stays_sensitive
     }
 
     /// What started it, or the first of its ancestors.
@@ -225,19 +220,33 @@ impl Run {
         EventScope { payload: input, event: self.event(), now: self.created_at, budget }
     }
 
-    /// Whether a redrive would take that child up again, or has and is about to.
-    pub fn will_resume(&self, child: Id) -> bool {
-        self.state.root.child == Some(child) && (self.is_resumable() || !self.status.has_ended())
+    /// How a live run's steps have ended, if they have, and it is cleaning up.
+    pub fn outcome(&self) -> Option<RunStatus> {
+        self.state.root.ending.as_ref().filter(|_| !self.status.has_ended()).map(|ending| ending.cause.outcome())
     }
 
     pub fn is_resumable(&self) -> bool {
-        matches!(self.state.root.phase, Phase::Ended { resumable: true, .. })
+        self.state.root.is_resumable()
     }
 
-    /// Whether it has failed in the visit that `earlier` was in, and keeps that step's results for a redrive.
-    pub fn keeps_results_of(&self, earlier: &Self) -> bool {
-        let is_same_visit = (self.state.epoch, self.visit()) == (earlier.state.epoch, earlier.visit());
-        self.is_resumable() && self.state.root.has_results && is_same_visit
+    /// Whether a redrive would go on with its steps.
+    pub fn can_go_on(&self) -> bool {
+        self.is_resumable() && !self.state.root.has_undone
+    }
+
+    /// Whether it has ended, and no redrive has a use for its data.
+    pub fn is_over(&self) -> bool {
+        self.status.has_ended() && !self.is_resumable() && !self.state.has_failed_cleanup
+    }
+
+    pub(super) fn next_event(&mut self) -> u32 {
+        self.state.events += 1;
+        self.state.events
+    }
+
+    pub(super) fn next_visit(&mut self) -> u32 {
+        self.state.visits += 1;
+        self.state.visits
     }
 
     /// Works out which runs this one shares a concurrency limit with.
@@ -252,18 +261,5 @@ impl Run {
     /// The API token that acts as the run's principal.
     pub fn token(&self) -> Token {
         Token { kind: TokenKind::Run, id: self.id, proof: digest(&[&self.state.seed, "run"]) }
-    }
-
-    /// The token for the current or next visit of a callback step.
-    pub fn callback_token(&self, step: &str) -> Token {
-        let spent = self.state.root.spent_tokens.get(step).copied().unwrap_or(0).to_string();
-        Token { kind: TokenKind::Callback, id: self.id, proof: digest(&[&self.state.seed, "callback", step, &spent]) }
-    }
-
-    /// The same across retries, crashes and redrives. `item` is a branch's name or an item's index.
-    pub fn idempotency_key(&self, item: &str, round: u32) -> String {
-        let mut visit = format!("{}.{}", self.state.epoch, self.visit());
-        visit.extend((round > 0).then(|| format!(".{round}")));
-        format!("{:032x}", digest(&[&self.state.seed, "call", &visit, item]))
     }
 }

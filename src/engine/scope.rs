@@ -1,18 +1,20 @@
 //! The values behind `$`, `$$` and the variables of CEL in a run.
 
 use super::variables::{RunFacts, by_step, run_url};
-use super::{Context, Data, Derived, Run, Sensitive};
+use super::{Context, Data, Derived, Instance, Sensitive};
 use crate::base::{Json, Node, Time};
 use crate::lang::{Budget, Found, Root, Scope, Taint, Value, Variable};
 use crate::model::{Action, Step};
 
 #[derive(Clone, Copy)]
 pub struct RunScope<'a> {
-    pub run: &'a Run,
+    pub at: &'a Instance,
     pub data: &'a Data,
     pub payload: &'a Json,
-    /// The index and the item, in a map.
+    /// The index and the item, for what the current step does with each, if it is a map. That is then `$` too.
     pub item: Option<(u32, Node<'a>)>,
+    /// That map's `as`.
+    pub alias: Option<&'a str>,
     pub response: Option<&'a Json>,
     pub now: Time,
     pub sensitive: &'a Sensitive,
@@ -24,32 +26,36 @@ pub struct RunScope<'a> {
 
 impl<'a> RunScope<'a> {
     pub fn new(
-        (run, data): (&'a Run, &'a Data),
+        (at, data): (&'a Instance, &'a Data),
         now: Time,
         derived: &'a Derived,
         context: Context<'a>,
         budget: &'a Budget,
     ) -> Self {
         let (payload, sensitive) = (&data.payload, &data.sensitive);
-        Self { run, data, payload, item: None, response: None, now, sensitive, derived, context, budget }
+        Self { at, data, payload, item: None, alias: None, response: None, now, sensitive, derived, context, budget }
     }
 
-    /// Gives `evaluate` the scope of one of the step's calls, which in a map has its item.
-    pub fn for_call<T>(&self, step: &Step, item: u32, evaluate: impl FnOnce(&RunScope) -> T) -> Result<T, String> {
-        let Action::Map { items, .. } = &step.action else { return Ok(evaluate(self)) };
-        let items = self.data.map_items(items, self)?;
+    /// Gives `evaluate` the scope of one of the step's calls or bodies, which in a map has its item.
+    pub fn for_item<T>(&self, step: &Step, item: u32, evaluate: impl FnOnce(&RunScope) -> T) -> Result<T, String> {
+        let Action::Map(map) = &step.action else { return Ok(evaluate(self)) };
+        let items = self.data.map_items(&map.items, self)?;
         let found = items.as_ref().and_then(|items| items.node().item(item as usize)).ok_or("there is no such item")?;
-        Ok(evaluate(&RunScope { item: Some((item, found)), ..*self }))
+        Ok(evaluate(&RunScope { item: Some((item, found)), alias: map.alias.as_deref(), ..*self }))
+    }
+
+    fn index(&self) -> Option<u32> {
+        self.item.map(|(index, _)| index).or(self.data.kept.item.as_ref().map(|(index, _)| *index))
     }
 
     pub fn callback_url(&self, step: &str) -> String {
-        format!("{}/callback/{}", self.context.public_url, self.run.callback_token(step))
+        format!("{}/callback/{}", self.context.public_url, self.at.callback_token(step))
     }
 }
 
 impl Scope for RunScope<'_> {
     fn root(&self, root: &Root) -> Result<Found<'_>, String> {
-        let run = self.run;
+        let run = &self.at.run;
         Ok(match (root, self.item) {
             (Root::Current, Some((_, item))) => Found::Borrowed(item),
             (Root::Current | Root::Payload, _) => Found::open(self.payload, self.budget)?,
@@ -62,14 +68,14 @@ impl Scope for RunScope<'_> {
             }
             (Root::RunToken, _) => Found::of(&run.token().to_string()),
             (Root::EventType, _) => Found::of(&run.state.origin.event_type),
-            (Root::Index, item) => Found::of(&item.map(|(index, _)| index)),
+            (Root::Index, _) => Found::of(&self.index()),
             (Root::CallbackUrl(step), _) => Found::of(&self.callback_url(step)),
-            (Root::CallbackToken(step), _) => Found::of(&run.callback_token(step).to_string()),
+            (Root::CallbackToken(step), _) => Found::of(&self.at.callback_token(step).to_string()),
         })
     }
 
     fn variable(&self, variable: Variable) -> Result<Value<'_>, String> {
-        let (run, kept, budget) = (self.run, &self.data.kept, self.budget);
+        let (run, kept, budget) = (&self.at.run, &self.data.kept, self.budget);
         let absent = || format!("{variable} has no value here");
         match variable {
             Variable::Input => Value::open(&self.data.input, budget),
@@ -78,9 +84,13 @@ impl Scope for RunScope<'_> {
             Variable::Approvals => by_step(&kept.approvals, budget),
             Variable::Error => kept.error.as_ref().map_or(Ok(Value::Null), |error| Value::open(error, budget)),
             Variable::Event => run.event().value(budget),
-            Variable::Item => Value::read(self.item.ok_or_else(absent)?.1, budget),
-            Variable::Index => Ok(Value::Int(self.item.ok_or_else(absent)?.0.into())),
+            Variable::Item => match self.item {
+                Some((_, item)) => Value::read(item, budget),
+                None => Value::open(&kept.item.as_ref().ok_or_else(absent)?.1, budget),
+            },
+            Variable::Index => Ok(Value::Int(self.index().ok_or_else(absent)?.into())),
             Variable::Response => Value::open(self.response.ok_or_else(absent)?, budget),
+            Variable::Outcome => Ok(kept.outcome.ok_or_else(absent)?.as_str().into()),
             Variable::Now => Ok(self.now.into()),
             Variable::Run => RunFacts {
                 id: run.id,
@@ -93,6 +103,14 @@ impl Scope for RunScope<'_> {
                 commit: run.state.commit.as_deref(),
             }
             .value(budget),
+        }
+    }
+
+    fn alias(&self, name: &str) -> Result<Value<'_>, String> {
+        match self.data.kept.aliases.get(name) {
+            _ if self.alias == Some(name) => self.variable(Variable::Item),
+            Some(item) => Value::open(item, self.budget),
+            None => Err(format!("{name} has no value here")),
         }
     }
 

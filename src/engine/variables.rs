@@ -52,7 +52,7 @@ pub(super) fn approval(by: &str, reason: Option<&str>) -> Json {
     json!({"by": [Actor::subject_in(by)], "reason": reason}).into()
 }
 
-pub(super) fn error(step: &str, Failure { r#type, status, message, body }: &Failure) -> Json {
+pub(super) fn error(Failure { r#type, status, message, body, step }: &Failure) -> Json {
     let mut error = Json::from(json!({"message": message, "type": r#type, "status": status, "step": step}));
     error.put(&["body"], body.clone().and_then(|body| Json::from_text(body).ok()).unwrap_or_else(Json::null));
     error
@@ -87,7 +87,7 @@ impl Recollection {
             TaskEvent::Failed => {
                 self.failed = Some((step.clone(), event.visit));
                 let failure = event.error_type.map(|r#type| Failure::new(r#type, value.node().as_text()));
-                self.error = failure.map(|failure| error(step, &failure));
+                self.error = failure.map(|failure| error(&Failure { step: Some(step.clone()), ..failure }));
             }
             TaskEvent::AwaitingApproval => drop(self.approvals.remove(step)),
             TaskEvent::Approved => {

@@ -34,6 +34,11 @@ pub trait Scope {
 
     fn variable(&self, variable: Variable) -> Result<Value<'_>, String>;
 
+    /// The item of the map whose `as` is this name.
+    fn alias(&self, name: &str) -> Result<Value<'_>, String> {
+        Err(format!("{name} has no value here"))
+    }
+
     fn budget(&self) -> &Budget;
 
     /// The one that `$` stands for.

@@ -32,15 +32,23 @@ pub struct Failure {
     /// The JSON of the answer that it is about, redacted. It is kept only where an expression may read it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
+    /// The innermost step that has failed with it, once one has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
 }
 
 impl Failure {
     pub fn new(r#type: ErrorType, message: impl Into<String>) -> Self {
-        Self { r#type, status: None, message: message.into(), body: None }
+        Self { r#type, status: None, message: message.into(), body: None, step: None }
     }
 
     pub fn data(message: impl Into<String>) -> Self {
         Self::new(ErrorType::Data, message)
+    }
+
+    /// Whether what has failed so may still have taken effect.
+    pub fn leaves_doubt(&self) -> bool {
+        matches!(self.r#type, ErrorType::Timeout | ErrorType::Network | ErrorType::Server)
     }
 
     /// An answer that is not 2xx, or that `succeed_if` has refused.
@@ -51,7 +59,7 @@ impl Failure {
             400..500 => ErrorType::Client,
             _ => ErrorType::Server,
         };
-        Self { r#type, status: Some(status), message, body: None }
+        Self { r#type, status: Some(status), message, body: None, step: None }
     }
 }
 
@@ -119,10 +127,21 @@ words! {
 words! {
     #[derive(Default)]
     OnFailure {
-        /// The run fails.
+        /// The body that the step stands in fails.
         #[default]
         Stop = "stop",
         /// The run goes on as after a success, with the error added to the payload.
+        Continue = "continue",
+    }
+}
+
+words! {
+    #[derive(Default)]
+    OnItemFailure {
+        /// The others are interrupted, and the step fails.
+        #[default]
+        Stop = "stop",
+        /// The others go on. The result is then `{succeeded: [{item, result}], failed: [{item, error}]}`.
         Continue = "continue",
     }
 }
@@ -175,7 +194,8 @@ pub struct Retry {
     /// A condition on `response`. A failed answer is retried only if this holds too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub r#if: Option<Condition>,
-    /// The errors to retry. `data` and `rejected` never are, and a redirect only if it is named. Default: `[all]`.
+    /// The errors to retry. A redirect is retried only if it is named, and `data` and `rejected` only if a group names
+    /// them. Default: `[all]`.
     #[serde(skip_serializing_if = "Retry::is_default_errors")]
     pub errors: BTreeSet<ErrorPattern>,
     /// The delay before the second attempt. Default: 10s.
@@ -211,19 +231,24 @@ impl Retry {
         retry_after: Option<Duration>,
         jitter: f64,
     ) -> Option<Duration> {
-        let hopeless = matches!(failure.r#type, ErrorType::Data | ErrorType::Rejected);
+        let is_hopeless = matches!(failure.r#type, ErrorType::Data | ErrorType::Rejected);
+        let delay = self.delay_of_group(failure, attempt, jitter).filter(|_| !is_hopeless)?;
+        Some(delay.max(retry_after.unwrap_or_default().min(self.max_interval)))
+    }
+
+    /// Its steps may go another way the next time, so even `data` and `rejected` are retried if they are named.
+    pub fn delay_of_group(&self, failure: &Failure, attempt: u32, jitter: f64) -> Option<Duration> {
         // A redirect would only come again, and a 303 says that the request has been carried out.
-        let counts = |pattern: &&ErrorPattern| **pattern != ErrorPattern::All || failure.r#type != ErrorType::Redirect;
-        if hopeless || !self.goes_beyond(attempt) || !self.errors.iter().filter(counts).any(|it| it.matches(failure)) {
+        let must_be_named = matches!(failure.r#type, ErrorType::Redirect | ErrorType::Data | ErrorType::Rejected);
+        let counts = |pattern: &&ErrorPattern| **pattern != ErrorPattern::All || !must_be_named;
+        if !self.goes_beyond(attempt) || !self.errors.iter().filter(counts).any(|it| it.matches(failure)) {
             return None;
         }
         let planned = match self.backoff {
             Backoff::Exponential => self.interval.doubled(attempt),
             Backoff::Fixed => self.interval,
         };
-        let jittered =
-            Duration::millis((planned.min(self.max_interval).as_millis() as f64 * (1.0 + jitter / 5.0)) as u64);
-        Some(jittered.max(retry_after.unwrap_or_default().min(self.max_interval)))
+        Some(Duration::millis((planned.min(self.max_interval).as_millis() as f64 * (1.0 + jitter / 5.0)) as u64))
     }
 
     pub fn goes_beyond(&self, attempt: u32) -> bool {

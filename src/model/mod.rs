@@ -4,6 +4,7 @@
 //! hover text, and serialising one gives its normal form: defaults are left out and sets are sorted.
 
 mod access;
+mod body;
 mod call_form;
 mod failure;
 mod hook;
@@ -28,8 +29,9 @@ pub mod webhook;
 mod workflow;
 
 pub use access::{Actor, BUILT_IN_ROLES, OWNER, Permission, Principal, PrincipalType, Role};
+pub use body::{Body, BodyKind, BodyName, Group, Items, MAX_BODY_DEPTH, Map, Nested, Task, with_shown};
 pub use call_form::{Pages, Poll};
-pub use failure::{Attempts, Catch, ErrorType, Failure, OnFailure, Retry};
+pub use failure::{Attempts, Catch, ErrorType, Failure, OnFailure, OnItemFailure, Retry};
 pub use hook::Hook;
 pub use limits::Limits;
 pub use name::{HANDLERS, Name, WorkflowName};
@@ -39,7 +41,7 @@ pub use source::{Source, SourceType};
 pub use state::{Entry, State};
 pub use step::{Action, Branch, Call, Gate, GrpcMethod, Next, Protocol, Repeat, Step};
 pub use step_exprs::{Site, Stage};
-pub use step_form::{Choice, Encoding, Headers, Method, StepForm, StepType};
+pub use step_form::{BranchForm, Choice, Encoding, Headers, Method, StepForm, StepType};
 pub use step_values::{Delay, ResultPath, Sensitivity};
 pub use workflow::{Durability, Handler, Workflow, WorkflowForm};
 

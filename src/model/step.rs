@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use super::proto::{ProtoFiles, Rpc};
 use super::step_form::{BranchForm, Choice, MAX_CONCURRENCY, TIMEOUT};
 use super::{
-    Catch, Delay, Encoding, Headers, Method, Name, OnFailure, Pages, Poll, ResultPath, Retry, Sensitivity, StepForm,
-    StepType, WorkflowName,
+    Body, BodyKind, Catch, Delay, Encoding, Group, Headers, Items, Map, Method, Name, OnFailure, OnItemFailure, Pages,
+    Poll, ResultPath, Retry, Sensitivity, StepForm, StepType, Task, WorkflowName,
 };
 use crate::base::Duration;
 use crate::lang::{Condition, Expr, Query, Template, Text, UrlTemplate};
@@ -26,6 +26,10 @@ pub struct Step {
     pub next: Next,
     pub catch: Vec<Catch>,
     pub on_failure: OnFailure,
+    pub on_item_failure: OnItemFailure,
+    pub undo: Vec<Step>,
+    /// Whether it, or any step inside it, has an `undo` or a `finally`.
+    pub cleans_up: bool,
 }
 
 #[derive(Debug)]
@@ -44,8 +48,9 @@ pub enum Next {
 #[derive(Debug)]
 pub enum Action {
     Call(Call),
+    Group(Group),
     Parallel(Vec<Branch>),
-    Map { items: Expr, width: u32, call: Call },
+    Map(Map),
     Callback { timeout: Option<Duration>, notify: Option<Call> },
     Child { workflow: WorkflowName, input: Option<Template> },
     Pass { input: Option<Template> },
@@ -58,7 +63,7 @@ pub enum Action {
 #[derive(Debug)]
 pub struct Branch {
     pub name: Name,
-    pub call: Call,
+    pub task: Task,
 }
 
 /// The request of a step, a branch or a handler.
@@ -122,11 +127,16 @@ impl StepForm {
         let input = || self.input.clone();
         let action = match self.r#type {
             StepType::Http | StepType::Grpc => Action::Call(self.call()?),
-            StepType::Parallel => Action::Parallel(self.branches.iter().map(|branch| self.branch(branch)).collect()),
-            StepType::Map => {
-                let width = self.max_concurrency.unwrap_or(MAX_CONCURRENCY);
-                Action::Map { items: self.items_path.clone()?, width, call: self.call()? }
+            StepType::Group => Action::Group(Group {
+                body: body(&self.steps, self.input.as_ref())?,
+                timeout: self.timeout,
+                retry: self.retry.clone(),
+                finally: lower_all(&self.finally)?,
+            }),
+            StepType::Parallel => {
+                Action::Parallel(self.branches.iter().map(|branch| self.branch(branch)).collect::<Option<_>>()?)
             }
+            StepType::Map => Action::Map(self.map()?),
             StepType::Callback => Action::Callback { timeout: self.callback_timeout, notify: self.call() },
             StepType::Workflow => Action::Child { workflow: self.workflow.clone()?, input: input() },
             StepType::Pass => Action::Pass { input: input() },
@@ -136,7 +146,7 @@ impl StepForm {
             }
             StepType::Fail => Action::Fail { error: self.error.clone() },
         };
-        Some(Step {
+        let mut step = Step {
             name: self.name.clone(),
             condition: self.r#if.clone(),
             gate: self.requires_approval.then_some(Gate { timeout: self.approval_timeout }),
@@ -148,7 +158,27 @@ impl StepForm {
             next: if self.end { Next::End } else { self.goto.clone().map_or(Next::Below, Next::Goto) },
             catch: self.catch.clone(),
             on_failure: self.on_failure,
-        })
+            on_item_failure: self.on_item_failure,
+            undo: lower_all(&self.undo)?,
+            cleans_up: false,
+        };
+        let cleans_up = step.nested().any(|it| it.kind != BodyKind::Steps || it.steps.iter().any(|it| it.cleans_up));
+        step.cleans_up = cleans_up;
+        Some(step)
+    }
+
+    fn map(&self) -> Option<Map> {
+        let items = match &self.items {
+            Some(items) => {
+                items.sole_placeholder().cloned().map_or_else(|| Items::Template(items.clone()), Items::Expr)
+            }
+            None => Items::Expr(self.items_path.clone()?),
+        };
+        let task = match self.call() {
+            Some(call) => Task::Call(call.into()),
+            None => Task::Body(body(&self.steps, self.input.as_ref())?),
+        };
+        Some(Map { items, alias: self.r#as.clone(), width: self.max_concurrency.unwrap_or(MAX_CONCURRENCY), task })
     }
 
     fn call(&self) -> Option<Call> {
@@ -165,7 +195,7 @@ impl StepForm {
             input: self.input.clone(),
             protocol,
             timeout: self.timeout.unwrap_or(TIMEOUT),
-            retry: self.retry.clone(),
+            retry: self.retry.clone().unwrap_or_default(),
             follows_redirects: self.follow_redirects,
             succeed_if: self.succeed_if.clone(),
             result: self.result.clone(),
@@ -173,22 +203,34 @@ impl StepForm {
         })
     }
 
-    fn branch(&self, branch: &BranchForm) -> Branch {
+    fn branch(&self, branch: &BranchForm) -> Option<Branch> {
+        let (name, input) = (branch.name.clone(), branch.input.as_ref().or(self.input.as_ref()));
+        let Some(url) = &branch.url else {
+            return Some(Branch { name, task: Task::Body(body(&branch.steps, input)?) });
+        };
         let call = Call {
-            url: branch.url.clone(),
+            url: url.clone(),
             query: branch.query.clone(),
             headers: branch.headers.clone(),
-            input: branch.input.as_ref().or(self.input.as_ref()).cloned(),
+            input: input.cloned(),
             protocol: Protocol::Http { method: branch.method, encoding: branch.encoding, sign: branch.sign.clone() },
             timeout: self.timeout.unwrap_or(TIMEOUT),
-            retry: branch.retry.as_ref().unwrap_or(&self.retry).clone(),
+            retry: branch.retry.as_ref().or(self.retry.as_ref()).cloned().unwrap_or_default(),
             follows_redirects: branch.follow_redirects,
             succeed_if: branch.succeed_if.clone(),
             result: branch.result.clone(),
             repeat: Repeat::of(&branch.poll, &branch.pages),
         };
-        Branch { name: branch.name.clone(), call }
+        Some(Branch { name, task: Task::Call(call.into()) })
     }
+}
+
+pub(super) fn lower_all(forms: &[StepForm]) -> Option<Vec<Step>> {
+    forms.iter().map(StepForm::lower).collect()
+}
+
+fn body(steps: &[StepForm], input: Option<&Template>) -> Option<Body> {
+    Some(Body { input: input.cloned(), steps: lower_all(steps).filter(|steps| !steps.is_empty())? })
 }
 
 impl Step {
@@ -197,29 +239,14 @@ impl Step {
             Action::Call(Call { protocol: Protocol::Grpc(_), .. }) => StepType::Grpc,
             Action::Call(_) => StepType::Http,
             Action::Parallel(_) => StepType::Parallel,
-            Action::Map { .. } => StepType::Map,
+            Action::Group(_) => StepType::Group,
+            Action::Map(_) => StepType::Map,
             Action::Callback { .. } => StepType::Callback,
             Action::Child { .. } => StepType::Workflow,
             Action::Pass { .. } => StepType::Pass,
             Action::Choice { .. } => StepType::Choice,
             Action::WaitFor(_) | Action::WaitUntil(_) => StepType::Wait,
             Action::Fail { .. } => StepType::Fail,
-        }
-    }
-
-    /// The steps inside this one. No type of step has any, and one that gets some has to say so here.
-    pub(super) fn inner_steps(&self) -> &[Self] {
-        match &self.action {
-            Action::Call(_)
-            | Action::Parallel(_)
-            | Action::Map { .. }
-            | Action::Callback { .. }
-            | Action::Child { .. }
-            | Action::Pass { .. }
-            | Action::Choice { .. }
-            | Action::WaitFor(_)
-            | Action::WaitUntil(_)
-            | Action::Fail { .. } => &[],
         }
     }
 
@@ -230,10 +257,12 @@ impl Step {
     /// The call that is made for a branch or an item. Any other call is item 0.
     pub fn call(&self, item: u32) -> Option<&Call> {
         match &self.action {
-            Action::Call(call) | Action::Map { call, .. } => Some(call),
+            Action::Call(call) => Some(call),
+            Action::Map(map) => map.task.call(),
             Action::Callback { notify, .. } => notify.as_ref(),
-            Action::Parallel(branches) => branches.get(item as usize).map(|branch| &branch.call),
-            Action::Child { .. }
+            Action::Parallel(branches) => branches.get(item as usize)?.task.call(),
+            Action::Group(_)
+            | Action::Child { .. }
             | Action::Pass { .. }
             | Action::Choice { .. }
             | Action::WaitFor(_)
@@ -256,7 +285,7 @@ impl Step {
     }
 
     pub fn fans_out(&self) -> bool {
-        matches!(self.action, Action::Parallel(_) | Action::Map { .. })
+        matches!(self.action, Action::Parallel(_) | Action::Map(_))
     }
 
     /// Whether nothing but the record has a use for its result.
@@ -267,7 +296,8 @@ impl Step {
     /// The templates whose values go into a payload.
     pub fn payload_templates(&self) -> impl Iterator<Item = &Template> {
         let input = if let Action::Pass { input } | Action::Child { input, .. } = &self.action { input } else { &None };
-        input.iter().chain(&self.output).chain(self.calls().flat_map(|call| &call.result))
+        let of_bodies = (0..self.branches().len().max(1) as u32).filter_map(|item| self.body(item)?.input.as_ref());
+        input.iter().chain(of_bodies).chain(&self.output).chain(self.calls().flat_map(|call| &call.result))
     }
 
     /// Where a run can go if the step succeeds. `None` is the step below.

@@ -16,7 +16,7 @@ pub struct Site<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
     Start,
-    /// For each call, and so for each item of a map.
+    /// For each call or body, and so for each item of a map.
     Request,
     /// For each answer to one.
     Response,
@@ -32,14 +32,17 @@ struct Sites<'a> {
 }
 
 impl Step {
+    /// Its own, without those of the steps inside it.
     pub fn sites(&self) -> Vec<Site<'_>> {
         let mut sites = Sites::default();
         sites.add("if", Stage::Start, self.condition.iter().flat_map(Condition::exprs));
         sites.add_action(&self.action);
         sites.add("output", Stage::End, self.output.iter().flat_map(Template::exprs));
-        for (at, call) in self.calls().enumerate() {
+        for at in 0..self.branches().len().max(1) {
             sites.branch = self.branches().get(at).map(|_| at);
-            sites.add_call(call);
+            self.call(at as u32).into_iter().for_each(|call| sites.add_call(call));
+            let input = self.body(at as u32).and_then(|body| body.input.as_ref());
+            sites.add("input", Stage::Request, input.into_iter().flat_map(Template::exprs));
         }
         sites.all
     }
@@ -53,7 +56,7 @@ impl<'a> Sites<'a> {
     fn add_action(&mut self, action: &'a Action) {
         let stage = Stage::Start;
         match action {
-            Action::Map { items, .. } => self.add("items_path", stage, [items]),
+            Action::Map(map) => self.add("items", stage, map.items.exprs()),
             Action::Child { input, .. } | Action::Pass { input } => {
                 self.add("input", stage, input.iter().flat_map(Template::exprs));
             }
@@ -61,7 +64,8 @@ impl<'a> Sites<'a> {
             Action::WaitFor(Delay::Computed(text)) => self.add("seconds", stage, text.exprs()),
             Action::WaitUntil(time) => self.add("timestamp_path", stage, [time]),
             Action::Fail { error } => self.add("error", stage, error.iter().flat_map(Text::exprs)),
-            Action::Call(_) | Action::Parallel(_) | Action::Callback { .. } | Action::WaitFor(_) => {}
+            Action::Call(_) | Action::Group(_) | Action::Parallel(_) | Action::Callback { .. } | Action::WaitFor(_) => {
+            }
         }
     }
 

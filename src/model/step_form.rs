@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::proto::ProtoFiles;
-use super::{Catch, Delay, Name, OnFailure, Pages, Poll, ResultPath, Retry, Sensitivity, WorkflowName};
+use super::{Catch, Delay, Name, OnFailure, OnItemFailure, Pages, Poll, ResultPath, Retry, Sensitivity, WorkflowName};
 use crate::base::{Duration, is_default, words};
 use crate::lang::{Condition, Expr, Query, Template, Text, UrlTemplate};
 
@@ -22,9 +22,11 @@ words! {
         Grpc = "grpc",
         /// Goes to the step of the first choice that holds.
         Choice = "choice",
-        /// Makes several calls at once. The result is an object keyed by branch name.
+        /// Runs its `steps` as one. The result is their last payload.
+        Group = "group",
+        /// Makes several calls, or runs several lists of steps, at once. The result is an object keyed by branch name.
         Parallel = "parallel",
-        /// Makes one call for each item of an array. The result is an array in item order.
+        /// Makes a call, or runs `steps`, for each item of an array. The result is an array in item order.
         Map = "map",
         /// Pauses for a while, or until a time.
         Wait = "wait",
@@ -34,7 +36,7 @@ words! {
         Workflow = "workflow",
         /// Calls nothing. The result is its `input`, or the payload.
         Pass = "pass",
-        /// Fails the run.
+        /// Fails the body that it stands in.
         Fail = "fail",
     }
 }
@@ -44,16 +46,18 @@ impl StepType {
     pub fn fields(self) -> Vec<&'static str> {
         const EVERY: &[&str] = &["name", "type", "if", "requires_approval", "approval_timeout", "catch", "on_failure"];
         const FLOW: &[&str] = &["goto", "end"];
-        const RESULT: &[&str] = &["input", "result_path", "output", "sensitive"];
+        const RESULT: &[&str] = &["input", "result_path", "output", "sensitive", "undo"];
         const CALLS: &[&str] = &["retry", "timeout"];
         const REQUEST: &[&str] = &["url", "method", "headers", "encoding", "sign"];
         const API: &[&str] = &["query", "follow_redirects", "succeed_if", "result", "poll", "pages"];
+        const ITEMS: &[&str] = &["items", "items_path", "as", "max_concurrency", "on_item_failure", "steps"];
         let groups: &[&[&str]] = match self {
             Self::Http => &[FLOW, RESULT, CALLS, REQUEST, API],
             Self::Grpc => &[FLOW, RESULT, CALLS, &["url", "headers", "rpc", "proto", "proto_files"]],
             Self::Choice => &[&["choices", "default"]],
-            Self::Parallel => &[FLOW, RESULT, CALLS, &["branches"]],
-            Self::Map => &[FLOW, RESULT, CALLS, REQUEST, API, &["items_path", "max_concurrency"]],
+            Self::Group => &[FLOW, RESULT, CALLS, &["steps", "finally"]],
+            Self::Parallel => &[FLOW, RESULT, CALLS, &["branches", "on_item_failure"]],
+            Self::Map => &[FLOW, RESULT, CALLS, REQUEST, API, ITEMS],
             Self::Wait => &[FLOW, &["seconds", "timestamp_path"]],
             Self::Callback => &[FLOW, RESULT, CALLS, REQUEST, &["callback_timeout"]],
             Self::Workflow => &[FLOW, RESULT, &["workflow"]],
@@ -68,9 +72,9 @@ impl StepType {
             Self::Http | Self::Grpc => &["url"],
             Self::Choice => &["choices"],
             Self::Parallel => &["branches"],
-            Self::Map => &["items_path", "url"],
+            Self::Group => &["steps"],
             Self::Workflow => &["workflow"],
-            Self::Wait | Self::Callback | Self::Pass | Self::Fail => &[],
+            Self::Map | Self::Wait | Self::Callback | Self::Pass | Self::Fail => &[],
         }
     }
 }
@@ -197,10 +201,22 @@ pub struct StepForm {
     /// The step to go to if no choice holds. Without it, that is a `data` error.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default: Option<Name>,
-    /// The calls to make at once.
+    /// What to do at once: each branch makes a call or runs `steps`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub branches: Vec<BranchForm>,
-    /// An expression or a path that gives the array. Each item is one request's body, reshaped by `input` if that is set.
+    /// The steps of a group, or those to run for each item in place of a `url`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepForm>,
+    /// A list, or a template that gives one.
+    #[serde(default, deserialize_with = "Template::or_expr", skip_serializing_if = "Option::is_none")]
+    pub items: Option<Template>,
+    /// A second name for `item`, which stays in reach inside other maps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub r#as: Option<Name>,
+    /// What a branch or an item that fails for good does to the others. Default: `stop`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_item_failure: OnItemFailure,
+    /// An expression or a path that gives the list, in place of `items`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub items_path: Option<Expr>,
     /// How many items may be under way at once. Default: 10.
@@ -222,7 +238,8 @@ pub struct StepForm {
     /// The run's error: text, with placeholders. Default: the payload's `error`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Text>,
-    /// A template that builds what is sent, or `null` for no body. It does not change the running payload.
+    /// A template that builds what is sent, or `null` for no body, or the first payload of the step's `steps`. It does
+    /// not change the running payload.
     #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
     pub input: Option<Template>,
     /// Where the result goes in the payload. `$`, the default, replaces the payload, and `null` drops the result.
@@ -235,12 +252,19 @@ pub struct StepForm {
     /// still get it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sensitive: Sensitivity,
-    /// The time allowed for each attempt. Default: 30s.
-    #[serde(skip_serializing_if = "is_default_timeout")]
+    /// The time allowed for each attempt. Default: 30s for a call, and no limit for a group.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
-    /// When a failed call is made again. Default: 5 attempts, 10s apart at first, doubling.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub retry: Retry,
+    /// When a failed call is made again, or a failed group run again. Default: 5 attempts, 10s apart at first,
+    /// doubling; for a group, only one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
+    /// Steps that reverse this one. They run if it has or may have taken effect, and its body then fails or is cancelled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undo: Vec<StepForm>,
+    /// Steps that run at the group's end, whatever its `outcome`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub finally: Vec<StepForm>,
     /// Once no retry is left, the first entry whose `errors` match sends the run to its `goto`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub catch: Vec<Catch>,
@@ -250,7 +274,7 @@ pub struct StepForm {
     /// The next step, if not the one below.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub goto: Option<Name>,
-    /// Complete the run after this step.
+    /// Complete the body that this step stands in.
     #[serde(default, skip_serializing_if = "is_default")]
     pub end: bool,
 }
@@ -266,15 +290,19 @@ pub struct Choice {
     pub goto: Name,
 }
 
-/// One call of a `parallel` step.
+/// One part of a `parallel` step: a call, or a list of steps.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Branch")]
 pub struct BranchForm {
-    /// The key of this branch's response in the step's result.
+    /// The key of this branch's result in the step's.
     pub name: Name,
+    /// The steps to run, in place of a `url`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepForm>,
     /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere.
-    pub url: UrlTemplate,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<UrlTemplate>,
     /// The HTTP method. `GET` and `HEAD` send no body, and `DELETE` only its `input`. Default: `POST`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub method: Method,
@@ -309,13 +337,21 @@ pub struct BranchForm {
     /// When a failed call is made again. Default: the step's `retry`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry: Option<Retry>,
-    /// A template that builds this branch's body from the payload, or `null` for none. Default: the step's `input`, or
-    /// the payload.
+    /// A template that builds what this branch sends, or `null` for no body, or the first payload of its `steps`.
+    /// Default: the step's `input`, or the payload.
     #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
     pub input: Option<Template>,
 }
 
 impl StepForm {
+    /// Leaves out what only spells out a default, so that it does not change the hash. A group has other defaults.
+    pub fn normalise(&mut self) {
+        if self.r#type != StepType::Group {
+            self.timeout.take_if(|timeout| *timeout == TIMEOUT);
+            self.retry.take_if(|retry| is_default(retry));
+        }
+    }
+
     /// A step with every field at its default.
     pub(super) fn named(name: &str) -> Self {
         serde_json::from_value(serde_json::json!({"name": name})).expect("a name is all that a step needs")

@@ -1,12 +1,15 @@
 //! Workflows, and the handlers that stand for one-step workflows.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::body::Index;
 use super::proto::ProtoFiles;
+use super::step::lower_all;
 use super::step_form::is_default_timeout;
 use super::{
     Encoding, Headers, Method, Name, Retry, Step, StepForm, StepType, is_yes, one_or_many, one_or_many_schema, yes,
@@ -47,12 +50,18 @@ pub struct Workflow<S = Step> {
     /// The steps, in order.
     #[schemars(length(min = 1))]
     pub steps: Vec<S>,
+    /// Steps that run at the end of every run that has left the queue, whatever its `outcome`.
+    #[serde(default = "Vec::<S>::new", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(!default)]
+    pub finally: Vec<S>,
     /// Set only for a handler.
     #[serde(skip)]
     pub idempotency_key: Option<Expr>,
     /// Set once it is lowered.
     #[serde(skip)]
     pub reads: Reads,
+    #[serde(skip)]
+    pub index: OnceLock<Index>,
 }
 
 /// What its expressions read that a run would not otherwise keep.
@@ -72,18 +81,7 @@ fn means_all(patterns: &BTreeSet<String>) -> bool {
 impl WorkflowForm {
     /// `None` if a step lacks a field that its type needs.
     pub fn lower(&self) -> Option<Workflow> {
-        let mut steps: Vec<Step> = self.steps.iter().map(StepForm::lower).collect::<Option<_>>()?;
-        let uses: Vec<_> = steps.iter().flat_map(Step::sites).flat_map(|site| site.expr.uses()).collect();
-        let is_read = |variable, field| uses.iter().any(|it| it.reaches(variable, field));
-        let reads = Reads { commit: is_read(Variable::Run, "commit"), error_body: is_read(Variable::Error, "body") };
-        // `None` stands for a name that is computed, and so for any.
-        let of_steps = uses.iter().filter(|it| it.variable == Variable::Steps);
-        let named: BTreeSet<Option<String>> =
-            of_steps.map(|it| it.keys.first().map(|(name, _)| (*name).into())).collect();
-        for step in steps.iter_mut().filter(|_| !named.is_empty()) {
-            step.is_named = named.contains(&None) || named.contains(&Some(step.name.to_string()));
-        }
-        Some(Workflow {
+        let mut workflow = Workflow {
             description: self.description.clone(),
             source: self.source.clone(),
             events: self.events.clone(),
@@ -92,18 +90,30 @@ impl WorkflowForm {
             timeout: self.timeout,
             concurrency: self.concurrency.clone(),
             durability: self.durability,
-            steps,
-            reads,
+            steps: lower_all(&self.steps)?,
+            finally: lower_all(&self.finally)?,
             idempotency_key: self.idempotency_key.clone(),
-        })
+            reads: Reads::default(),
+            index: OnceLock::new(),
+        };
+        workflow.note_reads();
+        Some(workflow)
     }
 }
 
 impl Workflow {
-    /// Every step at any depth, each before those inside it. Whatever must not miss one goes by this.
-    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
-        let mut pending: Vec<&Step> = self.steps.iter().rev().collect();
-        std::iter::from_fn(move || pending.pop().inspect(|step| pending.extend(step.inner_steps().iter().rev())))
+    fn note_reads(&mut self) {
+        let uses: Vec<_> = self.all_steps().flat_map(Step::sites).flat_map(|site| site.expr.uses()).collect();
+        let is_read = |variable, field| uses.iter().any(|it| it.reaches(variable, field));
+        let reads = Reads { commit: is_read(Variable::Run, "commit"), error_body: is_read(Variable::Error, "body") };
+        // `None` stands for a name that is computed, and so for any.
+        let of_steps = uses.iter().filter(|it| it.variable == Variable::Steps);
+        let named: BTreeSet<Option<String>> =
+            of_steps.map(|it| it.keys.first().map(|(name, _)| (*name).into())).collect();
+        self.reads = reads;
+        for step in self.steps.iter_mut().chain(&mut self.finally).filter(|_| !named.is_empty()) {
+            step.visit_mut(&mut |it| it.is_named = named.contains(&None) || named.contains(&Some(it.name.to_string())));
+        }
     }
 
     pub fn position(&self, step: &str) -> Option<usize> {
@@ -304,7 +314,7 @@ impl Handler {
         step.proto_files = handler.proto_files;
         step.input = handler.transform;
         step.timeout = handler.timeout;
-        step.retry = handler.retry;
+        step.retry = Some(handler.retry);
         Workflow {
             source: Some(handler.source),
             events: handler.events,
@@ -317,6 +327,8 @@ impl Handler {
             concurrency: None,
             durability: Durability::default(),
             reads: Reads::default(),
+            finally: Vec::new(),
+            index: OnceLock::new(),
         }
     }
 }

@@ -5,7 +5,7 @@ use http::HeaderMap;
 
 use super::{Caller, Service};
 use crate::base::{Error, ErrorKind, Json, Result, suggestion};
-use crate::engine::Input;
+use crate::engine::{Input, Instance};
 use crate::lang::{Budget, cost};
 use crate::model::token::Token;
 use crate::model::webhook::Scheme;
@@ -196,14 +196,18 @@ impl Service {
         });
         let body = reading.await?;
         let taken = self.writer.write_value(body.size(), move |work| {
-            let Some(run) = work.current(token.id)?.filter(|run| !run.status.has_ended()) else { return Ok(false) };
-            let workflow = work.workflow_of(&run)?;
-            let mut callbacks = workflow.all_steps().filter(|step| step.r#type() == StepType::Callback);
-            let Some(step) = callbacks.find(|step| run.callback_token(&step.name).is(&token)) else { return Ok(false) };
-            if work.tx.has_callback(run.id, &step.name)? {
+            let id = work.tx.locate_frame(token.id)?;
+            // A body that is ending will not come to the step.
+            let is_open = |at: &Instance| at.is_live() && at.frame().ending.is_none();
+            let Some(at) = work.current(id)?.filter(is_open) else { return Ok(false) };
+            let workflow = work.workflow_of(&at.run)?;
+            let mut callbacks =
+                at.steps(&workflow).into_iter().flatten().filter(|it| it.r#type() == StepType::Callback);
+            let Some(step) = callbacks.find(|step| at.callback_token(&step.name).is(&token)) else { return Ok(false) };
+            if work.tx.has_callback(id.frame, &step.name)? {
                 return Ok(false);
             }
-            work.feed(run.id, Input::Callback { step: step.name.to_string(), body: body.clone() }).map(|()| true)
+            work.feed(id, Input::Callback { step: step.name.to_string(), body: body.clone() }).map(|()| true)
         });
         taken.done().await?.then_some(()).ok_or_else(unknown)
     }

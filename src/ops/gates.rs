@@ -5,44 +5,88 @@ use serde::{Deserialize, Serialize};
 
 use super::{Caller, Service};
 use crate::base::{Error, Id, Result};
-use crate::engine::{self, Input, Run, WaitingFor};
-use crate::model::{Permission, TaskEvent};
+use crate::engine::{self, FrameId, Input, Instance, RecordedEvent, Run, WaitingFor};
+use crate::model::{Permission, TaskEvent, Workflow};
 use crate::store::RunSummary;
 
 const LONGEST_REASON: usize = 4000;
+/// How many gates a refusal spells out.
+const MOST_LISTED: usize = 5;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Decision {
     pub reason: Option<String>,
-    /// The `visit` of the `awaiting_approval` event that is answered. It is needed once a loop has brought the run to
-    /// the same gate again.
+    /// The `item` of the `awaiting_approval` event that is answered. It is needed once the step has asked for another.
+    pub item: Option<String>,
+    /// The `visit` of that event. It is needed once a loop has brought the run to the same gate again.
     pub visit: Option<u32>,
 }
 
 /// Where a run waits for approval, and what a decision must say to be for that.
+#[derive(Clone)]
 pub(super) struct Gate {
+    frame: FrameId,
     step: String,
+    item: Option<String>,
+    current_visit: u32,
     /// Whether a decision that names no step can have been meant for no other.
     is_first: bool,
-    /// Set if the step's name is not enough.
+    needs_item: bool,
+    /// Set if the step's name and the item are not enough.
     pub visit: Option<u32>,
 }
 
 /// The command that decides one gate and no other.
-pub fn decision_command(verb: &str, run: Id, step: &str, visit: Option<u32>) -> String {
+pub fn decision_command(verb: &str, run: Id, step: &str, item: Option<&str>, visit: Option<u32>) -> String {
+    let item = item.map(|item| format!(" --item {item}")).unwrap_or_default();
     let visit = visit.map(|visit| format!(" --visit {visit}")).unwrap_or_default();
-    format!("hookwright runs {verb} {run} --step {step}{visit}")
+    format!("hookwright runs {verb} {run} --step {step}{item}{visit}")
 }
 
+impl Gate {
+    /// `asked` are the run's gate events.
+    pub fn of(at: &Instance, workflow: &Workflow, asked: &[RecordedEvent]) -> Option<Self> {
+        let step = at.step(workflow).filter(|_| at.frame().waiting_for() == Some(WaitingFor::Approval))?;
+        let (step, visit) = (step.name.to_string(), at.frame().visit);
+        let others = || asked.iter().filter(|it| it.visit != Some(visit) && it.step.as_ref() == Some(&step));
+        Some(Self {
+            frame: at.frame_id(),
+            item: at.item().map(Into::into),
+            current_visit: visit,
+            is_first: asked.iter().all(|it| it.visit == Some(visit) && it.r#type != TaskEvent::Approved.as_str()),
+            needs_item: others().any(|it| it.item.as_deref() != at.item()),
+            visit: others().any(|it| it.item.as_deref() == at.item()).then_some(visit),
+            step,
+        })
+    }
+
+    fn command(&self, verb: &str) -> String {
+        format!("`{}`", decision_command(verb, self.frame.run, &self.step, self.item.as_deref(), self.visit))
+    }
+}
+
+/// The frames that wait at a gate, and the run's gate events.
+type Waiting = (Vec<Instance>, Vec<RecordedEvent>);
+
 impl Service {
-    pub(super) fn gate_of(&self, run: &Run) -> Result<Option<Gate>> {
-        let Some(WaitingFor::Approval) = run.waiting_for() else { return Ok(None) };
-        let Some(step) = self.current_step(run)? else { return Ok(None) };
-        let (visit, events) = (Some(run.visit()), self.store.read(|tx| tx.gate_events(run.id))?);
-        let is_first = events.iter().all(|it| it.visit == visit && it.r#type != TaskEvent::Approved.as_str());
-        let is_again = events.iter().any(|it| it.visit != visit && it.step.as_ref() == Some(&step));
-        Ok(Some(Gate { step, is_first, visit: visit.filter(|_| is_again) }))
+    fn at_gates(&self, run: Id) -> Result<Waiting> {
+        self.store.read(|tx| {
+            let Some(run) = tx.run(run)?.filter(|run| run.waiting_for() == Some(WaitingFor::Approval)) else {
+                return Ok(Waiting::default());
+            };
+            let inner = tx.frames_waiting_for(run.id, WaitingFor::Approval, u32::MAX)?.into_iter();
+            let inner: Vec<_> = inner.map(|inner| Instance { run: run.clone(), inner: Some(inner.into()) }).collect();
+            let asked = tx.gate_events(run.id)?;
+            Ok((if inner.is_empty() { vec![run.into()] } else { inner }, asked))
+        })
+    }
+
+    /// The step of the first gate at which the run waits.
+    pub fn first_gate(&self, run: &Run) -> Result<Option<String>> {
+        let inner = self.store.read(|tx| tx.frames_waiting_for(run.id, WaitingFor::Approval, 1))?.pop();
+        let (at, definition) = (Instance { run: run.clone(), inner: inner.map(Box::new) }, self.definition_of(run)?);
+        Ok(definition.workflow().and_then(|workflow| Gate::of(&at, workflow, &[])).map(|gate| gate.step))
     }
 
     pub fn decide(
@@ -51,44 +95,79 @@ impl Service {
         id: &str,
         named: Option<String>,
         approved: bool,
-        Decision { reason, visit }: Decision,
+        Decision { reason, item, visit }: Decision,
     ) -> Result<RunSummary> {
         let run = self.find_run(id)?;
         let (id, verb) = (run.id, if approved { "approve" } else { "reject" });
-        let Some(step) = named.clone().map_or_else(|| self.current_step(&run), |step| Ok(Some(step)))? else {
+        let Some(step) = named.clone().map_or_else(|| self.first_gate(&run), |step| Ok(Some(step)))? else {
             let any_gate = Permission::approve(&run.workflow, "*");
             if !caller.actor.holds_some(&any_gate) {
                 self.require(caller, [any_gate], format_args!("{verb} run {id}"))?;
             }
-            return Err(Error::conflict(format!("run {id} is {}, and waits for no approval", run.status)));
+            return Err(Error::conflict(format!("run {id} is {}, and is not waiting for approval", run.status)));
         };
         let needed = Permission::approve(&run.workflow, &step);
         self.require(caller, [needed], format_args!("{verb} the step {step} of run {id}"))?;
         if reason.as_ref().is_some_and(|reason| reason.len() > LONGEST_REASON) {
             return Err(Error::invalid(format!("a reason is at most {LONGEST_REASON} bytes long")));
         }
-        let elsewhere =
-            |detail: &str| Error::conflict(format!("run {id} is not waiting for approval at the step {step}{detail}"));
-        let gate = self.gate_of(&run)?.ok_or_else(|| elsewhere(""))?;
-        if gate.step != step {
-            return Err(elsewhere(&format!(", but at {}", gate.step)));
-        }
-        if visit.is_some_and(|visit| visit != run.visit()) {
-            return Err(elsewhere(" in that round; it has come to it again since"));
-        }
-        if visit.is_none() && (gate.visit.is_some() || (named.is_none() && !gate.is_first)) {
-            return Err(Error::conflict(format!(
-                "run {id} has waited for approval before, so say which gate is meant; for the one at which it waits \
-                 now, run `{}`",
-                decision_command(verb, id, &step, gate.visit)
-            )));
-        }
-        let (by, moved_on) = (caller.actor.to_string(), elsewhere(""));
-        self.steer(id, move |work, current| {
-            if current.visit() != run.visit() || current.waiting_for() != Some(WaitingFor::Approval) {
-                return Err(moved_on.clone());
-            }
-            work.feed(id, Input::Decision(engine::Decision { approved, by: by.clone(), reason: reason.clone() }))
+        let gate = self.gate_meant(&run, verb, (&step, named.is_some()), item.as_deref(), visit)?;
+        let (by, moved_on) = (caller.actor.to_string(), not_waiting(id, &step, ""));
+        self.steer(id, move |work, _| {
+            let is_there = |at: &Instance| at.frame().waiting_for() == Some(WaitingFor::Approval);
+            work.current(gate.frame)?
+                .filter(|at| is_there(at) && at.frame().visit == gate.current_visit)
+                .ok_or_else(|| moved_on.clone())?;
+            work.feed(
+                gate.frame,
+                Input::Decision(engine::Decision { approved, by: by.clone(), reason: reason.clone() }),
+            )
         })
     }
+
+    /// The one that a decision is for, if it says enough.
+    fn gate_meant(
+        &self,
+        run: &Run,
+        verb: &str,
+        (step, is_named): (&str, bool),
+        item: Option<&str>,
+        visit: Option<u32>,
+    ) -> Result<Gate> {
+        let (id, definition, (waiting, asked)) = (run.id, self.definition_of(run)?, self.at_gates(run.id)?);
+        let workflow = definition.workflow().ok_or_else(|| not_waiting(id, step, ""))?;
+        let step_of = |at: &Instance| at.step(workflow).map(|step| &*step.name);
+        let mut fitting: Vec<&Instance> = waiting.iter().filter(|at| step_of(at) == Some(step)).collect();
+        let commands = |frames: &[&Instance]| {
+            let gates = frames.iter().take(MOST_LISTED).filter_map(|at| Gate::of(at, workflow, &asked));
+            let more = if frames.len() > MOST_LISTED { ", and so on" } else { "" };
+            Vec::from_iter(gates.map(|gate| gate.command(verb))).join(" or ") + more
+        };
+        if fitting.is_empty() {
+            let other = waiting.first().and_then(step_of).map(|other| format!(", but at {other}"));
+            return Err(not_waiting(id, step, &other.unwrap_or_default()));
+        }
+        if let Some(item) = item {
+            if !fitting.iter().any(|at| at.item() == Some(item)) {
+                return Err(not_waiting(id, step, &format!(" for the item {item:?}; run {}", commands(&fitting))));
+            }
+            fitting.retain(|at| at.item() == Some(item));
+        }
+        fitting.retain(|at| visit.is_none_or(|visit| visit == at.frame().visit));
+        let gate = fitting.first().and_then(|at| Gate::of(at, workflow, &asked));
+        let gate = gate.ok_or_else(|| not_waiting(id, step, " in that round; it has come to it again since"))?;
+        let is_vague = gate.visit.is_some() || (gate.needs_item && item.is_none()) || !(is_named || gate.is_first);
+        if visit.is_some() || !is_vague {
+            return Ok(gate);
+        }
+        let (why, which) = match (waiting.len(), fitting.len()) {
+            (1, _) => ("has waited for approval before", "for the one at which it waits now, "),
+            _ => ("waits for approval more than once", ""),
+        };
+        Err(Error::conflict(format!("run {id} {why}, so say which gate is meant; {which}run {}", commands(&fitting))))
+    }
+}
+
+fn not_waiting(run: Id, step: &str, detail: &str) -> Error {
+    Error::conflict(format!("run {run} is not waiting for approval at the step {step}{detail}"))
 }

@@ -11,10 +11,12 @@ mod events;
 mod gates;
 mod hooks;
 mod observe;
+mod positions;
 mod replay;
 mod replicas;
 mod revisions;
 mod runs;
+mod steering;
 mod sync;
 mod trees;
 
@@ -33,6 +35,7 @@ pub use gates::*;
 pub use hooks::*;
 pub use revisions::*;
 pub use runs::*;
+pub use steering::{CancelOptions, RedriveOptions};
 pub use sync::*;
 pub use trees::*;
 

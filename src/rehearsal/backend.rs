@@ -29,9 +29,9 @@ impl Sent {
     pub fn of(attempt: &Attempt, request: &Prepared) -> Self {
         let (step, text) =
             (attempt.step(), |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned());
-        let item = step.fans_out().then(|| step.item_name(attempt.item));
+        let item = attempt.at.item_within(step, attempt.item);
         Self {
-            place: Place { workflow: attempt.run.workflow.clone(), step: step.name.to_string(), item },
+            place: Place { workflow: attempt.at.run.workflow.clone(), step: step.name.to_string(), item },
             method: request.method,
             url: request.url.clone(),
             headers: request.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect(),

@@ -16,10 +16,10 @@ use super::record::Record;
 use super::{Tree, opening};
 use crate::base::{Duration, Error, Id, Json, Result, Time};
 use crate::calls::{self, Attempt, Prepared, Response, Unread};
-use crate::engine::{self, Input, Origin, Run, Trigger, WaitingFor};
+use crate::engine::{self, FrameId, Input, Instance, Origin, Trigger, WaitingFor};
 use crate::model::{Key, OWNER, Permission, RunStatus, SyncOutcome, WorkflowName};
 use crate::runtime::{Call, Core, End, NewEvent, NewRun, Setup, Vault, Work};
-use crate::store::{Owner, RunFilter, Store};
+use crate::store::{Owner, RunFilter, Store, Tx};
 
 /// 2030-01-01T00:00:00Z.
 const USUAL_START: Time = Time(1_893_456_000_000);
@@ -37,19 +37,19 @@ enum Cue {
     Reply(Wait, Box<dyn Fn() -> Input + Send + Sync>),
 }
 
-/// One visit of a run to a gate, or to a callback step behind it.
+/// One visit of a frame to a gate, or to a callback step behind it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Wait {
-    run: Id,
+    frame: FrameId,
     visit: u32,
     is_gate: bool,
 }
 
 impl Wait {
-    fn of(run: &Run) -> Option<Self> {
-        let is_gate = run.waiting_for() == Some(WaitingFor::Approval);
-        let waits = run.status == RunStatus::Paused && (is_gate || run.waiting_for() == Some(WaitingFor::Callback));
-        waits.then_some(Self { run: run.id, visit: run.visit(), is_gate })
+    fn of(at: &Instance) -> Option<Self> {
+        let (frame, is_gate) = (at.frame(), at.frame().waiting_for() == Some(WaitingFor::Approval));
+        let waits = frame.is_paused && (is_gate || frame.waiting_for() == Some(WaitingFor::Callback));
+        waits.then_some(Self { frame: at.frame_id(), visit: frame.visit, is_gate })
     }
 }
 
@@ -216,16 +216,12 @@ impl<'a> Stage<'a> {
         if self.case.approvals.is_empty() && self.case.callbacks.is_empty() {
             return Ok(());
         }
-        let paused = self.store.read(|tx| {
-            let paused =
-                tx.runs(RunFilter { status: Some(RunStatus::Paused), ..RunFilter::default() }, Id::MAX, u32::MAX)?;
-            paused.iter().rev().filter_map(|run| tx.run(run.id).transpose()).collect::<Result<Vec<Run>>>()
-        })?;
-        for run in paused {
-            let Some(wait) = Wait::of(&run).filter(|wait| self.noticed.insert(*wait)) else { continue };
-            let workflow = self.tree.catalog.state.runnable(&run.workflow).and_then(|definition| definition.workflow());
-            let Some(step) = workflow.and_then(|workflow| run.current_step(workflow)) else { continue };
-            let place = Place { workflow: run.workflow, step: step.name.to_string(), item: None };
+        for at in self.store.read(live_frames)? {
+            let Some(wait) = Wait::of(&at).filter(|wait| self.noticed.insert(*wait)) else { continue };
+            let workflow = self.tree.catalog.state.runnable(&at.run.workflow).and_then(|it| it.workflow());
+            let Some(step) = workflow.and_then(|workflow| at.step(workflow)) else { continue };
+            let place =
+                Place { item: at.item().map(Into::into), workflow: at.run.workflow, step: step.name.to_string() };
             if wait.is_gate {
                 self.decide(wait, &place)?;
             } else if let Some((.., callback)) = self.draw("callbacks", &self.case.callbacks, &place)
@@ -261,6 +257,21 @@ impl<'a> Stage<'a> {
     }
 }
 
+/// The oldest run's first.
+fn live_frames(tx: &mut Tx) -> Result<Vec<Instance>> {
+    let (mut runs, mut frames) = (Vec::new(), Vec::new());
+    for status in [RunStatus::Running, RunStatus::Paused] {
+        runs.extend(tx.runs(RunFilter { status: Some(status), ..RunFilter::default() }, Id::MAX, u32::MAX)?);
+    }
+    runs.sort_by_key(|run| run.id);
+    for run in runs {
+        let Some(run) = tx.run(run.id)? else { continue };
+        let inner = tx.live_frames(run.id, u32::MAX)?.into_iter().map(|inner| Some(inner.into()));
+        frames.extend([None].into_iter().chain(inner).map(|inner| Instance { run: run.clone(), inner }));
+    }
+    Ok(frames)
+}
+
 fn perform(cue: &Cue, work: &mut Work, owner: Owner) -> Result<()> {
     match cue {
         Cue::Event(event) => work.accept(event, &work.settings().limits.budget()).map(drop),
@@ -272,14 +283,14 @@ fn perform(cue: &Cue, work: &mut Work, owner: Owner) -> Result<()> {
                 definition: definition.ok_or_else(|| Error::internal("the case's workflow is not in its store"))?,
                 input: input.clone(),
                 principal: None,
-                trigger: Trigger::Manual { by: OWNER.into() },
+                trigger: Trigger::Manual { by: OWNER.into(), rerun_of: None },
                 origin: Origin::default(),
             };
             work.start(new).map(drop)
         }
         Cue::Answer(call, end) => work.end_call(call, owner, end.clone()),
-        Cue::Reply(wait, input) => match work.current(wait.run)? {
-            Some(run) if Wait::of(&run) == Some(*wait) => work.feed(run.id, input()),
+        Cue::Reply(wait, input) => match work.current(wait.frame)? {
+            Some(at) if Wait::of(&at) == Some(*wait) => work.feed(wait.frame, input()),
             _ => Ok(()),
         },
     }

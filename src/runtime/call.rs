@@ -23,13 +23,13 @@ pub enum End {
 
 impl Call {
     pub fn is_evaluation(&self) -> bool {
-        self.attempt.run.is_evaluating()
+        self.attempt.at.frame().is_evaluating
     }
 
     pub fn evaluate(&self, context: Context, now: Time) -> Result<End> {
-        let Attempt { run, data, workflow, .. } = &self.attempt;
+        let Attempt { at, data, workflow, .. } = &self.attempt;
         let mut world = World { context, now, new_id: &mut || self.spare_id, fuel: &mut 1 };
-        engine::evaluate(run.clone(), data.clone(), workflow, &mut world).map(|it| End::Evaluated(it.into()))
+        engine::evaluate(at.clone(), data.clone(), workflow, &mut world).map(|it| End::Evaluated(it.into()))
     }
 }
 

@@ -7,7 +7,7 @@ use super::Work;
 use super::follow_up::FollowUp;
 use super::runs::Open;
 use crate::base::{ErrorKind, Id, Json, Result};
-use crate::engine::{Input, Run};
+use crate::engine::{FrameId, Input, Run};
 use crate::model::{RunStatus, Workflow, WorkflowName};
 use crate::store::RunFilter;
 
@@ -36,8 +36,8 @@ impl Work<'_> {
 
     /// Starts a new or redriven run, or queues it behind those that hold or wait for its slot.
     pub(super) fn admit(&mut self, mut open: Open) -> Result<()> {
-        let workflow = self.assign_slot(&mut open.run, &open.data.input)?;
-        let must_wait = match open.run.state.slot.as_ref().zip(workflow.concurrency.as_ref()) {
+        let workflow = self.assign_slot(&mut open.at.run, &open.data.input)?;
+        let must_wait = match open.at.run.state.slot.as_ref().zip(workflow.concurrency.as_ref()) {
             Some((slot, concurrency)) => {
                 let (holders, waiting) = self.tx.slot(slot)?;
                 holders >= concurrency.limit || waiting.is_some()
@@ -49,8 +49,8 @@ impl Work<'_> {
 
     pub(super) fn fill_slot(&mut self, slot: String) -> Result<()> {
         let (holders, Some(next)) = self.tx.slot(&slot)? else { return Ok(()) };
-        let Some(open) = self.open_or_abandon(next)? else { return Ok(()) };
-        if self.ruling_workflow(&open.run)?.concurrency.as_ref().is_none_or(|it| holders < it.limit) {
+        let Some(open) = self.open_or_abandon(FrameId::root(next))? else { return Ok(()) };
+        if self.ruling_workflow(&open.at.run)?.concurrency.as_ref().is_none_or(|it| holders < it.limit) {
             self.transition(open, Input::Admit)?;
             self.follow_ups.push_back(FollowUp::FillSlot(slot));
         }
@@ -61,7 +61,7 @@ impl Work<'_> {
     fn with_new_slot(&mut self, id: Id) -> Result<Option<Run>> {
         let Some(mut run) = self.tx.run(id)?.filter(|run| !run.status.has_ended()) else { return Ok(None) };
         let has_key = self.ruling_workflow(&run)?.concurrency.as_ref().is_some_and(|it| it.key.is_some());
-        let input = if has_key { self.tx.data(id)?.input } else { Json::null() };
+        let input = if has_key { self.tx.data(FrameId::root(id))?.input } else { Json::null() };
         self.assign_slot(&mut run, &input).map(|_| Some(run))
     }
 
@@ -83,7 +83,7 @@ impl Work<'_> {
             self.tx.save_slot(&run)?;
             match run.state.slot.take() {
                 Some(slot) => drop(slots.insert(slot)),
-                None if run.status == RunStatus::Queued => self.feed(id, Input::Admit)?,
+                None if run.status == RunStatus::Queued => self.feed(FrameId::root(id), Input::Admit)?,
                 None => {}
             }
             self.tx.forget_documents();

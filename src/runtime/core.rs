@@ -159,7 +159,7 @@ impl Core {
 
     /// Says that a job of the next transaction will end this call.
     pub fn expect_end(&mut self, call: &Call) {
-        self.sharing.iter_mut().for_each(|sharing| sharing.ending.push((call.stored.id, call.stored.run)));
+        self.sharing.iter_mut().for_each(|sharing| sharing.ending.push((call.stored.id, call.stored.of)));
     }
 
     /// When [`Core::commit`] next has something to do without being given a job.

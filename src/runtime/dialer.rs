@@ -81,7 +81,7 @@ impl Session {
     }
 
     async fn end(self: Arc<Self>, mut for_request: Portion, for_answer: &mut Portion) -> Result<End> {
-        let (workers, lane, this) = (&self.dialer.writer.workers, &self.call.attempt.run.workflow, self.clone());
+        let (workers, lane, this) = (&self.dialer.writer.workers, &self.call.attempt.at.run.workflow, self.clone());
         if self.call.is_evaluation() {
             return workers.on_a_worker(lane, move |_| this.call.evaluate(this.context(), now())).await;
         }
@@ -123,7 +123,7 @@ impl Session {
     /// A failure's message is left to the run's history.
     fn report(&self, end: &CallEnd, took: Duration) {
         let call = &self.call.attempt;
-        let (run, workflow, step, attempt) = (call.run.id, &call.run.workflow, &call.step().name, call.number);
+        let (run, workflow, step, attempt) = (call.at.run.id, &call.at.run.workflow, &call.step().name, call.number);
         let outcome = match &end.outcome {
             Ok(_) => {
                 tracing::debug!(%run, %workflow, %step, attempt, "call succeeded");

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use rand::RngExt;
 use sha2::{Digest, Sha256};
 
+use super::follow_up::FollowUp;
 use super::pump::FailedRow;
 use super::runs::Open;
 use super::{Call, End, Work, slots};
 use crate::base::{Error, Json, Result, Time};
 use crate::calls::Attempt;
-use crate::engine::{self, Answer, CallEnd, Data, Input, Phase, Round, Run, Verdict};
+use crate::engine::{self, Answer, CallEnd, Data, FrameId, Input, Instance, Phase, Round, Verdict};
 use crate::model::{Step, Workflow};
 use crate::store::{Owner, StoredCall};
 
@@ -22,20 +23,31 @@ const LONGEST_HOST: usize = 260;
 const JOINED_AT_ONCE: u32 = 512;
 
 impl Work<'_> {
-    /// For the run's evaluation if it waits for one, and otherwise for this round and item of its step.
-    pub(super) fn add_call(&mut self, Open { run, data, workflow, .. }: &Open, item: u32, round: Round) -> Result<()> {
-        let step = step_of(run, workflow)?;
-        let host =
-            if run.is_evaluating() { format!("evaluation of {}", run.workflow) } else { self.host_of(step, item) };
-        let is_under_way = !step.fans_out() && run.visit() % QUEUES_EVERY != 1;
-        let call = StoredCall::new(self.new_id(), run.id, item, round, slots::queue_for(&host, data.size()));
-        self.begin_call(call, (run, data, workflow), is_under_way)
+    /// For the frame's evaluation if it waits for one, and otherwise for this round and item of its step.
+    pub(super) fn add_call(&mut self, Open { at, data, workflow, .. }: &Open, item: u32, round: Round) -> Result<()> {
+        let step = at.step(workflow);
+        let host = match at.frame().is_evaluating {
+            true => format!("evaluation of {}", at.run.workflow),
+            false => self.host_of(step_of(at, workflow)?, item),
+        };
+        let is_under_way = !step.is_some_and(Step::fans_out) && at.frame().entered % QUEUES_EVERY != 1;
+        let call = StoredCall::new(self.new_id(), at.frame_id(), item, round, slots::queue_for(&host, data.size()));
+        self.begin_call(call, (at, data, workflow), is_under_way)
+    }
+
+    /// A call that this transaction has begun has not been sent either.
+    pub(super) fn drain_calls(&mut self, of: FrameId) -> Result<()> {
+        let is_unsent = |call: &mut Call| call.stored.of == of && !call.attempt.is_repeat;
+        for call in self.calls.extract_if(.., is_unsent).collect::<Vec<_>>() {
+            self.memory.owner.map(|owner| self.tx.settle_call(&call.stored, owner)).transpose()?;
+        }
+        self.tx.delete_waiting_calls(of)
     }
 
     fn begin_call(
         &mut self,
         mut call: StoredCall,
-        of: (&Run, &Data, &Arc<Workflow>),
+        of: (&Instance, &Data, &Arc<Workflow>),
         is_under_way: bool,
     ) -> Result<()> {
         let agenda = &self.memory.agenda;
@@ -45,7 +57,7 @@ impl Work<'_> {
                 call.began = Some(self.now);
                 // No time is earlier, so after a crash it goes first, whatever the clock then says.
                 self.tx.add_call(&call, Some(owner), Time::default())?;
-                self.launch(call, of.0.clone(), of.1.clone(), of.2.clone());
+                self.launch(call, of.0.clone(), of.1.clone(), of.2.clone(), false);
                 Ok(())
             }
             _ => self.queue(call, self.now),
@@ -67,11 +79,11 @@ impl Work<'_> {
         Ok(())
     }
 
-    fn launch(&mut self, stored: StoredCall, run: Run, data: Data, workflow: Arc<Workflow>) {
+    fn launch(&mut self, stored: StoredCall, at: Instance, data: Data, workflow: Arc<Workflow>, is_repeat: bool) {
         let (item, number, began) = (stored.item, stored.attempt, stored.began.unwrap_or(self.now));
-        let attempt = Attempt { run, data, workflow, item, round: stored.round.clone(), number, began };
-        let slot = Some(self.memory.slots.take(&stored.host, stored.run, attempt.data.size())).into();
-        let spare_id = if attempt.run.is_evaluating() { self.new_id() } else { stored.id };
+        let attempt = Attempt { at, data, workflow, item, round: stored.round.clone(), number, began, is_repeat };
+        let slot = Some(self.memory.slots.take(&stored.host, stored.of.run, attempt.data.size())).into();
+        let spare_id = if attempt.at.frame().is_evaluating { self.new_id() } else { stored.id };
         self.calls.push(Call { stored, attempt, spare_id, slot });
     }
 
@@ -87,8 +99,8 @@ impl Work<'_> {
             }
             let calls = self.tx.due_calls(&host, self.now, room)?;
             let found = calls.len();
-            for (run, call) in calls {
-                self.current_row = Some(FailedRow::Run(run));
+            for (of, call) in calls {
+                self.current_row = Some(FailedRow::Run(of.run));
                 self.start_call(call?, owner)?;
                 if self.memory.slots.room(&host) == 0 || self.tx.is_heavy() {
                     break;
@@ -104,26 +116,27 @@ impl Work<'_> {
     }
 
     fn start_call(&mut self, mut call: StoredCall, owner: Owner) -> Result<()> {
-        let Some(mut run) = self.tx.run(call.run)?.filter(|run| !run.status.has_ended()) else {
-            return self.tx.delete_calls(call.run);
+        let Some(mut at) = self.tx.instance(call.of)?.filter(Instance::is_live) else {
+            return self.tx.delete_calls(call.of);
         };
         // Its time is up, which drops its calls.
-        if run.wake_at().is_some_and(|at| at <= self.now) {
-            return self.feed(run.id, Input::Tick);
+        if at.is_due(self.now) {
+            return self.feed(call.of, Input::Tick);
         }
-        let (workflow, mut data) = (self.workflow_of(&run)?, self.tx.data(run.id)?);
-        let step = step_of(&run, &workflow)?;
-        if run.is_evaluating() && run.state.root.has_results {
-            data.results = self.tx.results(run.id)?;
+        let (workflow, mut data) = (self.workflow_of(&at.run)?, self.tx.data(call.of)?);
+        if at.frame().needs_results() {
+            data.results = Some(self.tx.results(call.of.frame)?);
         }
+        let is_repeat = call.began.is_some() && call.last_error.is_none();
         if let Some(error) = call.last_error.take() {
-            let event = engine::retry_began(&mut run, step, call.item, call.attempt, error);
-            self.tx.save_progress(&run)?;
-            self.record(&run, &[event], None)?;
+            let step = step_of(&at, &workflow)?;
+            let event = engine::retry_began(&mut at, step, call.item, call.attempt, error);
+            self.tx.save_progress(&at.run)?;
+            self.record(&at.run, &[event], None)?;
         }
         call.began.get_or_insert(self.now);
         self.tx.take_call(&call, owner)?;
-        self.launch(call, run, data, workflow);
+        self.launch(call, at, data, workflow, is_repeat);
         Ok(())
     }
 
@@ -132,56 +145,67 @@ impl Work<'_> {
         // Its run's end may wake a parent, or the next in a queue.
         self.tx.postpone_if_heavy()?;
         call.slot.lock().take();
-        let Some(mut run) = self.tx.run(call.stored.run)? else { return Ok(()) };
+        let Some(mut at) = self.tx.instance(call.stored.of)? else { return Ok(()) };
         let input = match (self.tx.settle_call(&call.stored, owner)?, end) {
             (true, End::Evaluated(evaluated)) => Some(Input::Evaluated(evaluated)),
-            (true, End::Answered(end)) => self.take_answer(call, &mut run, end)?,
+            (true, End::Answered(end)) => self.take_answer(call, &mut at, end)?,
             // A branch or item that succeeds after another has failed the run need not be repeated by a redrive.
-            (false, End::Answered(CallEnd { outcome: Ok(answer), derived }))
-                if run.keeps_results_of(&call.attempt.run) =>
+            (false, End::Answered(CallEnd { outcome: Ok(answer), derived, .. }))
+                if at.keeps_results_of(&call.attempt.at) =>
             {
                 let Attempt { item, round, .. } = &call.attempt;
                 let fields = engine::round_fields(call.attempt.step(), *item, round.number, &answer, derived.as_ref());
-                return self.tx.add_result(run.id, &fields, true);
+                return self.tx.add_result(call.stored.of.frame, &fields, true);
             }
             (false, _) => None,
         };
-        let Some(input) = input else { return Ok(()) };
-        let open = self.open(run)?;
-        self.transition(open, input)?;
+        self.follow_ups.extend(at.frame().is_draining.then_some(FollowUp::CheckDrained(call.stored.of)));
+        if let Some(input) = input {
+            let open = self.open(at)?;
+            self.transition(open, input)?;
+        }
         self.follow_up()
     }
 
-    /// Returns what the step has to go on with, if anything. Nothing here reads the run's data.
+    /// Returns what the step has to go on with, if anything. Nothing here reads the frame's data.
     fn take_answer(
         &mut self,
         Call { stored, attempt, .. }: &Call,
-        run: &mut Run,
+        at: &mut Instance,
         end: CallEnd,
     ) -> Result<Option<Input>> {
         let (chance, max_bytes) = ((self.now, self.memory.random.random()), self.settings().limits.max_payload_bytes);
         // The data is the same for as long as the step's calls are under way.
         let (step, Attempt { data, workflow, .. }) = (attempt.step(), attempt);
-        let is_private = matches!(run.state.root.phase, Phase::FanOut(_)) && self.is_private(attempt, &end);
-        match engine::call_ended(run, step, (stored.item, &stored.round, stored.attempt), end, chance, max_bytes) {
+        let is_private = matches!(at.frame().phase, Phase::FanOut(_)) && self.is_private(attempt, &end);
+        match engine::call_ended(at, step, (stored.item, &stored.round, stored.attempt), end, chance, max_bytes) {
             Verdict::Step(input) => return Ok(Some(input)),
-            Verdict::Retry { at, error } => {
-                self.queue(StoredCall { attempt: stored.attempt + 1, last_error: Some(error), ..stored.clone() }, at)?;
+            Verdict::Retry { at: due, error } => {
+                self.queue(StoredCall { attempt: stored.attempt + 1, last_error: Some(error), ..stored.clone() }, due)?;
+                if at.frame().may_have_effect {
+                    self.save_progress(at)?;
+                }
             }
-            Verdict::Repeat { fields, round, at } => {
-                self.save_round(run, &fields, is_private || round.cursor.is_some(), round.number)?;
-                let call = StoredCall::new(self.new_id(), run.id, stored.item, round, stored.host.clone());
-                if at > self.now { self.queue(call, at)? } else { self.begin_call(call, (run, data, workflow), false)? }
+            Verdict::Repeat { fields, round, at: due } => {
+                self.keep_result(stored.of, &fields, is_private, round.number)?;
+                self.save_progress(at)?;
+                let call = StoredCall::new(self.new_id(), stored.of, stored.item, round, stored.host.clone());
+                if due > self.now {
+                    self.queue(call, due)?
+                } else {
+                    self.begin_call(call, (at, data, workflow), false)?
+                }
             }
-            Verdict::Keep { fields, unfinished: 0, .. } => {
-                return self.tx.add_result(run.id, &fields, is_private).map(|()| Some(Input::AllAnswered));
+            Verdict::Last { fields } => {
+                return self.tx.add_result(stored.of.frame, &fields, is_private).map(|()| Some(Input::AllAnswered));
             }
             Verdict::Keep { fields, next, unfinished } => {
-                self.save_round(run, &fields, is_private, unfinished)?;
+                self.keep_result(stored.of, &fields, is_private, unfinished)?;
+                self.save_progress(at)?;
                 if let Some(item) = next {
                     let host = slots::queue_for(&self.host_of(step, item), data.size());
-                    let call = StoredCall::new(self.new_id(), run.id, item, Round::default(), host);
-                    self.begin_call(call, (run, data, workflow), false)?;
+                    let call = StoredCall::new(self.new_id(), stored.of, item, Round::default(), host);
+                    self.begin_call(call, (at, data, workflow), false)?;
                 }
             }
         }
@@ -189,23 +213,22 @@ impl Work<'_> {
     }
 
     /// `count` goes up or down by one from each time to the next.
-    fn save_round(&mut self, run: &Run, fields: &str, is_private: bool, count: u32) -> Result<()> {
-        self.tx.add_result(run.id, fields, is_private)?;
-        if count.is_multiple_of(JOINED_AT_ONCE) {
-            self.tx.join_results(run.id)?;
-        }
-        self.tx.save_progress(run)
+    pub(super) fn keep_result(&mut self, of: FrameId, fields: &str, is_private: bool, count: u32) -> Result<()> {
+        self.tx.add_result(of.frame, fields, is_private)?;
+        if count > 0 && count.is_multiple_of(JOINED_AT_ONCE) { self.tx.join_results(of.frame) } else { Ok(()) }
     }
 
     fn is_private(&self, attempt: &Attempt, end: &CallEnd) -> bool {
         let has_secret = |value: &Json| !self.snapshot.secrets.redactor.json(value).is_same(value);
-        attempt.run.is_sensitive_at(attempt.step())
+        attempt.at.is_sensitive_at(attempt.step())
             || attempt.data.is_private()
             || end.derived.is_some()
+            // The address of a next page can hold a credential.
+            || matches!(end.outcome, Ok(Answer::Again { cursor: Some(_), .. }))
             || end.outcome.iter().filter_map(Answer::value).any(has_secret)
     }
 }
 
-fn step_of<'a>(run: &Run, workflow: &'a Workflow) -> Result<&'a Step> {
-    run.current_step(workflow).ok_or_else(|| Error::internal("a run's step is not in its definition"))
+fn step_of<'a>(at: &Instance, workflow: &'a Workflow) -> Result<&'a Step> {
+    at.step(workflow).ok_or_else(|| Error::internal("a run's step is not in its definition"))
 }

@@ -1,51 +1,100 @@
-//! What runs do to each other, above all parents and children.
+//! What frames and runs do to each other, above all parents and children.
 
 use super::runs::{Open, OpenOrWhyNot};
 use super::{NewRun, Work};
 use crate::base::{Id, Result};
-use crate::engine::{Data, Input, Origin, Run, Trigger};
-use crate::model::{Failure, WorkflowName};
+use crate::engine::{Cancel, Data, FailedCleanup, FrameId, Input, NewBody, Origin, Redrive, Run, Sensitive, Trigger};
+use crate::model::WorkflowName;
 
-/// What one run's transition makes another do. It waits until the first is saved.
+/// What one frame's transition makes another do. It waits until the first is saved. Each frame that is named here is
+/// the one that asks, but for that of `Feed`.
 pub(super) enum FollowUp {
-    Feed(Id, Input),
-    StartChild { id: Id, parent: Box<Run>, workflow: WorkflowName, data: Box<Data>, sensitive: bool },
-    ResumeChild { id: Id, parent: Box<Run> },
+    Feed(FrameId, Input),
+    /// Tell it if none of its calls is left.
+    CheckDrained(FrameId),
+    StartChild(FrameId, Box<NewChild>),
+    ResumeChild(FrameId, Id),
+    CancelChild(FrameId, Id, Box<Cancel>),
+    StartBody {
+        parent: FrameId,
+        body: Box<NewBody>,
+        may_be_kept: bool,
+    },
+    StopBodies(FrameId, Box<Cancel>),
+    StartUndo(FrameId, Box<Data>),
+    RetryCleanup(FrameId, FailedCleanup, Box<Data>),
     FillSlot(String),
+}
+
+pub(super) struct NewChild {
+    pub id: Id,
+    pub workflow: WorkflowName,
+    pub data: Data,
+    pub sensitive: bool,
+    pub drains: bool,
+}
+
+impl FollowUp {
+    /// The run in which it is about to act, or for which it is about to start something.
+    pub fn concerns(&self) -> Option<Id> {
+        match self {
+            Self::Feed(id, _)
+            | Self::CheckDrained(id)
+            | Self::StartChild(id, _)
+            | Self::ResumeChild(id, _)
+            | Self::StartBody { parent: id, .. }
+            | Self::StopBodies(id, _)
+            | Self::StartUndo(id, _)
+            | Self::RetryCleanup(id, ..) => Some(id.run),
+            Self::CancelChild(..) | Self::FillSlot(_) => None,
+        }
+    }
 }
 
 impl Work<'_> {
     pub(super) fn follow_up(&mut self) -> Result<()> {
         while let Some(follow_up) = self.follow_ups.pop_front() {
-            match follow_up {
-                FollowUp::Feed(id, input) => {
-                    if let Some(open) = self.open_or_abandon(id)? {
-                        self.transition(open, input)?;
-                    }
-                }
-                FollowUp::StartChild { id, parent, workflow, data, sensitive } => {
-                    let child = self.create_child(id, &parent, workflow, *data, sensitive)?;
-                    self.admit_child(id, &parent, child)?;
-                }
-                FollowUp::ResumeChild { id, parent } => {
-                    let child = match self.tx.run(id)? {
-                        None => Err(format!("the child run {id} no longer exists")),
-                        Some(child) if let Err(refusal) = self.may_run_child(&parent, &child.workflow) => Err(refusal),
-                        Some(child) => {
-                            let revision = child.revision_to_follow(&parent);
-                            self.reopen(child, revision)?
-                        }
-                    };
-                    self.admit_child(id, &parent, child)?;
-                }
-                FollowUp::FillSlot(slot) => self.fill_slot(slot)?,
-            }
+            self.perform(follow_up)?;
         }
-        Ok(())
+        std::mem::take(&mut self.stirred).into_iter().try_for_each(|run| self.pause_if_idle(run))
     }
 
-    pub(super) fn open_if_live(&mut self, id: Id) -> Result<Option<Open>> {
-        self.tx.run(id)?.filter(|run| !run.status.has_ended()).map(|run| self.open(run)).transpose()
+    fn perform(&mut self, follow_up: FollowUp) -> Result<()> {
+        match follow_up {
+            FollowUp::Feed(id, input) => self.open_or_abandon(id)?.map_or(Ok(()), |open| self.transition(open, input)),
+            FollowUp::CheckDrained(id) if self.tx.has_calls(id)? => Ok(()),
+            FollowUp::CheckDrained(id) => self.perform(FollowUp::Feed(id, Input::Drained)),
+            FollowUp::StartChild(parent, new) => {
+                let Some(run) = self.tx.run(parent.run)? else { return Ok(()) };
+                let (id, child) = (new.id, self.create_child(&run, parent.frame, *new)?);
+                self.admit_child(id, parent, child)
+            }
+            FollowUp::ResumeChild(parent, id) => {
+                let child = match self.tx.run(parent.run)?.zip(self.tx.run(id)?) {
+                    None => Err(format!("the child run {id} no longer exists")),
+                    Some((run, child)) if let Err(refusal) = self.may_run_child(&run, &child.workflow) => Err(refusal),
+                    Some((run, child)) => {
+                        let revision = child.revision_to_follow(&run);
+                        self.reopen(child, Redrive::Steps, revision)?
+                    }
+                };
+                self.admit_child(id, parent, child)
+            }
+            FollowUp::CancelChild(parent, id, cancel) => match self.open_or_abandon(FrameId::root(id))? {
+                Some(child) => self.transition(child, Input::Cancel(cancel)),
+                // This comes after any word of its own end, and keeps its parent from waiting for good.
+                None => self.admit_child(id, parent, Err(format!("the child run {id} has ended"))),
+            },
+            FollowUp::StartBody { parent, body, may_be_kept } => self.start_body(parent, *body, may_be_kept),
+            FollowUp::StopBodies(parent, cancel) => self.stop_bodies(parent, &cancel),
+            FollowUp::StartUndo(parent, unwinding) => self.start_undo(parent, *unwinding),
+            FollowUp::RetryCleanup(parent, which, outer) => self.retry_cleanup(parent, which, &outer),
+            FollowUp::FillSlot(slot) => self.fill_slot(slot),
+        }
+    }
+
+    pub(super) fn open_if_live(&mut self, id: FrameId) -> Result<Option<Open>> {
+        self.tx.instance(id)?.filter(|at| at.is_live()).map(|at| self.open(at)).transpose()
     }
 
     /// Goes by the principal's permissions now, not by those that it had when the parent began.
@@ -53,14 +102,8 @@ impl Work<'_> {
         parent.principal.as_ref().map_or(Ok(()), |subject| self.snapshot.state().check_runs_as(subject, child))
     }
 
-    fn create_child(
-        &mut self,
-        id: Id,
-        parent: &Run,
-        workflow: WorkflowName,
-        Data { input, sensitive: known, .. }: Data,
-        sensitive: bool,
-    ) -> Result<OpenOrWhyNot> {
+    fn create_child(&mut self, parent: &Run, frame: Id, new: NewChild) -> Result<OpenOrWhyNot> {
+        let NewChild { id, workflow, data: Data { input, sensitive: known, .. }, sensitive, drains } = new;
         if let Err(refusal) = self.may_run_child(parent, &workflow) {
             return Ok(Err(refusal));
         }
@@ -71,18 +114,17 @@ impl Work<'_> {
         let (principal, trigger) = (parent.principal.clone(), Trigger::Parent(parent.id));
         let mut child =
             self.create(id, parent.revision, NewRun { workflow, definition, input, principal, trigger, origin })?;
-        child.run.descend_from(parent, sensitive);
-        child.data.sensitive = known;
+        child.at.run.descend_from(parent, frame, sensitive);
+        child.at.frame_mut().always_drains = drains;
+        child.data.sensitive = Sensitive::of(known.layers);
         Ok(Ok(child))
     }
 
-    fn admit_child(&mut self, id: Id, parent: &Run, child: OpenOrWhyNot) -> Result<()> {
-        let result = match child {
+    fn admit_child(&mut self, id: Id, parent: FrameId, child: OpenOrWhyNot) -> Result<()> {
+        match child {
             Ok(child) => return self.admit(child),
-            Err(problem) => Err(Failure::data(problem)),
-        };
-        let ended = Input::ChildEnded { child: id, result, sensitive: Default::default() };
-        self.follow_ups.push_back(FollowUp::Feed(parent.id, ended));
+            Err(problem) => self.follow_ups.push_back(FollowUp::Feed(parent, Input::child_failed(id, problem))),
+        }
         Ok(())
     }
 }

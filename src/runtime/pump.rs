@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::Work;
 use super::work::Agenda;
 use crate::base::{self, Error, ErrorKind, Id, Result, Time};
-use crate::engine::Input;
+use crate::engine::{FrameId, Input};
 
 const TIMERS_PER_TRANSACTION: u32 = 256;
 /// After this long, what is still due is left to the next transaction, so that waiting callers get their answers.
@@ -40,8 +40,12 @@ impl Work<'_> {
             };
         }
         if self.memory.agenda.timers.is_some_and(|at| at <= self.now) {
-            let due = self.tx.due_runs(self.now, TIMERS_PER_TRANSACTION)?;
-            self.handle_each(&due, FailedRow::Run, |work, id| work.feed(id, Input::Tick))?;
+            let roots = self.tx.due_runs(self.now, TIMERS_PER_TRANSACTION)?;
+            let inner = self.tx.due_frames(self.now, TIMERS_PER_TRANSACTION)?;
+            // In turns, so that neither kind can take all of the time.
+            let turns = (0..roots.len().max(inner.len())).flat_map(|at| [roots.get(at), inner.get(at)]);
+            let due: Vec<FrameId> = turns.flatten().copied().collect();
+            self.handle_each(&due, |id| FailedRow::Run(id.run), |work, id| work.feed(id, Input::Tick))?;
             self.memory.agenda.timers = self.tx.next_wake()?.map(|at| self.next_look(at, due.len()));
         }
         if self.memory.agenda.deliveries.is_some_and(|at| at <= self.now) {
@@ -64,11 +68,11 @@ impl Work<'_> {
         if found == 0 && at <= self.now { self.now + WHILE_LOCKED } else { at }
     }
 
-    fn handle_each(
+    fn handle_each<T: Copy>(
         &mut self,
-        ids: &[Id],
-        blame: fn(Id) -> FailedRow,
-        handle: fn(&mut Self, Id) -> Result<()>,
+        ids: &[T],
+        blame: fn(T) -> FailedRow,
+        handle: fn(&mut Self, T) -> Result<()>,
     ) -> Result<()> {
         let began = Instant::now();
         for &id in ids {

@@ -3,7 +3,6 @@
 use super::Work;
 use super::metrics::Note;
 use crate::base::{Duration, Id, Result, Time};
-use crate::model::RunStatus;
 use crate::store::Tx;
 
 const ROWS_PER_TRANSACTION: u32 = 200;
@@ -45,9 +44,10 @@ impl Work<'_> {
         let cutoff = sweep.now - self.settings().retention.period();
         let before = Id::floor(cutoff);
         let runs = self.tx.runs_between(sweep.after_run, before, ROWS_PER_TRANSACTION)?;
+        let with_data = self.tx.runs_with_data(sweep.after_run, runs.last().map_or(sweep.after_run, |run| run.id))?;
         for run in runs.iter().filter(|run| run.ended_at.is_some_and(|at| at <= cutoff)) {
-            self.notes.extend((run.status != RunStatus::Completed).then_some(Note::Erased));
-            self.tx.expire_run(run)?;
+            self.notes.extend(with_data.contains(&run.id).then_some(Note::Erased));
+            self.tx.expire_run(run, with_data.contains(&run.id))?;
         }
         let others = self.tx.delete_old_events(before, ROWS_PER_TRANSACTION)?
             + self.tx.delete_old_deliveries(before, ROWS_PER_TRANSACTION)?

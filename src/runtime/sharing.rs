@@ -7,6 +7,7 @@ use rand::RngExt;
 use super::Snapshot;
 use super::work::Memory;
 use crate::base::{Duration, Error, Id, Ids, Result, Time};
+use crate::engine::FrameId;
 use crate::store::{Connection, Tx};
 
 /// Enough for a full batch. A transaction that needs more, starts over with more.
@@ -16,8 +17,8 @@ const ALERT_EVERY: Duration = Duration::millis(100);
 
 #[derive(Default)]
 pub(super) struct Sharing {
-    /// The calls that the transaction will end, each with its run.
-    pub ending: Vec<(Id, Id)>,
+    /// The calls that the transaction will end, each with its frame.
+    pub ending: Vec<(Id, FrameId)>,
     extra_ids: u32,
     /// The last of the ids that are set aside.
     last_id: Option<Id>,

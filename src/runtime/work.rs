@@ -1,6 +1,6 @@
 //! One transaction in progress, and what it will cause once it commits.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use rand::Rng;
@@ -11,8 +11,8 @@ use super::pump::FailedRow;
 use super::slots::Slots;
 use super::{Call, Catalog, Snapshot, Vault, snapshot, without_panics};
 use crate::base::{Error, Id, Result, Time};
-use crate::engine::{self, Data, Input, Outcome, Run, World};
-use crate::model::{Key, OWNER, Workflow};
+use crate::engine::{self, Data, Input, Instance, Outcome, Run, World};
+use crate::model::{Key, OWNER, Workflow, WorkflowName};
 use crate::plan::Change;
 use crate::settings::Settings;
 use crate::store::{Owner, Revision, Tx};
@@ -61,6 +61,8 @@ pub struct Work<'a> {
     pub(super) calls: Vec<Call>,
     pub(super) notes: Vec<Note>,
     pub(super) follow_ups: VecDeque<FollowUp>,
+    /// The runs whose inner frames have changed in this operation, and which may so have become idle.
+    pub(super) stirred: BTreeSet<Id>,
     fuel: u32,
     burnt: u32,
     /// What the pump is handling, to take the blame if that fails.
@@ -69,8 +71,8 @@ pub struct Work<'a> {
 
 impl<'a> Work<'a> {
     pub(super) fn new(tx: Tx<'a>, now: Time, snapshot: Arc<Snapshot>, memory: &'a mut Memory) -> Self {
-        let (calls, notes, follow_ups) = Default::default();
-        Self { tx, now, snapshot, memory, calls, notes, follow_ups, fuel: FUEL, burnt: 0, current_row: None }
+        let (calls, notes, follow_ups, stirred) = Default::default();
+        Self { tx, now, snapshot, memory, calls, notes, follow_ups, stirred, fuel: FUEL, burnt: 0, current_row: None }
     }
 
     pub(super) fn refuel(&mut self) {
@@ -91,7 +93,7 @@ impl<'a> Work<'a> {
 
     pub(super) fn advance(
         &mut self,
-        run: &mut Run,
+        at: &mut Instance,
         data: &mut Data,
         workflow: &Workflow,
         input: Input,
@@ -102,22 +104,26 @@ impl<'a> Work<'a> {
         let (context, before) =
             (self.snapshot.secrets.context(&settings.limits, public_url.as_deref().unwrap_or_default()), self.fuel);
         let mut world = World { context, now: self.now, new_id: &mut || self.tx.new_id(), fuel: &mut self.fuel };
-        let outcome = without_panics(|| engine::advance(run, data, workflow, input, &mut world));
+        let outcome = without_panics(|| engine::advance(at, data, workflow, input, &mut world));
         self.burnt += before - self.fuel;
         outcome
     }
 
     /// The definition that a run is pinned to.
     pub fn workflow_of(&mut self, run: &Run) -> Result<Arc<Workflow>> {
-        if let Some(known) = self.memory.definitions.get(&run.definition) {
+        self.workflow_by_hash(&run.workflow, &run.definition)
+    }
+
+    pub(super) fn workflow_by_hash(&mut self, name: &WorkflowName, hash: &str) -> Result<Arc<Workflow>> {
+        if let Some(known) = self.memory.definitions.get(hash) {
             return Ok(known.clone());
         }
-        let definition = self.tx.definition(Key::runnable(&run.workflow).kind, &run.definition)?;
+        let definition = self.tx.definition(Key::runnable(name).kind, hash)?;
         let workflow = definition.workflow().ok_or_else(|| Error::internal("a run's definition is not a workflow"))?;
         if self.memory.definitions.len() >= MOST_OLD_DEFINITIONS {
             self.memory.definitions.clear();
         }
-        self.memory.definitions.insert(run.definition.clone(), workflow.clone());
+        self.memory.definitions.insert(hash.into(), workflow.clone());
         Ok(workflow.clone())
     }
 

@@ -4,13 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Table;
-use super::data::DATA;
-use super::runs::RUN;
 use super::sql::{FromJson, Text, Tx, cells, to_json};
 use crate::base::{Id, Result, Time};
-use crate::engine::Round;
+use crate::engine::{FrameId, Round};
 
-const HOLDER: &str = "SELECT attempt, replica FROM calls WHERE id = ?1";
+pub(super) const HOLDER: &str = "SELECT attempt, replica FROM calls WHERE id = ?1";
 
 /// A process that makes calls.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,7 +17,7 @@ pub struct Owner(pub i64);
 #[derive(Clone, Debug)]
 pub struct StoredCall {
     pub id: Id,
-    pub run: Id,
+    pub of: FrameId,
     pub item: u32,
     pub attempt: u32,
     pub host: String,
@@ -32,8 +30,8 @@ pub struct StoredCall {
 
 impl StoredCall {
     /// The first attempt at a round.
-    pub fn new(id: Id, run: Id, item: u32, round: Round, host: String) -> Self {
-        Self { id, run, item, attempt: 1, host, last_error: None, began: None, round }
+    pub fn new(id: Id, of: FrameId, item: u32, round: Round, host: String) -> Self {
+        Self { id, of, item, attempt: 1, host, last_error: None, began: None, round }
     }
 }
 
@@ -70,30 +68,33 @@ pub struct AwaitedRetry {
 impl Tx<'_> {
     /// Without an owner it is queued.
     pub fn add_call(&mut self, call: &StoredCall, owner: Option<Owner>, due: Time) -> Result<()> {
-        let StoredCall { id, run, item, attempt, host, last_error, began, round } = call;
-        let sql = "INSERT INTO calls VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)";
+        let StoredCall { id, of: FrameId { run, frame }, item, attempt, host, last_error, began, round } = call;
+        let sql = "INSERT INTO calls VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)";
         let (owner, round) = (owner.map(|owner| owner.0), (round.number > 0).then(|| to_json(round)));
         // The address of a next page can hold a credential.
         let round = round.as_deref().map(|round| Text(round, true));
-        self.write_row(Table::Calls, sql, cells![id, run, item, attempt, owner, host, due, last_error, began, round])
+        self.write_row(
+            Table::Calls,
+            sql,
+            cells![id, run, item, attempt, owner, host, due, last_error, began, round, frame],
+        )
     }
 
-    /// The calls whose turn it is at a host, each with its run. One that cannot be read is an error by itself.
-    pub fn due_calls(&mut self, host: &str, now: Time, limit: u32) -> Result<Vec<(Id, Result<StoredCall>)>> {
-        let sql = "SELECT calls.id, run, item, attempt, last_error, began, round FROM calls /*lock JOIN runs ON runs.id = run */
+    /// The calls whose turn it is at a host, each with its frame. One that cannot be read is an error by itself.
+    pub fn due_calls(&mut self, host: &str, now: Time, limit: u32) -> Result<Vec<(FrameId, Result<StoredCall>)>> {
+        let sql = "SELECT calls.id, run, frame, item, attempt, last_error, began, round FROM calls /*lock JOIN runs ON runs.id = run */
             WHERE replica IS NULL AND host = ?1 AND due <= ?2 ORDER BY due, calls.id LIMIT ?3
             /*lock FOR UPDATE SKIP LOCKED */";
         let due = self.all(sql, cells![host, now, limit], |row| {
-            let (id, run, host) = (row.next()?, row.next()?, host.into());
+            let (id, of, host) = (row.next()?, FrameId { run: row.next()?, frame: row.next()? }, host.into());
             let rest = || {
                 let (item, attempt, last_error, began) = (row.next()?, row.next()?, row.next()?, row.next()?);
                 let round = row.next::<Option<FromJson<Round>>>()?.map(|round| round.0).unwrap_or_default();
-                Ok(StoredCall { id, run, item, attempt, host, last_error, began, round })
+                Ok(StoredCall { id, of, item, attempt, host, last_error, began, round })
             };
-            Ok((run, rest()))
+            Ok((of, rest()))
         })?;
-        let runs: Vec<Id> = due.iter().map(|(run, _)| *run).collect();
-        self.preload(&[(Table::Runs, RUN, &runs), (Table::RunData, DATA, &runs)]).map(|()| due)
+        self.preload_frames(&Vec::from_iter(due.iter().map(|(of, _)| *of)), &[]).map(|()| due)
     }
 
     pub fn next_call_due(&mut self, host: &str) -> Result<Option<Time>> {
@@ -112,17 +113,16 @@ impl Tx<'_> {
         Ok(hosts)
     }
 
-    pub fn awaited_retries(&mut self, run: Id, limit: u32) -> Result<Vec<AwaitedRetry>> {
-        let sql = "SELECT attempt, due, last_error FROM calls WHERE run = ?1 AND last_error IS NOT NULL ORDER BY item LIMIT ?2";
-        self.all(sql, cells![run, limit], |row| {
+    pub fn awaited_retries(&mut self, of: FrameId, limit: u32) -> Result<Vec<AwaitedRetry>> {
+        let sql = "SELECT attempt, due, last_error FROM calls WHERE run = ?1 AND frame = ?3 AND last_error IS NOT NULL ORDER BY item LIMIT ?2";
+        self.all(sql, cells![of.run, limit, of.frame], |row| {
             Ok(AwaitedRetry { attempt: row.next()?, due: row.next()?, error: row.next()? })
         })
     }
 
-    pub fn current_rounds(&mut self, run: Id, limit: u32) -> Result<Vec<CurrentRound>> {
-        let sql =
-            "SELECT item, round, due, replica FROM calls WHERE run = ?1 AND round IS NOT NULL ORDER BY item LIMIT ?2";
-        self.all(sql, cells![run, limit], |row| {
+    pub fn current_rounds(&mut self, of: FrameId, limit: u32) -> Result<Vec<CurrentRound>> {
+        let sql = "SELECT item, round, due, replica FROM calls WHERE run = ?1 AND frame = ?3 AND round IS NOT NULL ORDER BY item LIMIT ?2";
+        self.all(sql, cells![of.run, limit, of.frame], |row| {
             let (item, FromJson(Round { number, cursor, .. })) = (row.next()?, row.next()?);
             let (due, replica): (Time, Option<i64>) = (row.next()?, row.next()?);
             Ok(CurrentRound {
@@ -141,8 +141,8 @@ impl Tx<'_> {
     pub fn take_call(&mut self, call: &StoredCall, owner: Owner) -> Result<()> {
         self.write_row(
             Table::Calls,
-            "UPDATE calls SET replica = ?2, last_error = NULL, began = ?4 WHERE id = ?1 AND run = ?3",
-            cells![call.id, owner.0, call.run, call.began],
+            "UPDATE calls SET replica = ?2, last_error = NULL, began = ?4 WHERE id = ?1 AND run = ?3 AND frame = ?5",
+            cells![call.id, owner.0, call.of.run, call.began, call.of.frame],
         )
     }
 
@@ -160,21 +160,21 @@ impl Tx<'_> {
 
     /// Queues an attempt again if `owner` has it.
     pub fn return_call(&mut self, call: &StoredCall, owner: Owner) -> Result<()> {
-        let sql = "UPDATE calls SET replica = NULL WHERE id = ?1 AND run = ?2 AND attempt = ?3 AND replica = ?4";
-        self.write_row(Table::Calls, sql, cells![call.id, call.run, call.attempt, owner.0])
+        let sql = "UPDATE calls SET replica = NULL WHERE id = ?1 AND run = ?2 AND frame = ?5 AND attempt = ?3 AND replica = ?4";
+        self.write_row(Table::Calls, sql, cells![call.id, call.of.run, call.attempt, owner.0, call.of.frame])
     }
 
-    /// Reads in one go what will be needed to settle these calls, each given with its run.
-    pub fn prepare_to_settle(&mut self, calls: &[(Id, Id)]) -> Result<()> {
-        let (calls, runs): (Vec<Id>, Vec<Id>) = calls.iter().copied().unzip();
-        self.preload(&[(Table::Runs, RUN, &runs), (Table::RunData, DATA, &runs), (Table::Calls, HOLDER, &calls)])
+    /// Reads in one go what will be needed to settle these calls, each given with its frame.
+    pub fn prepare_to_settle(&mut self, calls: &[(Id, FrameId)]) -> Result<()> {
+        let (calls, frames): (Vec<Id>, Vec<FrameId>) = calls.iter().copied().unzip();
+        self.preload_frames(&frames, &calls)
     }
 
     /// Removes a call whose attempt has ended, after its run has been read. False if the owner no longer has that
     /// attempt, whose outcome then must not count.
     pub fn settle_call(&mut self, call: &StoredCall, Owner(owner): Owner) -> Result<bool> {
-        let sql = "DELETE FROM calls WHERE id = ?1 AND run = ?2 AND attempt = ?3 AND replica = ?4";
-        let parameters = cells![call.id, call.run, call.attempt, owner];
+        let sql = "DELETE FROM calls WHERE id = ?1 AND run = ?2 AND frame = ?5 AND attempt = ?3 AND replica = ?4";
+        let parameters = cells![call.id, call.of.run, call.attempt, owner, call.of.frame];
         if self.is_only_writer() {
             return Ok(self.count_written(Table::Calls, sql, parameters)? > 0);
         }
@@ -188,7 +188,22 @@ impl Tx<'_> {
             == Some((call.attempt, Some(owner))))
     }
 
-    pub fn delete_calls(&mut self, run: Id) -> Result<()> {
+    /// Leaves those that are in flight, or were when a daemon ended, and so are about to be again.
+    pub fn delete_waiting_calls(&mut self, of: FrameId) -> Result<()> {
+        let sql = "DELETE FROM calls WHERE run = ?1 AND frame = ?2 AND (began IS NULL OR last_error IS NOT NULL)";
+        self.write(Table::Calls, sql, cells![of.run, of.frame])
+    }
+
+    pub fn has_calls(&mut self, of: FrameId) -> Result<bool> {
+        let sql = "SELECT id FROM calls WHERE run = ?1 AND frame = ?2 LIMIT 1";
+        Ok(self.value::<Id>(sql, cells![of.run, of.frame])?.is_some())
+    }
+
+    pub fn delete_calls(&mut self, of: FrameId) -> Result<()> {
+        self.write(Table::Calls, "DELETE FROM calls WHERE run = ?1 AND frame = ?2", cells![of.run, of.frame])
+    }
+
+    pub fn delete_calls_of_run(&mut self, run: Id) -> Result<()> {
         self.write(Table::Calls, "DELETE FROM calls WHERE run = ?1", cells![run])
     }
 }

@@ -73,7 +73,8 @@ impl Tx<'_> {
             SELECT max(id) AS id FROM runs UNION ALL SELECT max(id) FROM events UNION ALL SELECT max(id) FROM calls
             UNION ALL SELECT max(id) FROM deliveries UNION ALL SELECT max(id) FROM tokens
             UNION ALL SELECT max(id) FROM refusals UNION ALL SELECT max(id) FROM history
-            UNION ALL SELECT max(id) FROM documents UNION ALL SELECT max(id) FROM results) AS ids";
+            UNION ALL SELECT max(id) FROM documents UNION ALL SELECT max(id) FROM results
+            UNION ALL SELECT max(id) FROM frames) AS ids";
         Ok(self.value(sql, &[])?.unwrap_or_default())
     }
 

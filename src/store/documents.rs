@@ -79,6 +79,11 @@ impl Documents {
         self.uses.contains(&(holder, document))
     }
 
+    /// Has it deleted then, if it has lost its last use.
+    pub fn check_at_the_end(&mut self, document: Id) {
+        self.dropped.push(document);
+    }
+
     pub fn used_by(&self, holder: Id) -> Vec<Id> {
         self.uses.range((holder, Id(i64::MIN))..=(holder, Id::MAX)).map(|(_, document)| *document).collect()
     }
@@ -191,7 +196,7 @@ impl Tx<'_> {
 
     pub(super) fn drop_use(&mut self, holder: Id, document: Id) -> Result<()> {
         self.documents.uses.remove(&(holder, document));
-        self.documents.dropped.push(document);
+        self.documents.check_at_the_end(document);
         self.write_row(Table::Uses, "DELETE FROM uses WHERE document = ?1 AND holder = ?2", cells![document, holder])
     }
 

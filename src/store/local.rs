@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use super::Table;
 use super::data::Stored;
 use crate::base::{Document, Id, Ids};
-use crate::engine::Run;
+use crate::engine::{InnerFrame, Run};
 
 /// Documents of this size stay in memory for a while after their last use there, up to about so many bytes of them.
 const LARGE: usize = 256 << 10;
@@ -23,14 +23,16 @@ pub struct Local {
     /// When `documents` is next rid of those that are no longer in memory.
     tidy_at: usize,
     recent: VecDeque<Arc<Document>>,
-    /// Set only if no other process writes the store.
-    pub(super) cache: Option<Cache>,
+    pub(super) cache: Cache,
+    pub(super) is_only_writer: bool,
 }
 
-/// Rows as this process last read or wrote them, so that the answer to a call finds its run in memory.
+/// Rows as this process last read or wrote them, so that the answer to a call finds its run in memory. Where
+/// other processes write too, they last for one transaction, which has locked their runs.
 #[derive(Default)]
 pub(super) struct Cache {
     pub runs: Rows<Run>,
+    pub frames: Rows<InnerFrame>,
     pub data: Rows<Arc<Stored>>,
 }
 
@@ -38,12 +40,12 @@ pub(super) struct Rows<T>(HashMap<Id, T>);
 
 impl Local {
     pub fn new(ids: Ids, is_only_writer: bool) -> Self {
-        Self { ids, cache: is_only_writer.then(Cache::default), ..Self::default() }
+        Self { ids, is_only_writer, ..Self::default() }
     }
 
     /// To be called after a rollback.
     pub fn forget_writes(&mut self) {
-        self.cache.iter_mut().for_each(|cache| *cache = Cache::default());
+        self.cache = Cache::default();
     }
 
     pub(super) fn document(&self, id: Id) -> Option<Arc<Document>> {
@@ -71,6 +73,8 @@ impl Cache {
         match (table, key) {
             (Table::Runs, Some(key)) => drop(self.runs.0.remove(&key)),
             (Table::Runs, None) => self.runs.0.clear(),
+            (Table::Frames, Some(key)) => drop(self.frames.0.remove(&key)),
+            (Table::Frames, None) => self.frames.0.clear(),
             (Table::RunData, Some(key)) => drop(self.data.0.remove(&key)),
             (Table::RunData, None) => self.data.0.clear(),
             _ => {}

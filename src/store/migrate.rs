@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::sql::{Connection, FromJson, Tx, cells, unreadable};
 use super::{Local, StoredCall, Table};
 use crate::base::{Error, ErrorKind, Id, Json, Result, from_json, number};
-use crate::engine::{Arrived, Data, Phase, Round, Run, RunState, Sensitive, result_field};
+use crate::engine::{Arrived, Data, FrameId, Phase, Round, Run, RunState, Sensitive, result_field};
 use crate::lang::{Budget, EventScope, Expr, Path, Root};
-use crate::model::{Action, Key, Step, StepType};
+use crate::model::{Action, Items, Key, Map, RunStatus, Step, StepType};
 
 const RUNS_AT_A_TIME: u32 = 1000;
 const REPORT_EVERY: Duration = Duration::from_secs(1);
@@ -114,9 +114,12 @@ fn read<T: serde::de::DeserializeOwned>(value: &Value) -> Result<T> {
 }
 
 fn carry_over(tx: &mut Tx, id: Id, old_state: &str, may_have_data: bool) -> Result<()> {
-    let mut state: Map<String, Value> = from_json(old_state).map_err(unreadable)?;
-    let mut root: Map<_, _> =
-        ["step", "visit", "spent_tokens"].iter().filter_map(|key| state.remove_entry(*key)).collect();
+    let mut state: serde_json::Map<String, Value> = from_json(old_state).map_err(unreadable)?;
+    let mut root: serde_json::Map<_, _> =
+        ["step", "visit", "deadline", "spent_tokens"].iter().filter_map(|key| state.remove_entry(*key)).collect();
+    let visits = root.get("visit").cloned().unwrap_or_default();
+    root.insert("entered".into(), visits.clone());
+    state.insert("visits".into(), visits);
     let old = state.remove("phase").unwrap_or_default();
     let (phase, calls) = match old.as_object().and_then(|variant| variant.iter().next()) {
         Some((name, call)) if name == "call" => (json!("call"), json!({"first": call, "count": 1})),
@@ -143,6 +146,7 @@ fn carry_over(tx: &mut Tx, id: Id, old_state: &str, may_have_data: bool) -> Resu
         return tx.write_row(Table::Runs, sql, cells![id, super::sql::to_json(&state)]);
     }
     let mut run = tx.run_with_state(id, state)?.ok_or_else(|| unreadable("the run is gone"))?;
+    run.state.root.is_paused = run.status == RunStatus::Paused;
     let carried = carry_data(tx, &mut run, read(&calls)?);
     // A run that was given up had kept its last phase.
     if run.status.has_ended() && !matches!(run.state.root.phase, Phase::Ended { .. }) {
@@ -171,19 +175,19 @@ fn carry_data(tx: &mut Tx, run: &mut Run, calls: Option<OldCalls>) -> Result<()>
     run.state.root.child = run.state.root.child.or(child);
     if calls.is_some() || !results.is_empty() {
         let definition = tx.definition(Key::runnable(&run.workflow).kind, &run.definition)?;
-        let step = definition.workflow().and_then(|workflow| run.current_step(workflow));
+        let step = definition.workflow().and_then(|workflow| workflow.steps.get(run.state.root.step));
         let step = step.ok_or_else(|| unreadable("the run's step is not in its definition"))?;
         if step.r#type() == StepType::Workflow {
             data.kept.answer = results.remove("child").map(|output| Arrived::Result(Some(output)));
         }
-        if let Action::Map { items: Expr::Path(items), .. } = &step.action {
+        if let Action::Map(Map { items: Items::Expr(Expr::Path(items)), .. }) = &step.action {
             data.kept.items = items_as_they_were(items, &data, calls)?;
         }
         run.state.root.has_results = step.fans_out();
         results.iter().try_for_each(|(name, it)| tx.add_result(run.id, &result_field(name, &it.text()), true))?;
         calls.map(|calls| carry_calls(tx, run, step, calls)).transpose()?;
     }
-    tx.save_data(run.id, &data, true)
+    tx.save_data(FrameId::root(run.id), &data, true)
 }
 
 /// Results and keys go by an item's index, so a map that has begun must keep its items. In a filter, `$` was the value
@@ -211,7 +215,11 @@ fn carry_calls(tx: &mut Tx, run: &mut Run, step: &Step, calls: OldCalls) -> Resu
         let rows = tx.all(sql, cells![calls.first.plus(offset), last], |row| {
             let (id, item, attempt, host, last_error) =
                 (row.next()?, row.next()?, row.next()?, row.next()?, row.next()?);
-            let call = StoredCall { attempt, last_error, ..StoredCall::new(id, run.id, item, Round::default(), host) };
+            let call = StoredCall {
+                attempt,
+                last_error,
+                ..StoredCall::new(id, FrameId::root(run.id), item, Round::default(), host)
+            };
             Ok((call, row.next::<i64>()?, row.next()?, row.next::<Option<String>>()?))
         })?;
         for (call, owner, due, result) in rows {

@@ -6,10 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Table;
-use super::data::DATA;
 use super::sql::{Columns, Tx, cells, to_json};
 use crate::base::{Id, Result, Time};
-use crate::engine::{Run, RunState, WaitingFor};
+use crate::engine::{FrameId, Run, RunState, WaitingFor};
 use crate::model::{RunStatus, WorkflowName};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -60,9 +59,9 @@ fn held_slot(run: &Run) -> Option<&String> {
     run.state.slot.as_ref().filter(|_| !run.status.has_ended())
 }
 
-/// A run that is running changes what it waits for too often to be worth an index.
+/// A run that is running changes what it waits for too often to be worth an index, but for a gate in one of its bodies.
 fn paused_for(run: &Run) -> Option<WaitingFor> {
-    run.waiting_for().filter(|_| run.status == RunStatus::Paused)
+    run.waiting_for().filter(|what| run.status == RunStatus::Paused || *what == WaitingFor::Approval)
 }
 
 impl Tx<'_> {
@@ -140,10 +139,13 @@ impl Tx<'_> {
     }
 
     /// For a child whose own state cannot be read. It reads every live run.
-    pub fn parent_of(&mut self, child: Id) -> Result<Option<Id>> {
-        let (sql, phase) =
-            ("SELECT id FROM runs WHERE status IN (?1, ?2) AND state LIKE ?3", format!(r#"%"child":"{child}"%"#));
-        self.value(sql, cells![RunStatus::Running, RunStatus::Paused, phase])
+    pub fn parent_of(&mut self, child: Id) -> Result<Option<FrameId>> {
+        let sql = "SELECT id, id FROM runs WHERE status IN (?1, ?2) AND state LIKE ?3
+            UNION ALL SELECT run, id FROM frames WHERE stage = 'live' AND state LIKE ?3";
+        let phase = format!(r#"%"child":"{child}"%"#);
+        self.one(sql, cells![RunStatus::Running, RunStatus::Paused, phase], |row| {
+            Ok(FrameId { run: row.next()?, frame: row.next()? })
+        })
     }
 
     /// Up to two, which is enough to tell whether a prefix is unique.
@@ -199,14 +201,18 @@ impl Tx<'_> {
         Ok(self.value("SELECT count(*) FROM runs WHERE status = ?1", cells![status])?.unwrap_or(0))
     }
 
-    pub fn due_runs(&mut self, now: Time, limit: u32) -> Result<Vec<Id>> {
+    /// Their root frames.
+    pub fn due_runs(&mut self, now: Time, limit: u32) -> Result<Vec<FrameId>> {
         let sql = "SELECT id FROM runs WHERE wake_at <= ?1 ORDER BY wake_at LIMIT ?2 /*lock FOR UPDATE SKIP LOCKED */";
-        let due = self.all(sql, cells![now, limit], |row| row.next())?;
-        self.preload(&[(Table::Runs, RUN, &due), (Table::RunData, DATA, &due)]).map(|()| due)
+        let due = self.all(sql, cells![now, limit], |row| row.next().map(FrameId::root))?;
+        self.preload_frames(&due, &[]).map(|()| due)
     }
 
+    /// Of any frame.
     pub fn next_wake(&mut self) -> Result<Option<Time>> {
-        self.value("SELECT min(wake_at) FROM runs WHERE wake_at IS NOT NULL", &[])
+        let sql = "SELECT min(wake_at) FROM (SELECT min(wake_at) AS wake_at FROM runs WHERE wake_at IS NOT NULL
+            UNION ALL SELECT min(wake_at) FROM frames WHERE wake_at IS NOT NULL) AS earliest";
+        self.value(sql, &[])
     }
 
     /// How many runs hold the slot, and the first that waits for it.
@@ -225,7 +231,8 @@ impl Tx<'_> {
         let sql = "UPDATE runs SET status = 'failed', ended_at = ?2, wake_at = NULL, slot = NULL, turn = NULL,
             waiting_for = NULL WHERE id = ?1 AND ended_at IS NULL";
         self.write(Table::Runs, sql, cells![id, now])?;
-        self.delete_calls(id).map(|()| slot)
+        self.discard_frames(id, true)?;
+        self.delete_calls_of_run(id).map(|()| slot)
     }
 
     /// For a run that has just ended, and has no data.
@@ -235,8 +242,9 @@ impl Tx<'_> {
     }
 
     /// For retention. The documents of its history are left to [`Tx::delete_unused_documents`].
-    pub fn expire_run(&mut self, run: &RunSummary) -> Result<()> {
-        if run.status != RunStatus::Completed {
+    pub fn expire_run(&mut self, run: &RunSummary, has_data: bool) -> Result<()> {
+        if has_data {
+            self.discard_frames(run.id, true)?;
             self.discard_data(run.id)?;
         }
         self.expire_holder(run.id)?;

@@ -120,6 +120,9 @@ impl<'a> Tx<'a> {
 
     /// It must be [finished](Self::finish) before its commit.
     pub fn writing(connection: &'a mut dyn Connection, local: &'a mut Local) -> Self {
+        if !local.is_only_writer {
+            local.forget_writes();
+        }
         Self { local: Some(local), ..Self::new(connection) }
     }
 
@@ -133,11 +136,11 @@ impl<'a> Tx<'a> {
     }
 
     pub(super) fn cache(&mut self) -> Option<&mut Cache> {
-        self.local.as_mut()?.cache.as_mut()
+        self.local.as_mut().map(|local| &mut local.cache)
     }
 
-    pub(super) fn is_only_writer(&mut self) -> bool {
-        self.cache().is_some()
+    pub(super) fn is_only_writer(&self) -> bool {
+        self.local.as_ref().is_some_and(|local| local.is_only_writer)
     }
 
     fn count_write(&mut self, table: Table, key: Option<Id>) {

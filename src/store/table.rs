@@ -15,6 +15,7 @@ pub enum Table {
     Seen,
     Runs,
     RunData,
+    Frames,
     History,
     Calls,
     Results,
@@ -27,7 +28,7 @@ impl Table {
     /// The column whose value a write of one row has as its first parameter.
     pub fn key(self) -> &'static str {
         match self {
-            Self::RunData => "run",
+            Self::RunData => "frame",
             Self::Uses => "document",
             _ => "id",
         }

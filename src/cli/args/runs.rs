@@ -41,10 +41,13 @@ pub enum RunsCommand {
         #[arg(long, value_name = "KEY")]
         idempotency_key: Option<String>,
     },
-    /// Stop a run and its children
+    /// Stop a run and its children, and have them clean up
     Cancel {
         /// The run's id, or a unique prefix of it
         id: String,
+        /// End it at once, and cut short or leave out its undos and its finally
+        #[arg(long)]
+        force: bool,
     },
     /// Restart a failed run at its failed step
     Redrive {
@@ -53,6 +56,17 @@ pub enum RunsCommand {
         /// Move to the current definition
         #[arg(long)]
         latest: bool,
+        /// Try again only the undos and the finally that have failed, also for a cancelled run
+        #[arg(long)]
+        cleanup: bool,
+    },
+    /// Start a run of the current definition, with the input of one that has ended
+    Rerun {
+        /// The run's id, or a unique prefix of it
+        id: String,
+        /// Follow the new run to its end
+        #[arg(long)]
+        wait: bool,
     },
     /// Let a run pass its gate
     Approve(DecisionArgs),
@@ -67,6 +81,9 @@ pub struct DecisionArgs {
     /// The gate that is meant. It may be left out at a run's first gate
     #[arg(long, value_name = "NAME")]
     pub step: Option<Name>,
+    /// The item's index or the branch's name, if the step waits more than once; inside others, as in eu/3
+    #[arg(long)]
+    pub item: Option<String>,
     /// The round that is meant, if a loop has brought the run to the gate again
     #[arg(long, value_name = "NUMBER", requires = "step")]
     pub visit: Option<u32>,

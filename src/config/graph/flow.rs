@@ -96,12 +96,16 @@ impl Node<'_> {
                     Action::Parallel(branches) => {
                         Some(branches.iter().map(|it| &*it.name).collect::<Vec<_>>().join(", "))
                     }
-                    Action::Map { items, .. } => Some(items.to_string()),
+                    Action::Map(map) => Some(map.items.to_string()),
                     Action::WaitFor(delay) => Some(delay.to_string()),
                     Action::WaitUntil(path) => Some(format!("until {path}")),
                     Action::Callback { timeout, .. } => limit(*timeout),
                     Action::Child { workflow, .. } => Some(workflow.to_string()),
-                    Action::Call(_) | Action::Choice { .. } | Action::Pass { .. } | Action::Fail { .. } => None,
+                    Action::Call(_)
+                    | Action::Group(_)
+                    | Action::Choice { .. }
+                    | Action::Pass { .. }
+                    | Action::Fail { .. } => None,
                 };
                 [Some(step.r#type().to_string()), more]
             }

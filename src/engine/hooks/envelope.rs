@@ -34,6 +34,9 @@ pub struct Occurrence {
     pub workflow_name: Option<String>,
     pub task_name: Option<String>,
     pub task_call_id: Option<String>,
+    /// The branches and items that a task event has happened in, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<String>,
     pub state: Option<String>,
     pub value: Json,
     pub occurred_at: Time,
@@ -74,9 +77,10 @@ pub fn possible_keys(name: &WorkflowName, workflow: &Workflow) -> Vec<String> {
     let mut keys = Vec::new();
     for step in workflow.all_steps() {
         let waits = matches!(step.r#type(), StepType::Wait | StepType::Callback);
+        let retries = step.calls().map(|call| &call.retry).chain(step.group().and_then(|it| it.retry.as_ref()));
         let groups: [(bool, &[Task]); 5] = [
             (true, &[Task::Started, Task::Completed, Task::Failed, Task::Cancelled]),
-            (step.calls().any(|call| call.retry.goes_beyond(1)), &[Task::RetryStarted]),
+            (retries.into_iter().any(|retry| retry.goes_beyond(1)), &[Task::RetryStarted]),
             (step.condition.is_some(), &[Task::Skipped]),
             (waits, &[Task::Paused, Task::Resumed]),
             (step.gate.is_some(), &[Task::AwaitingApproval, Task::Approved, Task::Rejected]),
@@ -110,6 +114,7 @@ impl Occurrence {
             workflow_name: Some(name.into()),
             task_name: event.step.clone(),
             task_call_id: event.visit.map(|visit| format!("{}-{visit}", run.id)),
+            item: event.item.clone(),
             state: event.step.is_none().then(|| event.r#type.to_string()),
             value: event.value.clone().unwrap_or_else(Json::null),
             occurred_at: now,
@@ -125,6 +130,7 @@ impl Occurrence {
             workflow_name: None,
             task_name: None,
             task_call_id: None,
+            item: None,
             state: None,
             value: status,
             occurred_at: now,

@@ -20,7 +20,11 @@ const SHORTEST_CHANGE: usize = 1024;
 /// Layers, oldest first, each a document that is read only when it is needed. A change adds one, which takes in those
 /// that are not much larger. So a value is stored and prepared again only a few times, however long the run.
 #[derive(Clone, Default)]
-pub struct Sensitive(pub Vec<Arc<Document>>);
+pub struct Sensitive {
+    pub layers: Vec<Arc<Document>>,
+    /// How many are those of the frame around it. They are never taken in, so a body hands back only what is new.
+    pub shared: usize,
+}
 
 /// A change that is being worked out.
 pub struct Draft {
@@ -31,26 +35,40 @@ pub struct Draft {
 }
 
 impl Sensitive {
+    pub fn of(layers: Vec<Arc<Document>>) -> Self {
+        Self { layers, shared: 0 }
+    }
+
+    /// For a frame inside the one that has these.
+    pub fn shared(&self) -> Self {
+        Self { layers: self.layers.clone(), shared: self.layers.len() }
+    }
+
+    pub fn own_layers(&self) -> &[Arc<Document>] {
+        &self.layers[self.shared..]
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.layers.is_empty()
     }
 
     pub fn size(&self) -> usize {
-        self.0.iter().map(|layer| layer.text().len()).sum()
+        self.layers.iter().map(|layer| layer.text().len()).sum()
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
-        self.0.len() == other.0.len() && self.layers_beyond(other).is_empty()
+        self.layers.len() == other.layers.len() && self.layers_beyond(other).is_empty()
     }
 
     /// Its layers from the first that `other` does not share.
     pub fn layers_beyond(&self, other: &Self) -> &[Arc<Document>] {
-        &self.0[self.0.iter().zip(&other.0).take_while(|(ours, theirs)| Arc::ptr_eq(ours, theirs)).count()..]
+        &self.layers
+            [self.layers.iter().zip(&other.layers).take_while(|(ours, theirs)| Arc::ptr_eq(ours, theirs)).count()..]
     }
 
     /// `None` if it is empty, or if a trial has no room for it.
     pub fn known(&self, budget: &Budget) -> Option<Known> {
-        let layers = self.0.iter().map(|document| {
+        let layers = self.layers.iter().map(|document| {
             document.derived().or_else(|| {
                 let read = || from_json::<Layer>(document.text()).expect("a run's sensitive values are as stored");
                 let keep = || document.keep_derived(Arc::new(read().prepared()));
@@ -85,8 +103,10 @@ impl Sensitive {
 
     fn add_layer(&mut self, Draft { before, mut added, summary }: Draft, budget: &Budget) {
         let mut size: usize = added.keys().chain(&summary.ordinary).map(|value| value.len() + 8).sum();
-        let mut kept = self.0.len();
-        while let Some(older) = self.0[..kept].last().filter(|it| it.text().len() <= 2 * size.max(SHORTEST_CHANGE)) {
+        let mut kept = self.layers.len();
+        while let Some(older) =
+            self.layers[self.shared..kept].last().filter(|it| it.text().len() <= 2 * size.max(SHORTEST_CHANGE))
+        {
             size += older.text().len();
             kept -= 1;
         }
@@ -101,7 +121,7 @@ impl Sensitive {
         if budget.allows(document.text().len() * PREPARING) {
             document.keep_derived(Arc::new(layer.prepared()));
         }
-        self.0.splice(kept.., [document]);
+        self.layers.splice(kept.., [document]);
     }
 }
 
@@ -132,6 +152,12 @@ impl Draft {
             self.summary.hosts.push(host.into());
         }
         self.summary.mark_of(host)
+    }
+
+    /// `layers` is a JSON array of them. They are not made ready for searching.
+    pub fn absorb_stored(&mut self, layers: &str) {
+        let layers: Vec<Layer> = from_json(layers).expect("a body's sensitive values are as stored");
+        self.absorb(&Known(layers.into_iter().map(Arc::new).collect()));
     }
 
     pub fn absorb(&mut self, other: &Known) {

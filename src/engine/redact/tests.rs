@@ -182,12 +182,12 @@ fn a_set_that_grows_for_long_forgets_nothing_and_stores_each_value_a_few_times()
             draft.confine(&result, &[]);
         });
         learnt.unwrap();
-        written += Sensitive(sensitive.layers_beyond(&before).to_vec()).size();
+        written += Sensitive::of(sensitive.layers_beyond(&before).to_vec()).size();
     }
     assert!(written < 4096 * ROUNDS, "{written} bytes for a set of {}", sensitive.size());
-    assert!((2..10).contains(&sensitive.0.len()));
-    let stored = sensitive.0.iter().map(|layer| Json::from_text(layer.text().into()).unwrap().flattened());
-    let stored = Sensitive(stored.collect());
+    assert!((2..10).contains(&sensitive.layers.len()));
+    let stored = sensitive.layers.iter().map(|layer| Json::from_text(layer.text().into()).unwrap().flattened());
+    let stored = Sensitive::of(stored.collect());
     let texts = Value::from_iter((0..ROUNDS).map(|round| format!("<{}>", token(round))));
     assert_eq!(without(&stored, texts), json!(vec![format!("<{SENSITIVE}>"); ROUNDS]));
     let known = stored.known(&Budget::unlimited()).unwrap();
@@ -212,7 +212,7 @@ fn a_newer_layer_adds_a_giver_or_frees_an_ordinary_value_and_a_parent_takes_in_b
     };
     assert_eq!(barred(&child, "second"), [true; 3]);
     child.change(0, &budget, |draft| draft.learn(&Json::of(&"token-12345"), Some("second"))).unwrap();
-    assert_eq!((child.0.len(), barred(&child, "second")), (2, [false, false, true]));
+    assert_eq!((child.layers.len(), barred(&child, "second")), (2, [false, false, true]));
     child.change(0, &budget, |draft| draft.free_those_outside(&[])).unwrap();
 
     let mut parent = Sensitive::default();

@@ -1,6 +1,6 @@
 //! The gate that `requires_approval` puts before a step of any type.
 
-use super::{Exit, Machine, Phase, Progress, RunEvent, StepEvent};
+use super::{Exit, Machine, Phase, Progress, StepEvent};
 use crate::engine::{Decision, variables};
 use crate::model::{ErrorType, Failure, Gate, Step};
 
@@ -8,13 +8,13 @@ pub(super) fn ask<'a>(machine: &mut Machine, step: &Step, gate: &Gate) -> Progre
     machine.data.kept.approvals.remove(&*step.name);
     machine.frame().phase = Phase::Approval { expires: gate.timeout.map(|it| machine.world.now.after(it)) };
     machine.note(step, StepEvent::AwaitingApproval { payload: machine.data.payload.clone() });
-    machine.change_status(RunEvent::Paused);
+    machine.set_paused(true);
     Ok(Exit::Pending)
 }
 
 pub(super) fn decide<'a>(machine: &mut Machine, step: &Step, decision: Decision) -> Progress<'a> {
     machine.note(step, StepEvent::Decided(decision.clone()));
-    machine.change_status(RunEvent::Running);
+    machine.set_paused(false);
     if decision.approved {
         let approval = variables::approval(&decision.by, decision.reason.as_deref());
         machine.data.kept.approvals.insert(step.name.to_string(), approval);
@@ -26,7 +26,7 @@ pub(super) fn decide<'a>(machine: &mut Machine, step: &Step, decision: Decision)
 }
 
 pub(super) fn expire(machine: &mut Machine, step: &Step) -> Failure {
-    machine.change_status(RunEvent::Running);
+    machine.set_paused(false);
     let timeout = step.gate.as_ref().and_then(|gate| gate.timeout).unwrap_or_default();
     Failure::new(ErrorType::Timeout, format!("nobody decided within {timeout}"))
 }

@@ -1,7 +1,7 @@
 //! `callback`: waits until someone posts to a one-time address.
 
 use super::{Arrived, Exit, Machine, Phase};
-use crate::base::{Duration, Json};
+use crate::base::{Duration, Json, Result};
 use crate::model::{ErrorType, Failure, Step};
 
 pub(super) fn start<'a>(
@@ -23,15 +23,13 @@ pub(super) fn start<'a>(
 
 impl Machine<'_, '_> {
     /// The body is kept until the run leaves its step, so that neither an early callback nor a redrive loses it.
-    pub fn receive_callback(&mut self, current: &Step, step: String, body: Json) {
+    pub fn receive_callback(&mut self, step: String, body: Json) -> Result<()> {
         self.learn_secrets_now(&body);
-        if *current.name == *step && matches!(self.frame().phase, Phase::Callback { .. }) {
-            self.arrive(Arrived::Result(Some(body.clone())));
-        } else if self.run.is_evaluating() {
-            // What is being evaluated would lack the body, so it starts over.
-            self.drop_calls();
-        }
-        self.data.kept.callbacks.insert(step, body);
+        let is_awaited = matches!(self.frame().phase, Phase::Callback { .. }) && *self.step()?.name == *step;
+        self.data.kept.callbacks.insert(step, body.clone());
+        // What is being evaluated would lack the body, so it starts over.
+        self.drop_evaluation();
+        if is_awaited { self.arrive(Arrived::Result(Some(body))) } else { Ok(()) }
     }
 }
 

@@ -15,7 +15,7 @@ pub(super) fn start<'a>(
         return Ok(Exit::Result(output.clone()));
     }
     let limit = machine.world.context.limits.max_child_depth;
-    if machine.run.state.origin.depth >= limit {
+    if machine.at.run.state.origin.depth >= limit {
         return Err(Failure::data(format!("child runs nest more than {limit} deep (limits.max_child_depth)")));
     }
     let (id, effect) = match machine.frame().child.take() {
@@ -27,8 +27,8 @@ pub(super) fn start<'a>(
             let redactor = machine.world.context.redactor;
             redactor.learn_secrets(&input, &mut machine.data.sensitive, &machine.budget).map_err(Failure::data)?;
             redactor.json_with(&input, &machine.data.sensitive, &machine.budget);
-            let (id, sensitive) = ((machine.world.new_id)(), machine.run.is_sensitive_at(step));
-            (id, Effect::StartChild { id, workflow: workflow.clone(), input, sensitive })
+            let (id, sensitive) = ((machine.world.new_id)(), machine.at.is_sensitive_at(step));
+            (id, Effect::StartChild { id, workflow: workflow.clone(), input, sensitive, drains: machine.must_drain() })
         }
     };
     if let Some(started) = machine.outcome.events.last_mut() {

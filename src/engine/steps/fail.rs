@@ -1,4 +1,4 @@
-//! `fail`: ends the run as failed, usually after a rollback.
+//! `fail`: fails the body that it stands in.
 
 use super::Machine;
 use crate::engine::SENSITIVE;
@@ -45,5 +45,6 @@ fn caught(machine: &Machine, step: &Step) -> Result<Failure, String> {
         status: text("error_status")?.and_then(|status| status.parse().ok()),
         message: text("error")?.unwrap_or_else(|| format!("the run reached the fail step {}", step.name)),
         body: None,
+        step: None,
     })
 }

@@ -6,6 +6,8 @@ mod child;
 mod choice;
 mod fail;
 mod fan_out;
+mod gather;
+mod group;
 mod pass;
 mod wait;
 
@@ -14,10 +16,10 @@ pub(super) use fan_out::describe_item;
 use super::event::{RunEvent, StepEvent};
 use super::machine::{Exit, Machine, Progress};
 use super::{Arrived, Effect, Phase, Round};
-use crate::model::{Action, Failure, RunStatus, Step};
+use crate::model::{Action, Failure, Step};
 
 pub(super) fn enter<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Progress<'a> {
-    if let Some(condition) = step.condition.as_ref().filter(|_| !machine.run.state.root.has_met_condition) {
+    if let Some(condition) = step.condition.as_ref().filter(|_| !machine.at.frame().has_met_condition) {
         if !condition.holds(&machine.scope()).map_err(Failure::data)? {
             return Ok(Exit::Skipped);
         }
@@ -33,12 +35,13 @@ pub(super) fn start<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Progre
     machine.note(step, StepEvent::Started);
     match &step.action {
         Action::Call(call) if call.repeat.is_some() => fan_out::start(machine, step, 1, 1),
-        Action::Call(_) => match machine.data.kept.answer.take() {
-            Some(answer) => resume(machine, step, answer),
-            None => Ok(machine.call(Phase::Call)),
-        },
+        Action::Call(_) | Action::Group(_) if let Some(answer) = machine.data.kept.answer.take() => {
+            resume(machine, step, answer)
+        }
+        Action::Call(_) => Ok(machine.call(Phase::Call)),
+        Action::Group(_) => Ok(group::start(machine, step, 1)),
         Action::Parallel(branches) => fan_out::start_parallel(machine, step, branches),
-        Action::Map { items, width, call } => fan_out::start_map(machine, step, items, *width, call),
+        Action::Map(map) => fan_out::start_map(machine, step, map),
         Action::Callback { timeout, notify } => Ok(callback::start(machine, step, *timeout, notify.is_some())),
         Action::Child { workflow, input } => child::start(machine, step, workflow, input.as_ref()),
         Action::Pass { input } => pass::start(machine, step, input.as_ref()),
@@ -67,8 +70,9 @@ pub(super) fn resume<'a>(machine: &mut Machine<'a, '_>, step: &'a Step, arrived:
             machine.unpause(step);
             Ok(Exit::Result(result))
         }
-        Arrived::AllResults => fan_out::gather(machine, step),
-        Arrived::Failure(failure) => Err(failure),
+        Arrived::AllResults => gather::gather(machine, step),
+        Arrived::Failure(failure) => gather::learn_from_bodies(machine, step).and(Err(failure)),
+        Arrived::Interrupt => gather::learn_from_bodies(machine, step).map(|()| Exit::Interrupted),
     }
 }
 
@@ -90,13 +94,21 @@ impl<'a> Machine<'a, '_> {
     pub(super) fn pause(&mut self, step: &Step, phase: Phase) {
         self.frame().phase = phase;
         self.note(step, StepEvent::Paused);
-        self.change_status(RunEvent::Paused);
+        self.set_paused(true);
     }
 
     fn unpause(&mut self, step: &Step) {
-        if self.run.status == RunStatus::Paused {
-            self.change_status(RunEvent::Running);
+        if self.at.frame().is_paused {
+            self.set_paused(false);
             self.note(step, StepEvent::Resumed);
+        }
+    }
+
+    /// The root frame waits only while there is no other. Whether an inner one pauses the run depends on the rest.
+    fn set_paused(&mut self, is_paused: bool) {
+        self.frame().is_paused = is_paused;
+        if self.at.inner.is_none() {
+            self.change_status(if is_paused { RunEvent::Paused } else { RunEvent::Running });
         }
     }
 }

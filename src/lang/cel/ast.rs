@@ -17,6 +17,7 @@ words! {
         Index = "index",
         Response = "response",
         Error = "error",
+        Outcome = "outcome",
         Approvals = "approvals",
         Now = "now",
     }
@@ -32,7 +33,7 @@ impl Variable {
             }
             Self::Response => Some(&["status", "headers", "body", "links"]),
             Self::Error => Some(&["message", "type", "status", "step", "body"]),
-            Self::Index | Self::Now => Some(&[]),
+            Self::Index | Self::Outcome | Self::Now => Some(&[]),
             Self::Input | Self::Payload | Self::Steps | Self::Item | Self::Approvals => None,
         }
     }

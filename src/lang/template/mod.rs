@@ -87,6 +87,10 @@ impl Template {
         Self { root: Node::Value(expr).into(), form: Form::Json }
     }
 
+    pub fn sole_placeholder(&self) -> Option<&Expr> {
+        if let Node::Value(expr) = &*self.root { Some(expr) } else { None }
+    }
+
     pub fn texts(&self) -> Vec<&Text> {
         let mut texts = Vec::new();
         self.root.visit(&mut |leaf| {

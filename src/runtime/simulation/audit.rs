@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::cleanup::{Coverage, Witness};
 use super::faults::Disk;
-use super::outside::{SECRET, history, runs};
+use super::outside::{FORCE, SECRET, frames, history, runs};
 use super::scenario::{HOOKS, Scenario};
 use crate::base::{Id, Node, Result};
 use crate::calls::Attempt;
 use crate::engine::hooks::DeliveryStatus;
-use crate::engine::{RecordedEvent, Run, Trigger};
+use crate::engine::{FrameId, RecordedEvent, Run, Trigger, WaitingFor};
 use crate::model::{RunStatus, StepType};
 use crate::runtime::Call;
 use crate::store::{Owner, Tx};
@@ -23,6 +24,8 @@ pub struct Ledger {
     /// The ids under which events were accepted.
     pub events: BTreeSet<Id>,
     pub evaluations: u32,
+    pub witness: Witness,
+    pub coverage: Coverage,
     keys: BTreeMap<String, Purpose>,
     purposes: BTreeMap<Purpose, String>,
     /// Each call and attempt whose outcome is saved.
@@ -36,30 +39,31 @@ impl Ledger {
         self.settled.insert((stored.id, stored.attempt));
         // A callback's step can still fail after its notification has succeeded.
         if has_succeeded && attempt.step().r#type() != StepType::Callback {
-            self.succeeded.insert((attempt.run.id, attempt.run.visit(), stored.item, stored.round.number));
+            self.succeeded.insert((attempt.at.run.id, attempt.at.frame().visit, stored.item, stored.round.number));
         }
     }
 
     /// For each call, as it is handed to the network or to a worker.
     pub fn check_call(&mut self, tx: &mut Tx, call: &Call, owner: Owner) -> Result<()> {
-        let Call { stored, attempt: attempt @ Attempt { run, .. }, .. } = call;
+        let Call { stored, attempt: attempt @ Attempt { at, .. }, .. } = call;
+        let (run, visit) = (&at.run, at.frame().visit);
         assert!(tx.holds_call(stored, owner)?, "a call is made that no saved run waits for");
         assert!(!self.settled.contains(&(stored.id, stored.attempt)), "a saved attempt is made again");
         if call.is_evaluation() {
             self.evaluations += 1;
             return Ok(());
         }
-        let is_repeat = self.succeeded.contains(&(run.id, run.visit(), stored.item, stored.round.number));
+        let is_repeat = self.succeeded.contains(&(run.id, visit, stored.item, stored.round.number));
         assert!(!is_repeat, "a saved step is repeated: {run:?} after {:?}", history(tx, run.id)?);
         let (key, purpose) =
-            (attempt.idempotency_key(), (run.id, run.state.epoch, run.visit(), stored.item, stored.round.number));
+            (attempt.idempotency_key(), (run.id, run.state.epoch, visit, stored.item, stored.round.number));
         assert_eq!(*self.keys.entry(key.clone()).or_insert(purpose), purpose, "two calls share a key");
         assert_eq!(*self.purposes.entry(purpose).or_insert(key.clone()), key, "a repeated call has a new key");
         Ok(())
     }
 
     /// For the store, once nothing is left to do. Returns the runs' stories, sorted.
-    pub fn audit(&self, tx: &mut Tx, scenario: &Scenario) -> Result<Vec<String>> {
+    pub fn audit(&mut self, tx: &mut Tx, scenario: &Scenario) -> Result<Vec<String>> {
         let mut all = Vec::new();
         for run in runs(tx, None)? {
             let events = history(tx, run.id)?;
@@ -67,8 +71,12 @@ impl Ledger {
             assert!(events.iter().map(|event| event.id).eq(1..=run.state.events), "history has a gap: {events:?}");
             assert_eq!(events.last().unwrap().r#type, run.status.as_str());
             let completed = events.iter().filter(|event| event.r#type == "completed");
-            assert!(completed.is_sorted_by(|a, b| a.visit != b.visit), "a step has completed twice: {events:?}");
-            assert_eq!(tx.data(run.id).is_ok(), run.is_resumable(), "a payload is kept just for a redrive");
+            let mut visits = BTreeSet::new();
+            assert!(
+                completed.filter_map(|it| it.visit).all(|it| visits.insert(it)),
+                "a step has completed twice: {events:?}"
+            );
+            assert_eq!(tx.data(FrameId::root(run.id)).is_ok(), !run.is_over(), "a payload is kept just for a redrive");
             assert!(!format!("{events:?}").contains(SECRET), "a secret is on record: {events:?}");
             assert!(!format!("{events:?}").contains(&BASE64_STANDARD.encode(SECRET)), "its base64 is: {events:?}");
             events.iter().filter_map(|event| event.value.as_ref()).for_each(|value| check_pages(value.node()));
@@ -76,6 +84,15 @@ impl Ledger {
         }
         assert_eq!((tx.next_wake()?, tx.next_delivery_due()?, tx.queued_hosts()?), (None, None, Vec::new()));
         self.check_events(scenario, &all);
+        let mut forced = BTreeSet::new();
+        // Parents come first.
+        for (run, events) in all.iter().rev() {
+            let is_forced = events.iter().any(|event| event.by.as_deref() == Some(FORCE))
+                || run.parent().is_some_and(|parent| forced.contains(&parent));
+            forced.extend(is_forced.then_some(run.id));
+            let workflow = scenario.state.runnable(&run.workflow).unwrap().workflow().unwrap();
+            self.witness.audit((run, is_forced), events, workflow, &mut self.coverage);
+        }
         check_deliveries(tx, &all)?;
         let mut stories: Vec<String> = all.iter().map(|(run, events)| story(run, events)).collect();
         stories.sort();
@@ -112,8 +129,11 @@ fn check_pages(value: Node) {
 pub fn check_leaks(disk: &Disk) {
     for sql in [
         "SELECT count(*) FROM calls",
-        "SELECT count(*) FROM results WHERE run NOT IN (SELECT run FROM run_data)",
-        "SELECT count(*) FROM uses WHERE holder < 0 AND -holder NOT IN (SELECT run FROM run_data)",
+        "SELECT count(*) FROM results WHERE frame NOT IN (SELECT frame FROM run_data)",
+        "SELECT count(*) FROM run_data WHERE frame NOT IN (SELECT id FROM runs UNION SELECT id FROM frames)",
+        "SELECT count(*) FROM frames WHERE stage = 'live' OR id NOT IN (SELECT frame FROM run_data)",
+        "SELECT count(*) FROM frames WHERE parent NOT IN (SELECT frame FROM run_data)",
+        "SELECT count(*) FROM uses WHERE holder < 0 AND -holder NOT IN (SELECT frame FROM run_data)",
         "SELECT count(*) FROM uses WHERE document NOT IN (SELECT id FROM documents)",
         "SELECT count(*) FROM documents WHERE id NOT IN (SELECT document FROM uses)",
     ] {
@@ -134,6 +154,20 @@ pub fn check_caps(tx: &mut Tx, scenario: &Scenario, in_flight: &[&Call]) -> Resu
         let count: u64 = live.iter().filter(|(workflow, _)| *workflow == name).map(|(_, count)| count).sum();
         let concurrency = definition.workflow().unwrap().concurrency.as_ref();
         assert!(concurrency.is_none_or(|it| count <= it.limit.into()), "{name} has too many live runs");
+    }
+    for run in [runs(tx, Some(RunStatus::Running))?, runs(tx, Some(RunStatus::Paused))?].concat() {
+        let workflow = scenario.state.runnable(&run.workflow).unwrap().workflow().unwrap();
+        assert_eq!(run.state.slot.is_some(), workflow.concurrency.is_some(), "a live run does not hold its slot");
+        let is_idle = frames(tx, &run)?.iter().map(|at| at.frame()).all(|frame| match frame.waiting_for() {
+            Some(WaitingFor::Call | WaitingFor::Child) => false,
+            Some(_) => frame.is_paused,
+            None => frame.bodies > 0,
+        });
+        let is_paused = run.status == RunStatus::Paused;
+        assert!(
+            run.state.root.bodies == 0 || is_paused == is_idle,
+            "it is not paused just while its bodies are: {run:?}"
+        );
     }
     Ok(())
 }
@@ -165,9 +199,16 @@ fn check_deliveries(tx: &mut Tx, all: &[(Run, Vec<RecordedEvent>)]) -> Result<()
     Ok(())
 }
 
-/// A run's history, less what rightly depends on timing: ids, queueing, and how far a failed map's other items got.
+/// A run's history, less what rightly depends on timing: ids, queueing, how far a failed map's other calls got, and how
+/// its bodies' events interleave.
 fn story(run: &Run, events: &[RecordedEvent]) -> String {
-    let told = events.iter().filter(|event| event.r#type != "queued" && event.item.is_none());
-    let lines = told.map(|it| format!("{:?} {:?} {} {:?} {:?}", it.visit, it.step, it.r#type, it.attempt, it.value));
+    let mut told: Vec<_> = events.iter().collect();
+    told.retain(|it| it.r#type != "queued" && (it.item.is_none() || it.r#type != "retry_started"));
+    told.retain(|it| !(run.state.has_frames && it.step.is_none() && ["paused", "running"].contains(&&*it.r#type)));
+    told.sort_by_key(|it| &it.item);
+    let lines = told.iter().map(|it| {
+        let visit = it.visit.filter(|_| !run.state.has_frames);
+        format!("{visit:?} {:?} {:?} {} {:?} {:?}", it.item, it.step, it.r#type, it.attempt, it.value)
+    });
     format!("{}: {}", run.workflow, lines.collect::<Vec<_>>().join("; "))
 }

@@ -3,6 +3,7 @@
 //! `HOOKWRIGHT_TEST_SEEDS=FIRST..END` runs other seeds than the few that are quick enough for every test run.
 
 mod audit;
+mod cleanup;
 mod faults;
 mod outside;
 mod scenario;
@@ -10,6 +11,7 @@ mod trial;
 
 use std::ops::Range;
 
+use cleanup::Coverage;
 use faults::{Fault, Faults};
 use scenario::Scenario;
 use trial::Trial;
@@ -48,18 +50,7 @@ fn play(scenario: &Scenario, faults: Faults, expected: Option<&[String]>) -> (Ve
 
 #[test]
 fn a_crash_on_either_side_of_any_commit_changes_no_result() {
-    let mut crashes = 0;
-    for seed in seeds(0..3) {
-        let scenario = Scenario::orderly(seed, 1);
-        let (expected, commits) = play(&scenario, Faults::None, None);
-        for commit in 0..commits {
-            for fault in [Fault::CrashBeforeCommit, Fault::CrashAfterCommit] {
-                play(&scenario, Faults::Once { commit, fault }, Some(&expected));
-                crashes += 1;
-            }
-        }
-    }
-    println!("{crashes} crash points");
+    println!("{} crash points", seeds(0..3).map(|seed| crash_everywhere(&Scenario::orderly(seed, 1))).sum::<u32>());
 }
 
 #[test]
@@ -97,6 +88,48 @@ fn timeouts_cancels_and_early_callbacks_that_race_in_a_storm_break_no_promise() 
         (runs, commits) = (runs + stories.len(), commits + count);
     }
     println!("{runs} runs, {commits} transactions");
+}
+
+/// Plays the scenario with a crash on either side of each commit. Returns how many that were.
+fn crash_everywhere(scenario: &Scenario) -> u32 {
+    let (stories, commits) = play(scenario, Faults::None, None);
+    for commit in 0..commits {
+        for fault in [Fault::CrashBeforeCommit, Fault::CrashAfterCommit] {
+            play(scenario, Faults::Once { commit, fault }, Some(&stories[..]).filter(|_| !scenario.is_racy));
+        }
+    }
+    2 * commits
+}
+
+#[test]
+fn bodies_and_their_cleaning_up_survive_a_crash_on_either_side_of_any_commit() {
+    let scenarios = seeds(0..2).flat_map(|seed| [false, true].map(|is_racy| Scenario::nested(seed, 1, is_racy)));
+    println!("{} crash points", scenarios.map(|scenario| crash_everywhere(&scenario)).sum::<u32>());
+}
+
+#[test]
+fn a_storm_changes_no_result_of_bodies_wherever_their_moves_are_made() {
+    for seed in seeds(0..8) {
+        let (expected, _) = play(&Scenario::nested(seed, 2, false).without_workers(), Faults::None, None);
+        play(&Scenario::nested(seed, 2, false), Faults::Storm, Some(&expected));
+    }
+}
+
+#[test]
+fn what_has_taken_effect_is_undone_once_and_newest_first_whatever_races() {
+    let mut coverage = Coverage::default();
+    for seed in seeds(0..16) {
+        let (scenario, _blame) = (Scenario::nested(seed, 3, true), Blame(seed, Faults::Storm));
+        let mut trial = Trial::new(&scenario, Faults::Storm);
+        trial.ledger.coverage = coverage;
+        trial.play();
+        trial.audit();
+        coverage = trial.ledger.coverage;
+    }
+    println!("{coverage:?}");
+    let Coverage { undone, undone_in_doubt, spared, ordered, finals } = coverage;
+    let is_broad = [undone, undone_in_doubt, spared, ordered, finals].iter().all(|count| *count > 0);
+    assert!(is_broad || seeds(0..16).count() < 16, "the scenarios leave a promise untried: {coverage:?}");
 }
 
 #[test]

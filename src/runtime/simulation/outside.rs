@@ -5,15 +5,20 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use http::header::RETRY_AFTER;
 use serde_json::json;
 
+use super::cleanup::{Witness, is_end};
 use super::scenario::{ATTEMPTS, Scenario};
 use crate::base::{Id, Result, Time};
 use crate::calls::{self, Attempt, HttpResponse, Prepared, Response, Unread};
-use crate::engine::{CallEnd, Context, Decision, Input, Phase, RecordedEvent, Run, Trigger};
+use crate::engine::{
+    CallEnd, Cancel, Context, Decision, FrameId, Input, Instance, Phase, RecordedEvent, Redrive, Run, Trigger,
+};
 use crate::model::{ErrorType, Failure, RunStatus, StepType};
 use crate::runtime::Work;
 use crate::store::{RunFilter, Tx};
 
 pub const SECRET: &str = "a-simulated-secret";
+/// Who cancels by force.
+pub const FORCE: &str = "force";
 
 fn dice(parts: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
@@ -34,10 +39,32 @@ pub fn runs(tx: &mut Tx, status: Option<RunStatus>) -> Result<Vec<Run>> {
     found.iter().map(|run| Ok(tx.run(run.id)?.expect("it was just listed"))).collect()
 }
 
-pub fn answer(tx: &mut Tx, scenario: &Scenario, call: &Attempt, context: Context) -> Result<CallEnd> {
+/// The root frame, and the others that are live.
+pub fn frames(tx: &mut Tx, run: &Run) -> Result<Vec<Instance>> {
+    let inner = if run.state.root.bodies > 0 { tx.live_frames(run.id, u32::MAX)? } else { Vec::new() };
+    let all = [None].into_iter().chain(inner.into_iter().map(|inner| Some(inner.into())));
+    Ok(all.map(|inner| Instance { run: run.clone(), inner }).collect())
+}
+
+/// Tells visits apart by what does not depend on the order in which bodies get their turns.
+fn place(at: &Instance) -> impl Hash {
+    (at.frame().entered, at.item(), at.inner.as_ref().map(|inner| &inner.body.step))
+}
+
+pub fn answer(
+    tx: &mut Tx,
+    scenario: &Scenario,
+    call: &Attempt,
+    context: Context,
+    witness: &mut Witness,
+) -> Result<CallEnd> {
     let (now, budget) = (Time::default(), &context.limits.budget());
     let (response, derived) = match calls::prepare(call, context, now, budget) {
-        Ok(request) => (respond(tx, scenario, call, &request)?, request.derived),
+        Ok(request) => {
+            let response = respond(tx, scenario, call, &request)?;
+            witness.see(call, &request, &response);
+            (response, request.derived)
+        }
         Err(refusal) => (Response::None(Unread::Failed(refusal)), None),
     };
     Ok(calls::judge(call, (&response, derived.as_ref()), context, now, budget))
@@ -45,7 +72,7 @@ pub fn answer(tx: &mut Tx, scenario: &Scenario, call: &Attempt, context: Context
 
 /// Any call may fail a few times. In some steps one call fails for good, in one round, until a redrive or for ever.
 fn respond(tx: &mut Tx, scenario: &Scenario, call: &Attempt, request: &Prepared) -> Result<Response> {
-    let (visit, item) = (dice((scenario.seed, request.url.path(), call.run.visit())), call.item);
+    let (visit, item) = (dice((scenario.seed, request.url.path(), place(&call.at))), call.item);
     let http = |status: u16, body: String| {
         let (url, status) = (request.url.clone(), status.try_into().unwrap());
         let headers = [(RETRY_AFTER, 7.into())].into_iter().filter(|_| status == 503).collect();
@@ -57,10 +84,13 @@ fn respond(tx: &mut Tx, scenario: &Scenario, call: &Attempt, request: &Prepared)
     if call.call().pages().is_some() {
         assert_eq!(request.url.query(), (round > 0).then(|| format!("page={round}")).as_deref(), "a cursor is lost");
     }
-    let odds = if call.call().repeat.is_some() { 4 } else { 16 };
+    let is_cleanup = call.at.inner.as_ref().is_some_and(|inner| inner.is_cleanup);
+    let odds = if call.call().repeat.is_some() || is_cleanup { 4 } else { 16 };
     let is_doomed = dice((visit, "doom")) % odds == u64::from(item) && round == last_round;
-    if is_doomed && (dice((visit, "for ever")).is_multiple_of(3) || times_failed(tx, call.run.id)? == 0) {
-        return http(if visit.is_multiple_of(2) { 409 } else { 500 }, "doomed".into());
+    if is_doomed && (dice((visit, "for ever")).is_multiple_of(3) || times_failed(tx, call.at.run.id)? == 0) {
+        // After a crash, not even a 409 says that nothing is to be undone.
+        let is_refused = visit.is_multiple_of(2) && (scenario.is_racy || call.step().undo.is_empty());
+        return http(if is_refused { 409 } else { 500 }, "doomed".into());
     }
     let bad_attempts = (dice((visit, item, round)) % u64::from(2 * ATTEMPTS)).saturating_sub(ATTEMPTS.into());
     if u64::from(call.number) <= bad_attempts {
@@ -74,7 +104,7 @@ fn respond(tx: &mut Tx, scenario: &Scenario, call: &Attempt, request: &Prepared)
     let is_callback = call.step().r#type() == StepType::Callback;
     let seen = dice((visit, item, round, request.json.as_ref().map(|json| json.node().to_string())));
     let is_empty = is_callback || (dice((visit, "empty")).is_multiple_of(8) && call.call().repeat.is_none());
-    let is_empty = is_empty && !matches!(call.run.state.trigger, Trigger::Hook { .. });
+    let is_empty = is_empty && !matches!(call.at.run.state.trigger, Trigger::Hook { .. });
     let next = (round < last_round).then_some(round + 1);
     let body = json!({"n": seen % 10, "seen": seen, "note": note(seen / 10), "round": round, "next": next});
     http(200, if is_empty { String::new() } else { body.to_string() })
@@ -89,38 +119,54 @@ pub fn note(luck: u64) -> String {
 pub enum Errand {
     Decide { approved: bool },
     CallBack { step: String, n: u64 },
-    Redrive { latest: bool },
-    Cancel,
+    Redrive { redrive: Redrive, latest: bool },
+    Cancel { is_forced: bool },
 }
 
-/// What people would do now, each with the run as they saw it. `whim` is random, and counts only in a racy scenario.
-pub fn errands(tx: &mut Tx, scenario: &Scenario, whim: u64) -> Result<Vec<(Run, Errand)>> {
+/// What people would do now, each with the frame as they saw it. `whim` is random, and counts only in a racy scenario.
+pub fn errands(tx: &mut Tx, scenario: &Scenario, whim: u64) -> Result<Vec<(Instance, Errand)>> {
     let mut errands = Vec::new();
-    let statuses = [RunStatus::Paused, RunStatus::Failed, RunStatus::Running, RunStatus::Queued];
-    for status in statuses.into_iter().take(if scenario.is_racy { 4 } else { 2 }) {
-        for run in runs(tx, Some(status))?.into_iter().filter(|run| run.workflow.starts_with("app/")) {
-            let whim = scenario.is_racy.then(|| dice((whim, run.id)) % 64);
-            errands.extend(errand(tx, scenario, &run, whim)?.map(|errand| (run, errand)));
+    for run in runs(tx, None)?.into_iter().filter(|run| run.workflow.starts_with("app/") && !run.is_over()) {
+        for at in frames(tx, &run)? {
+            let whim = scenario.is_racy.then(|| dice((whim, at.frame_id())) % 64);
+            errands.extend(errand(tx, scenario, &at, whim)?.map(|errand| (at, errand)));
         }
     }
     Ok(errands)
 }
 
-fn errand(tx: &mut Tx, scenario: &Scenario, run: &Run, whim: Option<u64>) -> Result<Option<Errand>> {
-    if run.status == RunStatus::Failed {
-        let is_worth_it = run.parent().is_none() && times_failed(tx, run.id)? <= 1 + usize::from(scenario.is_racy);
-        return Ok(is_worth_it.then_some(Errand::Redrive { latest: whim.is_some_and(|whim| whim < 16) }));
+fn errand(tx: &mut Tx, scenario: &Scenario, at: &Instance, whim: Option<u64>) -> Result<Option<Errand>> {
+    let run = &at.run;
+    if run.status.has_ended() {
+        let ends = history(tx, run.id)?.iter().filter(|event| is_end(event)).count();
+        let goes_on = run.status == RunStatus::Failed && run.can_go_on() && whim.is_none_or(|whim| whim % 4 > 0);
+        let redrive = if goes_on || !run.state.has_failed_cleanup { Redrive::Steps } else { Redrive::Cleanup };
+        let is_worth_it = run.parent().is_none() && ends <= 1 + usize::from(scenario.is_racy);
+        let latest = whim.is_some_and(|whim| whim < 16);
+        return Ok((is_worth_it && run.check_redrive(redrive).is_ok()).then_some(Errand::Redrive { redrive, latest }));
     }
-    let steps = &scenario.state.runnable(&run.workflow).unwrap().workflow().unwrap().steps;
-    let luck = dice((scenario.seed, tx.data(run.id)?.input.text(), run.visit(), times_failed(tx, run.id)?));
+    let frame = at.frame();
+    if whim.is_none() && !frame.is_paused {
+        return Ok(None);
+    }
+    let steps = at.steps(scenario.state.runnable(&run.workflow).unwrap().workflow().unwrap()).unwrap();
+    let input = tx.data(FrameId::root(run.id))?.input;
+    let luck = dice((scenario.seed, input.text(), place(at), times_failed(tx, run.id)?));
     let callback = |step: &crate::model::Step| Errand::CallBack { step: step.name.to_string(), n: luck % 10 };
-    Ok(match (&run.state.root.phase, whim) {
-        (_, Some(0)) => Some(Errand::Cancel),
+    let may_cancel = scenario.is_sequential && run.parent().is_none() && run.outcome().is_none();
+    Ok(match (&frame.phase, whim) {
+        (_, Some(0)) if at.inner.is_none() => Some(Errand::Cancel { is_forced: run.state.has_frames && luck % 8 == 0 }),
+        _ if frame.ending.is_some() => None,
+        (Phase::Approval { expires: None } | Phase::Callback { expires: None, .. }, _)
+            if may_cancel && luck % 3 == 1 =>
+        {
+            Some(Errand::Cancel { is_forced: false })
+        }
         (Phase::Approval { expires: None }, _) | (Phase::Approval { .. }, Some(..16)) => {
             Some(Errand::Decide { approved: !luck.is_multiple_of(4) })
         }
         (Phase::Callback { expires: None, is_notifying: false }, _) | (Phase::Callback { .. }, Some(..16)) => {
-            Some(callback(&steps[run.state.root.step]))
+            Some(callback(&steps[frame.step]))
         }
         (_, Some(1..8)) => steps.iter().find(|step| step.r#type() == StepType::Callback).map(callback),
         _ => None,
@@ -128,22 +174,26 @@ fn errand(tx: &mut Tx, scenario: &Scenario, run: &Run, whim: Option<u64>) -> Res
 }
 
 impl Errand {
-    /// Like a request that comes too late, it does nothing if the run has moved on since it was `seen`.
-    pub fn run(&self, work: &mut Work, seen: &Run) -> Result<()> {
-        let place = |run: &Run| (run.state.events, run.waiting_for());
-        let Some(run) = work.current(seen.id)?.filter(|run| place(run) == place(seen)) else {
+    /// Like a request that comes too late, it does nothing if the frame has moved on since it was `seen`.
+    pub fn run(&self, work: &mut Work, seen: &Instance) -> Result<()> {
+        let place = |at: &Instance| (at.run.state.events, at.frame().waiting_for());
+        let Some(at) = work.current(seen.frame_id())?.filter(|at| place(at) == place(seen)) else {
             return Ok(());
         };
         let input = match self {
-            Self::Redrive { latest } => return work.redrive(run, *latest),
+            Self::Redrive { redrive, latest } => return work.redrive(at.run, *redrive, *latest),
             Self::Decide { approved } => {
                 Input::Decision(Decision { approved: *approved, by: "someone".into(), reason: None })
             }
             Self::CallBack { step, n } => {
                 Input::Callback { step: step.clone(), body: json!({"n": n, "note": note(*n)}).into() }
             }
-            Self::Cancel => Input::Cancel { by: "someone".into(), resumable: false },
+            &Self::Cancel { is_forced } => {
+                let cancel =
+                    Cancel { by: if is_forced { FORCE } else { "someone" }.into(), is_forced, ..Cancel::default() };
+                return work.feed(FrameId::root(at.run.id), Input::Cancel(cancel.into()));
+            }
         };
-        work.feed(run.id, input)
+        work.feed(at.frame_id(), input)
     }
 }

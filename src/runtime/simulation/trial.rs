@@ -7,11 +7,12 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::audit::Ledger;
+use super::cleanup::check_nothing_overtakes;
 use super::faults::{Disk, Fault, Faults};
 use super::outside::{self, Errand};
 use super::scenario::Scenario;
 use crate::base::{Duration, ErrorKind, Id, Result, Time};
-use crate::engine::Run;
+use crate::engine::Instance;
 use crate::model::{OWNER, State};
 use crate::plan;
 use crate::runtime::{Call, Catalog, Core, End, Job, NewEvent, Setup, Vault, Work};
@@ -34,7 +35,7 @@ enum Task {
         counts: bool,
         is_in_flight: bool,
     },
-    Errand(Box<Run>, Errand),
+    Errand(Box<Instance>, Errand),
 }
 
 impl Task {
@@ -47,9 +48,10 @@ impl Task {
                 work.accept(&event, &work.settings().limits.budget()).map(|answer| *accepted = Some(answer.event_id))
             }
             Self::Answer { call, end, counts, .. } => {
-                let is_in_time = |run: Run| run.state.deadline.is_none_or(|deadline| deadline > work.now);
-                *counts =
-                    work.tx.run(call.stored.run)?.is_some_and(is_in_time) && work.tx.holds_call(&call.stored, owner)?;
+                // The answer to a call that is waited for counts even after a timeout.
+                let is_in_time = |at: Instance| !at.is_due(work.now) || at.frame().is_draining;
+                *counts = work.tx.instance(call.stored.of)?.is_some_and(is_in_time)
+                    && work.tx.holds_call(&call.stored, owner)?;
                 work.end_call(call, owner, end.clone())
             }
             Self::Errand(seen, errand) => errand.run(work, seen),
@@ -77,6 +79,13 @@ fn start_daemon(disk: &Disk, scenario: &Scenario, random: &mut StdRng) -> Core {
         random: Box::new(StdRng::from_rng(random)),
     };
     Core::open(Box::new(disk.clone()), setup).unwrap()
+}
+
+fn in_flight(tasks: &[Task]) -> impl Iterator<Item = &Call> {
+    tasks.iter().filter_map(|task| match task {
+        Task::Answer { call, is_in_flight: true, .. } => Some(&**call),
+        _ => None,
+    })
 }
 
 fn apply(work: &mut Work, state: &State) -> Result<()> {
@@ -161,17 +170,15 @@ impl<'a> Trial<'a> {
             self.disk.read(|tx| self.ledger.check_call(tx, &call, owner));
             let end = match call.is_evaluation() {
                 true => call.evaluate(self.core.context(), self.now).unwrap(),
-                false => End::Answered(
-                    self.disk.read(|tx| outside::answer(tx, scenario, &call.attempt, self.core.context())),
-                ),
+                false => {
+                    check_nothing_overtakes(&call.attempt, in_flight(&self.tasks).map(|call| &call.attempt));
+                    let (context, witness) = (self.core.context(), &mut self.ledger.witness);
+                    End::Answered(self.disk.read(|tx| outside::answer(tx, scenario, &call.attempt, context, witness)))
+                }
             };
             self.tasks.push(Task::Answer { call: Box::new(call), end, counts: false, is_in_flight: true });
         }
-        let in_flight = self.tasks.iter().filter_map(|task| match task {
-            Task::Answer { call, is_in_flight: true, .. } => Some(&**call),
-            _ => None,
-        });
-        self.disk.read(|tx| super::audit::check_caps(tx, scenario, &in_flight.collect::<Vec<_>>()));
+        self.disk.read(|tx| super::audit::check_caps(tx, scenario, &Vec::from_iter(in_flight(&self.tasks))));
         if crashes {
             // Senders try again, and all that the daemon held in memory is gone.
             self.tasks.retain(|task| matches!(task, Task::Send { .. }));
@@ -180,7 +187,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Checks the store, and returns the story of each run.
-    pub fn audit(&self) -> Vec<String> {
+    pub fn audit(&mut self) -> Vec<String> {
         super::audit::check_leaks(&self.disk);
         self.disk.read(|tx| self.ledger.audit(tx, self.scenario))
     }

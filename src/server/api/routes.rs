@@ -77,9 +77,12 @@ fn runs() -> Vec<Route> {
             .status(StatusCode::ACCEPTED)
             .raw::<WorkflowPath, Json, Started, _>(intake::start_run),
         route(POST, "/runs/{id}/cancel", "Cancel a run and its children", run)
-            .json(|s, who, p: ById, _: Nothing| s.cancel_run(who, &p.id)),
+            .json(|s, who, p: ById, options| s.cancel_run(who, &p.id, options)),
         route(POST, "/runs/{id}/redrive", "Restart a failed run at its failed step", run)
             .json(|s, who, p: ById, options| s.redrive_run(who, &p.id, options)),
+        route(POST, "/runs/{id}/rerun", "Start a run with the input of one that has ended", run)
+            .status(StatusCode::ACCEPTED)
+            .json(|s, who, p: ById, _: Nothing| s.rerun(who, &p.id)),
         route(POST, "/runs/{id}/steps/{step}/approve", "Approve a gate", gate)
             .json(|s, who, p: Gate, decision| s.decide(who, &p.id, Some(p.step), true, decision)),
         route(POST, "/runs/{id}/steps/{step}/reject", "Reject a gate", gate)

@@ -7,7 +7,7 @@ use super::request::{Fields, Viewer};
 use crate::base::{Error, Id, Result, words};
 use crate::engine::Run;
 use crate::model::{Key, Kind, Name, Permission};
-use crate::ops::{Decision, RedriveOptions};
+use crate::ops::{CancelOptions, Decision, RedriveOptions};
 use crate::plan::edit::HookPatch;
 
 words! {
@@ -44,7 +44,7 @@ fn after_steering(viewer: &Viewer, id: Id) -> String {
 
 fn decide(viewer: &Viewer, fields: &Fields, approved: bool) -> Result<String> {
     let step: Name = fields.required("step")?;
-    let decision = Decision { reason: fields.optional("reason")?, visit: fields.optional("visit")? };
+    let decision = Decision { reason: fields.optional("reason")?, item: None, visit: fields.optional("visit")? };
     let run = viewer.service.decide(&viewer.caller, fields.text("id"), Some(step.to_string()), approved, decision)?;
     Ok(after_steering(viewer, run.id))
 }
@@ -58,12 +58,16 @@ pub fn reject(viewer: &Viewer, fields: &Fields) -> Outcome {
 }
 
 pub fn cancel(viewer: &Viewer, fields: &Fields) -> Outcome {
-    let run = viewer.service.cancel_run(&viewer.caller, fields.text("id"))?;
+    let options = CancelOptions { force: fields.optional("force")?.unwrap_or(false) };
+    let run = viewer.service.cancel_run(&viewer.caller, fields.text("id"), options)?;
     Ok((Done::Cancelled, after_steering(viewer, run.id)))
 }
 
 pub fn redrive(viewer: &Viewer, fields: &Fields) -> Outcome {
-    let options = RedriveOptions { latest: fields.optional("latest")?.unwrap_or(false) };
+    let options = RedriveOptions {
+        latest: fields.optional("latest")?.unwrap_or(false),
+        cleanup: fields.optional("cleanup")?.unwrap_or(false),
+    };
     // A run can fail again at once, so the form says how long the history was at the failure that it is for. The
     // two posts of a double click take turns, or both would find it so.
     static TURN: Mutex<()> = Mutex::new(());

@@ -19,22 +19,29 @@ ALTER TABLE runs ADD COLUMN waiting_for text COLLATE "C";
 CREATE INDEX runs_by_wait ON runs (waiting_for, id) WHERE waiting_for IS NOT NULL;
 
 ALTER TABLE payloads RENAME TO old_payloads;
-CREATE TABLE run_data (run bigint PRIMARY KEY, data text NOT NULL)
+CREATE TABLE run_data (frame bigint PRIMARY KEY, data text NOT NULL)
     WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.02);
+CREATE TABLE frames (
+    id bigint PRIMARY KEY, run bigint NOT NULL, stage text COLLATE "C" NOT NULL, parent bigint NOT NULL,
+    turn bigint NOT NULL, is_cleanup bigint NOT NULL, wake_at bigint, waiting_for text COLLATE "C", state text NOT NULL
+) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.02);
+CREATE INDEX frames_by_turn ON frames (run, stage, parent, turn, id);
+CREATE INDEX frames_by_wake ON frames (wake_at) WHERE wake_at IS NOT NULL;
 
 DROP INDEX calls_by_turn, calls_in_flight;
 ALTER TABLE calls RENAME TO old_calls;
 ALTER INDEX calls_pkey RENAME TO old_calls_pkey;
 CREATE TABLE calls (
     id bigint PRIMARY KEY, run bigint NOT NULL, item bigint NOT NULL, attempt bigint NOT NULL,
-    replica bigint, host text COLLATE "C" NOT NULL, due bigint NOT NULL, last_error text, began bigint, round text
+    replica bigint, host text COLLATE "C" NOT NULL, due bigint NOT NULL, last_error text, began bigint, round text,
+    frame bigint NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX calls_by_turn ON calls (host, due, id) WHERE replica IS NULL;
 CREATE INDEX calls_in_flight ON calls (replica) WHERE replica IS NOT NULL;
-CREATE INDEX calls_by_run ON calls (run);
-CREATE TABLE results (id bigint PRIMARY KEY, run bigint NOT NULL, loose bigint NOT NULL, fields text NOT NULL)
+CREATE INDEX calls_by_run ON calls (run, frame);
+CREATE TABLE results (id bigint PRIMARY KEY, frame bigint NOT NULL, loose bigint NOT NULL, fields text NOT NULL)
     WITH (autovacuum_vacuum_scale_factor = 0.02);
-CREATE INDEX results_by_run ON results (run, loose);
+CREATE INDEX results_by_frame ON results (frame, loose);
 
 -- Under a new name, so that a replica of format 1 cannot renew its lease, and loses its duties with it.
 DROP TABLE replicas;

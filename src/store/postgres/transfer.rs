@@ -26,7 +26,7 @@ macro_rules! tables {
     };
 }
 
-const TABLES: [Copied; 19] = tables! {
+const TABLES: [Copied; 20] = tables! {
     Meta "meta": "?1, ?2",
     Definitions "definitions": "?1, ?2",
     Resources "resources": "?1, ?2, ?3, ?4",
@@ -40,8 +40,9 @@ const TABLES: [Copied; 19] = tables! {
     Seen "seen": "?1, ?2",
     Runs "runs": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13",
     RunData "run_data": "?1, ?2",
+    Frames "frames": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9",
     History "history": "?1, ?2, ?3, ?4, ?5, ?6, ?7",
-    Calls "calls": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10",
+    Calls "calls": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11",
     Results "results": "?1, ?2, ?3, ?4",
     Deliveries "deliveries": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13",
     Documents "documents": "?1, ?2",

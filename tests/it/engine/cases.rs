@@ -11,6 +11,7 @@ use super::*;
 struct Case {
     steps: Value,
     params: Option<Value>,
+    finally: Option<Value>,
     #[serde(default)]
     input: Value,
     /// Fields of the ended run, which must be equal. It must have completed unless `error` is set.
@@ -23,6 +24,8 @@ struct Case {
     history: Option<String>,
     /// The bodies that the backend got, in order.
     sent: Option<Vec<Value>>,
+    /// Their paths.
+    requested: Option<Vec<String>>,
     /// How many requests it got.
     calls: Option<usize>,
 }
@@ -43,6 +46,7 @@ impl Case {
         compare("the path", json!(started), json!(self.path));
         compare("the history", history.join(" ").into(), json!(self.history));
         compare("the number of calls", calls.len().into(), json!(self.calls));
+        compare("what was requested", json!(paths(calls)), json!(self.requested));
         if let Some(sent) = &self.sent {
             compare("what was sent", calls.iter().map(Request::json).collect(), json!(sent));
         }
@@ -62,7 +66,11 @@ impl Case {
 
 fn check(table: &str) {
     let cases: BTreeMap<String, Case> = serde_yaml::from_str(table).unwrap();
-    let workflow = |case: &Case| json!({"steps": case.steps, "params": case.params.clone().unwrap_or(json!([]))});
+    let workflow = |case: &Case| {
+        let fields =
+            [("steps", Some(&case.steps)), ("params", case.params.as_ref()), ("finally", case.finally.as_ref())];
+        Value::from_iter(fields.into_iter().filter_map(|(name, value)| Some((name, value?.clone()))))
+    };
     let workflows: BTreeMap<&String, Value> = cases.iter().map(|(name, case)| (name, workflow(case))).collect();
     let config = json!({"workflows": workflows}).to_string();
     // The port is ours, and refuses connections since it does not listen.
@@ -108,4 +116,14 @@ fn expressions_compute_and_decide() {
 #[test]
 fn a_call_judges_its_own_answer() {
     check(include_str!("cases/terms.yaml"));
+}
+
+#[test]
+fn groups_branches_and_items_run_bodies() {
+    check(include_str!("cases/bodies.yaml"));
+}
+
+#[test]
+fn undos_and_finally_run_in_their_order() {
+    check(include_str!("cases/cleanup.yaml"));
 }

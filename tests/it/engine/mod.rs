@@ -2,9 +2,11 @@
 
 mod addresses;
 mod approvals;
+mod bodies;
 mod callbacks;
 mod cases;
 mod children;
+mod cleanup;
 mod expressions;
 mod fan_out;
 mod redrive;

@@ -135,12 +135,10 @@ fn approvals(viewer: &Viewer) -> Result<Markup> {
     for summary in &waiting.items {
         // It may have gone on, or gone, since it was listed.
         let Ok(run) = viewer.service.find_run(&summary.id.to_string()) else { continue };
-        let definition = viewer.service.definition_of(&run)?;
-        let Some(step) = definition.workflow().and_then(|workflow| run.current_step(workflow)) else {
-            continue;
-        };
-        let detail = html! { "Before " strong { (step.name) } " · " span.id { (run.id) } " · started " (moment(run.created_at)) };
-        let may_decide = viewer.may(&Permission::approve(&run.workflow, &step.name));
+        let Some(step) = viewer.service.first_gate(&run)? else { continue };
+        let detail =
+            html! { "Before " strong { (step) } " · " span.id { (run.id) } " · started " (moment(run.created_at)) };
+        let may_decide = viewer.may(&Permission::approve(&run.workflow, &step));
         let review = html! { @if may_decide { a.button.small href=(run_path(run.id)) { "Review" } } };
         rows.push(run_row(summary, detail, review));
     }

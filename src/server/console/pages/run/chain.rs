@@ -36,7 +36,7 @@ fn origin(viewer: &Viewer, trigger: &Trigger) -> Markup {
             Trigger::Parent(_) => "as a child run",
             Trigger::Hook { name, .. } => { "through hook " (parts::hook_link(viewer, name)) }
             Trigger::Event { source, .. } => { "on an event from " (source) }
-            Trigger::Manual { by } => { "started by " (by) }
+            Trigger::Manual { by, .. } => { "started by " (by) }
         }
     }
 }

@@ -100,7 +100,7 @@ fn facts(viewer: &Viewer, detail: &RunDetail) -> Markup {
                 @if delivery.is_some() { "Hook " } @else { "A test of hook " } (parts::hook_link(viewer, name))
             }
             Trigger::Parent(parent) => { "Parent " (parts::run_link(*parent)) }
-            Trigger::Manual { by } => (by),
+            Trigger::Manual { by, .. } => (by),
         }
     };
     html! {
@@ -117,8 +117,7 @@ fn facts(viewer: &Viewer, detail: &RunDetail) -> Markup {
 
 /// Such a run is taken up again by redriving its parent.
 fn has_failed_its_parent(viewer: &Viewer, run: &Run) -> bool {
-    let parent = run.parent().and_then(|parent| viewer.service.find_run(&parent.to_string()).ok());
-    parent.is_some_and(|parent| parent.is_resumable() && parent.will_resume(run.id))
+    viewer.service.has_failed_its_parent(run).unwrap_or(false)
 }
 
 fn buttons(viewer: &Viewer, fields: &Fields, run: &Run) -> Markup {
@@ -143,22 +142,22 @@ fn buttons(viewer: &Viewer, fields: &Fields, run: &Run) -> Markup {
 
 /// What the run waits for, or why it failed.
 fn standing(viewer: &Viewer, fields: &Fields, run: &Run, detail: &RunDetail, values: &Values) -> Markup {
-    let step = detail.step.as_deref().unwrap_or_default();
-    let expiry = html! { @if let Some(at) = detail.waiting_until { span.quiet { "Expires " (moment(at)) } } };
+    let step = detail.position.step.as_deref().unwrap_or_default();
+    let expiry = html! { @if let Some(at) = detail.position.waiting_until { span.quiet { "Expires " (moment(at)) } } };
     html! {
-        @match (detail.waiting_for, &detail.error) {
+        @match (detail.position.waiting_for, &detail.error) {
             (Some(WaitingFor::Approval), _) => section.panel.waiting {
                 header { h2 { "Waiting for approval before " code { (step) } } (expiry) }
                 (approval(viewer, fields, run, detail, step, values))
             },
             (Some(WaitingFor::Callback), _) => section.panel.waiting {
                 header { h2 { "Waiting for a callback at " code { (step) } } (expiry) }
-                @if let Some(url) = &detail.callback_url { p { code { "POST " (url) } } }
+                @if let Some(url) = &detail.position.callback_url { p { code { "POST " (url) } } }
             },
             (Some(WaitingFor::Time), _) => section.panel.waiting {
                 header {
                     h2 { "Waiting at " code { (step) } }
-                    @if let Some(at) = detail.waiting_until { span.quiet { "Goes on " (moment(at)) } }
+                    @if let Some(at) = detail.position.waiting_until { span.quiet { "Goes on " (moment(at)) } }
                 }
             },
             (_, Some(error)) => section.panel.bad {
@@ -176,15 +175,15 @@ fn standing(viewer: &Viewer, fields: &Fields, run: &Run, detail: &RunDetail, val
 
 fn retries(detail: &RunDetail) -> Markup {
     html! {
-        @for round in &detail.rounds {
+        @for round in &detail.position.rounds {
             section.panel.waiting {
                 header {
-                    h2 { (round.title()) " of " (detail.step.as_deref().unwrap_or_default()) }
+                    h2 { (round.title()) " of " (detail.position.step.as_deref().unwrap_or_default()) }
                     span.quiet { @if let Some(due) = round.due { "Due " (moment(due)) } @else { "Under way" } }
                 }
             }
         }
-        @for retry in &detail.retries {
+        @for retry in &detail.position.retries {
             section.panel.waiting {
                 header {
                     h2 { "Attempt " (retry.attempt.saturating_sub(1)) " failed" }
@@ -201,7 +200,7 @@ fn approval(viewer: &Viewer, fields: &Fields, run: &Run, detail: &RunDetail, ste
     let newest = detail.events.iter().rfind(|event| event.r#type == TaskEvent::AwaitingApproval.as_str());
     let asked = newest.filter(|_| detail.more_after.is_none());
     let decide = |verb| format!("{path}/steps/{step}/{verb}");
-    let visit = asked.and_then(|event| event.visit).unwrap_or(run.visit());
+    let visit = asked.and_then(|event| event.visit).unwrap_or(run.state.root.visit);
     // Each wait is another element, so that an update never turns one gate's form into the next one's.
     let id = format!("gate-{step}-{visit}-{}", asked.map_or(0, |event| event.id));
     html! {

@@ -1,0 +1,131 @@
+//! Where a run and its bodies stand, and what of its cleaning up has failed.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::gates::Gate;
+use crate::base::{Result, Time};
+use crate::engine::{InnerFrame, Instance, Phase, Redactor, Run, WaitingFor};
+use crate::model::{BodyKind, Workflow};
+use crate::store::{AwaitedRetry, CurrentRound, Tx};
+
+const MOST_BODIES: u32 = 50;
+const MOST_FAILED_CLEANUPS: u32 = 100;
+/// Of the items of one map.
+const MOST_RETRIES: u32 = 3;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Position {
+    /// The step that it is at, if it is live.
+    pub step: Option<String>,
+    /// The branches and items that this stands in, as history has them.
+    pub item: Option<String>,
+    /// What the step stands in, unless that is the workflow's own steps.
+    pub body: Option<BodyKind>,
+    pub waiting_for: Option<WaitingFor>,
+    /// What a decision must give as its `visit`, if a loop has brought the run to this gate before.
+    pub visit: Option<u32>,
+    /// When the wait ends or expires.
+    pub waiting_until: Option<Time>,
+    /// Set while the step is a `map` or a `parallel` that has begun.
+    pub items: Option<Items>,
+    /// Some of the step's calls that have failed and will be tried again. History tells of one only when that begins.
+    pub retries: Vec<AwaitedRetry>,
+    /// Some of the step's calls that poll or page, and are past their first round.
+    pub rounds: Vec<CurrentRound>,
+    /// Shown only to someone who may run the workflow.
+    pub callback_token: Option<String>,
+    pub callback_url: Option<String>,
+}
+
+/// The branches or items that a step has left.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Items {
+    pub under_way: u32,
+    pub not_started: u32,
+}
+
+/// An undo or a `finally` that has failed.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FailedCleanup {
+    pub body: BodyKind,
+    /// The step whose body it is. The workflow's `finally` has none.
+    pub of: Option<String>,
+    pub item: Option<String>,
+    pub failed_step: Option<String>,
+    pub error: String,
+}
+
+/// What it takes to describe the frames of one run to one caller.
+pub(super) struct View<'a> {
+    pub workflow: &'a Workflow,
+    pub redactor: &'a Redactor,
+    pub public_url: Option<&'a str>,
+    pub shows_tokens: bool,
+}
+
+impl View<'_> {
+    /// That of the root frame, and those of some of the others, with the ones that need someone first.
+    pub fn positions(&self, tx: &mut Tx, run: &Run) -> Result<(Position, Vec<Position>)> {
+        let mut frames: Vec<InnerFrame> = Vec::new();
+        if run.state.root.bodies > 0 {
+            for what in WaitingFor::all() {
+                frames.extend(tx.frames_waiting_for(run.id, what, MOST_BODIES - frames.len() as u32)?);
+            }
+            let others = tx.live_frames(run.id, MOST_BODIES)?.into_iter().filter(|it| it.frame.waiting_for().is_none());
+            frames.extend(others.take(MOST_BODIES as usize - frames.len()));
+        }
+        let asked = if run.waiting_for() == Some(WaitingFor::Approval) { tx.gate_events(run.id)? } else { Vec::new() };
+        let mut describe = |at: Instance| {
+            let visit = Gate::of(&at, self.workflow, &asked).and_then(|gate| gate.visit);
+            self.position(tx, &at).map(|position| Position { visit, ..position })
+        };
+        let root = describe(run.clone().into())?;
+        let inner = frames.into_iter().map(|inner| describe(Instance { run: run.clone(), inner: Some(inner.into()) }));
+        Ok((root, inner.collect::<Result<_>>()?))
+    }
+
+    fn position(&self, tx: &mut Tx, at: &Instance) -> Result<Position> {
+        let (frame, id) = (at.frame(), at.frame_id());
+        let step = at.step(self.workflow).filter(|_| !matches!(frame.phase, Phase::Cleaning | Phase::Closing));
+        let awaits_callback = self.shows_tokens && frame.waiting_for() == Some(WaitingFor::Callback);
+        let token = step.filter(|_| awaits_callback).map(|step| at.callback_token(&step.name).to_string());
+        let (mut retries, mut items) = (tx.awaited_retries(id, MOST_RETRIES)?, None);
+        match &frame.phase {
+            Phase::Backoff { attempt, until, error } => {
+                retries.push(AwaitedRetry { attempt: *attempt, due: *until, error: error.clone() });
+            }
+            Phase::FanOut(left) if step.is_some_and(|step| step.fans_out()) && !frame.is_stopping => {
+                items = Some(Items { under_way: left.under_way(), not_started: left.unfinished - left.under_way() });
+            }
+            _ => {}
+        }
+        retries.iter_mut().for_each(|retry| retry.error = self.redactor.text(&retry.error).into_owned());
+        Ok(Position {
+            step: step.map(|step| step.name.to_string()),
+            item: at.item().map(Into::into),
+            body: at.inner.as_ref().map(|inner| inner.body.kind),
+            waiting_for: frame.waiting_for(),
+            visit: None,
+            waiting_until: frame.waiting_until(),
+            items,
+            retries,
+            rounds: tx.current_rounds(id, MOST_RETRIES)?,
+            callback_url: self.public_url.zip(token.as_ref()).map(|(base, token)| format!("{base}/callback/{token}")),
+            callback_token: token,
+        })
+    }
+}
+
+/// Oldest first.
+pub(super) fn failed_cleanups(tx: &mut Tx, run: &Run, redactor: &Redactor) -> Result<Vec<FailedCleanup>> {
+    let frames =
+        if run.state.has_frames { tx.failed_cleanups(run.id, u32::MAX, MOST_FAILED_CLEANUPS)? } else { vec![] };
+    let describe = |InnerFrame { body, item, frame, .. }| {
+        let failure = frame.ending.as_ref()?.failure()?;
+        let error = redactor.text(&failure.message).into_owned();
+        Some(FailedCleanup { body: body.kind, of: body.step, item, failed_step: failure.step.clone(), error })
+    };
+    Ok(frames.into_iter().filter_map(describe).collect())
+}

@@ -1,0 +1,154 @@
+//! Cancelling a run, and having one that has ended try again.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::runs::{gone, summary};
+use super::{Caller, Service, Started};
+use crate::base::{Error, Id, Result};
+use crate::engine::{Cancel, FrameId, GIVEN_UP, Input, Origin, Redrive, Run, Trigger, looks_redacted};
+use crate::model::{Key, Permission, RunStatus};
+use crate::plan::edit::existing;
+use crate::runtime::{NewRun, Work};
+use crate::store::{RunSummary, Tx};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CancelOptions {
+    /// End it at once, and cut short or leave out its undos and its `finally`. This needs `register` too.
+    pub force: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RedriveOptions {
+    /// Move to the current definition.
+    pub latest: bool,
+    /// Try again only the undos and the `finally` bodies that have failed.
+    pub cleanup: bool,
+}
+
+/// The parent that a redrive would have take this run up again, or that is about to.
+fn parent_to_resume(tx: &mut Tx, run: &Run) -> Result<Option<Run>> {
+    let parent = run.parent_frame().map(|parent| tx.instance(parent)).transpose()?.flatten();
+    Ok(parent.filter(|parent| parent.will_resume(run.id)).map(|parent| parent.run))
+}
+
+/// A failed child that its parent will take up again must not be redriven beside it.
+fn check_is_its_own(work: &mut Work, run: &Run) -> Result<()> {
+    let (id, Some(parent)) = (run.id, parent_to_resume(&mut work.tx, run)?) else { return Ok(()) };
+    Err(Error::conflict(match parent.status.has_ended() {
+        true => format!("run {id} failed its parent; redrive {}, which takes it up again", parent.id),
+        false => format!("run {id} is about to be taken up again by its parent {}", parent.id),
+    }))
+}
+
+/// Whoever has it do more acts as its principal.
+fn needs_to_restart(run: &Run) -> impl Iterator<Item = Permission> {
+    [Permission::workflow(&run.workflow, "run")]
+        .into_iter()
+        .chain(run.principal.as_deref().map(Permission::impersonate))
+}
+
+fn check_principal(work: &Work, run: &Run) -> Result<()> {
+    let check = |subject: &String| work.snapshot.state().check_runs_as(subject, &run.workflow);
+    run.principal.iter().try_for_each(check).map_err(Error::conflict)
+}
+
+impl Service {
+    /// Runs `steer` on the run as it stands in the transaction, and returns it as it stands after.
+    pub(super) fn steer(
+        &self,
+        id: Id,
+        steer: impl Fn(&mut Work, Run) -> Result<()> + Send + 'static,
+    ) -> Result<RunSummary> {
+        let steered = self.writer.write(move |work| {
+            let run = work.current(FrameId::root(id))?.ok_or_else(|| gone(id))?.run;
+            // A transient run that completes is dropped at once.
+            let dropped = RunSummary { status: RunStatus::Completed, ended_at: Some(work.now), ..summary(&run) };
+            steer(work, run)?;
+            Ok(work.tx.run(id)?.map_or(dropped, |run| summary(&run)))
+        });
+        steered.wait()
+    }
+
+    /// Such a run is taken up again by redriving its parent.
+    pub fn has_failed_its_parent(&self, run: &Run) -> Result<bool> {
+        Ok(self.store.read(|tx| parent_to_resume(tx, run))?.is_some_and(|parent| parent.status.has_ended()))
+    }
+
+    pub fn cancel_run(&self, caller: &Caller, id: &str, CancelOptions { force }: CancelOptions) -> Result<RunSummary> {
+        let Run { id, workflow, .. } = self.find_run(id)?;
+        let verbs = ["run"].into_iter().chain(force.then_some("register"));
+        let needs = verbs.map(|verb| Permission::workflow(&workflow, verb));
+        self.require_in_person(caller, needs, format_args!("cancel run {id}{}", if force { " by force" } else { "" }))?;
+        let cancel = Cancel { by: caller.actor.to_string(), is_forced: force, ..Cancel::default() };
+        self.steer(id, move |work, run| {
+            if run.status.has_ended() {
+                return Err(Error::conflict(format!("run {id} has already ended: it is {}", run.status)));
+            }
+            if let Some(outcome) = run.outcome().filter(|_| !force) {
+                return Err(Error::conflict(format!(
+                    "run {id} is {outcome} already, and ends once it has cleaned up; --force cuts that short"
+                )));
+            }
+            work.feed(FrameId::root(id), Input::Cancel(cancel.clone().into()))
+        })
+    }
+
+    pub fn redrive_run(&self, caller: &Caller, id: &str, options: RedriveOptions) -> Result<RunSummary> {
+        let run @ Run { id, .. } = self.find_run(id)?;
+        self.require_in_person(caller, needs_to_restart(&run), format_args!("redrive run {id}"))?;
+        let redrive = if options.cleanup { Redrive::Cleanup } else { Redrive::Steps };
+        self.steer(id, move |work, run| {
+            if redrive == Redrive::Steps && run.status != RunStatus::Failed {
+                let hint =
+                    if run.state.has_failed_cleanup { ", but --cleanup tries again what has failed" } else { "" };
+                let status = run.status;
+                return Err(Error::conflict(format!("run {id} is {status}; only a failed run can be redriven{hint}")));
+            }
+            check_principal(work, &run)?;
+            if redrive == Redrive::Steps && !run.is_resumable() {
+                return Err(Error::conflict(format!("run {id} cannot be redriven: {GIVEN_UP}")));
+            }
+            // A run that has only its `finally` left completes by either kind.
+            if redrive == Redrive::Steps || run.state.root.has_completed() {
+                check_is_its_own(work, &run)?;
+            }
+            work.redrive(run, redrive, options.latest)
+        })
+    }
+
+    /// Starts a run of the current definition, with the input and the event of one that has ended.
+    pub fn rerun(&self, caller: &Caller, id: &str) -> Result<Started> {
+        let run @ Run { id, .. } = self.find_run(id)?;
+        self.require_in_person(caller, needs_to_restart(&run), format_args!("rerun run {id}"))?;
+        if let Some(parent) = run.parent() {
+            return Err(Error::conflict(format!("run {id} is a child; rerun its parent {parent}")));
+        }
+        if !run.status.has_ended() {
+            return Err(Error::conflict(format!("run {id} is {}; wait for its end, or cancel it", run.status)));
+        }
+        let input = self.store.read(|tx| tx.recorded_input(id))?.ok_or_else(|| gone(id))?;
+        if looks_redacted(&input) && !run.has_redacted_input() {
+            let hint = "start one with `hookwright runs start`";
+            return Err(Error::conflict(format!("the input of run {id} is on record only redacted; {hint}")));
+        }
+        let by = caller.actor.to_string();
+        let started = self.writer.write_value(input.size(), move |work| {
+            check_principal(work, &run)?;
+            let event = Some(run.first_trigger()).filter(|first| matches!(first, Trigger::Event { .. }));
+            let origin =
+                Origin { first_trigger: event.cloned().map(Box::new), traceparent: None, ..run.state.origin.clone() };
+            work.start(NewRun {
+                definition: existing(work.snapshot.state(), &Key::runnable(&run.workflow))?.definition.clone(),
+                workflow: run.workflow.clone(),
+                input: input.clone(),
+                principal: run.principal.clone(),
+                trigger: Trigger::Manual { by: by.clone(), rerun_of: Some(id) },
+                origin,
+            })
+        });
+        Ok(Started { run_id: started.wait()?, duplicate: false })
+    }
+}

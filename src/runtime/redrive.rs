@@ -1,0 +1,88 @@
+//! Opens again a run that has ended.
+
+use std::sync::Arc;
+
+use super::Work;
+use super::runs::{Open, OpenOrWhyNot, runnable};
+use crate::base::{Error, Result};
+use crate::engine::variables::Recollection;
+use crate::engine::{self, Redrive, Run};
+use crate::model::{Definition, Key, Workflow, WorkflowName};
+
+/// In bytes.
+const HISTORY_AT_ONCE: usize = 1 << 20;
+
+impl Work<'_> {
+    /// On its own definition, or on the current one.
+    pub fn redrive(&mut self, run: Run, redrive: Redrive, latest: bool) -> Result<()> {
+        let revision = latest.then_some(self.snapshot.catalog.revision);
+        let open = self.reopen(run, redrive, revision)?.map_err(Error::conflict)?;
+        self.admit(open)?;
+        self.follow_up()
+    }
+
+    /// `revision` is the one to move to, if any.
+    pub(super) fn reopen(&mut self, run: Run, redrive: Redrive, revision: Option<u64>) -> Result<OpenOrWhyNot> {
+        if let Err(problem) = run.check_redrive(redrive) {
+            return Ok(Err(problem));
+        }
+        let latest = match revision {
+            None => None,
+            Some(revision) => match self.definition_at(&run.workflow, revision)? {
+                None => return Ok(Err(format!("{} no longer exists", run.workflow))),
+                Some(definition) => Some((revision, definition.hash.clone(), runnable(&definition)?)),
+            },
+        };
+        let mut open = self.open(run.into())?;
+        if let Some((.., workflow)) = &latest
+            && let Err(problem) = self.recall_results(&mut open, workflow)?
+        {
+            return Ok(Err(problem));
+        }
+        let new_workflow = latest.as_ref().map(|(revision, _, workflow)| (*revision, &**workflow));
+        match engine::prepare_redrive((&mut open.at, &mut open.data), &open.workflow, new_workflow, redrive) {
+            Ok(is_stale) => self.take_up(&mut open.at, is_stale)?,
+            Err(problem) => return Ok(Err(problem)),
+        }
+        if let Some(latest) = latest {
+            (open.at.run.revision, open.at.run.definition, open.workflow) = latest;
+            self.note_commit(&mut open.at.run, &open.workflow)?;
+        }
+        Ok(Ok(open))
+    }
+
+    pub(super) fn definition_at(&mut self, workflow: &WorkflowName, revision: u64) -> Result<Option<Arc<Definition>>> {
+        if revision == self.snapshot.catalog.revision {
+            return Ok(self.snapshot.state().runnable(workflow).cloned());
+        }
+        Ok(self.tx.version_at(&Key::runnable(workflow), revision)?.map(|version| version.entry.definition))
+    }
+
+    /// A newer definition may name steps whose results the run has not kept. Its history has them, though it cannot
+    /// say which instance of a body had seen which.
+    fn recall_results(&mut self, open: &mut Open, latest: &Workflow) -> Result<std::result::Result<(), String>> {
+        let is_named = |workflow: &Workflow, name: &str| workflow.step(name).is_some_and(|step| step.is_named);
+        let is_wanted = |name: &str| is_named(latest, name) && !is_named(&open.workflow, name);
+        let (mut recollection, mut after) = (Recollection::default(), 0);
+        let wants_any = latest.all_steps().any(|step| is_wanted(&step.name));
+        while wants_any
+            && let events = self.tx.history(open.at.run.id, after, HISTORY_AT_ONCE)?
+            && let Some(last) = events.last()
+        {
+            after = last.id;
+            events.iter().for_each(|event| recollection.add(event));
+            recollection.steps.retain(|name, _| is_wanted(name));
+        }
+        for (name, result) in &recollection.steps {
+            let why = match open.workflow.position(name) {
+                None => "which stands in a body, and which this run has not kept",
+                Some(_) if engine::looks_redacted(result) => "which this run has kept only redacted",
+                Some(_) => continue,
+            };
+            return Ok(Err(format!("the current {} reads steps.{name}, {why}", open.at.run.workflow)));
+        }
+        open.data.kept.steps.retain(|name, _| is_named(latest, name));
+        open.data.kept.steps.append(&mut recollection.steps);
+        Ok(Ok(()))
+    }
+}
