@@ -9,7 +9,7 @@ use super::{Context, Exit, print_json};
 use crate::base::{Error, Json, Result, Time};
 use crate::engine::variables::{Recollection, RunFacts, by_step};
 use crate::engine::{WaitingFor, looks_redacted};
-use crate::lang::{Budget, Event, Expr, Found, Root, Scope, Template, Value, Variable};
+use crate::lang::{Budget, Event, Expr, Flaw, Found, Root, Scope, Template, Value, Variable};
 use crate::model::TaskEvent;
 use crate::ops::RunDetail;
 
@@ -42,25 +42,29 @@ pub fn eval(context: &mut Context, source: &str, input: Option<PathBuf>, run: Op
 
 fn template_of(source: &str) -> std::result::Result<Template, String> {
     let template = match source.parse().or_else(|_| Expr::condition(source)) {
-        Ok(expr) => Template::of_expr(expr),
+        Ok(expr) if expr.unknown_name(&[]).is_none() => Template::of_expr(expr),
         Err(_) if source.contains("{{") => source.parse()?,
-        Err(problem) => return Err(problem + &pointer(source).unwrap_or_default()),
+        outcome => {
+            return Err(Expr::flaw_in(source, &[]).map(|it| pointed(source, it)).or(outcome.err()).unwrap_or_default());
+        }
     };
     if let Some(secret) = template.texts().into_iter().flat_map(|text| text.secrets()).next() {
         return Err(format!("${{{}}} has no value here, since eval reads neither variables nor secrets", secret.name));
     }
-    let flaw = template.exprs().into_iter().filter_map(Expr::as_program).flat_map(|it| it.unknown_fields()).next();
+    let mut programs = template.exprs().into_iter().filter_map(Expr::as_program);
+    let flaw = programs.find_map(|it| it.unknown_name(&[]).or_else(|| it.unknown_fields().next()));
     flaw.map_or(Ok(template), |flaw| Err(flaw.message))
 }
 
-/// The line of the expression that is wrong, and a mark under the place.
-fn pointer(source: &str) -> Option<String> {
-    let (source, span) = (source.trim(), Expr::flaw_in(source)?.span);
+/// The message, and under it the line of the expression that is wrong, with a mark at the place.
+fn pointed(source: &str, Flaw { span, message }: Flaw) -> String {
+    let source = source.trim();
     let start = source[..span.start].rfind('\n').map_or(0, |at| at + 1);
     let (indent, width) =
         (source[start..span.start].chars().count(), source[span].lines().next().unwrap_or(" ").chars().count());
-    Some(format!("\n  {}\n  {}{}", source[start..].lines().next()?, " ".repeat(indent), "^".repeat(width)))
-        .filter(|it| it.len() < 1000)
+    let pointer =
+        source[start..].lines().next().map(|it| format!("\n  {it}\n  {}{}", " ".repeat(indent), "^".repeat(width)));
+    message + &pointer.filter(|it| it.len() < 1000).unwrap_or_default()
 }
 
 fn read_input(context: &Context, path: PathBuf) -> Result<Json> {
@@ -122,7 +126,7 @@ impl Scope for Sample {
             Root::RunId => Ok(Found::of(&self.run()?.summary.id)),
             Root::RunWorkflow => Ok(Found::of(&self.run()?.summary.workflow)),
             Root::RunPrincipal => Ok(Found::of(&self.run()?.summary.principal)),
-            Root::Index => Err("$$.index has a value only in a map's request".into()),
+            Root::Index => Err("$$.index has a value only in a map's request or steps".into()),
             Root::RunToken | Root::CallbackUrl(_) | Root::CallbackToken(_) => Err("eval shows no tokens".into()),
         }
     }
@@ -151,9 +155,16 @@ impl Scope for Sample {
                 };
                 facts.value(budget)
             }
-            Variable::Item | Variable::Index | Variable::Response | Variable::Outcome => Err(format!(
-                "{variable} has a value only inside a call; give an example of it as --input, and write input"
-            )),
+            Variable::Item | Variable::Index | Variable::Response | Variable::Outcome => {
+                let place = match variable {
+                    Variable::Response => "a call",
+                    Variable::Outcome => "a finally",
+                    _ => "a map",
+                };
+                Err(format!(
+                    "{variable} has a value only inside {place}; give an example of it as --input, and write input"
+                ))
+            }
         }
     }
 

@@ -7,7 +7,7 @@ use super::diagnostic::Report;
 use super::yaml::{Field, Node};
 use crate::base::Duration;
 use crate::lang::{Condition, Expr, Root, Template, Variable};
-use crate::model::{Attempts, Call, Encoding, Protocol, Repeat};
+use crate::model::{Attempts, Call, Encoding, Protocol, Repeat, Retry};
 
 /// Headers that describe the connection or that the engine vouches for.
 const OWN_HEADERS: [&str; 6] = [
@@ -20,11 +20,22 @@ const OWN_HEADERS: [&str; 6] = [
 ];
 
 /// `step` is the same as `node`, unless that is a branch, which has some fields from its step.
-pub(super) fn check_call(call: &Call, node: &Node, step: &Node, input_field: &str, report: &mut Report) {
+pub(super) fn check_call(
+    call: &Call,
+    node: &Node,
+    step: &Node,
+    input_field: &str,
+    aliases: &[&str],
+    report: &mut Report,
+) {
     super::check_grpc::check_input(call, node.get(input_field), report);
     check_headers(node, report);
-    check_attempts(call, node.get("retry").or(step.get("retry")).unwrap_or(node), report);
-    check_terms(call, node, report);
+    let retry = node.get("retry").or(step.get("retry")).unwrap_or(node);
+    check_attempts(&call.retry, retry, report);
+    if call.retry.r#if.is_some() && matches!(call.protocol, Protocol::Grpc(_)) {
+        report.error(retry.place_of("if"), "retry.if reads an HTTP response; for gRPC, list the statuses under errors");
+    }
+    check_terms(call, node, aliases, report);
     if call.timeout == Duration::ZERO {
         report.error(step.place_of("timeout"), "a timeout of 0 would fail every attempt");
     }
@@ -60,19 +71,16 @@ fn check_headers(node: &Node, report: &mut Report) {
     }
 }
 
-fn check_attempts(call: &Call, retry: &Node, report: &mut Report) {
-    let is_at_once = call.retry.interval.min(call.retry.max_interval) == Duration::ZERO;
-    let problem = match call.retry.max {
+pub(super) fn check_attempts(retry: &Retry, node: &Node, report: &mut Report) {
+    let is_at_once = retry.interval.min(retry.max_interval) == Duration::ZERO;
+    let problem = match retry.max {
         Attempts::AtMost(0) => Some("max counts all attempts, the first included; write 1 for no retry"),
         Attempts::Unlimited if is_at_once => {
             Some("unlimited attempts need a delay between them; give an interval above 0")
         }
         _ => None,
     };
-    problem.into_iter().for_each(|problem| report.error(retry.place_of("max"), problem));
-    if call.retry.r#if.is_some() && matches!(call.protocol, Protocol::Grpc(_)) {
-        report.error(retry.place_of("if"), "retry.if reads an HTTP response; for gRPC, list the statuses under errors");
-    }
+    problem.into_iter().for_each(|problem| report.error(node.place_of("max"), problem));
 }
 
 fn reads_response(exprs: Vec<&Expr>) -> bool {
@@ -87,8 +95,8 @@ fn mistaken_for_response(exprs: &[&Expr]) -> Option<&'static str> {
     })
 }
 
-fn check_terms(call: &Call, node: &Node, report: &mut Report) {
-    call.result.iter().for_each(|result| check_value_template(result, node, "result", report));
+fn check_terms(call: &Call, node: &Node, aliases: &[&str], report: &mut Report) {
+    call.result.iter().for_each(|result| check_value_template(result, node, "result", aliases, report));
     let conditions = [("succeed_if", &call.succeed_if), ("retry", &call.retry.r#if)];
     let conditions = conditions.map(|(field, it)| (field, it.iter().flat_map(Condition::exprs).collect::<Vec<_>>()));
     for (field, exprs) in
@@ -119,7 +127,7 @@ fn check_terms(call: &Call, node: &Node, report: &mut Report) {
             for (field, template) in [("items", pages.items.as_ref()), ("query", pages.query.as_ref().map(|it| &it.0))]
             {
                 let Some(template) = template else { continue };
-                check_value_template(template, repeat, field, report);
+                check_value_template(template, repeat, field, aliases, report);
                 if !reads_response(template.exprs()) {
                     let hint = "make it from the answer, as in \"{{ response.body.… }}\"";
                     report.error(repeat.place_of(field), format!("{field} would be the same for every page; {hint}"));

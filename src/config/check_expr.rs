@@ -1,79 +1,116 @@
-//! Expressions that do not parse, each reported at the place inside it.
+//! Expressions that do not parse or have an unknown name, each reported at the place inside it.
 
 use std::str::FromStr;
 
+use serde::de::IgnoredAny;
+
 use super::diagnostic::Report;
 use super::locate;
+use super::outline::holds_steps;
 use super::yaml::{Node, Shape};
 use crate::lang::{Condition, Expr, Flaw, Template, Text, UrlTemplate};
+
+/// The fields of a map that are not evaluated for an item.
+const BESIDE_THE_ITEMS: [&str; 5] = ["if", "items", "items_path", "output", "undo"];
 
 #[derive(Clone, Copy)]
 struct Syntax {
     /// Whether all of a string is an expression, as against its placeholders.
     is_bare: bool,
-    fault: fn(&str) -> Option<String>,
+    /// What is wrong with a string where these aliases are in reach.
+    fault: fn(&str, &[&str]) -> Option<String>,
 }
 
-const fn syntax<T: FromStr<Err = String>>(is_bare: bool) -> Syntax {
-    Syntax { is_bare, fault: |text| text.parse::<T>().err() }
+const EXPR: Syntax = Syntax { is_bare: true, fault: |text, aliases| fault::<Expr>(text, aliases, |it| vec![it]) };
+const CONDITION: Syntax = Syntax { is_bare: true, fault: |text, aliases| fault(text, aliases, Condition::exprs) };
+const TEMPLATE: Syntax = Syntax { is_bare: false, fault: |text, aliases| fault(text, aliases, Template::exprs) };
+const TEXT: Syntax =
+    Syntax { is_bare: false, fault: |text, aliases| fault::<Text>(text, aliases, |it| it.exprs().collect()) };
+const URL: Syntax = Syntax {
+    is_bare: false,
+    fault: |text, aliases| fault::<UrlTemplate>(text, aliases, |it| it.text().exprs().collect()),
+};
+
+fn fault<T: FromStr<Err = String>>(text: &str, aliases: &[&str], exprs: fn(&T) -> Vec<&Expr>) -> Option<String> {
+    match text.parse() {
+        Ok(parsed) => exprs(&parsed).into_iter().find_map(|expr| expr.unknown_name(aliases)).map(|flaw| flaw.message),
+        Err(problem) => Some(problem),
+    }
 }
 
-pub(super) fn pinpoint(node: &mut Node, report: &mut Report) {
+/// `around` are the aliases of the maps around the node.
+pub(super) fn pinpoint(node: &mut Node, around: &[&str], report: &mut Report) {
+    let alias = node.get("as").and_then(Node::text).map(String::from);
+    let for_item = alias.as_deref().map(|alias| [around, &[alias]].concat());
     match &mut node.shape {
-        Shape::List(items) => items.iter_mut().for_each(|item| pinpoint(item, report)),
+        Shape::List(items) => items.iter_mut().for_each(|item| pinpoint(item, around, report)),
         Shape::Map(fields) => {
             for field in fields {
-                let (is_nested, value) = (!matches!(field.value.shape, Shape::Scalar { .. }), &mut field.value);
-                let syntax = match field.key.as_str() {
-                    "steps" | "branches" | "choices" | "retry" | "poll" | "pages" | "concurrency" => {
-                        pinpoint(value, report);
+                let (key, value) = (field.key.as_str(), &mut field.value);
+                let aliases = for_item.as_deref().filter(|_| !BESIDE_THE_ITEMS.contains(&key)).unwrap_or(around);
+                let is_nested = !matches!(value.shape, Shape::Scalar { .. });
+                let syntax = match key {
+                    _ if holds_steps(key) || matches!(key, "choices" | "retry" | "poll" | "pages" | "concurrency") => {
+                        pinpoint(value, aliases, report);
                         continue;
                     }
-                    "when" | "condition" | "filter" | "if" | "succeed_if" | "until" => syntax::<Condition>(true),
-                    "items_path" | "timestamp_path" | "idempotency_key" | "event_type" => syntax::<Expr>(true),
-                    "items" if value.text().is_some_and(|text| !text.contains("{{")) => syntax::<Expr>(true),
-                    "input" | "output" | "transform" | "result" | "query" | "items" if !is_nested => {
-                        syntax::<Template>(false)
-                    }
-                    "input" | "output" | "transform" | "result" | "query" | "items" => syntax::<Text>(false),
-                    "headers" | "error" | "seconds" | "key" => syntax::<Text>(false),
-                    "url" => syntax::<UrlTemplate>(false),
+                    "when" | "condition" | "filter" | "if" | "succeed_if" | "until" => CONDITION,
+                    "items_path" | "timestamp_path" | "idempotency_key" | "event_type" => EXPR,
+                    "items" if value.text().is_some_and(is_bare_expression) => EXPR,
+                    "input" | "output" | "transform" | "result" | "query" | "items" if !is_nested => TEMPLATE,
+                    "input" | "output" | "transform" | "result" | "query" | "items" => TEXT,
+                    "headers" | "error" | "seconds" | "key" => TEXT,
+                    "url" => URL,
                     _ => continue,
                 };
-                check_strings(value, syntax, is_nested, report);
+                check_strings(value, syntax, is_nested, aliases, report);
             }
         }
         Shape::Scalar { .. } => {}
     }
 }
 
-/// A string among others is replaced by one that parses, so that the rest of its field can still be decoded.
-fn check_strings(node: &mut Node, syntax: Syntax, is_nested: bool, report: &mut Report) {
+/// As against a template, which may be a list in JSON that is no valid CEL.
+fn is_bare_expression(items: &str) -> bool {
+    !items.contains("{{") && !(items.starts_with('[') && serde_json::from_str::<IgnoredAny>(items).is_ok())
+}
+
+fn check_strings(node: &mut Node, syntax: Syntax, is_nested: bool, aliases: &[&str], report: &mut Report) {
     match &mut node.shape {
-        Shape::List(items) => items.iter_mut().for_each(|item| check_strings(item, syntax, true, report)),
-        Shape::Map(fields) => fields.iter_mut().for_each(|it| check_strings(&mut it.value, syntax, true, report)),
+        Shape::List(items) => items.iter_mut().for_each(|item| check_strings(item, syntax, true, aliases, report)),
+        Shape::Map(fields) => {
+            fields.iter_mut().for_each(|it| check_strings(&mut it.value, syntax, true, aliases, report));
+        }
         // Decoding finds the faults of paths. Only CEL is worth reading twice.
-        Shape::Scalar { text, .. } if !is_nested && first_flaw(text, syntax).is_none() => {}
+        Shape::Scalar { text, .. } if !is_nested && flaws(text, syntax, aliases).next().is_none() => {}
         Shape::Scalar { text, .. } => {
-            let Some(problem) = (syntax.fault)(text).filter(|_| !report.is_full()) else { return };
-            let flaw = first_flaw(text, syntax).filter(|flaw| flaw.message == problem);
-            if flaw.is_none() && !is_nested {
-                return;
+            let Some(problem) = (syntax.fault)(text, aliases).filter(|_| !report.is_full()) else { return };
+            // An unknown name may come before the syntax error that parsing has met, and tells more.
+            let is_the_cause = |(inside, flaw): &(&str, Flaw)| {
+                flaw.message == problem || inside.parse::<Expr>().is_err_and(|it| it == problem)
+            };
+            let cause = flaws(text, syntax, aliases).find(is_the_cause);
+            match cause {
+                Some((_, flaw)) => report.error(locate::in_scalar(node, flaw.span, report.source), flaw.message),
+                None if is_nested => report.error(node.at, problem),
+                None => return,
             }
-            report.error(flaw.map_or(node.at, |flaw| locate::in_scalar(node, flaw.span, report.source)), problem);
-            match &mut node.shape {
-                Shape::Scalar { text, .. } if is_nested => *text = "$".into(),
-                _ => report.excuse(node.at),
+            // A string among others becomes one that parses, so that the rest of its field can still be decoded.
+            // One by itself becomes one that does not, so that decoding leaves the field out.
+            node.shape = Shape::Scalar { text: if is_nested { "$" } else { "{{" }.into(), plain: false };
+            if !is_nested {
+                report.excuse(node.at);
             }
         }
     }
 }
 
-/// Its span is in the whole text.
-fn first_flaw(text: &str, syntax: Syntax) -> Option<Flaw> {
-    let flaw_in = |(at, inside): (usize, &str)| {
-        let (Flaw { span, message }, at) = (Expr::flaw_in(inside)?, at + inside.len() - inside.trim_start().len());
-        Some(Flaw { span: at + span.start..at + span.end, message })
-    };
-    if syntax.is_bare { flaw_in((0, text)) } else { Text::insides(text).find_map(flaw_in) }
+/// Each expression of the text that has a flaw, as far as they can be told apart. The span is in the whole text.
+fn flaws<'a>(text: &'a str, syntax: Syntax, aliases: &[&str]) -> impl Iterator<Item = (&'a str, Flaw)> {
+    let (whole, with_placeholders) = if syntax.is_bare { (Some((0, text)), "") } else { (None, text) };
+    whole.into_iter().chain(Text::insides(with_placeholders)).filter_map(move |(at, inside)| {
+        let Flaw { span, message } = Expr::flaw_in(inside, aliases)?;
+        let at = at + inside.len() - inside.trim_start().len();
+        Some((inside, Flaw { span: at + span.start..at + span.end, message }))
+    })
 }

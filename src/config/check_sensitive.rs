@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 
+use super::bodies::{Bodies, Spot};
 use super::diagnostic::Report;
-use super::positions::Positions;
-use super::yaml::Node;
 use crate::lang::{Expr, Path, Root, Template};
-use crate::model::{Action, Call, ResultPath, Step, Workflow};
+use crate::model::{Action, BodyKind, Call, ResultPath, Step};
 
 /// Each is followed through all steps, so their number bounds the work.
 const MOST_FOLLOWED: usize = 100;
@@ -32,6 +31,22 @@ impl<'a> Place<'a> {
         template.map_or(Some(self), |it| it.exprs().iter().any(|expr| self.is_read_by(expr)).then_some(Self::Anywhere))
     }
 
+    /// Where it is in what the step takes for each call or body: the payload, or for a map an item.
+    fn handed_to(self, step: &Step) -> Option<Self> {
+        let Action::Map(map) = &step.action else { return Some(self) };
+        map.items.exprs().iter().any(|it| self.is_read_by(it)).then_some(Self::Anywhere)
+    }
+
+    /// Where it is in the first payload of the step's body, or of that branch's.
+    fn inside(self, step: &Step, branch: Option<usize>) -> Option<Self> {
+        match &step.body(branch.unwrap_or(0) as u32)?.input {
+            None => self.handed_to(step),
+            // There `$` is the item.
+            Some(_) if matches!(step.action, Action::Map(_)) => None,
+            Some(input) => self.through(Some(input)),
+        }
+    }
+
     /// Where it is once the step has succeeded.
     fn after(self, step: &Step) -> Option<Self> {
         let merged = match (&step.result_path, self) {
@@ -47,14 +62,13 @@ impl<'a> Place<'a> {
     }
 }
 
-pub(super) fn warn_of_stowaways(workflow: &Workflow, nodes: &[Node], report: &mut Report) {
-    let steps = &workflow.steps;
-    let positions = &Positions::new(steps);
+/// A result is followed into the bodies of later steps, but not out of its own.
+pub(super) fn warn_of_stowaways(bodies: &Bodies, report: &mut Report) {
     let after_success =
-        |at: usize| steps[at].successors().into_iter().filter_map(move |exit| positions.after(at, exit));
-    let after_failure = |at: usize| steps[at].fallbacks().filter_map(move |exit| positions.after(at, exit));
+        |at: Spot| bodies.step(at).successors().into_iter().filter_map(move |exit| bodies.after(at, exit));
+    let after_failure = |at: Spot| bodies.step(at).fallbacks().filter_map(move |exit| bodies.after(at, exit));
     let mut warned = HashSet::new();
-    for (start, giver) in steps.iter().enumerate().filter(|(_, step)| step.sensitive.is_any()).take(MOST_FOLLOWED) {
+    for (start, giver, _) in bodies.steps().filter(|(_, step, _)| step.sensitive.is_any()).take(MOST_FOLLOWED) {
         let hosts: Option<Vec<&str>> = giver.calls().map(|call| call.url.host()).collect();
         let place = match &giver.result_path {
             ResultPath::Replace => Some(Place::Anywhere),
@@ -67,20 +81,20 @@ pub(super) fn warn_of_stowaways(workflow: &Workflow, nodes: &[Node], report: &mu
             |call: &Call| call.sends_everything() && call.url.host().is_some_and(|it| !hosts.contains(&it));
         let (mut seen, mut pending) = (HashSet::new(), Vec::from_iter(after_success(start).map(|at| (at, place))));
         while let Some((at, place)) = pending.pop() {
-            let Some(step) = steps.get(at).filter(|_| seen.insert(at)) else { continue };
-            let is_sent = if let Action::Map(map) = &step.action {
-                map.items.exprs().iter().any(|it| place.is_read_by(it))
-            } else {
-                true
-            };
-            if is_sent && step.calls().any(is_foreign) && warned.insert(at) {
+            if !seen.insert(at) {
+                continue;
+            }
+            let step = bodies.step(at);
+            if place.handed_to(step).is_some() && step.calls().any(is_foreign) && warned.insert(at) {
                 let (name, giver) = (&step.name, &giver.name);
                 let message = format!(
                     "the step {name} would send the sensitive result of {giver} to another host, and so will fail; \
                      write input to say what it sends"
                 );
-                report.warning(nodes[at].place_of("name"), message);
+                report.warning(bodies.node(at).place_of("name"), message);
             }
+            let own = bodies.inside(at).filter(|(body, _)| body.kind == BodyKind::Steps);
+            pending.extend(own.filter_map(|(body, first)| Some((first, place.inside(step, body.branch)?))));
             pending.extend(after_failure(at).map(|next| (next, place)));
             pending
                 .extend(place.after(step).into_iter().flat_map(|place| after_success(at).map(move |it| (it, place))));

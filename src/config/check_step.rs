@@ -1,91 +1,29 @@
-//! One step: the fields that its type takes, and what they may hold.
-
-use std::sync::LazyLock;
+//! One step: what its fields may hold.
 
 use super::Surroundings;
-use super::check_call::check_call;
+use super::check_call::{check_attempts, check_call};
 use super::check_uses::{self, Names};
 use super::diagnostic::Report;
-use super::yaml::{Node, Shape};
-use crate::base::suggestion;
-use crate::lang::{Expr, Path, Root, Template, Text};
+use super::reach::Reach;
+use super::yaml::Node;
+use crate::base::Duration;
+use crate::lang::{Expr, Path, Root, Template, Text, check_alias};
 use crate::model::proto::{self, ProtoFiles, Rpc};
-use crate::model::{Action, StepForm, StepType};
+use crate::model::{Action, Group, Items, Map, StepForm, Task};
 
-pub(super) type FieldTable = [(&'static str, Vec<&'static str>)];
-
-static STEP_FIELDS: LazyLock<Vec<(&str, Vec<&str>)>> =
-    LazyLock::new(|| StepType::all().map(|it| (it.as_str(), it.fields())).collect());
-
-/// Reports and removes the fields that belong only to other types, and reports the required ones that are missing.
-pub(super) fn check_field_table(
-    node: &mut Node,
-    what: &str,
-    r#type: &str,
-    table: &FieldTable,
-    required: &[&str],
-    report: &mut Report,
-) {
-    let at = node.get("name").map_or(node.at, |name| name.at);
-    let Shape::Map(fields) = &mut node.shape else { return };
-    for field in required {
-        let is_given = |key: &str| key == *field || !suggestion(key, [*field]).is_empty();
-        if !fields.iter().any(|given| is_given(&given.key) && !given.value.is_null()) {
-            report.error(at, format!("a {what} of type {type} needs {field:?}; add it{}", other_type(what, r#type)));
-        }
-    }
-    let own = table.iter().find(|(name, _)| *name == r#type).map_or(&[][..], |(_, fields)| fields);
-    fields.retain(|field| {
-        if own.contains(&&*field.key) {
-            return true;
-        }
-        let takers = table.iter().filter(|(_, fields)| fields.contains(&&*field.key)).map(|(name, _)| *name);
-        let takers: Vec<&str> = takers.collect();
-        let is_misplaced = !takers.is_empty();
-        if is_misplaced {
-            let (key, takers) = (&field.key, takers.join(", "));
-            report.error(field.at, format!("{key:?} does not belong to a {what} of type {type}; it is for {takers}"));
-        }
-        !is_misplaced
-    });
-}
-
-/// A step is `http` by default, which may not be what was meant.
-fn other_type(what: &str, r#type: &str) -> &'static str {
-    if (what, r#type) == ("step", "http") { ", or give the step another type" } else { "" }
-}
-
-/// The checks that go by which fields are written, before any is decoded.
-pub(super) fn check_fields(node: &mut Node, report: &mut Report) {
-    let Ok(r#type) = node.get("type").and_then(Node::text).unwrap_or("http").parse::<StepType>() else { return };
-    check_field_table(node, "step", r#type.as_str(), &STEP_FIELDS, r#type.required_fields(), report);
-    let has = |field| node.get(field).is_some_and(|value| !value.is_null());
-    if r#type == StepType::Wait && has("seconds") == has("timestamp_path") && !node.fields().is_empty() {
-        report.error(node.place_of("name"), "a wait step needs exactly one of \"seconds\" and \"timestamp_path\"");
-    }
-    for list in ["choices", "branches"] {
-        if matches!(node.get(list), Some(Node { shape: Shape::List(items), .. }) if items.is_empty()) {
-            report.error(node.place_of(list), format!("{list} cannot be empty"));
-        }
-    }
-    if r#type == StepType::Callback && !has("url") {
-        for field in ["method", "headers", "encoding", "sign", "input"].into_iter().filter(|field| has(field)) {
-            report.warning(node.place_of(field), format!("{field} has no effect without a url to notify"));
-        }
-    }
-}
-
+/// `reach` is that of the step, and `inner` that of its calls and bodies, which differs for a map.
 pub(super) fn check_step(
     form: &mut StepForm,
     node: &Node,
     names: &Names,
+    [reach, inner]: [&Reach; 2],
     surroundings: &Surroundings,
     report: &mut Report,
 ) {
     form.normalise();
     load_proto(&form.rpc, &mut form.proto, &mut form.proto_files, node, surroundings, report);
     if form.end && form.goto.is_some() {
-        report.error(node.place_of("goto"), "a step cannot both end the run and go to another; remove goto or end");
+        report.error(node.place_of("goto"), "a step cannot both end its body and go to another; remove goto or end");
     }
     if form.approval_timeout.is_some() && !form.requires_approval && node.get("requires_approval").is_none() {
         report
@@ -95,17 +33,26 @@ pub(super) fn check_step(
         report.error(node.place_of("max_concurrency"), "max_concurrency is at least 1");
     }
     let Some(step) = form.lower() else { return };
-    check_action(&step.action, node, report);
-    let stays_json = form.input.iter().filter(|_| step.calls().next().is_none()).map(|input| ("input", input));
-    for (field, template) in stays_json.chain(step.output.iter().map(|output| ("output", output))) {
-        check_value_template(template, node, field, report);
+    check_action(&step.action, node, &inner.aliases, report);
+    if let Action::Map(map) = &step.action {
+        check_map(map, node, reach, report);
     }
-    check_uses::check_step(&step, node, names, report);
+    if let Some(input) = form.input.as_ref().filter(|_| step.calls().next().is_none() && step.branches().is_empty()) {
+        check_value_template(input, node, "input", &inner.aliases, report);
+    }
+    step.output.iter().for_each(|output| check_value_template(output, node, "output", &reach.aliases, report));
+    check_uses::check_step(&step, node, names, [reach, inner], report);
 }
 
 /// For one that makes a value for the run's own use.
-pub(super) fn check_value_template(template: &Template, node: &Node, field: &str, report: &mut Report) {
-    if let Some(expr) = template.unbraced() {
+pub(super) fn check_value_template(
+    template: &Template,
+    node: &Node,
+    field: &str,
+    aliases: &[&str],
+    report: &mut Report,
+) {
+    if let Some(expr) = template.unbraced(aliases) {
         let message = format!("this is plain text; write \"{}\" for its value", expr.as_placeholder(""));
         report.error(node.place_of(field), message);
     }
@@ -117,12 +64,13 @@ pub(super) fn check_value_template(template: &Template, node: &Node, field: &str
     }
 }
 
-fn check_action(action: &Action, node: &Node, report: &mut Report) {
+fn check_action(action: &Action, node: &Node, aliases: &[&str], report: &mut Report) {
     match action {
-        Action::Call(call) => check_call(call, node, node, "input", report),
-        Action::Map(map) => map.task.call().into_iter().for_each(|call| check_call(call, node, node, "input", report)),
+        Action::Call(call) => check_call(call, node, node, "input", aliases, report),
+        Action::Group(group) => check_group(group, node, report),
+        Action::Map(Map { task: Task::Call(call), .. }) => check_call(call, node, node, "input", aliases, report),
         Action::Callback { notify: Some(call), .. } => {
-            check_call(call, node, node, "input", report);
+            check_call(call, node, node, "input", aliases, report);
             if !call.method().takes_body()
                 && !call.texts().flat_map(Text::exprs).filter_map(Expr::path).any(is_of_a_callback)
             {
@@ -136,7 +84,13 @@ fn check_action(action: &Action, node: &Node, report: &mut Report) {
         Action::Parallel(branches) => {
             let mut has_taker = false;
             for (branch, own) in branches.iter().zip(node.items_of("branches")) {
-                branch.task.call().into_iter().for_each(|call| check_call(call, own, node, "input", report));
+                match &branch.task {
+                    Task::Call(call) => check_call(call, own, node, "input", aliases, report),
+                    Task::Body(body) => {
+                        let holder = if own.get("input").is_some() { own } else { node };
+                        body.input.iter().for_each(|it| check_value_template(it, holder, "input", aliases, report));
+                    }
+                }
                 has_taker |=
                     branch.task.call().is_none_or(|call| call.method().takes_body()) && own.get("input").is_none();
             }
@@ -145,6 +99,39 @@ fn check_action(action: &Action, node: &Node, report: &mut Report) {
             }
         }
         _ => {}
+    }
+}
+
+fn check_group(group: &Group, node: &Node, report: &mut Report) {
+    if group.timeout == Some(Duration::ZERO) {
+        report.error(node.place_of("timeout"), "a timeout of 0 would fail every attempt; leave it out for no limit");
+    }
+    if let Some((retry, node)) = group.retry.as_ref().zip(node.get("retry")) {
+        check_attempts(retry, node, report);
+        if retry.r#if.is_some() {
+            let hint = "list what to retry under errors";
+            report
+                .error(node.place_of("if"), format!("retry.if reads a call's response, and a group has none; {hint}"));
+        }
+    }
+}
+
+fn check_map(map: &Map, node: &Node, reach: &Reach, report: &mut Report) {
+    if let Items::Template(items) = &map.items {
+        check_value_template(items, node, "items", &reach.aliases, report);
+        if !items.outline().is_array() {
+            let hint = "write one, such as [a, b], or a placeholder that gives one";
+            report.error(node.place_of("items"), format!("items is not a list; {hint}"));
+        }
+    }
+    let Some(alias) = &map.alias else { return };
+    if let Err(problem) = check_alias(alias) {
+        report.error(node.place_of("as"), problem);
+    } else if reach.aliases.contains(&&**alias) {
+        report.error(
+            node.place_of("as"),
+            format!("a map around this one calls its item {alias} too; choose another name"),
+        );
     }
 }
 

@@ -1,18 +1,16 @@
-//! What expressions name: each variable must have a value where it stands, and each step must be able to have run.
+//! What expressions name: each variable must have a value where it stands, and each step must exist.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::diagnostic::{Position, Report};
 use super::locate;
-use super::positions::Positions;
+use super::reach::{Reach, is_callback};
 use super::yaml::Node;
 use crate::base::suggestion;
 use crate::lang::{Expr, Flaw, Root, Use, Variable};
-use crate::model::{Action, Site, Stage, Step, Workflow};
+use crate::model::{Site, Stage, Step};
 
-/// How many steps the check of their order may pass over in one workflow. What is left after that is let through.
-const MOST_WALKED: usize = 5_000_000;
 /// Among more steps, a misspelt name gets no hint.
 const MOST_SUGGESTED: usize = 300;
 
@@ -25,7 +23,7 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub fn of(steps: &[Node]) -> Self {
+    pub fn of(steps: &[&Node]) -> Self {
         let names = |is_wanted: fn(&Node) -> bool| {
             steps
                 .iter()
@@ -38,21 +36,21 @@ impl Names {
             gates: names(|step| {
                 step.get("requires_approval").and_then(Node::text).is_some_and(|it| !it.eq_ignore_ascii_case("false"))
             }),
-            callbacks: names(|step| step.get("type").and_then(Node::text) == Some("callback")),
+            callbacks: names(is_callback),
         }
     }
 }
 
 /// An expression, and the node of the field in which it is written.
 #[derive(Clone, Copy)]
-struct Written<'a> {
+pub(super) struct Written<'a> {
     expr: &'a Expr,
     node: &'a Node,
 }
 
 impl<'a> Written<'a> {
     /// A branch may have the field from its step, and a handler calls its `input` otherwise.
-    fn at(site: &Site<'a>, step: &'a Node) -> Self {
+    pub fn at(site: &Site<'a>, step: &'a Node) -> Self {
         let holders = site.branch.and_then(|at| step.items_of("branches").get(at)).into_iter().chain([step]);
         let field = holders.filter_map(|holder| holder.get(site.field)).next();
         let field = field.or_else(|| step.get("items_path").filter(|_| site.field == "items"));
@@ -64,10 +62,17 @@ impl<'a> Written<'a> {
         locate::in_expression(self.node, &text, span.unwrap_or(&(0..text.len())), report.source)
     }
 
-    fn error(self, span: Option<&Range<usize>>, message: String, report: &mut Report) {
+    pub fn error(self, span: Option<&Range<usize>>, message: String, report: &mut Report) {
         if !report.is_full() {
             report.error(self.place(span, report), message);
         }
+    }
+
+    /// Returns whether it names only variables and these aliases. If not, its other faults may only follow from that.
+    fn check_names(self, aliases: &[&str], report: &mut Report) -> bool {
+        let Some(Flaw { span, message }) = self.expr.unknown_name(aliases) else { return true };
+        self.error(Some(&span), message, report);
+        false
     }
 
     /// The checks that hold wherever it stands.
@@ -99,6 +104,9 @@ pub(super) fn check_before_run<'a>(
     let (node, why) =
         (holder.get(field).unwrap_or(holder), "has no value here, since this is decided before a run starts");
     for written in exprs.into_iter().map(|expr| Written { expr, node }) {
+        if !written.check_names(&[], report) {
+            continue;
+        }
         written.check_itself(report);
         match written.expr.path().map(|path| (path, path.root())) {
             None | Some((_, Root::Current)) => {}
@@ -123,29 +131,42 @@ pub(super) fn check_before_run<'a>(
     }
 }
 
-pub(super) fn check_step(step: &Step, node: &Node, names: &Names, report: &mut Report) {
+/// `reach` is that of the step, and `inner` that of its calls and bodies.
+pub(super) fn check_step(step: &Step, node: &Node, names: &Names, [reach, inner]: [&Reach; 2], report: &mut Report) {
     if report.is_full() {
         return;
     }
     for site in step.sites() {
         let written = Written::at(&site, node);
-        let has_item = matches!((&step.action, site.stage), (Action::Map { .. }, Stage::Request | Stage::Response));
+        let reach = if matches!(site.stage, Stage::Request | Stage::Response) { inner } else { reach };
+        if !written.check_names(&reach.aliases, report) {
+            continue;
+        }
         written.check_itself(report);
         match site.expr.path().map(|path| path.root()) {
-            Some(Root::Index) if !has_item => {
-                written.error(None, "$$.index has a value only in a map's request".into(), report);
+            Some(Root::Index) if !reach.has_item => {
+                written.error(None, "$$.index has a value only in a map's request or steps".into(), report);
             }
             Some(Root::CallbackUrl(name) | Root::CallbackToken(name)) if !names.callbacks.contains(name) => {
                 let hint = suggestion(name, names.callbacks.iter().map(String::as_str));
                 written.error(None, format!("there is no callback step {name:?}{hint}"), report);
             }
+            Some(Root::CallbackUrl(name) | Root::CallbackToken(name)) if !reach.has_callback(name) => {
+                let rule = if reach.is_cleanup {
+                    "an undo or a finally can name only its own, since the steps that it cleans up take no more callbacks"
+                } else {
+                    "it must stand directly in this body, or directly in one around it"
+                };
+                written.error(None, format!("the callback step {name} is out of reach; {rule}"), report);
+            }
             _ => {}
         }
         for Use { variable, span, keys } in site.expr.uses() {
             let (span, message) = match (variable, keys.first()) {
-                (Variable::Item | Variable::Index, _) if !has_item => {
-                    (span, format!("{variable} has a value only in a map's call"))
+                (Variable::Item | Variable::Index, _) if !reach.has_item => {
+                    (span, format!("{variable} has a value only in a map's call or steps"))
                 }
+                (Variable::Outcome, _) if !reach.has_outcome => (span, "outcome has a value only in a finally".into()),
                 (Variable::Response, _) if site.stage != Stage::Response => {
                     let fields = "succeed_if, result, retry.if, poll and pages";
                     (span, format!("response has a value only in a call's {fields}; a step's result is steps.NAME"))
@@ -167,48 +188,6 @@ pub(super) fn check_step(step: &Step, node: &Node, names: &Names, report: &mut R
                 _ => continue,
             };
             written.error(Some(&span), message, report);
-        }
-    }
-}
-
-/// For a workflow in which every name is known to be that of a step.
-pub(super) fn check_order(workflow: &Workflow, nodes: &[Node], report: &mut Report) {
-    let steps = &workflow.steps;
-    let positions = Positions::new(steps);
-    let mut room = MOST_WALKED;
-    let mut leads = |from: usize, to: usize| {
-        let (mut seen, mut pending) = (HashSet::new(), VecDeque::from([from]));
-        while let Some(at) = pending.pop_front() {
-            room = room.saturating_sub(1);
-            let exits = steps.get(at).into_iter().flat_map(Step::exits);
-            for next in exits.filter_map(|exit| positions.after(at, exit)) {
-                if next == to || room == 0 {
-                    return true;
-                }
-                pending.extend(seen.insert(next).then_some(next));
-            }
-        }
-        false
-    };
-    for (position, (step, node)) in steps.iter().zip(nodes).enumerate() {
-        for site in step.sites() {
-            for Use { variable, keys, .. } in site.expr.uses() {
-                let Some((name, span)) = keys.first() else { continue };
-                let has_its_own = match variable {
-                    Variable::Steps => site.stage == Stage::End,
-                    Variable::Approvals => site.field != "if",
-                    _ => continue,
-                };
-                if positions.of(name).is_some_and(|at| !((at == position && has_its_own) || leads(at, position))) {
-                    let hint = if *name == &*step.name && site.stage == Stage::Response {
-                        "; write response.body"
-                    } else {
-                        ""
-                    };
-                    let message = format!("the step {name} cannot have run before this{hint}");
-                    Written::at(&site, node).error(Some(span), message, report);
-                }
-            }
         }
     }
 }

@@ -1,69 +1,76 @@
 //! A workflow as a whole: what starts it, and how its steps connect.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 
-use super::Surroundings;
-use super::check_step::{self, check_step};
-use super::check_uses::{self, Names, check_before_run};
-use super::decode::decode;
+use super::bodies::{Bodies, Body, Spot};
+use super::check_order::check_order;
+use super::check_sensitive::warn_of_stowaways;
+use super::check_uses::{Names, check_before_run};
 use super::diagnostic::{Position, Report};
-use super::positions::Positions;
-use super::yaml::{Node, Shape};
+use super::load_steps::load_workflow;
+use super::yaml::Node;
+use super::{Surroundings, outline};
 use crate::base::{Duration, suggestion};
 use crate::lang::{Condition, Text};
-use crate::model::{Action, Next, Workflow, WorkflowForm};
+use crate::model::{Action, Next, WorkflowForm};
 
 pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Report) -> Option<WorkflowForm> {
     let errors_before = report.found.errors.len();
-    check_connections(node, report);
+    let steps = outline::all_steps(node);
+    check_connections(node, &steps, report);
     if node.get("steps").is_some() && node.items_of("steps").is_empty() && node.get("steps")?.fields().is_empty() {
         report.error(node.at, "a workflow needs at least one step; list them under steps");
     }
-    // Each step is decoded by itself, so that an error in one does not make all the others be decoded again.
-    let mut step_nodes = match node.get_mut("steps") {
-        Some(Node { shape: Shape::List(steps), .. }) => std::mem::take(steps),
-        _ => Vec::new(),
-    };
-    let names = Names::of(&step_nodes);
-    let steps = step_nodes.iter_mut().filter_map(|node| {
-        check_step::check_fields(node, report);
-        let mut step = decode(node, report)?;
-        check_step(&mut step, node, &names, surroundings, report);
-        Some(step)
-    });
-    let workflow = WorkflowForm { steps: steps.collect(), ..decode(node, report)? };
+    let names = Names::of(&steps);
+    let workflow = load_workflow(node, names, surroundings, report)?;
     check_subscription(&workflow, node, report);
     check_limits(&workflow, node, report);
     if let Some(workflow) = workflow.lower().filter(|_| report.found.errors.len() == errors_before) {
-        check_uses::check_order(&workflow, &step_nodes, report);
-        check_skips(&workflow, &step_nodes, report);
-        warn_of_unreachable_steps(&workflow, &step_nodes, report);
-        super::check_sensitive::warn_of_stowaways(&workflow, &step_nodes, report);
+        let bodies = Bodies::of(&workflow, node);
+        check_order(&bodies, report);
+        bodies.all.iter().for_each(|body| check_skips(body, report));
+        warn_of_unreachable_steps(&bodies, report);
+        warn_of_stowaways(&bodies, report);
     }
     Some(workflow)
 }
 
 /// Works on the nodes, so that a step with some other error is still a place to go.
-fn check_connections(workflow: &Node, report: &mut Report) {
-    let steps = workflow.items_of("steps");
-    let names = unique_names(steps, "step", report);
-    for step in steps {
-        unique_names(step.items_of("branches"), "branch", report);
-        let rules = step.items_of("choices").iter().chain(step.items_of("catch"));
-        let targets = rules.chain([step]).filter_map(|rule| rule.get("goto")).chain(step.get("default"));
-        for target in targets {
-            if let Some(name) = target.text().filter(|name| !names.contains_key(name) && !report.is_full()) {
-                report
-                    .error(target.at, format!("there is no step {name:?}{}", suggestion(name, names.keys().copied())));
+fn check_connections(workflow: &Node, all_steps: &[&Node], report: &mut Report) {
+    let everywhere = unique_names(all_steps.iter().copied(), "step", report);
+    outline::visit_bodies(workflow, &mut |steps| {
+        let here: LazyCell<HashSet<&str>, _> =
+            LazyCell::new(|| steps.iter().filter_map(|step| step.get("name")?.text()).collect());
+        for step in steps {
+            unique_names(step.items_of("branches"), "branch", report);
+            let rules = step.items_of("choices").iter().chain(step.items_of("catch"));
+            for target in rules.chain([step]).filter_map(|rule| rule.get("goto")).chain(step.get("default")) {
+                let Some(name) = target.text().filter(|name| !here.contains(name) && !report.is_full()) else {
+                    continue;
+                };
+                let message = match everywhere.get(name).map(|at| report.source.place(*at)) {
+                    Some(place) => {
+                        format!(
+                            "the step {name} is in another body, at {place}; name one in the same list as this step"
+                        )
+                    }
+                    None => format!("there is no step {name:?}{}", suggestion(name, here.iter().copied())),
+                };
+                report.error(target.at, message);
             }
         }
-    }
+    });
     unique_names(workflow.items_of("params"), "parameter", report);
 }
 
-fn unique_names<'a>(items: &'a [Node], what: &str, report: &mut Report) -> HashMap<&'a str, Position> {
+fn unique_names<'a>(
+    items: impl IntoIterator<Item = &'a Node>,
+    what: &str,
+    report: &mut Report,
+) -> HashMap<&'a str, Position> {
     let mut names = HashMap::new();
-    for node in items.iter().filter_map(|item| item.get("name")) {
+    for node in items.into_iter().filter_map(|item| item.get("name")) {
         if let Some((name, first)) = node.text().and_then(|name| Some((name, names.insert(name, node.at)?))) {
             let first = report.source.place(first);
             report.error(node.at, format!("the {what} name {name:?} is used twice; it is also at {first}"));
@@ -111,14 +118,14 @@ fn check_limits(workflow: &WorkflowForm, node: &Node, report: &mut Report) {
 }
 
 /// A step that is skipped goes on below, whatever its `goto` or `end`, and must not so fall into a handler.
-fn check_skips(workflow: &Workflow, nodes: &[Node], report: &mut Report) {
+fn check_skips(Body { steps, nodes, .. }: &Body, report: &mut Report) {
     let mut targets = HashSet::new();
-    for step in &workflow.steps {
+    for step in *steps {
         let choices = if let Action::Choice { choices, .. } = &step.action { &choices[..] } else { &[] };
         let own = if let Next::Goto(target) = &step.next { Some(target) } else { None };
         targets.extend(step.catch.iter().map(|it| &it.goto).chain(choices.iter().map(|it| &it.goto)).chain(own));
     }
-    for (pair, node) in workflow.steps.windows(2).zip(nodes) {
+    for (pair, node) in steps.windows(2).zip(*nodes) {
         let (step, below) = (&pair[0], &pair[1].name);
         let leaves = step.next != Next::Below && step.next != Next::Goto(below.clone());
         if step.condition.is_some() && leaves && targets.contains(below) {
@@ -129,16 +136,17 @@ fn check_skips(workflow: &Workflow, nodes: &[Node], report: &mut Report) {
     }
 }
 
-fn warn_of_unreachable_steps(workflow: &Workflow, nodes: &[Node], report: &mut Report) {
-    let positions = Positions::new(&workflow.steps);
-    let (mut reached, mut pending) = (HashSet::new(), vec![0]);
-    while let Some(position) = pending.pop() {
-        if let Some(step) = workflow.steps.get(position).filter(|_| reached.insert(position)) {
-            pending.extend(step.exits().filter_map(|exit| positions.after(position, exit)));
+/// Each body is taken to be entered, so that an unreachable step draws one warning, whatever is inside it.
+fn warn_of_unreachable_steps(bodies: &Bodies, report: &mut Report) {
+    let firsts = bodies.steps().map(|(spot, ..)| spot).filter(|spot| spot.position == 0);
+    let (mut reached, mut pending): (_, Vec<Spot>) = (HashSet::new(), firsts.collect());
+    while let Some(spot) = pending.pop() {
+        if reached.insert(spot) {
+            pending.extend(bodies.onward(spot));
         }
     }
-    for (position, (step, node)) in workflow.steps.iter().zip(nodes).enumerate() {
-        if !reached.contains(&position) {
+    for (spot, step, node) in bodies.steps() {
+        if !reached.contains(&spot) {
             report.warning(
                 node.place_of("name"),
                 format!("the step {} is unreachable; name it in a goto, or remove it", step.name),

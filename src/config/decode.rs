@@ -84,7 +84,7 @@ impl de::Error for Error {
         let is_for_steps = StepType::all().any(|it| it.fields().contains(&field));
         let message = match meant {
             None if QHOOK_FIELDS.contains(&field) => format!("qhook's {field} is unsupported; remove it"),
-            None if is_for_steps && known.contains(&"steps") => {
+            None if is_for_steps && known.contains(&"params") => {
                 format!("unknown key {field:?}; it belongs to a step, so indent it like that step's name")
             }
             None if known.contains(&"requires_approval") => {

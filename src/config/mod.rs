@@ -1,8 +1,11 @@
 //! Turns a set of files into a [`State`], or into every reason why it cannot.
 
+mod bodies;
 mod check_call;
 mod check_expr;
+mod check_fields;
 mod check_grpc;
+mod check_order;
 mod check_sensitive;
 mod check_step;
 mod check_tree;
@@ -13,8 +16,10 @@ pub mod diagnostic;
 mod document;
 mod export;
 pub mod graph;
+mod load_steps;
 mod locate;
-mod positions;
+mod outline;
+mod reach;
 mod resource;
 mod schema;
 mod syntax;

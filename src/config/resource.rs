@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use super::Surroundings;
 use super::check_call::check_call;
 use super::check_expr::pinpoint;
-use super::check_step::{check_field_table, load_proto};
+use super::check_fields::check_field_table;
+use super::check_step::load_proto;
 use super::check_uses::{self, Names, check_before_run};
 use super::check_workflow::{self, check_subscription};
 use super::decode::decode;
 use super::diagnostic::{Position, Report};
+use super::reach::Reach;
 use super::yaml::{Field, Node, Shape};
+use super::{Surroundings, outline};
 use crate::base::suggestion;
 use crate::model::key::Unsupported;
 use crate::model::schedule::{Flaw, Schedule};
@@ -43,8 +45,8 @@ pub(super) fn declare(
         return None;
     }
     surroundings.vars.forbid_misplaced_secrets(&node, report);
-    pinpoint(&mut node, report);
-    qualify_references(&mut node, namespace);
+    pinpoint(&mut node, &[], report);
+    outline::visit_mut(&mut node, &mut |node| qualify_reference(node, namespace));
     if node.text().is_none() {
         // A missing field is reported at the resource's name.
         node.at = at;
@@ -81,16 +83,13 @@ pub fn reserved(kind: Kind, name: &str) -> Option<String> {
     is_reserved.then(|| format!("the {kind} name {name} is reserved; choose another"))
 }
 
-/// Gives each `workflow:` without a namespace that of its document.
-fn qualify_references(node: &mut Node, namespace: &Name) {
+/// Gives a `workflow:` without a namespace that of its document.
+fn qualify_reference(node: &mut Node, namespace: &Name) {
     if let Some(reference) = node.get_mut("workflow").filter(|reference| !reference.is_null())
         && let Shape::Scalar { text, .. } = &mut reference.shape
         && !text.contains('/')
     {
         *text = format!("{namespace}/{text}");
-    }
-    if let Some(Node { shape: Shape::List(steps), .. }) = node.get_mut("steps") {
-        steps.iter_mut().for_each(|step| qualify_references(step, namespace));
     }
 }
 
@@ -103,7 +102,7 @@ fn uses(kind: Kind, node: &Node) -> Vec<(Key, Position)> {
     match kind {
         Kind::Workflow | Kind::Handler => {
             let source = node.get("source").and_then(|source| named(Kind::Source, source));
-            node.items_of("steps").iter().filter_map(child).chain(source).collect()
+            outline::all_steps(node).into_iter().filter_map(child).chain(source).collect()
         }
         Kind::Principal => node.items_of("roles").iter().filter_map(|role| named(Kind::Role, role)).collect(),
         Kind::Hook if node.get("enabled").is_none() => {
@@ -181,7 +180,7 @@ fn handler(node: &mut Node, surroundings: &Surroundings, report: &mut Report) ->
     let workflow = handler.to_workflow();
     check_subscription(&workflow, node, report);
     let step = workflow.steps[0].lower()?;
-    step.calls().for_each(|call| check_call(call, node, node, "transform", report));
-    check_uses::check_step(&step, node, &Names::default(), report);
+    step.calls().for_each(|call| check_call(call, node, node, "transform", &[], report));
+    check_uses::check_step(&step, node, &Names::default(), [&Reach::default(); 2], report);
     Some(handler)
 }

@@ -8,6 +8,7 @@ use schemars::transform::RecursiveTransform;
 use serde_json::{Value, json};
 
 use super::document::QHOOK_SETTINGS;
+use super::outline::BODY_KEYS;
 use crate::model::{
     BUILT_IN_ROLES, Handler, Hook, Method, Name, Principal, Role, RunStatus, Source, SourceType, StepType, SyncOutcome,
     TaskEvent, WorkflowForm,
@@ -71,7 +72,8 @@ pub fn schema() -> Value {
     choice["properties"]["condition"] = choice["properties"]["when"].clone();
     choice["properties"]["condition"]["description"] = "Another spelling of `when`.".into();
     choice["required"] = json!(["goto"]);
-    choice["oneOf"] = json!([{"required": ["when"]}, {"required": ["condition"]}]);
+    choice["oneOf"] = one_of(["when", "condition"]);
+    definitions["Branch"]["oneOf"] = one_of(["url", "steps"]);
 
     let endings = [RunStatus::WORDS, TaskEvent::WORDS, SyncOutcome::WORDS].concat().join("|");
     let selector = json!({
@@ -89,6 +91,9 @@ pub fn schema() -> Value {
     let fields =
         objects.filter_map(|object| object.get_mut("properties")?.as_object_mut()).flat_map(|all| all.values_mut());
     fields.for_each(widen);
+    for (holder, bodies) in [("Workflow", &["finally"][..]), ("Step", &BODY_KEYS), ("Branch", &["steps"])] {
+        bodies.iter().for_each(|body| definitions[holder]["properties"][body]["minItems"] = 1.into());
+    }
     for optional in ["Retry", "Role"] {
         definitions[optional]["type"] = json!(["object", "null"]);
     }
@@ -100,14 +105,18 @@ pub fn schema() -> Value {
 
     let steps = StepType::all().map(|it| (it.as_str(), it.fields(), it.required_fields()));
     let mut rules = rules_by_type(&mut definitions["Step"], steps, Some(StepType::Http.as_str()));
-    rules.push(json!({
-        "if": {"properties": {"type": {"const": "wait"}}, "required": ["type"]},
-        "then": {"oneOf": [{"required": ["seconds"]}, {"required": ["timestamp_path"]}]},
+    let pairs = [("wait", ["seconds", "timestamp_path"]), ("map", ["items", "items_path"]), ("map", ["url", "steps"])];
+    rules.extend(pairs.map(|(word, pair)| {
+        json!({"if": {"properties": {"type": {"const": word}}, "required": ["type"]}, "then": {"oneOf": one_of(pair)}})
     }));
     definitions["Step"]["allOf"] = rules.into();
     let sources = SourceType::all().map(|it| (it.as_str(), it.fields(), it.required_fields()));
     definitions["Source"]["allOf"] = rules_by_type(&mut definitions["Source"], sources, None).into();
     schema
+}
+
+fn one_of(fields: [&str; 2]) -> Value {
+    fields.into_iter().map(|field| json!({"required": [field]})).collect()
 }
 
 /// Says which fields an object may and must have for each word of its `type`. An editor offers the fields of every

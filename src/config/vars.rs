@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::diagnostic::{Diagnostics, Position, Report, SourceFile};
+use super::outline::holds_steps;
 use super::yaml::{self, Node, Shape};
 use crate::base::suggestion;
 use crate::lang::{Reference, SecretRef, next_reference};
@@ -74,6 +75,14 @@ fn secrets(mut text: &str) -> impl Iterator<Item = SecretRef> {
     references.filter_map(|reference| if let Reference::Named(secret) = reference { Some(secret) } else { None })
 }
 
+/// Whether the `input` of a step or a branch stays inside the daemon, for one of those that take it at least.
+fn makes_a_payload(node: &Node) -> bool {
+    let has_steps = |node: &Node| node.get("steps").is_some_and(|steps| !steps.is_null());
+    matches!(node.get("type").and_then(Node::text), Some("pass" | "workflow"))
+        || has_steps(node)
+        || node.items_of("branches").iter().any(|branch| has_steps(branch) && branch.get("input").is_none())
+}
+
 impl Vars {
     pub fn gather<'a>(
         files: impl Iterator<Item = (&'a SourceFile, Option<&'a [Declaration]>)>,
@@ -131,14 +140,13 @@ impl Vars {
 
     /// Reports each field of a resource, step or branch in which a secret could enter a payload.
     pub fn forbid_misplaced_secrets(&self, node: &Node, report: &mut Report) {
-        let input_stays_inside = matches!(node.get("type").and_then(Node::text), Some("pass" | "workflow"));
         match &node.shape {
             Shape::List(items) => items.iter().for_each(|item| self.forbid_misplaced_secrets(item, report)),
             Shape::Map(fields) => {
                 for field in fields {
                     match field.key.as_str() {
-                        "steps" | "branches" => self.forbid_misplaced_secrets(&field.value, report),
-                        "input" if input_stays_inside => self.forbid_secrets(&field.value, report),
+                        key if holds_steps(key) => self.forbid_misplaced_secrets(&field.value, report),
+                        "input" if makes_a_payload(node) => self.forbid_secrets(&field.value, report),
                         "proto_files" => {}
                         key if TAKE_SECRETS.contains(&key) => self.warn_of_misspellings(&field.value, report),
                         _ => self.forbid_secrets(&field.value, report),

@@ -78,6 +78,11 @@ impl Node {
         self.get(key).map_or(self.at, |value| value.at)
     }
 
+    /// The place of a field's key, or of this node if there is no such field.
+    pub fn place_of_key(&self, key: &str) -> Position {
+        self.fields().iter().find(|field| field.key == key).map_or(self.at, |field| field.at)
+    }
+
     /// How deep the node nests, and about how many bytes it takes.
     fn measure(&self) -> (usize, usize) {
         let add =

@@ -29,9 +29,15 @@ impl Expr {
         if Comparison::is_spelled_by(text) { Ok(Self::Comparison(Arc::new(text.parse()?))) } else { text.parse() }
     }
 
-    /// Where the text is wrong, if it is CEL. The span is in the text without the space around it.
-    pub fn flaw_in(text: &str) -> Option<Flaw> {
-        Program::parse(text.trim()).err().filter(|_| !Comparison::is_spelled_by(text))
+    /// Where the text is wrong, if it is CEL and these aliases are in reach. The span is in the text without the space
+    /// around it.
+    pub fn flaw_in(text: &str, aliases: &[&str]) -> Option<Flaw> {
+        Program::flaw_in(text.trim(), aliases).filter(|_| !Comparison::is_spelled_by(text))
+    }
+
+    /// Parsing takes any name for an alias, so whatever reads an expression from a user has to ask this too.
+    pub fn unknown_name(&self, aliases: &[&str]) -> Option<Flaw> {
+        self.as_program()?.unknown_name(aliases)
     }
 
     /// The length of the expression at the start of a placeholder's inside.

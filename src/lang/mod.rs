@@ -16,7 +16,7 @@ mod url;
 
 pub use self::url::{FilledUrl, MAX_LENGTH as MAX_URL_LENGTH, UrlTemplate, in_query_value, percent_encode};
 pub use budget::{Budget, cost};
-pub use cel::{Flaw, Marks, Taint, Use, Value, Variable};
+pub use cel::{Flaw, Marks, Taint, Use, Value, Variable, check_alias};
 pub use condition::Condition;
 pub use expr::Expr;
 pub use path::{Path, Root};

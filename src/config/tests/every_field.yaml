@@ -63,6 +63,25 @@ workflows:
       - { name: tell, type: grpc, url: "http://h:50051", input: "{{$}}" }
       - { name: child, type: workflow, workflow: announce, end: true }
       - { name: give-up, type: fail, error: "no: {{$.error}}" }
+  spread:
+    steps:
+      - name: regions
+        type: map
+        items: [us, eu]
+        as: region
+        on_item_failure: continue
+        input: { name: "{{ region }}" }
+        steps:
+          - name: attempt
+            type: group
+            timeout: 30s
+            retry: {}
+            steps: [{ name: deploy, url: "http://h/{{ region }}", undo: [{ name: back, url: "http://h/{{ steps.deploy.id }}" }] }]
+            finally: [{ name: note, type: pass, input: "{{ [outcome, index] }}" }]
+      - name: checks
+        type: parallel
+        branches: [{ name: ping, url: "http://h/ping" }, { name: long, steps: [{ name: probe, type: workflow, workflow: announce }] }]
+    finally: [{ name: report, if: has(steps.probe), url: "http://h/{{ outcome }}" }]
   announce:
     steps: [{ name: say, type: pass }]
 ---

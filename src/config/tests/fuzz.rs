@@ -123,13 +123,14 @@ fn cel() {
     let (payload, _) = payload();
     fuzz(8000, &samples, |text| {
         let Some(expr) = parse::<Expr>(text) else {
-            assert!(Expr::flaw_in(text).is_none_or(|flaw| text.trim().get(flaw.span).is_some()));
+            assert!(Expr::flaw_in(text, &[]).is_none_or(|flaw| text.trim().get(flaw.span).is_some()));
             return false;
         };
         let value = |expr: &Expr| {
             let budget = Budget::new(5_000_000, 1 << 20);
             expr.to_json(&EventScope::of(&payload, &budget)).map(|json| json.text().into_owned())
         };
+        assert!(expr.unknown_name(&["a"]).is_none_or(|flaw| text.trim().get(flaw.span).is_some()));
         assert_eq!(value(&expr), value(&expr.to_string().parse().unwrap()));
         expr.as_program().iter().for_each(|it| drop((it.unknown_fields().count(), it.doubtful_divisions())));
         true
@@ -200,7 +201,10 @@ fn selectors_permissions_and_durations() {
 fn the_loader() {
     let short = "vars: {A: 1}\nx-a: &a [a, b]\nworkflows:\n  w:\n    description: >-\n      a\n      b\n    steps:\n    - name: s\n      \
         type: pass\n      input:\n        k: *a\n        q: \"x\"\n        t: |\n          ${A}";
-    fuzz(800, &[EVERY_FIELD, short, short, short], |text| {
+    let nested = "workflows: {w: {finally: [{name: f, type: pass}], steps: [{name: m, type: map, items: [a], as: x, steps: [\
+        {name: p, type: parallel, branches: [{name: b, steps: [{name: g, type: group, steps: [{name: s, type: pass}]}]}], \
+        undo: [{name: u, type: pass, if: x == steps.s}]}]}]}}";
+    fuzz(1200, &[EVERY_FIELD, short, short, short, nested, nested], |text| {
         let loaded = load(text);
         assert_eq!(loaded.state.is_none(), !loaded.diagnostics.errors.is_empty());
         assert!(loaded.diagnostics.errors.iter().all(|error| error.line > Some(0) && error.column > Some(0)));

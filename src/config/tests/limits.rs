@@ -1,7 +1,7 @@
 //! Each limit at its bound, one past it, and far past it.
 
-use super::{files, load};
-use crate::model::Limits;
+use super::{files, load, with_steps};
+use crate::model::{Definition, Kind, Limits, MAX_BODY_DEPTH};
 
 #[track_caller]
 fn check(limits: &Limits, tree_of: fn(usize) -> String, [fits, far_over]: [usize; 2], setting: &str) {
@@ -20,6 +20,39 @@ fn nesting() {
     let aliases =
         |depth| (1..depth).fold("x-0: &a0 []".into(), |text, n| format!("{text}\nx-{n}: &a{n} [*a{}]", n - 1));
     check(limits, aliases, [99, 1000], setting);
+}
+
+/// A step inside so many bodies. `around` has `N` for a number and `STEP` for what is inside.
+fn nested(depth: usize, around: &str, step: &str) -> String {
+    (0..depth).fold(step.into(), |step, number| around.replace('N', &number.to_string()).replace("STEP", &step))
+}
+
+#[test]
+fn bodies() {
+    const GROUP: &str = "{name: gN, type: group, steps: [STEP]}";
+    const STEP: &str = "{name: s, type: pass}";
+    let (limits, problem) = (&Limits { max_depth: 500, ..Limits::default() }, "at most 8 bodies deep");
+    let sizes = [MAX_BODY_DEPTH, 200];
+    check(limits, |depth| with_steps(&nested(depth, GROUP, STEP)), sizes, problem);
+    let in_an_undo =
+        |depth| with_steps(&format!("{{name: a, type: pass, undo: [{}]}}", nested(depth - 1, GROUP, STEP)));
+    check(limits, in_an_undo, sizes, problem);
+    let in_the_finally =
+        |depth| with_steps("{name: a, type: pass}") + &format!("    finally: [{}]", nested(depth - 1, GROUP, STEP));
+    check(limits, in_the_finally, sizes, problem);
+}
+
+#[test]
+fn the_deepest_workflow_can_be_read_from_the_store() {
+    let condition = nested(32, "{all: [STEP]}", "response.body");
+    let [mapping, text] = [16, 100].map(|depth| nested(depth, "[STEP]", "1"));
+    let call = format!("{{name: b, url: 'http://h', retry: {{if: {condition}}}, input: {mapping}, result: {text}}}");
+    let innermost = format!("{{name: s, type: parallel, branches: [{call}]}}");
+    let steps = nested(MAX_BODY_DEPTH, "{name: pN, type: parallel, branches: [{name: b, steps: [STEP]}]}", &innermost);
+    let loaded = crate::config::load(&files(&with_steps(&steps)), &Limits { max_depth: 500, ..Limits::default() });
+    assert_eq!(loaded.diagnostics.errors, []);
+    let stored = loaded.state.unwrap().named(Kind::Workflow, "default/w").unwrap().json.clone();
+    assert_eq!(Definition::from_json(Kind::Workflow, &stored).unwrap().steps().count(), MAX_BODY_DEPTH + 1);
 }
 
 #[test]

@@ -54,6 +54,35 @@ workflows:
 }
 
 #[test]
+fn a_call_has_its_defaults_at_any_depth_and_a_group_has_none() {
+    let terms = ", timeout: 30s, retry: {max: 5}";
+    let tree = |of_calls: &str, of_group: &str| {
+        let call = |name| format!("[{{name: {name}, url: 'http://h'{of_calls}}}]");
+        let parallel = format!("{{name: p, type: parallel, branches: [{{name: b, steps: {}}}]}}", call("a"));
+        let group = format!(
+            "{{name: g, type: group, steps: [{parallel}], undo: {}, finally: {}{of_group}}}",
+            call("b"),
+            call("c")
+        );
+        state(&format!("{}    finally: {}", with_steps(&group), call("d")))
+    };
+    assert!(tree(terms, "") == tree("", ""));
+    for kept in [", timeout: 30s", ", retry: {max: 5}"] {
+        assert!(tree("", kept) != tree("", ""));
+        assert_eq!(survives(&tree("", kept)), Ok(()));
+    }
+}
+
+#[test]
+fn items_survive_however_they_are_written() {
+    let lists = ["[us, eu]", "[]", "['1e999', 18446744073709551616]", "['{{ input.a }}', 'input.a']", "'[\"a\"]'"];
+    for items in lists.into_iter().chain(["input.l", "'{{ input.l }}'", "$.l", "'[1].map(x, x)'"]) {
+        let step = format!("{{name: s, type: map, items: {items}, url: 'http://h'}}");
+        assert_eq!(survives(&state(&with_steps(&step))), Ok(()));
+    }
+}
+
+#[test]
 fn a_bare_null_drops_the_result_as_the_word_does() {
     let [absent, bare, word] = ["", "result_path: null", "result_path: 'null'"]
         .map(|it| state(&with_steps(&format!("{{name: s, type: pass, {it}}}"))));

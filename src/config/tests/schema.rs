@@ -31,15 +31,16 @@ fn every_field_has_a_description_and_no_object_takes_unknown_keys() {
 #[test]
 fn each_step_type_has_its_own_fields() {
     let every = "name type if requires_approval approval_timeout catch on_failure";
-    let result = "goto end input result_path output sensitive";
+    let result = "goto end input result_path output sensitive undo";
     let request = format!("{result} retry timeout url method headers encoding sign");
     let terms = "query follow_redirects succeed_if result poll pages";
     let cases = [
         ("http", format!("{request} {terms}"), json!(["url"])),
         ("grpc", format!("{result} retry timeout url headers rpc proto proto_files"), json!(["url"])),
         ("choice", "choices default".into(), json!(["choices"])),
-        ("parallel", format!("{result} retry timeout branches"), json!(["branches"])),
-        ("map", format!("{request} {terms} items_path max_concurrency"), json!(["items_path", "url"])),
+        ("parallel", format!("{result} retry timeout branches on_item_failure"), json!(["branches"])),
+        ("group", format!("{result} retry timeout steps finally"), json!(["steps"])),
+        ("map", format!("{request} {terms} items items_path as steps max_concurrency on_item_failure"), json!([])),
         ("wait", "goto end seconds timestamp_path".into(), json!([])),
         ("callback", format!("{request} callback_timeout"), json!([])),
         ("workflow", format!("{result} workflow"), json!(["workflow"])),
@@ -57,6 +58,17 @@ fn each_step_type_has_its_own_fields() {
         taken.extend(allowed);
     }
     assert_eq!(taken, fields_of(step));
+}
+
+#[test]
+fn fields_that_exclude_each_other_are_marked() {
+    let definitions = &schema()["definitions"];
+    let one_of = |first: &str, second: &str| json!([{"required": [first]}, {"required": [second]}]);
+    let rules = definitions["Step"]["allOf"].as_array().unwrap().iter();
+    let of_a_map = rules.filter(|rule| rule["if"]["properties"]["type"]["const"] == "map");
+    let pairs: Vec<Value> = of_a_map.filter_map(|rule| rule["then"].get("oneOf").cloned()).collect();
+    assert_eq!(pairs, [one_of("items", "items_path"), one_of("url", "steps")]);
+    assert_eq!(definitions["Branch"]["oneOf"], one_of("url", "steps"));
 }
 
 #[test]

@@ -51,6 +51,8 @@ pub struct Ast {
 pub enum Kind {
     Constant(Constant),
     Variable(Variable),
+    /// Any other name, which only the `as` of a map around the expression can give a value.
+    Alias(Box<str>),
     /// A loop's variable, by its place among those in scope, outermost first.
     Local(usize),
     /// `a.b`, `a[b]`, their optional forms, and `has(a.b)`.
@@ -133,7 +135,7 @@ impl Ast {
 impl Kind {
     pub fn children(&self) -> Vec<&Ast> {
         match self {
-            Self::Constant(_) | Self::Variable(_) | Self::Local(_) => Vec::new(),
+            Self::Constant(_) | Self::Variable(_) | Self::Alias(_) | Self::Local(_) => Vec::new(),
             Self::Select(operands, _) | Self::Fallback { operands, .. } | Self::Matches(operands, _) => {
                 operands.iter().collect()
             }

@@ -27,6 +27,7 @@ pub struct Evaluator<'a> {
     pub tracker: Tracker<'a>,
     pub locals: Vec<Value<'a>>,
     variables: Vec<(Variable, Value<'a>)>,
+    aliases: Vec<(&'a str, Value<'a>)>,
     /// Those that came with the data. `None` is one that is not valid.
     regexes: HashMap<String, Option<Regex>>,
 }
@@ -35,7 +36,8 @@ impl<'a> Evaluator<'a> {
     pub fn new(source: &'a str, scope: &'a dyn Scope) -> Self {
         let budget = scope.budget();
         let tracker = Tracker::new(scope.taint(), budget);
-        Self { source, scope, budget, tracker, locals: Vec::new(), variables: Vec::new(), regexes: HashMap::new() }
+        let (locals, variables, aliases) = Default::default();
+        Self { source, scope, budget, tracker, locals, variables, aliases, regexes: HashMap::new() }
     }
 
     pub fn quote(&self, ast: &Ast) -> String {
@@ -48,6 +50,7 @@ impl<'a> Evaluator<'a> {
         match &ast.kind {
             Kind::Constant(constant) => constant.value(budget),
             Kind::Variable(variable) => self.variable(*variable),
+            Kind::Alias(name) => self.alias(name),
             Kind::Local(place) => Ok(self.locals[*place].clone()),
             Kind::Select(operands, selection) => self.select(operands, *selection),
             Kind::List(items) => Value::list(items.iter().filter_map(|item| self.element(item).transpose()), budget),
@@ -83,6 +86,15 @@ impl<'a> Evaluator<'a> {
         }
         let value = self.scope.variable(variable)?;
         self.variables.push((variable, value.clone()));
+        Ok(value)
+    }
+
+    fn alias(&mut self, name: &'a str) -> Outcome<'a> {
+        if let Some((_, value)) = self.aliases.iter().find(|(known, _)| *known == name) {
+            return Ok(value.clone());
+        }
+        let value = self.scope.alias(name)?;
+        self.aliases.push((name, value.clone()));
         Ok(value)
     }
 

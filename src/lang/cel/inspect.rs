@@ -43,6 +43,15 @@ impl Program {
         as_use(&self.root)
     }
 
+    /// Whether it goes into an alias by a key, as `region.name` does.
+    pub fn selects_from_alias(&self) -> bool {
+        fn search(ast: &Ast) -> bool {
+            matches!(&ast.kind, Kind::Select(operands, _) if matches!(operands[0].kind, Kind::Alias(_)))
+                || ast.kind.children().into_iter().any(search)
+        }
+        self.has_aliases && search(&self.root)
+    }
+
     /// Each field that a variable never has.
     pub fn unknown_fields(&self) -> impl Iterator<Item = Flaw> {
         self.uses().into_iter().filter_map(|Use { variable, keys, .. }| match (variable, &keys[..]) {

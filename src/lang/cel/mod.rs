@@ -19,6 +19,7 @@ use std::ops::Range;
 pub use ast::Variable;
 pub use inspect::Use;
 pub use lexer::extent;
+pub use parser::check_alias;
 pub use taint::{Marks, Taint};
 pub use value::Value;
 
@@ -34,6 +35,7 @@ const LONGEST_QUOTE: usize = 120;
 pub struct Program {
     source: Box<str>,
     root: Ast,
+    has_aliases: bool,
 }
 
 /// Something that is wrong with an expression whatever the data, and the bytes of it that are meant.
@@ -50,8 +52,19 @@ impl Flaw {
 }
 
 impl Program {
+    /// Any name that it does not know is taken for an alias, since a stored expression is read out of its place.
     pub fn parse(source: &str) -> Result<Self, Flaw> {
-        Ok(Self { root: parser::parse(source)?, source: source.into() })
+        parser::parse(source, None)
+    }
+
+    /// The first flaw of a text that stands where these aliases are in reach, and no others.
+    pub fn flaw_in(source: &str, aliases: &[&str]) -> Option<Flaw> {
+        parser::parse(source, Some(aliases)).err()
+    }
+
+    /// The first name that is neither a variable nor one of these.
+    pub fn unknown_name(&self, aliases: &[&str]) -> Option<Flaw> {
+        self.has_aliases.then(|| Self::flaw_in(&self.source, aliases))?
     }
 
     pub fn source(&self) -> &str {

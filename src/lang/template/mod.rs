@@ -69,17 +69,26 @@ impl Template {
     }
 
     /// The words, if they are all that it has and read like an expression that lacks its braces.
-    pub fn unbraced(&self) -> Option<Expr> {
+    pub fn unbraced(&self, aliases: &[&str]) -> Option<Expr> {
+        let expr: Expr = self.words()?.parse().ok()?;
+        let selects = expr.path().is_some()
+            || expr.uses().iter().any(|it| !it.keys.is_empty())
+            || expr.as_program().is_some_and(|program| program.selects_from_alias());
+        (selects && expr.unknown_name(aliases).is_none()).then_some(expr)
+    }
+
+    /// Its text, if it is plain words with no placeholder.
+    fn words(&self) -> Option<&str> {
         let Node::Text(text) = &*self.root else { return None };
-        let selects = |expr: &Expr| expr.path().is_some() || expr.uses().iter().any(|it| !it.keys.is_empty());
-        text.source().parse().ok().filter(|expr| self.is_prose() && text.exprs().next().is_none() && selects(expr))
+        (self.is_prose() && text.exprs().next().is_none()).then(|| text.source())
     }
 
     /// For a field that needs a list, in which plain words can only be an expression.
     pub fn or_expr<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
         let template = Option::<Self>::deserialize(deserializer)?;
-        let Some(Node::Text(words)) = template.as_ref().map(|it| &*it.root) else { return Ok(template) };
-        words.source().parse().map(Self::of_expr).map(Some).map_err(serde::de::Error::custom)
+        let Some(text) = template.as_ref().filter(|it| matches!(*it.root, Node::Text(_))) else { return Ok(template) };
+        let words = text.words().ok_or_else(|| "this makes text, not a list; write one placeholder, or a list".into());
+        words.and_then(str::parse).map(Self::of_expr).map(Some).map_err(serde::de::Error::custom)
     }
 
     /// One that is a placeholder and nothing else.

@@ -189,7 +189,7 @@ fn mistakes_are_named_and_placed() {
         ("'${TOKEN}'", "${TOKEN}", "cannot stand in an expression"),
         ("{{ input.a }}", "{{", "leave out the braces"),
     ] {
-        let flaw = Expr::flaw_in(source).unwrap_or_else(|| panic!("{source} is taken"));
+        let flaw = Expr::flaw_in(source, &[]).unwrap_or_else(|| panic!("{source} is taken"));
         assert!(source[flaw.span.clone()] == *marked && flaw.message.contains(message), "{source}: {flaw:?}");
     }
     let nested = ["(".repeat(5000), "!".repeat(5000) + "true", "1+".repeat(5000) + "1", "[".repeat(5000)];

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{refuses, with_payload};
+use super::{know_their_names, refuses, with_payload};
 use crate::lang::Condition;
 
 const PAYLOAD: &str = r#"{"n": 10, "zero": 0.0, "neg": -2.5, "big": 1234567890123456789012345, "digits": "10",
@@ -191,5 +191,5 @@ fn habits_from_other_languages_are_refused_and_never_compared_as_text() {
         ("$.a in [a, b", "needs a list"),
         ("$.a matches (", "unclosed group"),
     ];
-    refuses(str::parse::<Condition>, &cases);
+    refuses(|text| know_their_names(text.parse::<Condition>()?.exprs()), &cases);
 }

@@ -1,3 +1,4 @@
+mod aliases;
 mod cel;
 mod conditions;
 mod paths;
@@ -6,7 +7,7 @@ mod urls;
 
 use std::fmt::Debug;
 
-use super::{Budget, Event, EventScope, Scope, SecretRef};
+use super::{Budget, Event, EventScope, Expr, Scope, SecretRef};
 use crate::base::Json;
 
 /// Evaluates against a payload whose event type is `order.created`.
@@ -22,6 +23,11 @@ fn with_budget<T>(payload: &str, budget: &Budget, evaluate: impl FnOnce(&dyn Sco
 
 fn name_or_default(secret: &SecretRef) -> Result<String, String> {
     Ok(secret.default.clone().unwrap_or_else(|| format!("<{}>", secret.name)))
+}
+
+/// As the loader reads them where no map is around.
+fn know_their_names(exprs: Vec<&Expr>) -> Result<(), String> {
+    exprs.iter().find_map(|expr| expr.unknown_name(&[])).map_or(Ok(()), |flaw| Err(flaw.message))
 }
 
 /// Each case is a text and part of the message that refuses it.

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{name_or_default, refuses, with_budget, with_payload};
+use super::{know_their_names, name_or_default, refuses, with_budget, with_payload};
 use crate::lang::{Budget, Template, Text};
 
 const PAYLOAD: &str = r#"{"n": 7, "big": 1234567890123456789012345, "s": "a\"b\n", "o": {"k": [1, true]},
@@ -100,7 +100,7 @@ fn a_bad_template_is_refused() {
         (&format!("{}{}", "[".repeat(101), "]".repeat(101)), "at most 100 levels"),
         (&"[".repeat(100_000), "not valid JSON"),
     ];
-    refuses(|text| Template::from_value(text.into()), &cases);
+    refuses(|text| know_their_names(Template::from_value(text.into())?.exprs()), &cases);
 }
 
 #[test]

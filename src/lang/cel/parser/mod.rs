@@ -5,9 +5,11 @@ mod names;
 
 use std::ops::Range;
 
+pub use names::check_alias;
+
 use super::ast::{Ast, Constant, Element, Kind, Selection};
 use super::lexer::{Token, tokens};
-use super::{Flaw, library};
+use super::{Flaw, Program, library};
 use crate::lang::{Reference, next_reference};
 
 const MAX_LENGTH: usize = 16 * 1024;
@@ -25,9 +27,13 @@ struct Parser<'a> {
     depth: usize,
     /// The variables of the loops around the current token, outermost first.
     locals: Vec<&'a str>,
+    /// `None` if any name may be one.
+    aliases: Option<&'a [&'a str]>,
+    has_aliases: bool,
 }
 
-pub fn parse(source: &str) -> Parsed {
+/// `aliases` are those in reach, if it is known where the expression stands.
+pub fn parse(source: &str, aliases: Option<&[&str]>) -> Parsed<Program> {
     if source.len() > MAX_LENGTH {
         return Err(Flaw::new(0..0, format!("an expression is at most {MAX_LENGTH} bytes long")));
     }
@@ -43,9 +49,13 @@ pub fn parse(source: &str) -> Parsed {
         }
         from += range.end;
     }
-    let mut parser = Parser { source, tokens: tokens(source)?, next: 0, depth: 0, locals: Vec::new() };
+    let tokens = tokens(source)?;
+    let mut parser = Parser { source, tokens, next: 0, depth: 0, locals: Vec::new(), aliases, has_aliases: false };
     let root = parser.expression()?;
-    if *parser.peek(0) == Token::End { Ok(root) } else { Err(parser.unexpected("an operator")) }
+    if *parser.peek(0) != Token::End {
+        return Err(parser.unexpected("an operator"));
+    }
+    Ok(Program { source: source.into(), root, has_aliases: parser.has_aliases })
 }
 
 impl<'a> Parser<'a> {

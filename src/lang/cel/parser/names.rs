@@ -7,6 +7,51 @@ use crate::lang::cel::lexer::Token;
 use crate::lang::cel::value::TYPES;
 use crate::lang::cel::{Flaw, inspect, library};
 
+/// Those of CEL, and the `not` of a `$` condition.
+const KEYWORDS: [&str; 22] = [
+    "true",
+    "false",
+    "null",
+    "in",
+    "not",
+    "as",
+    "break",
+    "const",
+    "continue",
+    "else",
+    "for",
+    "function",
+    "if",
+    "import",
+    "let",
+    "loop",
+    "namespace",
+    "package",
+    "return",
+    "var",
+    "void",
+    "while",
+];
+
+/// Whether an expression could name a map's item so.
+pub fn check_alias(name: &str) -> Result<(), String> {
+    let is_identifier =
+        !name.starts_with(|c: char| c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let taken_by = match name {
+        _ if !is_identifier => {
+            return Err(format!(
+                "{name:?} cannot stand in an expression; use letters, digits and _, with no digit first"
+            ));
+        }
+        _ if KEYWORDS.contains(&name) => "a keyword",
+        _ if Variable::WORDS.contains(&name) => "a variable",
+        _ if TYPES.iter().any(|it| it.split('.').next() == Some(name)) => "a type",
+        _ if library::is_namespace(name) => "a group of functions",
+        _ => return Ok(()),
+    };
+    Err(format!("{name} is {taken_by} in expressions; choose another name"))
+}
+
 impl<'a> Parser<'a> {
     /// `word` is the current token.
     pub(super) fn name(&mut self, word: &'a str) -> Parsed<Kind> {
@@ -29,6 +74,10 @@ impl<'a> Parser<'a> {
             {
                 return self.function(&format!("{word}.{member}"), 3);
             }
+            _ if self.aliases.is_none_or(|aliases| aliases.contains(&word)) => {
+                self.has_aliases = true;
+                Kind::Alias(word.into())
+            }
             _ => return Err(self.unknown_variable(word)),
         };
         self.next += 1;
@@ -41,7 +90,7 @@ impl<'a> Parser<'a> {
     }
 
     fn unknown_variable(&self, word: &str) -> Flaw {
-        let known = [Variable::WORDS, &self.locals].concat();
+        let known = [Variable::WORDS, self.aliases.unwrap_or_default(), &self.locals].concat();
         if let Some(flaw) = inspect::dashed_key(self.source, self.span().start) {
             return flaw;
         }
