@@ -1,5 +1,6 @@
 //! The permission and impersonation tables, row by row, and the commands that change one resource.
 
+mod bodies;
 mod commands;
 mod model;
 mod patterns;
@@ -16,6 +17,18 @@ const KEYS: [&str; 3] = [
     "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAID+pHaVwCWA0opUmVJYvyo1rMtCQsqpu60SmJj4GOAIX",
     "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOqbcYAnBFF6KuJJtXnKo0aX09h5P0SypbA1TY0z3RRy",
     "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIJe/UgPTim88lSYuz2qNZm8OowwGoxPWYOdy2v0nSvm9",
+];
+
+/// Each kind of place where steps can stand, as a workflow in JSON.
+const PLACES: [&str; 8] = [
+    r#"{"steps": STEPS}"#,
+    r#"{"steps": [{"name": "g", "type": "group", "steps": STEPS}]}"#,
+    r#"{"steps": [{"name": "m", "type": "map", "items": [1], "steps": STEPS}]}"#,
+    r#"{"steps": [{"name": "p", "type": "parallel", "branches": [{"name": "b", "steps": STEPS}]}]}"#,
+    r#"{"steps": [{"name": "a", "type": "pass", "undo": STEPS}]}"#,
+    r#"{"steps": [{"name": "a", "type": "pass"}], "finally": STEPS}"#,
+    r#"{"steps": [{"name": "g", "type": "group", "steps": [{"name": "a", "type": "pass"}], "finally": STEPS}]}"#,
+    r#"{"steps": [{"name": "m", "type": "map", "items": [1], "steps": [{"name": "a", "type": "pass", "undo": STEPS}]}]}"#,
 ];
 
 const BASE: &str = r#"

@@ -72,6 +72,8 @@ pub struct Flow {
     pub secret: Option<Word>,
     pub child: Option<Word>,
     pub subscribes: bool,
+    /// Which kind of body its steps stand in. No right depends on that.
+    pub place: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -7,8 +7,8 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use super::KEYS;
 use super::model::{Flow, HOOKS, Person, ROLES, SECRETS, SUBJECTS, WORKFLOWS, Watcher, Word, World};
+use super::{KEYS, PLACES};
 use crate::model::{Actor, Definition, Entry, Key, Kind, State};
 use crate::plan::{Plan, edit, plan};
 
@@ -63,7 +63,13 @@ impl Dice {
     }
 
     fn flow(&mut self) -> Flow {
-        Flow { host: 0, secret: self.maybe(&SECRETS), child: self.maybe(&WORKFLOWS), subscribes: self.chance(0.3) }
+        Flow {
+            host: 0,
+            secret: self.maybe(&SECRETS),
+            child: self.maybe(&WORKFLOWS),
+            subscribes: self.chance(0.3),
+            place: self.0.random_range(0..PLACES.len()),
+        }
     }
 
     fn hook(&mut self, managed: bool) -> Watcher {
@@ -170,7 +176,9 @@ impl Renderer {
                 let path = it.secret.map(|secret| format!("${{{secret}}}")).unwrap_or_default();
                 let mut steps = vec![json!({"name": "call", "url": format!("https://h{}.example/{path}", it.host)})];
                 steps.extend(it.child.map(|child| json!({"name": "child", "type": "workflow", "workflow": child})));
-                json!({"source": it.subscribes.then_some("app"), "steps": steps})
+                let mut workflow: Value = PLACES[it.place].replace("STEPS", &json!(steps).to_string()).parse().unwrap();
+                workflow["source"] = it.subscribes.then_some("app").into();
+                workflow
             });
         }
         for (name, it) in &world.hooks {
