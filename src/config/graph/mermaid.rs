@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use super::{Edge, EdgeKind, Flow, Node};
+use super::{Flow, Node};
 use crate::model::StepType;
 
 /// Mermaid's default `maxEdges` and `maxTextSize`, past which it draws nothing.
@@ -42,21 +42,31 @@ impl Tone {
 
 pub struct Chart {
     direction: &'static str,
-    nodes: Vec<String>,
+    /// The nodes, and the subgraphs around them.
+    lines: Vec<String>,
+    nodes: usize,
+    /// How many subgraphs are open.
+    depth: usize,
     edges: Vec<String>,
     tones: BTreeMap<Tone, Vec<String>>,
 }
 
 impl Chart {
     pub(super) fn new(direction: &'static str) -> Self {
-        Self { direction, nodes: Vec::new(), edges: Vec::new(), tones: BTreeMap::new() }
+        Self { direction, lines: Vec::new(), nodes: 0, depth: 0, edges: Vec::new(), tones: BTreeMap::new() }
     }
 
     pub fn of_flow(flow: &Flow) -> Self {
         let mut chart = Self::new("TD");
-        for node in &flow.nodes {
+        let (mut enclosures, mut ends) = (flow.enclosures.iter().enumerate().peekable(), Vec::new());
+        for (position, node) in flow.nodes.iter().enumerate() {
+            while let Some((number, it)) = enclosures.next_if(|(_, it)| it.nodes.start == position) {
+                chart.line(format!("subgraph b{number}[\"{}\"]", label(&[&it.title])));
+                chart.depth += 1;
+                ends.push(it.nodes.end);
+            }
             let (shape, tone) = match node {
-                Node::Start => (Shape::Terminal, None),
+                Node::Start | Node::End(_) => (Shape::Terminal, None),
                 Node::Completed => (Shape::Terminal, Some(Tone::Good)),
                 Node::Failed => (Shape::Terminal, Some(Tone::Bad)),
                 Node::Gate(_) => (Shape::Gate, Some(Tone::Attention)),
@@ -65,11 +75,19 @@ impl Chart {
                 Node::Step(_) => (Shape::Box, None),
             };
             chart.node(shape, tone, &[node.title(), &node.detail()]);
+            while ends.pop_if(|end| *end == position + 1).is_some() {
+                chart.depth -= 1;
+                chart.line("end".into());
+            }
         }
-        for Edge { from, to, kind, label } in &flow.edges {
-            chart.edge(*from, *to, *kind == EdgeKind::Failure, &[label]);
+        for edge in &flow.edges {
+            chart.edge(edge.from, edge.to, edge.is_failure(), &[&edge.label]);
         }
         chart
+    }
+
+    fn line(&mut self, text: String) {
+        self.lines.push("    ".repeat(self.depth) + &text);
     }
 
     /// Returns the node's number.
@@ -82,8 +100,9 @@ impl Chart {
             Shape::Subroutine => ("[[", "]]"),
             Shape::Flag => (">", "]"),
         };
-        let number = self.nodes.len();
-        self.nodes.push(format!("n{number}{open}\"{}\"{close}", label(lines)));
+        let number = self.nodes;
+        self.nodes += 1;
+        self.line(format!("n{number}{open}\"{}\"{close}", label(lines)));
         if let Some(tone) = tone {
             self.tones.entry(tone).or_default().push(format!("n{number}"));
         }
@@ -101,7 +120,7 @@ impl Chart {
             let (name, style) = tone.class();
             [format!("classDef {name} {style}"), format!("class {} {name}", nodes.join(","))]
         });
-        let lines = self.nodes.iter().chain(&self.edges).cloned().chain(classes);
+        let lines = self.lines.iter().chain(&self.edges).cloned().chain(classes);
         lines.fold(format!("flowchart {}\n", self.direction), |text, line| text + "    " + &line + "\n")
     }
 

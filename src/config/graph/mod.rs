@@ -3,6 +3,7 @@
 mod flow;
 mod mermaid;
 mod overview;
+mod wiring;
 
-pub use flow::{Edge, EdgeKind, Flow, Node};
+pub use flow::{Edge, EdgeKind, Enclosure, Flow, Node};
 pub use mermaid::Chart;

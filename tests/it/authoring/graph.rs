@@ -48,6 +48,52 @@ fn a_workflow_has_an_edge_for_each_way_that_a_run_can_go() {
 }
 
 #[test]
+fn a_body_is_a_subgraph_between_its_step_and_that_steps_end() {
+    let site = Site::on_sqlite();
+    site.write(
+        "config/main.yaml",
+        "workflows: {w: {finally: [{name: report, type: pass}], steps: [
+          {name: regions, type: map, items: [us], as: region, steps: [
+            {name: deploy, type: pass, undo: [{name: back, type: pass}]},
+            {name: sick, type: fail, if: region == 'us'}]},
+          {name: checks, type: parallel, branches: [{name: ping, url: 'http://h'}, {name: long, steps: [
+            {name: try, type: group, on_failure: continue, finally: [{name: tidy, type: pass}],
+             steps: [{name: probe, type: pass, requires_approval: true}]}]}]}]}}",
+    );
+    let chart = site.ok(&["graph", "config", "w"]);
+    let outline = regex::Regex::new(r#"(?m)^    ( *)(?:(end)$|(subgraph )?\w+[^ "]+"([^"<]*))"#).unwrap();
+    let outline: Vec<String> = outline
+        .captures_iter(&chart)
+        .map(|found| found.iter().skip(1).flatten().map(|part| part.as_str().replace("    ", ".")).collect())
+        .collect();
+    let expected = "start, regions, subgraph each region, .deploy, .subgraph undo of deploy, ..back, .end, .sick, end, \
+        end, checks, subgraph branch long, .try, .subgraph steps of try, ..approval, ..probe, .end, \
+        .subgraph finally of try, ..tidy, .end, .end, end, end, subgraph finally, .report, end, completed, failed";
+    assert_eq!(outline.join(", "), expected);
+    let expected = [
+        "start --> regions",
+        "regions --> deploy",
+        "deploy -.-> back: undo",
+        "deploy --> sick",
+        "sick --> end of regions: skip unless region == 'us'",
+        "sick -.-> report",
+        "end of regions --> checks",
+        "checks --> try",
+        "try --> approval",
+        "approval --> probe: approved",
+        "approval -.-> tidy: rejected",
+        "probe --> tidy",
+        "tidy --> end of try",
+        "end of try --> end of checks: even if it fails",
+        "checks --> end of checks: ping",
+        "end of checks --> report",
+        "report --> completed",
+        "report -.-> failed: after a failure",
+    ];
+    assert_eq!(edges(&chart.replace("end<br>", "end ")), expected);
+}
+
+#[test]
 fn a_tree_shows_how_sources_workflows_and_hooks_connect() {
     let site = shop("");
     let chart = site.ok(&["graph", "config"]);

@@ -75,6 +75,8 @@ fn mermaid_draws_every_chart_and_shows_names_and_conditions_as_they_are() {
     let choices = conditions.each_ref().map(|when| json!({"when": when, "goto": "end"}));
     let mut steps = vec![json!({"name": "route", "type": "choice", "choices": choices})];
     steps.extend(NAMES.map(|name| json!({"name": name, "type": "pass"})));
+    let inner = json!({"name": "inner", "type": "pass", "undo": [{"name": "back", "type": "pass"}]});
+    steps.push(json!({"name": "both", "type": "parallel", "branches": [{"name": "end", "steps": [inner]}]}));
     let workflow = json!({"source": "app", "events": AWKWARD[4], "steps": steps});
     site.write("config/awkward.yaml", json!({"workflows": {"awkward": workflow}}).to_string());
     // A chart shows a condition in its normal form, which a plan has too.
@@ -91,6 +93,7 @@ fn mermaid_draws_every_chart_and_shows_names_and_conditions_as_they_are() {
     for label in conditions.chain(NAMES.map(|name| format!("{name}pass"))) {
         assert!(drawn[0].contains(&label), "{label:?} is not among {:#?}", drawn[0]);
     }
+    assert!(["branchend", "undoofinner"].iter().all(|title| drawn[0].iter().any(|line| line == title)));
     assert!(drawn.last().unwrap().iter().any(|line| line == AWKWARD[4]));
 }
 

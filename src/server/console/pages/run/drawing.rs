@@ -2,7 +2,7 @@
 //!
 //! The nodes stand in one column, in the order of the file. An edge to the node below is a straight line. Any other
 //! leaves on the right with its label, and runs along a lane that it shares with the other edges to its target. So no
-//! edge crosses a node or a label, whatever the workflow.
+//! edge crosses a node or a label, whatever the workflow. A body is a box around its nodes, which grows to the left.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use maud::{Markup, html};
 
 use super::trail::{Stay, Trail, Way};
-use crate::config::graph::{Flow, Node};
+use crate::config::graph::{Enclosure, Flow, Node};
 use crate::server::console::parts::excerpt;
 
 const MARGIN: usize = 4;
@@ -29,6 +29,10 @@ const TITLE_LETTERS: usize = 20;
 const DETAIL_LETTERS: usize = 25;
 const LABEL_LETTERS: usize = 22;
 const SHORT_LABEL_LETTERS: usize = 16;
+/// How far a box reaches beyond what is in it, and the room at its top for a title that ends before the middle.
+const INSET: usize = 7;
+const HEADING: usize = 22;
+const HEADING_LETTERS: usize = 13;
 
 struct Line {
     way: Way,
@@ -53,6 +57,9 @@ impl Place {
 
 struct Layout {
     places: Vec<Place>,
+    /// The top and the bottom of each enclosure.
+    boxes: Vec<(usize, usize)>,
+    bottom: usize,
     lines: Vec<Line>,
     /// By target, the lane's distance from the left.
     lanes: BTreeMap<usize, usize>,
@@ -85,13 +92,23 @@ impl Layout {
                 places[way.from].ports += 1;
             }
         }
-        let mut top = MARGIN;
-        for (place, node) in places.iter_mut().zip(&flow.nodes) {
+        let (mut top, mut boxes, mut open) = (MARGIN, Vec::new(), Vec::new());
+        for (position, (place, node)) in places.iter_mut().zip(&flow.nodes).enumerate() {
+            while flow.enclosures.get(boxes.len()).is_some_and(|it| it.nodes.start == position) {
+                open.push(boxes.len());
+                boxes.push((top, top));
+                top += HEADING;
+            }
             let least = if node.detail().is_empty() { 30 } else { 46 };
             (place.top, place.height) = (top, least.max(place.ports * PORT + 6));
-            top += place.height + GAP;
+            top += place.height;
+            while let Some(number) = open.pop_if(|number| flow.enclosures[*number].nodes.end == position + 1) {
+                top += INSET;
+                boxes[number].1 = top;
+            }
+            top += GAP;
         }
-        let mut layout = Self { places, lines, lanes: BTreeMap::new() };
+        let mut layout = Self { places, boxes, bottom: top - GAP, lines, lanes: BTreeMap::new() };
         layout.choose_lanes();
         layout
     }
@@ -151,7 +168,7 @@ impl Layout {
 fn node(node: &Node, Place { top, height, .. }: Place, stay: Option<&Stay>) -> Markup {
     let (detail, centre) = (node.detail(), top + height / 2);
     let (tone, state) = stay.map_or(("unvisited", "not reached"), |stay| (stay.tone.class(), stay.state));
-    let is_end = matches!(node, Node::Start | Node::Completed | Node::Failed);
+    let is_end = matches!(node, Node::Start | Node::End(_) | Node::Completed | Node::Failed);
     html! {
         g.node.(tone).gate[matches!(node, Node::Gate(_))] {
             title { (node.title()) ": " (state) @if !detail.is_empty() { "\n" (detail) } }
@@ -167,15 +184,31 @@ fn node(node: &Node, Place { top, height, .. }: Place, stay: Option<&Stay>) -> M
     }
 }
 
+/// `deepest` is the greatest depth of any.
+fn enclosure(it: &Enclosure, (top, bottom): (usize, usize), deepest: usize) -> Markup {
+    let beyond = (deepest + 1 - it.depth) * INSET;
+    let left = MARGIN as isize - beyond as isize;
+    html! {
+        g.enclosure {
+            title { (it.title) }
+            rect x=(left) y=(top) width=(beyond + WIDTH + MARGIN) height=(bottom - top) rx="9" {}
+            text x=(left + 7) y=(top + 15) { (excerpt(&it.title, HEADING_LETTERS)) }
+        }
+    }
+}
+
 pub fn draw(flow: &Flow, trail: &Trail) -> Markup {
     let layout = Layout::of(flow);
     let straight = layout.lines.iter().filter(|line| line.port.is_none());
     let label_ends = straight.map(|line| MIDDLE + LANE + line.label.chars().count() * LETTER_WIDTH);
-    let width = layout.lanes.values().copied().chain(label_ends).fold(RIGHT, usize::max) + MARGIN;
-    let height = layout.places.last().map_or(0, |last| last.top + last.height) + MARGIN;
+    let deepest = flow.enclosures.iter().map(|it| it.depth).max().unwrap_or(0);
+    let (overhang, right) = (deepest * INSET, if deepest == 0 { RIGHT } else { RIGHT + MARGIN });
+    let width = overhang + layout.lanes.values().copied().chain(label_ends).fold(right, usize::max) + MARGIN;
+    let height = layout.bottom + MARGIN;
     html! {
-        svg width=(width) height=(height) viewBox={ "0 0 " (width) " " (height) } role="img"
+        svg width=(width) height=(height) viewBox={ (-(overhang as isize)) " 0 " (width) " " (height) } role="img"
             aria-label="The workflow, with the path that this run took" {
+            @for (it, extent) in flow.enclosures.iter().zip(&layout.boxes) { (enclosure(it, *extent, deepest)) }
             // Where edges share a lane, the one that was taken is on top.
             @for is_taken in [false, true] {
                 @for line in layout.lines.iter().filter(|line| trail.ways.contains(&line.way) == is_taken) {
