@@ -72,7 +72,8 @@ pub(super) fn pinpoint(node: &mut Node, around: &[&str], report: &mut Report) {
 
 /// As against a template, which may be a list in JSON that is no valid CEL.
 fn is_bare_expression(items: &str) -> bool {
-    !items.contains("{{") && !(items.starts_with('[') && serde_json::from_str::<IgnoredAny>(items).is_ok())
+    let is_json_list = items.starts_with('[') && serde_json::from_str::<IgnoredAny>(items).is_ok();
+    !is_json_list && !items.contains("{{")
 }
 
 fn check_strings(node: &mut Node, syntax: Syntax, is_nested: bool, aliases: &[&str], report: &mut Report) {

@@ -153,7 +153,7 @@ pub(super) fn check_step(step: &Step, node: &Node, names: &Names, [reach, inner]
             }
             Some(Root::CallbackUrl(name) | Root::CallbackToken(name)) if !reach.has_callback(name) => {
                 let rule = if reach.is_cleanup {
-                    "an undo or a finally can name only its own, since the steps that it cleans up take no more callbacks"
+                    "an undo or a finally can name only its own, since what it cleans up takes no more callbacks"
                 } else {
                     "it must stand directly in this body, or directly in one around it"
                 };

@@ -73,6 +73,8 @@ pub fn schema() -> Value {
     choice["properties"]["condition"]["description"] = "Another spelling of `when`.".into();
     choice["required"] = json!(["goto"]);
     choice["oneOf"] = one_of(["when", "condition"]);
+    // The derived schema cannot see the default of `finally`, whose type is generic.
+    definitions["Workflow"]["required"] = json!(["steps"]);
     definitions["Branch"]["oneOf"] = one_of(["url", "steps"]);
 
     let endings = [RunStatus::WORDS, TaskEvent::WORDS, SyncOutcome::WORDS].concat().join("|");

@@ -183,7 +183,8 @@ impl<'a> Wiring<'a> {
             }
             _ => self.add(exit, onward, kind, if goes_on { "even if it fails" } else { "" }),
         }
-        // Past its gate, a step meets a rejection only if a child or a body hands one up, or a `fail` step raises one again.
+        // Past its gate, a step meets a rejection only if a child or a body hands one up, or a `fail` step raises one
+        // again.
         let can_be_rejected = exit != node || matches!(step.action, Action::Child { .. } | Action::Fail { .. });
         for catch in &step.catch {
             let mut errors = errors(catch);

@@ -61,6 +61,11 @@ fn each_step_type_has_its_own_fields() {
 }
 
 #[test]
+fn a_workflow_needs_only_its_steps() {
+    assert_eq!(schema()["definitions"]["Workflow"]["required"], json!(["steps"]));
+}
+
+#[test]
 fn fields_that_exclude_each_other_are_marked() {
     let definitions = &schema()["definitions"];
     let one_of = |first: &str, second: &str| json!([{"required": [first]}, {"required": [second]}]);
