@@ -73,6 +73,7 @@ fn redacted(mut failure: Failure, attempt: &Attempt, scope: &RunScope) -> Failur
     if let Some(status) = failure.status.filter(|_| is_hidden) {
         failure.message = format!("HTTP {status}: {SENSITIVE}");
     }
+    let sensitive = sensitive.with(&scope.data.pool);
     let body = failure.body.take().filter(|_| !is_hidden).and_then(|body| Json::from_text(body).ok());
     failure.body = body.map(|body| redactor.json_with(&body, &sensitive, scope.budget).text().into_owned());
     failure.message.insert_str(0, &call_prefix(step, attempt.item, attempt.round.number));

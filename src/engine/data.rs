@@ -20,6 +20,8 @@ pub struct Data {
     pub payload: Json,
     /// What must be redacted from all that the run records.
     pub sensitive: Sensitive,
+    /// What the run's inner frames have learnt lately, which a backend could show to any other. The root frame stores it.
+    pub pool: Sensitive,
     pub kept: Kept,
     /// The stored results of the current step's branches or items, if its next move needs them. Each is the text of
     /// some `"name": result` fields.
@@ -103,7 +105,14 @@ pub struct Decision {
 
 impl Data {
     pub fn new(input: Json, sensitive: Sensitive) -> Self {
-        Self { payload: input.clone(), input, sensitive, kept: Kept::default(), results: None }
+        Self {
+            payload: input.clone(),
+            input,
+            sensitive,
+            pool: Sensitive::default(),
+            kept: Kept::default(),
+            results: None,
+        }
     }
 
     /// Those of the current step, which is a map.
@@ -135,7 +144,11 @@ impl Data {
     /// Whether it may hold what must leave the store's files with it. What has just arrived has not been searched.
     pub fn is_private(&self) -> bool {
         let Kept { arrived, answer, inherited, .. } = &self.kept;
-        !self.sensitive.is_empty() || arrived.is_some() || answer.is_some() || !inherited.is_empty()
+        !self.sensitive.is_empty()
+            || !self.pool.is_empty()
+            || arrived.is_some()
+            || answer.is_some()
+            || !inherited.is_empty()
     }
 }
 

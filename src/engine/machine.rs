@@ -325,7 +325,7 @@ impl<'a> Machine<'a, '_> {
     }
 
     fn redacted(&self, failure: Failure) -> Failure {
-        self.world.context.redactor.failure(failure, &self.data.sensitive, &self.budget)
+        self.world.context.redactor.failure(failure, &self.data.sensitive.with(&self.data.pool), &self.budget)
     }
 
     pub fn scope(&self) -> RunScope<'_> {
@@ -345,7 +345,8 @@ impl<'a> Machine<'a, '_> {
     /// An error was redacted when it was raised.
     fn record(&mut self, mut event: RecordedEvent) {
         if let Some(value) = event.value.as_mut().filter(|_| event.error_type.is_none()) {
-            *value = self.world.context.redactor.json_with(value, &self.data.sensitive, &self.budget);
+            *value =
+                self.world.context.redactor.json_with(value, &self.data.sensitive.with(&self.data.pool), &self.budget);
         }
         self.outcome.events.push(event);
     }

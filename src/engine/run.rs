@@ -98,6 +98,9 @@ pub struct RunState {
     pub has_frames: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) census: Census,
+    /// Whether its root frame's data has a [`pool`](super::Data::pool).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_pool: bool,
     /// Whether, as of its last end, an undo or a `finally` has failed and can be tried again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_failed_cleanup: bool,
@@ -137,6 +140,7 @@ impl RunState {
             epoch: 0,
             visits: 0,
             has_frames: false,
+            has_pool: false,
             census: Census::new(),
             has_failed_cleanup: false,
             parent_frame: None,

@@ -123,7 +123,7 @@ impl Work<'_> {
         if at.is_due(self.now) {
             return self.feed(call.of, Input::Tick);
         }
-        let (workflow, mut data) = (self.workflow_of(&at.run)?, self.tx.data(call.of)?);
+        let (workflow, mut data) = (self.workflow_of(&at.run)?, self.tx.data_of(&at)?);
         if at.frame().needs_results() {
             data.results = Some(self.tx.results(call.of.frame)?);
         }

@@ -7,7 +7,7 @@ use super::follow_up::FollowUp;
 use super::metrics::Note;
 use super::runs::Open;
 use crate::base::{Error, Id, Result};
-use crate::engine::{self, BodyEnd, Cancel, Data, FailedCleanup, FrameId, Input, Instance, NewBody, Run};
+use crate::engine::{self, BodyEnd, Cancel, Data, FailedCleanup, FrameId, Input, Instance, NewBody, Run, Sensitive};
 use crate::model::Workflow;
 use crate::store::Stage;
 
@@ -33,6 +33,7 @@ impl Work<'_> {
             return self.resume(open, parent, &data);
         }
         let Some(run) = self.tx.run(parent.run)?.filter(|run| !run.status.has_ended()) else { return Ok(()) };
+        let data = Data { pool: self.tx.pool(&run)?, ..data };
         let (saved_status, workflow, at) = (Some(run.status), self.workflow_of(&run)?, self.with_id(run, inner));
         self.transition(Open { at, data, workflow, saved: None, saved_status }, Input::Tick)
     }
@@ -97,6 +98,18 @@ impl Work<'_> {
             at.frame_mut().child = None;
         }
         Ok(())
+    }
+
+    /// For what an inner frame has learnt in one transition.
+    pub(super) fn pool_sensitive(&mut self, run: &mut Run, now: &Sensitive, before: &Sensitive) -> Result<()> {
+        let (added, root) = (now.layers_beyond(before), FrameId::root(run.id));
+        if added.is_empty() {
+            return Ok(());
+        }
+        let mut data = self.tx.data(root)?;
+        added.iter().for_each(|layer| data.pool.pool(layer));
+        run.state.has_pool = true;
+        self.tx.save_data(root, &data, false)
     }
 
     pub(super) fn keep_undo(&mut self, open: &Open, NewBody { inner, data }: NewBody) -> Result<()> {

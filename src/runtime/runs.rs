@@ -101,7 +101,7 @@ impl Work<'_> {
     }
 
     pub(super) fn open(&mut self, at: Instance) -> Result<Open> {
-        let (data, workflow) = (self.tx.data(at.frame_id())?, self.workflow_of(&at.run)?);
+        let (data, workflow) = (self.tx.data_of(&at)?, self.workflow_of(&at.run)?);
         Ok(Open { workflow, saved: Some(data.clone()), saved_status: Some(at.run.status), at, data })
     }
 
@@ -111,6 +111,7 @@ impl Work<'_> {
         if is_about_to_move || matches!(input, Input::AllAnswered) {
             data.results = Some(self.tx.results(at.frame_id().frame)?);
         }
+        let known = at.inner.as_ref().map(|_| data.sensitive.clone());
         let outcome = match self.advance(at, data, workflow, input) {
             Ok(outcome) => outcome,
             Err(fault) => return self.abandon_in_transition(&at.run, is_new, &fault),
@@ -122,6 +123,7 @@ impl Work<'_> {
         });
         // The history comes first, so that the data need not hold what that does.
         self.record(&at.run, &outcome.events, input.as_ref())?;
+        known.map(|known| self.pool_sensitive(&mut at.run, &data.sensitive, &known)).transpose()?;
         let has_run_ended = at.run.status.has_ended();
         if !has_run_ended {
             self.save(&mut open)?;

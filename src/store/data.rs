@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::Table;
 use super::documents::Parts;
 use super::sql::{FromJson, Text, Tx, cells, to_json, unreadable};
-use crate::base::{Id, Json, Result, is_default};
-use crate::engine::{Data, FrameId, Kept, Sensitive};
+use crate::base::{Document, Id, Json, Result, is_default};
+use crate::engine::{Data, FrameId, Instance, Kept, Run, Sensitive};
 
 pub(super) const DATA: &str = "SELECT data FROM run_data WHERE frame = ?1";
 /// A longer result keeps a row of its own.
@@ -25,6 +25,8 @@ pub(super) struct Stored {
     sensitive: Vec<Parts>,
     #[serde(default, skip_serializing_if = "is_default")]
     shared_layers: usize,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pool: Vec<Parts>,
     #[serde(default, skip_serializing_if = "Kept::is_empty")]
     kept: Kept<Parts>,
     /// The documents that the run's history does not use, and that the data so uses in its own name.
@@ -35,6 +37,10 @@ pub(super) struct Stored {
 /// The holder of what only a frame's data uses.
 fn holder_of(frame: Id) -> Id {
     Id(-frame.0)
+}
+
+fn layers(stored: &[Parts], mut unpack: impl FnMut(&Parts) -> Result<Json>) -> Result<Vec<Arc<Document>>> {
+    stored.iter().map(|layer| Ok(unpack(layer)?.flattened())).collect()
 }
 
 impl Tx<'_> {
@@ -64,14 +70,23 @@ impl Tx<'_> {
         let input = unpack(&stored.input)?;
         Ok(Data {
             payload: stored.payload.as_ref().map_or_else(|| Ok(input.clone()), &mut unpack)?,
-            sensitive: Sensitive {
-                layers: stored.sensitive.iter().map(|it| Ok(unpack(it)?.flattened())).collect::<Result<_>>()?,
-                shared: stored.shared_layers,
-            },
+            sensitive: Sensitive { layers: layers(&stored.sensitive, &mut unpack)?, shared: stored.shared_layers },
+            pool: Sensitive::of(layers(&stored.pool, &mut unpack)?),
             kept: stored.kept.try_map(&mut unpack)?,
             input,
             results: None,
         })
+    }
+
+    /// With the pool of its run.
+    pub fn data_of(&mut self, at: &Instance) -> Result<Data> {
+        let data = self.data(at.frame_id())?;
+        Ok(if at.inner.is_some() { Data { pool: self.pool(&at.run)?, ..data } } else { data })
+    }
+
+    pub fn pool(&mut self, run: &Run) -> Result<Sensitive> {
+        let stored = run.state.has_pool.then(|| self.stored(run.id)).transpose()?;
+        layers(stored.as_ref().map_or(&[], |it| &it.pool), |parts| self.unpack(parts)).map(Sensitive::of)
     }
 
     /// Whether the frame has a callback for that step, without reading any value.
@@ -90,6 +105,13 @@ impl Tx<'_> {
         let input = pack(&data.input)?;
         let payload = (!data.payload.is_same(&data.input)).then(|| pack(&data.payload)).transpose()?;
         let sensitive = data.sensitive.layers.iter().map(|layer| pack(&layer.clone().into())).collect::<Result<_>>()?;
+        let pool = data
+            .pool
+            .layers
+            .iter()
+            .filter(|_| frame == run)
+            .map(|layer| pack(&layer.clone().into()))
+            .collect::<Result<_>>()?;
         let kept = data.kept.try_map(&mut pack)?;
         self.hold_only(frame, &held)?;
         let sql = if is_new {
@@ -97,7 +119,7 @@ impl Tx<'_> {
         } else {
             "UPDATE run_data SET data = ?2 WHERE frame = ?1"
         };
-        let stored = Stored { input, payload, sensitive, shared_layers: data.sensitive.shared, kept, held };
+        let stored = Stored { input, payload, sensitive, shared_layers: data.sensitive.shared, pool, kept, held };
         self.write_row(Table::RunData, sql, cells![frame, Text(&to_json(&stored), is_private)])?;
         self.remember_data(frame, stored);
         Ok(())

@@ -16,6 +16,9 @@ const PREPARING: usize = 400;
 const DRAFTING: usize = 50;
 /// Every change counts as this long at least, so that most runs have one layer.
 const SHORTEST_CHANGE: usize = 1024;
+/// A pool is added to on the writer and read by every frame, so its layers are small and few.
+const LONGEST_POOLED: usize = 32 << 10;
+const MOST_POOLED: usize = 32;
 
 /// Layers, oldest first, each a document that is read only when it is needed. A change adds one, which takes in those
 /// that are not much larger. So a value is stored and prepared again only a few times, however long the run.
@@ -70,8 +73,7 @@ impl Sensitive {
     pub fn known(&self, budget: &Budget) -> Option<Known> {
         let layers = self.layers.iter().map(|document| {
             document.derived().or_else(|| {
-                let read = || from_json::<Layer>(document.text()).expect("a run's sensitive values are as stored");
-                let keep = || document.keep_derived(Arc::new(read().prepared()));
+                let keep = || document.keep_derived(Arc::new(read(document).prepared()));
                 budget.allows(document.text().len() * PREPARING).then(keep)
             })
         });
@@ -101,6 +103,35 @@ impl Sensitive {
         Ok(())
     }
 
+    /// Adds another frame's layer to a set that serves only to redact, and that forgets its oldest.
+    pub fn pool(&mut self, layer: &Arc<Document>) {
+        let (mut size, mut kept) = (layer.text().len(), self.layers.len());
+        while let Some(older) = self.layers[..kept].last().map(|it| it.text().len())
+            && older <= 2 * size.max(SHORTEST_CHANGE)
+            && older + size <= LONGEST_POOLED
+        {
+            (size, kept) = (size + older, kept - 1);
+        }
+        let merged = (kept < self.layers.len()).then(|| {
+            let mut values = BTreeMap::<_, Marks>::new();
+            for (value, marks) in self.layers[kept..].iter().chain([layer]).flat_map(|it| read(it).values) {
+                *values.entry(value).or_default() |= marks;
+            }
+            Json::of(&Layer::new(values.into_iter().collect(), Summary::default())).flattened()
+        });
+        self.layers.splice(kept.., [merged.unwrap_or_else(|| layer.clone())]);
+        self.layers.drain(..self.layers.len().saturating_sub(MOST_POOLED));
+    }
+
+    /// Both, to redact by.
+    pub fn with(&self, pool: &Self) -> Cow<'_, Self> {
+        if pool.is_empty() {
+            Cow::Borrowed(self)
+        } else {
+            Cow::Owned(Self::of([&pool.layers[..], &self.layers].concat()))
+        }
+    }
+
     fn add_layer(&mut self, Draft { before, mut added, summary }: Draft, budget: &Budget) {
         let mut size: usize = added.keys().chain(&summary.ordinary).map(|value| value.len() + 8).sum();
         let mut kept = self.layers.len();
@@ -123,6 +154,10 @@ impl Sensitive {
         }
         self.layers.splice(kept.., [document]);
     }
+}
+
+fn read(layer: &Document) -> Layer {
+    from_json(layer.text()).expect("a run's sensitive values are as stored")
 }
 
 /// Calls `found` with each string and number of the values.

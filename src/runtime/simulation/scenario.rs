@@ -270,7 +270,12 @@ impl Generator {
         if self.is_racy && step["type"] == "callback" && self.one_in(2) {
             step["callback_timeout"] = (1 + self.below(10)).into();
         }
-        if (step["url"].is_string() || step["type"] == "workflow" || step["steps"].is_array()) && self.one_in(8) {
+        // A number that one body hides is hidden in what another records later, and not in what it has before.
+        let may_hide = !self.is_nested || self.is_racy || self.is_sequential;
+        if (step["url"].is_string() || step["type"] == "workflow" || step["steps"].is_array())
+            && may_hide
+            && self.one_in(8)
+        {
             step["sensitive"] = true.into();
         }
         if self.one_in(6) {

@@ -22,6 +22,8 @@ const CASES: &[(&str, &str, &str, u16)] = &[
     ("GET /runs/FAILED", "", "workflow:ops:fails:read", 200),
     ("POST /workflows/ops/gated/runs", "{}", "workflow:ops:gated:run", 202),
     ("POST /runs/PAUSED/cancel", "", "workflow:ops:gated:run", 200),
+    ("POST /runs/PAUSED/cancel", r#"{"force": true}"#, "workflow:ops:gated:run workflow:ops:gated:register", 200),
+    ("POST /runs/FAILED/rerun", "", "workflow:ops:fails:run principal:bot:impersonate", 202),
     ("POST /runs/FAILED/redrive", "", "workflow:ops:fails:run principal:bot:impersonate", 200),
     ("POST /runs/PAUSED/steps/gate/approve", "", "workflow:ops:gated:task:gate:approve", 200),
     ("POST /runs/PAUSED/steps/gate/reject", "", "workflow:ops:gated:task:gate:approve", 200),

@@ -266,3 +266,36 @@ workflows:
     assert_eq!(backend.requests("/list")[2].json(), json!({"token": tokens[0]}));
     assert_lacks(run.to_string(), "8f3a9c1b7d");
 }
+
+#[test]
+fn a_body_redacts_what_one_beside_it_has_learnt() {
+    let (site, backend) = set_up(
+        r#"
+workflows:
+  w:
+    steps:
+      - name: p
+        type: parallel
+        on_item_failure: continue
+        branches:
+          - { name: a, steps: [{ name: mint, url: BACKEND/mint, sensitive: true }, { name: hold, type: callback }] }
+          - name: b
+            steps:
+              - { name: go, type: callback }
+              - { name: list, url: BACKEND/list }
+              - { name: refused, url: BACKEND/refused, retry: { max: 1 } }
+"#,
+    );
+    const TOKEN: &str = "tok-8f3a9c1b7d";
+    ["/mint", "/list"].iter().for_each(|path| backend.on(path, |_| Reply::json(json!([TOKEN]))));
+    backend.on("/refused", |_| Reply::text(409, format!("{TOKEN} is in use")));
+    let daemon = site.serve();
+    let id = daemon.start_run("default/w", json!({}));
+    let run = wait_bodies(&daemon, &id, "callback", 2);
+    call_back(&daemon, &body_at(&run, "b")["callback_token"], "{}");
+    backend.wait("/refused", 1);
+    call_back(&daemon, &body_at(&run, "a")["callback_token"], "{}");
+    let run = daemon.wait_run(&id, "completed");
+    assert_eq!(event(&run, "list:completed")["value"], json!(["[REDACTED:sensitive]"]));
+    assert_lacks(run.to_string(), TOKEN);
+}

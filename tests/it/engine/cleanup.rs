@@ -4,7 +4,7 @@ use super::*;
 
 const CONFIG: &str = r#"
 roles: { starter: { permissions: ["workflow:default:w:run"] } }
-principals: { sam: { roles: [starter] } }
+principals: { sam: { type: user, roles: [starter] } }
 workflows:
   w:
     concurrency: { limit: 1 }

@@ -143,7 +143,7 @@ workflows:
 hooks: { page: { on: "execution:default:single:failed", workflow: page, principal: bot } }
 principals: { bot: { type: service_account, roles: [operator] } }
 "#;
-    for damage in ["UPDATE runs SET state = '{' WHERE id IN (?1, ?2)", "DELETE FROM run_data WHERE run IN (?1, ?2)"] {
+    for damage in ["UPDATE runs SET state = '{' WHERE id IN (?1, ?2)", "DELETE FROM run_data WHERE frame IN (?1, ?2)"] {
         let (site, backend) = set_up(config);
         let held = backend.hold("/a");
         let daemon = site.serve();

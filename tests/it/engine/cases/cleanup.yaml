@@ -1,13 +1,13 @@
 undos-run-newest-first-and-then-finally:
   steps:
-    - { name: a, url: BACKEND/a, input: [1], undo: [{ name: undo_a, url: BACKEND/undo_a, input: ["{{ steps.a }}", "{{ has(steps.b) }}"] }] }
+    - { name: a, url: BACKEND/a, input: [1], undo: [{ name: undo_a, url: BACKEND/undo_a, input: ["{{ steps.a }}", "{{ size(steps) }}"] }] }
     - { name: b, url: BACKEND/b, input: [2], undo: [{ name: undo_b, url: BACKEND/undo_b, input: ["{{ steps.b }}", "{{ error.step }}"] }] }
     - { name: skipped, if: "false", url: BACKEND/skipped, undo: [{ name: undo_skipped, url: BACKEND/never }] }
     - { name: c, url: BACKEND/409, input: [3], retry: { max: 1 }, undo: [{ name: undo_c, url: BACKEND/never }] }
   finally: [{ name: f, url: BACKEND/f, input: ["{{ outcome }}", "{{ error.status }}", "{{ has(steps.c) }}"] }]
   error: HTTP 409
   requested: [/a, /b, /409, /undo_b, /undo_a, /f]
-  sent: [[1], [2], [3], [[2], c], [[1], false], [failed, 409, false]]
+  sent: [[1], [2], [3], [[2], c], [[1], 1], [failed, 409, false]]
   expect: { failed_step: c, is_undone: true, failed_cleanups: [] }
 a-run-that-completes-undoes-nothing-and-keeps-its-output:
   steps: [{ name: a, url: BACKEND/a, undo: [{ name: undo_a, url: BACKEND/never }] }]
