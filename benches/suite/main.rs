@@ -1,6 +1,7 @@
 //! The benchmarks behind `docs/performance.md`. `cargo bench` runs them all, and `cargo bench -- NAME` one.
 
 mod backlog;
+mod bodies;
 mod expressions;
 mod git;
 mod latency;
@@ -28,6 +29,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("latency", latency::measure),
     ("backlog", backlog::measure),
     ("map", map::measure),
+    ("bodies", bodies::measure),
     ("loops", loops::measure),
     ("plan", plan::measure),
     ("git", git::measure),
