@@ -16,6 +16,7 @@ use crate::tree::Address;
 /// How much is told of what happened in a case that fails.
 const MOST_RUNS: usize = 10;
 const MOST_STEPS: usize = 20;
+const MOST_CLEANUPS: usize = 5;
 
 #[derive(Default, Serialize)]
 struct Report {
@@ -117,5 +118,12 @@ fn run(screen: &mut Screen, run: &Played) {
     screen.end();
     if let Some(error) = &run.error {
         screen.text("    ").styled(style::DIM, error).end();
+    }
+    for failed in run.failed_cleanups.iter().take(MOST_CLEANUPS) {
+        screen.text("    ").styled(style::BAD, format_args!("{} {} failed: ", failed.body, failed.step));
+        screen.styled(style::DIM, &failed.error).end();
+    }
+    if run.failed_cleanups.len() > MOST_CLEANUPS {
+        screen.line(format_args!("    and {} more", run.failed_cleanups.len() - MOST_CLEANUPS));
     }
 }

@@ -43,12 +43,16 @@ impl Sent {
 /// How long the attempt takes, and what comes back.
 pub fn respond(answer: &Answer, attempt: &Attempt, request: &Prepared) -> (Duration, Response) {
     let delay = answer.after.unwrap_or_default();
-    if answer.error == Some(Silence::Timeout) || delay > request.timeout {
-        return (request.timeout, Response::None(Unread::TooLate));
-    }
-    if answer.error == Some(Silence::Network) {
-        let refused = Failure::new(ErrorType::Network, "cannot connect: connection refused");
-        return (delay, Response::None(Unread::Failed(refused)));
+    let network = |message: &str| Failure::new(ErrorType::Network, message);
+    match if delay > request.timeout { Some(Silence::Timeout) } else { answer.error } {
+        None => {}
+        Some(Silence::Timeout) => return (request.timeout, Response::None(Unread::TooLate)),
+        Some(Silence::Network) => {
+            return (delay, Response::None(Unread::Failed(network("the connection failed: connection reset by peer"))));
+        }
+        Some(Silence::Refused) => {
+            return (delay, Response::None(Unread::Unsent(network("cannot connect: connection refused"))));
+        }
     }
     let body = request.json.clone().filter(|_| answer.echo).or_else(|| answer.body.clone().map(Json::from));
     let status = answer.status.and_then(|status| StatusCode::from_u16(status).ok()).unwrap_or(StatusCode::OK);

@@ -11,7 +11,7 @@ use super::forms::{Script, Short, Shorthand, present};
 use crate::base::{Duration, Time, words};
 use crate::model::{Name, SyncOutcome};
 
-/// By `step` or `namespace/workflow/step`, either of which `/branch` or `/index` may follow.
+/// By `step` or `namespace/workflow/step`, either of which branches and indexes may follow, as in `step/eu/3`.
 pub type ByStep<T> = BTreeMap<String, T>;
 pub type SecretValues = BTreeMap<String, Option<String>>;
 
@@ -54,8 +54,9 @@ pub struct Case {
     /// Values of secrets, by name. `null` leaves one unset. One that is not listed gets its default, or a stand-in.
     #[serde(default)]
     pub secrets: SecretValues,
-    /// How calls are answered, by `step` or `namespace/workflow/step`, which `/branch` or `/index` may follow. In a
-    /// list each call takes the next answer, and the last one repeats. A call that is not listed fails the case.
+    /// How calls are answered, by `step` or `namespace/workflow/step`, which branches and indexes may follow, as in
+    /// `step/eu/3`. In a list each call takes the next answer, and the last one repeats. A call that is not listed fails
+    /// the case.
     #[serde(default)]
     pub steps: ByStep<Script<Answer>>,
     /// What is decided at each gate, by step. A list has an entry for each visit. At other gates nobody decides.
@@ -64,6 +65,8 @@ pub struct Case {
     /// What is posted to each callback step. A list has an entry for each visit. To other steps nobody posts.
     #[serde(default)]
     pub callbacks: ByStep<Script<Callback>>,
+    /// When the run that `expect` is about is cancelled, or a list of such times.
+    pub cancel: Option<Script<Cancel>>,
     /// What should come of it. Default: `{status: completed}`.
     #[serde(default)]
     pub expect: Expect,
@@ -117,8 +120,10 @@ words! {
     Silence {
         /// No answer comes within the step's `timeout`.
         Timeout = "timeout",
-        /// The connection fails.
+        /// The connection breaks off, so the call may have taken effect. A `network` error.
         Network = "network",
+        /// No connection is made, so the call has had no effect. A `network` error.
+        Refused = "refused",
     }
 }
 
@@ -148,7 +153,7 @@ pub struct Answer {
 }
 
 impl Shorthand for Answer {
-    const EXPECTED: &str = "a status, echo, timeout, network, or a mapping such as { status: 200, body: {} }";
+    const EXPECTED: &str = "a status, echo, timeout, network, refused, or a mapping such as { status: 200, body: {} }";
 
     fn from_word(word: &str) -> Option<Self> {
         let answer =
@@ -223,4 +228,21 @@ impl Shorthand for Callback {
     fn words() -> Option<Value> {
         Some(json!({"const": "expire", "description": "Nobody posts, and the time runs out."}))
     }
+}
+
+/// One `runs cancel`. The case fails if it does not come, or would be refused.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Cancel {
+    /// A step, named as under `approvals`. The cancel comes when a run first waits there, at its gate or for its end.
+    pub at: Option<String>,
+    /// How long after that, or without `at` after the case begins. Default: at once.
+    pub after: Option<Duration>,
+    /// Run no `undo` and no `finally`, and cut short those that have begun.
+    #[serde(default)]
+    pub force: bool,
+}
+
+impl Shorthand for Cancel {
+    const EXPECTED: &str = "a mapping such as { after: 5m } or { at: deploy, force: true }";
 }

@@ -7,18 +7,27 @@ use super::backend::header;
 use super::case::{Answer, ByStep, Case, Decision, Document, SecretValues, Silence};
 use super::file::Spot;
 use super::forms::Script;
-use super::names::{Steps, find_workflow};
+use super::names::find_workflow;
 use super::opening;
-use crate::base::{Time, suggestion};
+use super::steps::{Steps, Wanted};
+use crate::base::{Duration, Time, suggestion};
 use crate::config::Diagnostic;
 use crate::model::{Action, Kind, State, Step, StepType};
 
-/// Steps that a key can be meant for, and what a step that is not one of them lacks.
-type Wanted = (fn(&Step) -> bool, &'static str);
-
-const CALLING: Wanted = (|step| step.calls().next().is_some(), "makes no call");
-const GATED: Wanted = (|step| step.gate.is_some(), "requires no approval");
-const CALLED_BACK: Wanted = (|step| step.r#type() == StepType::Callback, "is not a callback step");
+const CALLING: Wanted =
+    Wanted { holds: |it| it.step.calls().next().is_some(), lack: "makes no call", is_per_call: true };
+const GATED: Wanted = Wanted { holds: |it| it.step.gate.is_some(), lack: "requires no approval", is_per_call: false };
+const CALLED_BACK: Wanted =
+    Wanted { holds: |it| it.step.r#type() == StepType::Callback, lack: "is not a callback step", is_per_call: false };
+const CLEANING_UP: Wanted =
+    Wanted { holds: |it| it.is_cleanup, lack: "is not in an undo or a finally", is_per_call: false };
+const WAITING: Wanted = Wanted {
+    holds: |it| {
+        it.step.gate.is_some() || !matches!(it.step.r#type(), StepType::Pass | StepType::Choice | StepType::Fail)
+    },
+    lack: "takes no time, so no cancel can come at it",
+    is_per_call: false,
+};
 
 pub struct Checker<'a> {
     state: &'a State,
@@ -42,6 +51,7 @@ impl<'a> Checker<'a> {
             self.answers(&case.steps, spot.key("steps"));
             self.secrets(&case.secrets, spot.key("secrets"));
             self.replies(case, spot);
+            self.cancels(case, spot.key("cancel"));
             self.expectations(case, spot.key("expect"));
         }
     }
@@ -79,12 +89,14 @@ impl<'a> Checker<'a> {
     }
 
     /// The wanted steps that a key stands for. If there is none, that is reported.
-    fn steps(&mut self, key: &str, spot: Spot, (is_wanted, lack): Wanted) -> Vec<&'a Step> {
-        let found = self.steps.called(key).and_then(|mut steps| {
-            steps.retain(|step| is_wanted(step));
-            if steps.is_empty() { Err(format!("the step {key} {lack}")) } else { Ok(steps) }
-        });
+    fn steps(&mut self, key: &str, spot: Spot, wanted: Wanted) -> Vec<&'a Step> {
+        let found = self.steps.called(key, wanted);
         found.map_err(|problem| self.errors.push(spot.key(key).key_says(problem))).unwrap_or_default()
+    }
+
+    /// As [`Self::steps`], for a key that is written as a value.
+    fn named_step(&mut self, key: &str, spot: Spot, wanted: Wanted) {
+        self.errors.extend(self.steps.called(key, wanted).err().map(|problem| spot.says(problem)));
     }
 
     fn answers(&mut self, answers: &ByStep<Script<Answer>>, spot: Spot) {
@@ -117,7 +129,7 @@ impl<'a> Checker<'a> {
 
     fn replies(&mut self, case: &Case, spot: Spot) {
         for (key, script) in &case.approvals {
-            let (steps, spot) = (self.whole_steps(key, spot.key("approvals"), GATED), spot.key("approvals").key(key));
+            let (steps, spot) = (self.steps(key, spot.key("approvals"), GATED), spot.key("approvals").key(key));
             for (index, approval) in script.entries().iter().enumerate() {
                 if approval.decision == Decision::Expire
                     && !steps.is_empty()
@@ -132,8 +144,7 @@ impl<'a> Checker<'a> {
             }
         }
         for (key, script) in &case.callbacks {
-            let (steps, spot) =
-                (self.whole_steps(key, spot.key("callbacks"), CALLED_BACK), spot.key("callbacks").key(key));
+            let (steps, spot) = (self.steps(key, spot.key("callbacks"), CALLED_BACK), spot.key("callbacks").key(key));
             for (index, callback) in script.entries().iter().enumerate() {
                 if callback.expires
                     && !steps.is_empty()
@@ -147,13 +158,14 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// As [`Self::steps`], for what a branch or an item cannot have.
-    fn whole_steps(&mut self, key: &str, spot: Spot, wanted: Wanted) -> Vec<&'a Step> {
-        let steps = self.steps(key, spot, wanted);
-        if !steps.is_empty() && key.split('/').count().is_multiple_of(2) {
-            self.errors.push(spot.key(key).key_says("this is for a whole step; leave out the branch or item"));
+    fn cancels(&mut self, case: &Case, spot: Spot) {
+        for (index, cancel) in case.cancel.iter().flat_map(Script::entries).enumerate() {
+            match &cancel.at {
+                Some(key) => self.named_step(key, spot.index(index).key("at"), WAITING),
+                None if cancel.after.is_some_and(|after| after > Duration::ZERO) => {}
+                None => self.errors.push(spot.index(index).says("a cancel needs a step in at, or some time in after")),
+            }
         }
-        steps
     }
 
     fn secrets(&mut self, secrets: &SecretValues, spot: Spot) {
@@ -168,6 +180,9 @@ impl<'a> Checker<'a> {
         let requests = expect.requests.keys().map(|key| ("requests", key));
         for (section, key) in requests.chain(expect.calls.keys().map(|key| ("calls", key))) {
             self.steps(key, spot.key(section), CALLING);
+        }
+        for (index, key) in expect.failed_cleanups.iter().flatten().enumerate() {
+            self.named_step(key, spot.key("failed_cleanups").index(index), CLEANING_UP);
         }
         for (index, hook) in expect.hooks.iter().flatten().enumerate() {
             if self.state.named(Kind::Hook, hook).is_none() {

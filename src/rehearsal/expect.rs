@@ -20,7 +20,8 @@ macro_rules! about_a_run {
         pub struct $name {
             /// The run's status when the case ends.
             status: Option<RunStatus>,
-            /// The steps that the run reached, in order. Retries do not repeat a step.
+            /// The steps that the run reached, in order. Retries do not repeat a step. A step's bodies follow it, item by
+            /// item, as in `deploy/0`. Cleaning up reads `undo roll_back/0` or `finally report`.
             path: Option<Vec<String>>,
             /// The run's final payload. In a mapping, only the listed fields must match.
             #[serde(default, deserialize_with = "present")]
@@ -52,7 +53,7 @@ macro_rules! about_a_run {
 }
 
 about_a_run! {
-    /// What should come of a case. Only what is listed is checked.
+    /// What should come of a case. Only what is listed is checked, and that nothing else fails to clean up.
     Expect {
         /// The body of every request that a step sends, by step. In a mapping, only the listed fields must match.
         #[serde(default)]
@@ -68,11 +69,13 @@ about_a_run! {
         /// for each.
         #[serde(default)]
         pub runs: BTreeMap<String, Tally<ExpectedRun>>,
+        /// All the steps at which an `undo` or a `finally` fails, in any run and any order. Default: none may.
+        pub failed_cleanups: Option<Vec<String>>,
     }
 }
 
 about_a_run! {
-    /// What a run should be like. Only what is listed is checked.
+    /// What a run should be like. Only what is listed is checked, and that nothing else fails to clean up.
     ExpectedRun {}
 }
 
@@ -93,7 +96,8 @@ pub struct RunFacts<'a> {
 impl Expect {
     pub fn is_empty(&self) -> bool {
         let lists_nothing = self.requests.is_empty() && self.calls.is_empty() && self.runs.is_empty();
-        lists_nothing && self.hooks.is_none() && self.started.is_none() && self.of_run() == RunFacts::default()
+        let names_nothing = self.hooks.is_none() && self.started.is_none() && self.failed_cleanups.is_none();
+        lists_nothing && names_nothing && self.of_run() == RunFacts::default()
     }
 }
 

@@ -13,7 +13,7 @@ use super::expect::{ExpectedCall, ExpectedRun, RunFacts, Span};
 use super::file::Spot;
 use super::forms::Tally;
 use super::names::find_workflow;
-use super::record::{Played, Record};
+use super::record::{FailedCleanup, Played, Record};
 use crate::base::Json;
 use crate::model::{RunStatus, State};
 
@@ -62,6 +62,7 @@ pub fn judge(state: &State, case: &Case, record: &Record, spot: Spot) -> Vec<Mis
             at.key("started"),
         ));
     }
+    mistakes.extend(cleanups(expect.failed_cleanups.as_deref().unwrap_or_default(), record, at.key("failed_cleanups")));
     mistakes.sort_by_key(|mistake| (mistake.diagnostic.line, mistake.diagnostic.column));
     mistakes
 }
@@ -198,6 +199,20 @@ fn call(what: &str, expected: &ExpectedCall, sent: &Sent, spot: Spot) -> Vec<Mis
             .flat_map(|body| compare::values(&of("body"), body, &sent.body.to_value(), spot.key("body"))),
     );
     mistakes
+}
+
+/// A run's status does not show an undo that has failed, so one that is not listed is a mistake in any case.
+fn cleanups(expected: &[String], record: &Record, spot: Spot) -> Vec<Mistake> {
+    let failed: Vec<&FailedCleanup> = record.runs.iter().flat_map(|run| &run.failed_cleanups).collect();
+    let absent = expected.iter().enumerate().filter(|(_, key)| !failed.iter().any(|it| it.place.is_called(key)));
+    let absent = absent
+        .map(|(index, key)| Mistake::plain(spot.index(index).says(format!("nothing failed to clean up at {key}"))));
+    let unlisted: Vec<_> = failed.iter().filter(|it| !expected.iter().any(|key| it.place.is_called(key))).collect();
+    let unlisted = unlisted.first().map(|FailedCleanup { body, step, .. }| {
+        let message = format!("{body} {step} failed; if it should, list {step} under failed_cleanups in expect");
+        Mistake::showing(spot.says(message), unlisted.iter().map(|it| format!("+ {}: {}", it.place, it.error)))
+    });
+    absent.chain(unlisted).collect()
 }
 
 /// The two phrases say that a name did and did not do what the list is about.

@@ -2,6 +2,7 @@
 //! store in memory, a virtual clock and no network.
 
 mod backend;
+mod cancels;
 mod case;
 mod check;
 mod compare;
@@ -11,8 +12,10 @@ mod forms;
 mod judge;
 mod names;
 mod opening;
+mod path;
 mod record;
 mod stage;
+mod steps;
 
 use std::collections::HashMap;
 use std::sync::Arc;

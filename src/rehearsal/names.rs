@@ -1,7 +1,7 @@
 //! How a case names workflows, steps, branches and items.
 
 use crate::base::suggestion;
-use crate::model::{State, Step, StepType, Workflow, WorkflowName};
+use crate::model::{State, Workflow, WorkflowName};
 
 /// A name without a namespace means the workflow in `default`, or else the only one that has that name.
 pub fn find_workflow<'a>(state: &'a State, written: &str) -> Result<(WorkflowName, &'a Workflow), String> {
@@ -21,7 +21,7 @@ pub fn find_workflow<'a>(state: &'a State, written: &str) -> Result<(WorkflowNam
     }
 }
 
-/// A step, or one of its branches or items.
+/// A step, in the branches and items that lead to it or to one of its calls.
 #[derive(Clone, PartialEq)]
 pub(super) struct Place {
     pub workflow: WorkflowName,
@@ -30,10 +30,16 @@ pub(super) struct Place {
 }
 
 impl Place {
-    /// The keys that stand for it, the most specific first.
+    /// The keys that stand for it, the most specific first. One for an item stands for all that is inside that.
     pub fn keys(&self) -> Vec<String> {
-        let own = self.item.iter().map(|item| format!("{}/{item}", self.step)).chain([self.step.clone()]);
+        let items = std::iter::successors(self.item.as_deref(), |item| Some(item.rsplit_once('/')?.0));
+        let own = items.map(|item| format!("{}/{item}", self.step)).chain([self.step.clone()]);
         own.flat_map(|key| [format!("{}/{key}", self.workflow), key]).collect()
+    }
+
+    /// The most specific key that does not name the workflow.
+    pub fn short_key(&self) -> String {
+        self.item.iter().fold(self.step.clone(), |step, item| format!("{step}/{item}"))
     }
 
     pub fn is_called(&self, key: &str) -> bool {
@@ -43,57 +49,6 @@ impl Place {
 
 impl std::fmt::Display for Place {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}/{}", self.workflow, self.step)?;
-        self.item.iter().try_for_each(|item| write!(f, "/{item}"))
-    }
-}
-
-/// Every step of a tree, for telling what a key stands for.
-pub(super) struct Steps<'a>(Vec<(WorkflowName, &'a Step)>);
-
-impl<'a> Steps<'a> {
-    pub fn of(state: &'a State) -> Self {
-        let workflows = state.runnables().filter_map(|(name, definition)| Some((name, definition.workflow()?)));
-        Self(workflows.flat_map(|(name, it)| it.all_steps().map(move |step| (name.clone(), step))).collect())
-    }
-
-    /// The steps that `[namespace/workflow/]step[/branch or index]` stands for. There is at least one.
-    pub fn called(&self, key: &str) -> Result<Vec<&'a Step>, String> {
-        let segments: Vec<&str> = key.split('/').collect();
-        let (workflow, name, item) = match segments[..] {
-            [step] => (None, step, None),
-            [step, item] => (None, step, Some(item)),
-            [namespace, workflow, step] => (Some((namespace, workflow)), step, None),
-            [namespace, workflow, step, item] => (Some((namespace, workflow)), step, Some(item)),
-            _ => return Err(format!("{key:?} names no step; write step, or namespace/workflow/step")),
-        };
-        let named =
-            self.0.iter().filter(|(owner, step)| *step.name == *name && workflow.is_none_or(|it| it == owner.parts()));
-        let steps: Vec<&Step> = named.map(|(_, step)| *step).collect();
-        if steps.is_empty() {
-            return Err(format!("there is no step {key:?}{}", self.hint(key)));
-        }
-        let Some(item) = item else { return Ok(steps) };
-        let is_index = item.parse::<u32>().is_ok_and(|index| index.to_string() == item);
-        let has_item = |step: &&Step| {
-            (step.r#type() == StepType::Map && is_index) || step.branches().iter().any(|branch| *branch.name == *item)
-        };
-        if steps.iter().any(has_item) {
-            return Ok(steps.into_iter().filter(has_item).collect());
-        }
-        let branches = steps.iter().flat_map(|step| step.branches()).map(|branch| &*branch.name);
-        Err(format!("the step {name} has no branch or item {item:?}{}", suggestion(item, branches)))
-    }
-
-    fn hint(&self, key: &str) -> String {
-        let is_full = key.contains('/');
-        let spell = |(workflow, step): &(WorkflowName, &Step)| {
-            if is_full { format!("{workflow}/{}", step.name) } else { step.name.to_string() }
-        };
-        let known: Vec<String> = self.0.iter().map(spell).collect();
-        match known.iter().find(|full| full.ends_with(&format!("/{key}"))) {
-            Some(full) => format!("; write the namespace too: {full}"),
-            None => suggestion(key, known.iter().map(String::as_str)),
-        }
+        write!(f, "{}/{}", self.workflow, self.short_key())
     }
 }

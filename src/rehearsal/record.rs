@@ -3,10 +3,12 @@
 use serde::Serialize;
 
 use super::backend::Sent;
-use crate::base::{Duration, Id, Json, Result, Time};
+use super::names::Place;
+use super::path::path;
+use crate::base::{Duration, Error, Id, Json, Result, Time};
 use crate::engine::hooks::Delivery;
-use crate::engine::{RecordedEvent, Trigger};
-use crate::model::{ErrorType, RunStatus, TaskEvent, WorkflowName};
+use crate::engine::{InnerFrame, Run, Trigger};
+use crate::model::{BodyKind, ErrorType, RunStatus, State, Workflow, WorkflowName};
 use crate::store::Tx;
 
 pub struct Record {
@@ -27,16 +29,44 @@ pub struct Played {
     pub error_type: Option<ErrorType>,
     pub elapsed: Duration,
     pub trigger: Trigger,
+    /// Oldest first.
+    pub failed_cleanups: Vec<FailedCleanup>,
+}
+
+/// An undo or a `finally` that has failed.
+#[derive(Serialize)]
+pub struct FailedCleanup {
+    pub body: BodyKind,
+    /// The step at which it has, as a key.
+    pub step: String,
+    pub error: String,
+    #[serde(skip)]
+    pub(super) place: Place,
+}
+
+impl FailedCleanup {
+    fn of(run: &Run, workflow: &Workflow, InnerFrame { body, item, frame, .. }: InnerFrame) -> Option<Self> {
+        let failure = frame.ending.as_ref()?.failure()?;
+        // A body can also fail between two steps, and then it is the one that it could not enter.
+        let next = || workflow.body(&body).and_then(|steps| steps.get(frame.step).or(steps.last()));
+        let step = failure.step.clone().or_else(|| Some(next()?.name.to_string()))?;
+        let place = Place { workflow: run.workflow.clone(), step, item };
+        Some(Self { body: body.kind, step: place.short_key(), error: failure.message.clone(), place })
+    }
 }
 
 impl Record {
-    pub fn read(tx: &mut Tx, sent: Vec<Sent>, now: Time) -> Result<Self> {
+    pub fn read(tx: &mut Tx, state: &State, sent: Vec<Sent>, now: Time) -> Result<Self> {
         let mut runs = Vec::new();
         for summary in tx.runs_between(Id::default(), Id::MAX, u32::MAX)? {
             let Some(run) = tx.run(summary.id)? else { continue };
             let mut events = tx.history(run.id, 0, usize::MAX)?;
+            let workflow = state.runnable(&run.workflow).and_then(|definition| definition.workflow());
+            let workflow = workflow.ok_or_else(|| Error::internal("a run's workflow is not in the case's tree"))?;
+            let failed = tx.failed_cleanups(run.id, u32::MAX, u32::MAX)?.into_iter();
             runs.push(Played {
-                path: path(&events),
+                path: path(workflow, &events),
+                failed_cleanups: failed.filter_map(|frame| FailedCleanup::of(&run, workflow, frame)).collect(),
                 output: events.pop().filter(|_| run.status == RunStatus::Completed).and_then(|event| event.value),
                 error_type: run.state.error.as_ref().map(|error| error.r#type),
                 error: run.state.error.map(|error| error.message),
@@ -49,9 +79,8 @@ impl Record {
         Ok(Self { runs, sent, dead: tx.dead_deliveries(u32::MAX)? })
     }
 
-    /// The runs that the case itself started, as against those that other runs did.
     pub fn started(&self) -> impl Iterator<Item = &Played> {
-        self.runs.iter().filter(|run| !matches!(run.trigger, Trigger::Parent(_) | Trigger::Hook { cause: Some(_), .. }))
+        self.runs.iter().filter(|run| is_started_by_case(&run.trigger))
     }
 
     pub fn hooks(&self) -> impl Iterator<Item = &str> {
@@ -61,9 +90,7 @@ impl Record {
     }
 }
 
-fn path(events: &[RecordedEvent]) -> Vec<String> {
-    let entered = events.iter().filter(|event| event.r#type != TaskEvent::Skipped.as_str());
-    let mut visits: Vec<_> = entered.filter_map(|event| Some((event.visit?, event.step.clone()?))).collect();
-    visits.dedup();
-    visits.into_iter().map(|(_, step)| step).collect()
+/// As against a run that another has started.
+pub fn is_started_by_case(trigger: &Trigger) -> bool {
+    !matches!(trigger, Trigger::Parent(_) | Trigger::Hook { cause: Some(_), .. })
 }

@@ -7,6 +7,7 @@ use rand::SeedableRng;
 use serde_json::json;
 
 use super::backend::{self, Sent};
+use super::cancels::{self, Cancels, Pending};
 use super::case::{ByStep, Case, Decision, Document};
 use super::compare::Mistake;
 use super::file::Spot;
@@ -16,7 +17,7 @@ use super::record::Record;
 use super::{Tree, opening};
 use crate::base::{Duration, Error, Id, Json, Result, Time};
 use crate::calls::{self, Attempt, Prepared, Response, Unread};
-use crate::engine::{self, FrameId, Input, Instance, Origin, Trigger, WaitingFor};
+use crate::engine::{self, FrameId, Input, Instance, Origin, Phase, Trigger, WaitingFor};
 use crate::model::{Key, OWNER, Permission, RunStatus, SyncOutcome, WorkflowName};
 use crate::runtime::{Call, Core, End, NewEvent, NewRun, Setup, Vault, Work};
 use crate::store::{Owner, RunFilter, Store, Tx};
@@ -78,6 +79,7 @@ struct Stage<'a> {
     /// How often each script has been drawn on, by its section and key.
     turns: HashMap<(&'static str, &'a str), usize>,
     noticed: HashSet<Wait>,
+    cancels: Cancels<'a>,
     sent: Vec<Sent>,
 }
 
@@ -93,13 +95,14 @@ pub fn play(tree: &Tree, document: &Document, case: &Case, spot: Spot) -> Result
     };
     let (core, now) = (Core::open(connection, setup)?, case.now.unwrap_or(USUAL_START));
     let (cues, turns, noticed, sent) = Default::default();
-    let mut stage = Stage { tree, document, case, spot, store, core, now, cues, turns, noticed, sent };
-    let mistake = match stage.open().and_then(|()| stage.run()) {
+    let cancels = Cancels::of(case, now);
+    let mut stage = Stage { tree, document, case, spot, store, core, now, cues, turns, noticed, cancels, sent };
+    let mistake = match stage.open().and_then(|()| stage.run()).and_then(|()| stage.close()) {
         Ok(()) => None,
         Err(Halt::Mistake(mistake)) => Some(*mistake),
         Err(Halt::Fault(error)) => return Err(error),
     };
-    let record = stage.store.read(|tx| Record::read(tx, stage.sent, stage.now))?;
+    let record = stage.store.read(|tx| Record::read(tx, &tree.catalog.state, stage.sent, stage.now))?;
     Ok((record, mistake))
 }
 
@@ -131,7 +134,8 @@ impl<'a> Stage<'a> {
         let most = self.tree.settings.limits.max_steps_per_run.saturating_mul(TRANSACTIONS_PER_STEP);
         for _ in 0..most.max(FEWEST_TRANSACTIONS) {
             let due = self.core.next_due(self.now);
-            let Some(next) = due.into_iter().chain(self.cues.keys().next().copied()).min() else { return Ok(()) };
+            let times = [due, self.cancels.next_due(), self.cues.keys().next().copied()];
+            let Some(next) = times.into_iter().flatten().min() else { return Ok(()) };
             if let Some(end) = end.filter(|end| next > *end) {
                 self.now = end;
                 return Ok(());
@@ -139,13 +143,35 @@ impl<'a> Stage<'a> {
             self.now = self.now.max(next);
             // The daemon goes first, so that the order of things does not depend on how much fits in a transaction.
             let is_busy = due.is_some_and(|due| due <= self.now);
-            let cues = if is_busy { Vec::new() } else { self.cues.remove(&self.now).unwrap_or_default() };
-            let (owner, cues) = (self.core.owner(), &cues);
-            self.commit(|work| cues.iter().try_for_each(|cue| perform(cue, work, owner)))?;
-            self.reply_to_waits()?;
+            // A cancel goes next, so that one at a step comes before an answer that takes no time.
+            if !is_busy && let Some(cancel) = self.cancels.take_due(self.now) {
+                self.cancel(cancel)?;
+            } else {
+                let cues = if is_busy { Vec::new() } else { self.cues.remove(&self.now).unwrap_or_default() };
+                let (owner, cues) = (self.core.owner(), &cues);
+                self.commit(|work| cues.iter().try_for_each(|cue| perform(cue, work, owner)))?;
+            }
+            self.notice_waits()?;
         }
         let message = "this case does not come to an end; give it stop_after, or answers that end its retries";
         Err(Halt::Mistake(Box::new(Mistake::plain(self.spot.key("name").says(message)))))
+    }
+
+    fn close(&self) -> std::result::Result<(), Halt> {
+        self.cancels.missed().map_or(Ok(()), |(position, reason)| Err(self.not_cancelled(position, reason)))
+    }
+
+    fn cancel(&mut self, Pending { position, cancel, .. }: Pending) -> std::result::Result<(), Halt> {
+        let named = self.case.workflow.as_ref().and_then(|name| find_workflow(&self.tree.catalog.state, name).ok());
+        let target = self.store.read(|tx| cancels::target(tx, named.as_ref().map(|(name, _)| name), cancel.force))?;
+        let run = target.map_err(|reason| self.not_cancelled(position, &reason))?;
+        let cancel = engine::Cancel { by: OWNER.into(), is_forced: cancel.force, ..Default::default() };
+        self.commit(|work| work.feed(FrameId::root(run), Input::Cancel(cancel.clone().into())))
+    }
+
+    fn not_cancelled(&self, position: usize, reason: &str) -> Halt {
+        let spot = self.spot.key("cancel").index(position);
+        Halt::Mistake(Box::new(Mistake::plain(spot.says(format!("this cancels nothing: {reason}")))))
     }
 
     fn commit(&mut self, mut job: impl FnMut(&mut Work) -> Result<()> + Send) -> std::result::Result<(), Halt> {
@@ -212,16 +238,19 @@ impl<'a> Stage<'a> {
         Mistake::showing(spot.says(message), [format!("+ {method} {url}"), format!("+ {}", body.text())])
     }
 
-    fn reply_to_waits(&mut self) -> std::result::Result<(), Halt> {
-        if self.case.approvals.is_empty() && self.case.callbacks.is_empty() {
+    fn notice_waits(&mut self) -> std::result::Result<(), Halt> {
+        if self.case.approvals.is_empty() && self.case.callbacks.is_empty() && !self.cancels.await_a_step() {
             return Ok(());
         }
         for at in self.store.read(live_frames)? {
-            let Some(wait) = Wait::of(&at).filter(|wait| self.noticed.insert(*wait)) else { continue };
             let workflow = self.tree.catalog.state.runnable(&at.run.workflow).and_then(|it| it.workflow());
-            let Some(step) = workflow.and_then(|workflow| at.step(workflow)) else { continue };
-            let place =
-                Place { item: at.item().map(Into::into), workflow: at.run.workflow, step: step.name.to_string() };
+            let Some(step) = workflow.and_then(|workflow| at.step(workflow)).filter(|_| is_in_step(&at)) else {
+                continue;
+            };
+            let (item, step) = (at.item().map(Into::into), step.name.to_string());
+            let place = Place { workflow: at.run.workflow.clone(), step, item };
+            self.cancels.reached(&place, self.now);
+            let Some(wait) = Wait::of(&at).filter(|wait| self.noticed.insert(*wait)) else { continue };
             if wait.is_gate {
                 self.decide(wait, &place)?;
             } else if let Some((.., callback)) = self.draw("callbacks", &self.case.callbacks, &place)
@@ -255,6 +284,11 @@ impl<'a> Stage<'a> {
         self.cue(approval.after.unwrap_or_default(), Cue::Reply(wait, Box::new(decision)));
         Ok(())
     }
+}
+
+/// A frame that is between steps, or cleans up, still has the position of one.
+fn is_in_step(at: &Instance) -> bool {
+    at.frame().waiting_for().is_some() || matches!(at.frame().phase, Phase::FanOut(_) | Phase::Group { .. })
 }
 
 /// The oldest run's first.

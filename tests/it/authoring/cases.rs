@@ -16,6 +16,16 @@ fn every_kind_of_step_and_expectation_plays_on_the_real_engine() {
 }
 
 #[test]
+fn bodies_cleaning_up_and_cancels_play_on_the_real_engine() {
+    let cases = include_str!("shop/fleet.test.yaml");
+    let report = shop(cases).json(&["test", "config"]);
+    assert_eq!(report["passed"], cases.matches("- name:").count());
+    let case = items(&report["cases"]).iter().find(|it| it["name"] == "an undo that fails is named with its item");
+    let failed = json!([{"body": "undo", "step": "refill/eu/1", "error": "HTTP 404 Not Found"}]);
+    assert_eq!(case.unwrap()["runs"][0]["failed_cleanups"], failed);
+}
+
+#[test]
 fn the_json_tells_what_happened_and_is_the_same_each_time() {
     let site = shop(CASES);
     let report = site.json(&["test", "config"]);

@@ -5,9 +5,12 @@ use crate::support::{Value, assert_has, assert_lacks, items, text};
 
 const REJECTED: &str = "event: {source: app, type: order.created, payload: {id: 7, tags: [a, b], code: '7'}}, steps: {charge: 402, report: echo, post: 200}";
 
+const LEASED: &str = "workflow: lease, steps: {reserve: 200, boot: 200, sweep: 200, release: {status: 404, after: 9s}}";
+
 /// A file with one case on each line from the second on, and the line and column of each mark.
 fn file(rows: impl Iterator<Item = &'static str>) -> (String, Vec<(u64, u64)>) {
-    let lines: Vec<String> = rows.map(|row| format!("- {{{}}}", row.replace("REJECTED", REJECTED))).collect();
+    let rows = rows.map(|row| row.replace("REJECTED", REJECTED).replace("LEASED", LEASED));
+    let lines: Vec<String> = rows.map(|row| format!("- {{{row}}}")).collect();
     let lines = lines
         .iter()
         .map(|line| if line.contains("name:") { line.clone() } else { line.replacen('{', "{name: n, ", 1) });
@@ -56,6 +59,16 @@ fn a_wrong_expectation_is_pointed_at_with_its_diff() {
         ("»event: {source: app, type: user.created}, steps: {deliver: 200}", "handlers/audit and handlers/welcome", ""),
         ("workflow: order, input: {id: 7}, »steps: {report: 200}", "shop/order/charge makes a call that has no answer", "+ POST https://pay.example/charges/7\n+ {\"id\":7}"),
         ("workflow: review, approvals: {gate: {decision: approve, by: »intern}}", "lacks workflow:shop:review:task:gate:approve", ""),
+        ("LEASED, cancel: {at: hold}, »expect: {status: cancelled}", "undo release failed; if it should, list release", "+ fleet/lease/release: HTTP 404 Not Found"),
+        ("LEASED, cancel: {at: hold}, expect: {»failed_cleanups: []}", "undo release failed", "+ fleet/lease/release: HTTP 404 Not Found"),
+        ("LEASED, expect: {failed_cleanups: [»sweep]}", "nothing failed to clean up at sweep", ""),
+        ("LEASED, expect: {path: [attempt, reserve, boot, »sweep, hold]}", "has finally sweep in place of sweep", "  attempt\n  reserve\n  boot\n- sweep\n+ finally sweep\n  hold"),
+        ("LEASED, »cancel: {after: 2h}", "this cancels nothing: the run is completed by then", ""),
+        ("LEASED, »cancel: {at: release}", "no run waited at that step", ""),
+        ("LEASED, »cancel: {after: 5m}, stop_after: 1m", "the clock stopped first", ""),
+        ("LEASED, cancel: [{at: hold}, »{at: release}]", "only force cuts its cleaning up short", ""),
+        ("event: {source: app, type: user.created, after: 1h}, »cancel: {after: 1m}", "there is no run yet", ""),
+        ("event: {source: app, type: user.created}, steps: {deliver: 200}, »cancel: {at: deliver}", "say which is meant", ""),
     ];
     let (cases, marks) = file(rows.iter().map(|row| row.0));
     let report = shop(cases).run(&["test", "config", "--format", "json"]).exits(1).json();
@@ -83,7 +96,7 @@ fn every_error_of_form_is_reported_in_one_pass() {
         ("workflow: tell, »expcet: {}", "did you mean \"expect\"?"),
         ("workflow: tell, expect: {status: »complete}", "did you mean \"completed\"?"),
         ("workflow: tell, steps: {post: [200, {»stauts: 500}]}", "did you mean \"status\"?"),
-        ("workflow: tell, steps: {post: »okay}", "write a status, echo, timeout, network, or a mapping"),
+        ("workflow: tell, steps: {post: »okay}", "write a status, echo, timeout, network, refused, or a mapping"),
         ("workflow: tell, steps: {post: »[]}", "the list is empty"),
         ("workflow: tell, steps: {»post: }", "there is nothing here"),
         ("workflow: review, approvals: {gate: »yes}", "write approve, reject, expire"),
@@ -113,6 +126,40 @@ fn a_name_that_means_nothing_is_an_error_before_any_case_runs() {
         ("workflow: tell, expect: {runs: {»ordre: 0}}", "did you mean \"order\"?"),
         ("workflow: tell, expect: {hooks: [»page-oncall]}", "did you mean \"page-on-call\"?"),
     ]);
+}
+
+#[test]
+fn a_key_that_no_body_can_have_is_an_error() {
+    assert_refused(&[
+        ("workflow: upgrade, steps: {»drain/0: 200}", "has no branch or item \"0\"; write drain/eu/<index>"),
+        ("workflow: upgrade, steps: {»drain/us: 200}", "has no branch or item \"us\""),
+        ("workflow: upgrade, steps: {»drain/eu/2: 200}", "write an index below 2"),
+        ("workflow: upgrade, steps: {»drain/eu/0/0: 200}", "\"eu/0/0\"; write drain/eu/<index>"),
+        ("workflow: upgrade, steps: {»disks/eu/0/01: 200}", "write disks/eu/<index>/<index>"),
+        ("workflow: upgrade, steps: {»fleet/upgrade/log/eu: 200}", "write log"),
+        ("workflow: upgrade, steps: {»zones/us: 200}", "has no branch or item \"us\"; write zones/cdn"),
+        ("workflow: upgrade, steps: {»hosts/eu/0: 200}", "makes no call; name a step inside it, such as drain"),
+        ("workflow: upgrade, steps: {»refil/eu/0: 200}", "did you mean \"refill\"?"),
+        ("workflow: upgrade, steps: {»fleet/upgrade/refil/eu: 200}", "did you mean \"fleet/upgrade/refill\"?"),
+        ("workflow: upgrade, steps: {»upgrade/drain/eu: 200}", "write the namespace too: fleet/upgrade/drain"),
+        ("workflow: upgrade, approvals: {»drain/eu/a: approve}", "write an index below 2"),
+        ("workflow: upgrade, callbacks: {»rebooted/1: {}}", "write rebooted/eu/<index>"),
+        ("workflow: upgrade, cancel: {at: »disks/eu/0/1}", "this is for the whole step; write disks/eu/<index>"),
+        ("workflow: upgrade, cancel: {at: »upgraded}", "takes no time"),
+        ("workflow: upgrade, »cancel: {force: true}", "needs a step in at, or some time in after"),
+        ("workflow: upgrade, expect: {failed_cleanups: [»drain]}", "is not in an undo or a finally"),
+    ]);
+}
+
+#[test]
+fn what_happened_shows_the_cleaning_up() {
+    let site = shop(format!("tests: [{{name: n, {LEASED}, cancel: {{at: boot}}}}]"));
+    let happened = "\
+What happened:
+  fleet/lease cancelled: attempt → reserve → boot → undo give_back → undo release → finally sweep
+    undo release failed: HTTP 404 Not Found
+";
+    assert_has(site.run(&["test", "config"]).exits(1).stdout, happened);
 }
 
 #[test]

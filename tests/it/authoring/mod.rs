@@ -31,6 +31,7 @@ fn example_folders() -> Vec<String> {
 fn shop(cases: impl AsRef<[u8]>) -> Site {
     let site = Site::on_sqlite();
     site.write("config/shop.yaml", include_str!("shop/shop.yaml"));
+    site.write("config/fleet.yaml", include_str!("shop/fleet.yaml"));
     site.write("config/shop.test.yaml", cases);
     site
 }

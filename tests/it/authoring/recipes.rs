@@ -34,5 +34,5 @@ fn each_workflow_passes_its_cases() {
     let report = site.json(&["test", "config"]);
     assert_eq!(report["warnings"], Value::Array(Vec::new()));
     let played: BTreeSet<_> = items(&report["cases"]).iter().map(|case| text(&case["runs"][0]["workflow"])).collect();
-    assert_eq!(played.len(), page().matches("    steps:").count());
+    assert_eq!(played.len(), page().matches("\n    steps:").count());
 }

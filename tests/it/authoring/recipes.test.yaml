@@ -63,3 +63,41 @@ tests:
     input: { name: shop }
     steps: { found: 200 }
     expect: { path: [found] }
+  - name: a user who cannot be suspended gets a ticket, and the others go on
+    workflow: offboard
+    input: { users: [ann, bob, cy] }
+    steps: { suspend: 200, suspend/1: 409, end_sessions: 204, follow_up: 201 }
+    expect:
+      status: completed
+      path: [users, suspend/0, end_sessions/0, suspend/1, suspend/2, end_sessions/2, follow_up]
+      requests: { follow_up: { users: [bob] } }
+  - name: a sick region rolls back itself and those before it
+    workflow: roll-out
+    input: { version: 2 }
+    steps: { deploy: 200, check: { body: { error_ratio: 0 } }, check/1: { body: { error_ratio: 0.2 } }, roll_back: 200 }
+    expect:
+      error_type: condition
+      calls: { deploy: 2, roll_back: [{ url: /regions/eu/rollback }, { url: /regions/us/rollback }] }
+  - name: so does a cancel
+    workflow: roll-out
+    input: { version: 2 }
+    steps: { deploy: 200, check: { body: { error_ratio: 0 } }, roll_back: 200 }
+    cancel: { at: bake/1 }
+    expect:
+      status: cancelled
+      calls: { deploy: 2, roll_back: [{ url: /regions/eu/rollback }, { url: /regions/us/rollback }] }
+  - name: the silence ends before the announcement
+    workflow: migrate
+    input: { version: 2 }
+    steps: { silence: &silence { body: { id: s1 } }, migration: 200, unsilence: [503, 204], announce: 200 }
+    expect: { status: completed, path: [quietly, silence, migration, finally unsilence, announce] }
+  - name: it ends after a failure too
+    workflow: migrate
+    input: { version: 2 }
+    steps: { silence: *silence, migration: timeout, unsilence: 204 }
+    expect: { error_type: timeout, calls: { unsilence: [{ url: /silences/s1 }], announce: 0 } }
+  - name: one that was never made is not ended
+    workflow: migrate
+    input: { version: 2 }
+    steps: { silence: 403 }
+    expect: { status: failed, path: [quietly, silence] }

@@ -66,7 +66,7 @@ fn release_asks_in_chat_and_goes_on_once_someone_approves() {
 }
 
 #[test]
-fn deploy_takes_one_push_at_a_time_for_each_service_and_rolls_back_and_pages_on_failure() {
+fn deploy_takes_one_push_at_a_time_for_each_service_and_rolls_back_reports_and_pages_on_failure() {
     let backend = Backend::start();
     backend
         .on("/builds", |request| Reply::json(json!({"image": format!("image:{}", text(&request.json()["commit"]))})));
@@ -74,12 +74,15 @@ fn deploy_takes_one_push_at_a_time_for_each_service_and_rolls_back_and_pages_on_
         "image:broken" => Reply::text(500, "the health check failed"),
         _ => Reply::json(json!({"live": true})),
     });
-    let site = example("deploy", &[("PLATFORM", &backend.url), ("PAGER", &backend.url)])
+    backend.on("/services/api/health", |_| Reply::json(json!({"healthy": true})));
+    let site = example("deploy", &["PLATFORM", "GITHUB_API", "PAGER"].map(|variable| (variable, &*backend.url)))
+        .env("HOOKWRIGHT_SECRET_GITHUB_TOKEN", "for-github")
         .env("HOOKWRIGHT_SECRET_GITHUB_WEBHOOK", "from-github")
         .env("HOOKWRIGHT_SECRET_PAGER_KEY", "for-the-pager");
     let daemon = site.serve();
     let push = |service: &str, branch: &str, commit: &str| {
-        let payload = json!({"ref": format!("refs/heads/{branch}"), "after": commit, "repository": {"name": service}});
+        let repository = json!({"name": service, "full_name": format!("team/{service}")});
+        let payload = json!({"ref": format!("refs/heads/{branch}"), "after": commit, "repository": repository});
         Delivery::new(commit, "push", payload).signed("github", "from-github")
     };
     assert_eq!(push("api", "topic", "draft").send(&daemon, "github").expect(200)["runs"], json!([]));
@@ -96,15 +99,22 @@ fn deploy_takes_one_push_at_a_time_for_each_service_and_rolls_back_and_pages_on_
     assert_eq!(daemon.wait_run(&good, "completed")["output"], json!({"live": true}));
     daemon.wait_run(&broken, "paused");
     site.ok(&["runs", "approve", &broken]);
-    let error = "api was rolled back: HTTP 500 Internal Server Error: the health check failed";
+    let error = "HTTP 500 Internal Server Error: the health check failed";
     assert_eq!(daemon.wait_run(&broken, "failed")["error"], error);
 
     let page = &backend.wait("/incidents", 1)[0];
     assert_eq!(page.json(), json!({"summary": error, "run": broken}));
     assert_eq!(page.header("authorization"), "Bearer for-the-pager");
     let paths: Vec<String> = backend.all().into_iter().skip(2).map(|request| request.path).collect();
-    let (deploy, roll_back) = ("/services/api/deploy", "/services/api/rollback");
-    assert_eq!(paths, [deploy, "/builds", deploy, roll_back, "/incidents"]);
+    let [deploy, health, roll_back] = ["/services/api/deploy", "/services/api/health", "/services/api/rollback"];
+    let [passed, failed] = ["/repos/team/api/statuses/good", "/repos/team/api/statuses/broken"];
+    assert_eq!(paths, [deploy, health, passed, "/builds", deploy, roll_back, failed, "/incidents"]);
+    assert_eq!(backend.requests(roll_back)[0].json(), json!({"from": "image:broken"}));
+    for (path, state) in [(passed, "success"), (failed, "failure")] {
+        let report = &backend.requests(path)[0];
+        assert_eq!(report.json()["state"], state);
+        assert_eq!(report.header("authorization"), "Bearer for-github");
+    }
 }
 
 #[test]
