@@ -16,6 +16,7 @@ mod rehearse;
 mod runs;
 mod screen;
 mod serve;
+mod standing;
 mod sync;
 mod timeline;
 

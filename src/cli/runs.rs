@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::args::{DecisionArgs, RunsCommand};
 use super::client::{Route, route};
 use super::screen::{Screen, cell, moment, optional, status_style, style};
-use super::timeline::{self, Timeline};
+use super::timeline::Timeline;
 use super::{Context, Exit};
 use crate::base::{Error, ErrorKind, Id, Json, Result};
 use crate::engine::hooks::DeliveryStatus;
@@ -128,23 +128,24 @@ pub fn announce(context: &mut Context, answer: &impl Serialize, runs: &[Id], wai
     Ok(exit)
 }
 
-/// Reads a run's whole history and, unless JSON is wanted, prints it as it comes.
+/// Reads a run's whole history. It is kept if JSON is wanted, and otherwise printed as it comes.
 fn follow(context: &mut Context, id: &str, until_end: bool) -> Result<RunDetail> {
     let (mut id, mut events, mut pause) = (id.to_owned(), Vec::new(), FIRST_LOOK);
-    let mut timeline = Timeline::default();
+    let (mut timeline, mut after) = (Timeline::default(), None);
     loop {
-        let after = events.last().map(|event: &crate::engine::RecordedEvent| event.id);
         let mut run: RunDetail = context.client.get(run_route(&id)?.query("after", after))?;
-        let mut screen = Screen::new();
-        timeline.extend(&mut screen, &run, until_end);
+        after = run.events.last().map(|event| event.id).or(after);
         pause = if run.events.is_empty() { SLOWEST_LOOK.min(pause * 2) } else { FIRST_LOOK };
-        events.append(&mut run.events);
         let is_delivering = run.deliveries.iter().any(|it| it.status == DeliveryStatus::Pending && it.attempts == 0);
         let is_over = run.more_after.is_none() && (!until_end || (run.summary.status.has_ended() && !is_delivering));
-        if is_over {
-            timeline::footer(&mut screen, &run);
-        }
-        if !context.wants_json() {
+        if context.wants_json() {
+            events.append(&mut run.events);
+        } else {
+            let mut screen = Screen::new();
+            timeline.extend(&mut screen, &run, until_end);
+            if is_over {
+                timeline.end(&mut screen, &run);
+            }
             screen.to_stdout();
         }
         if is_over {

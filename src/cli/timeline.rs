@@ -3,23 +3,22 @@
 use anstyle::Style;
 
 use super::screen::{Screen, cell, moment, status_style, style};
+use super::standing::{self, News, step_in};
 use crate::base::{Json, Time, shortened};
-use crate::engine::{RecordedEvent, Trigger, WaitingFor};
-use crate::model::{ErrorType, RunStatus, TaskEvent};
-use crate::ops::{RunDetail, decision_command};
+use crate::engine::{RecordedEvent, Trigger};
+use crate::model::{BodyKind, RunStatus, TaskEvent};
+use crate::ops::{Nesting, Passage, Place, RunDetail, cleanup_title};
 
 const LONGEST_VALUE: usize = 100;
-const LONGEST_OUTPUT: usize = 2000;
 /// Lines are printed before all are known, so the column of details is fixed.
 const SUMMARY_WIDTH: usize = 32;
 
 #[derive(Default)]
 pub struct Timeline {
     has_begun: bool,
-    step_began: Option<Time>,
     last_status: Option<RunStatus>,
-    hinted_at: Option<u32>,
-    told_of_retry: Option<Time>,
+    nesting: Nesting,
+    news: News,
 }
 
 /// A colour, a sign, what happened, and its detail.
@@ -35,62 +34,52 @@ impl Timeline {
         if !std::mem::replace(&mut self.has_begun, true) {
             header(screen, run);
         }
-        for (position, event) in run.events.iter().enumerate() {
-            let at = event.at.unwrap_or(run.summary.created_at);
-            let line = match &event.step {
-                Some(step) => self.task_line(step, event, at, &run.events[position + 1..]),
-                None => self.status_line(event),
-            };
-            let Some((colour, sign, what, detail)) = line else { continue };
-            screen.styled(style::DIM, format_args!("{:>8}  ", format!("+{}", (at - run.summary.created_at).rounded())));
-            screen.styled(colour, format_args!("{sign} {what}"));
-            if !detail.is_empty() {
-                screen.text(" ".repeat(SUMMARY_WIDTH.saturating_sub(what.len()).max(2))).styled(style::DIM, detail);
+        let passages = self.nesting.read(&run.events);
+        self.print(screen, run, passages);
+        if is_live {
+            self.news.tell(screen, run);
+            if self.nesting.is_leaving_out() {
+                self.news.count_items(screen, run);
             }
-            screen.end();
-        }
-        let newest = run.events.last().map(|event| event.id);
-        if is_live && run.summary.status == RunStatus::Paused && newest > self.hinted_at {
-            self.hinted_at = newest;
-            waiting(screen, run);
-        }
-        let retry_due = run.position.retries.iter().map(|retry| retry.due).max();
-        if is_live && retry_due > self.told_of_retry {
-            self.told_of_retry = retry_due;
-            retries(screen, run);
         }
     }
 
-    fn task_line(&mut self, step: &str, event: &RecordedEvent, at: Time, later: &[RecordedEvent]) -> Option<Line> {
-        let value = brief(event.value.as_ref());
-        let (colour, sign, what, detail) = match event.r#type.parse().ok()? {
-            TaskEvent::Started => {
-                self.step_began = Some(at);
-                // The next line would say all that this one does.
-                let next = later.first().filter(|next| next.step == event.step).and_then(|it| it.r#type.parse().ok());
-                if event.child.is_none() && matches!(next, Some(TaskEvent::Completed | TaskEvent::Paused)) {
-                    return None;
+    /// `run` is the last that it was extended with.
+    pub fn end(&mut self, screen: &mut Screen, run: &RunDetail) {
+        let passages = self.nesting.finish();
+        self.print(screen, run, passages);
+        standing::footer(screen, run);
+    }
+
+    fn print(&mut self, screen: &mut Screen, run: &RunDetail, passages: Vec<Passage>) {
+        for passage in passages {
+            let (offset, place, line) = match passage {
+                Passage::Event(event, place) => {
+                    let at = event.at.unwrap_or(run.summary.created_at);
+                    let later = &run.events[run.events.partition_point(|other| other.id <= event.id)..];
+                    let line = match &event.step {
+                        Some(step) => task_line(step, event, at, &place, later),
+                        None => self.status_line(event),
+                    };
+                    (format!("+{}", (at - run.summary.created_at).rounded()), place, line)
                 }
-                (style::DIM, '→', "started".into(), event.child.map(|id| format!("child run {id}")).unwrap_or_default())
+                Passage::LeftOut(left_out, place) => {
+                    let colour = if left_out.has_failures() { style::BAD } else { style::DIM };
+                    let line = (colour, '…', format!("left out: {left_out}"), "--format json has all".into());
+                    (String::new(), place, Some(line))
+                }
+            };
+            let Some((colour, sign, what, detail)) = line else { continue };
+            let indent = "  ".repeat(place.depth);
+            screen
+                .styled(style::DIM, format_args!("{offset:>8}  "))
+                .styled(colour, format_args!("{indent}{sign} {what}"));
+            if !detail.is_empty() {
+                let gap = SUMMARY_WIDTH.saturating_sub(indent.len() + what.len()).max(2);
+                screen.text(" ".repeat(gap)).styled(style::DIM, detail);
             }
-            TaskEvent::Completed => {
-                let took = self.step_began.take().map(|start| format!(" in {}", (at - start).rounded()));
-                let result = if value == "null" { String::new() } else { value };
-                (style::GOOD, '✓', format!("completed{}", took.unwrap_or_default()), result)
-            }
-            TaskEvent::Failed => (style::BAD, '✗', "failed".into(), value),
-            TaskEvent::RetryStarted => {
-                (style::NOTE, '↻', format!("attempt {}", event.attempt.unwrap_or(2)), format!("after: {value}"))
-            }
-            TaskEvent::AwaitingApproval => (style::NOTE, '?', "awaits approval".into(), String::new()),
-            TaskEvent::Approved => (style::GOOD, '✓', "approved".into(), decision(event)),
-            TaskEvent::Rejected => (style::BAD, '✗', "rejected".into(), decision(event)),
-            task @ (TaskEvent::Paused | TaskEvent::Resumed | TaskEvent::Cancelled | TaskEvent::Skipped) => {
-                (style::NOTE, '·', task.to_string(), String::new())
-            }
-        };
-        let item = event.item.as_ref().map(|item| format!("[{item}]")).unwrap_or_default();
-        Some((colour, sign, format!("{step}{item} {what}"), detail))
+            screen.end();
+        }
     }
 
     fn status_line(&mut self, event: &RecordedEvent) -> Option<Line> {
@@ -107,34 +96,39 @@ impl Timeline {
     }
 }
 
-/// How the run stands, and what can be done about it.
-pub fn footer(screen: &mut Screen, run: &RunDetail) {
-    screen.end().field("Status", (status_style(run.summary.status).bold(), run.summary.status.to_string()));
-    waiting(screen, run);
-    for round in &run.position.rounds {
-        let when = round.due.map_or("is under way".into(), |due| format!("is due at {}", moment(due)));
-        screen.field("Repeating", cell(format_args!("{} {when}", round.title())));
-    }
-    retries(screen, run);
-    if let Some(output) = run.output.as_ref().map(|output| output.node().to_string()) {
-        let rest = if output.chars().nth(LONGEST_OUTPUT).is_some() { " (--format json has all of it)" } else { "" };
-        screen.field("Output", cell(shortened(&output, LONGEST_OUTPUT) + rest));
-    }
-    if let (Some(error), Some(r#type)) = (&run.error, run.error_type) {
-        screen.field("Error", (style::BAD, format!("{error} ({type})")));
-        // An input that does not fit the parameters would fail again.
-        if run.failed_step.is_some() || r#type != ErrorType::Data {
-            screen.field("To go on", cell(format_args!("hookwright runs redrive {}", run.summary.id)));
+fn task_line(step: &str, event: &RecordedEvent, at: Time, place: &Place, later: &[RecordedEvent]) -> Option<Line> {
+    let value = brief(event.value.as_ref());
+    let (colour, sign, what, detail) = match event.r#type.parse().ok()? {
+        TaskEvent::Started if event.child.is_none() && is_told_by_next(event, later) => return None,
+        TaskEvent::Started => {
+            (style::DIM, '→', "started".into(), event.child.map(|id| format!("child run {id}")).unwrap_or_default())
         }
-    }
-    for delivery in &run.deliveries {
-        let outcome = match (delivery.run_id, &delivery.error) {
-            (Some(id), _) => format!("started run {id}"),
-            (None, Some(error)) => format!("is {}: {error}", delivery.status),
-            (None, None) => format!("is {}", delivery.status),
-        };
-        screen.field("Hook", cell(format_args!("{} {outcome}", delivery.hook)));
-    }
+        TaskEvent::Completed => {
+            let took = place.began.map(|start| format!(" in {}", (at - start).rounded()));
+            let result = if value == "null" { String::new() } else { value };
+            (style::GOOD, '✓', format!("completed{}", took.unwrap_or_default()), result)
+        }
+        TaskEvent::Failed => (style::BAD, '✗', "failed".into(), value),
+        TaskEvent::RetryStarted => {
+            (style::NOTE, '↻', format!("attempt {}", event.attempt.unwrap_or(2)), format!("after: {value}"))
+        }
+        TaskEvent::AwaitingApproval => (style::NOTE, '?', "awaits approval".into(), String::new()),
+        TaskEvent::Approved => (style::GOOD, '✓', "approved".into(), decision(event)),
+        TaskEvent::Rejected => (style::BAD, '✗', "rejected".into(), decision(event)),
+        task @ (TaskEvent::Paused | TaskEvent::Resumed | TaskEvent::Cancelled | TaskEvent::Skipped) => {
+            (style::NOTE, '·', task.to_string(), String::new())
+        }
+    };
+    let cleanup = event.body.filter(|kind| *kind != BodyKind::Steps);
+    let cleanup = cleanup.map(|kind| cleanup_title(kind, place.owner.as_deref()) + ": ").unwrap_or_default();
+    Some((colour, sign, format!("{cleanup}{} {what}", step_in(step, event.item.as_deref())), detail))
+}
+
+/// Whether the step's next line would say all that its start does. Other bodies' lines can come before that.
+fn is_told_by_next(start: &RecordedEvent, later: &[RecordedEvent]) -> bool {
+    let next = later.iter().find(|it| start.body.is_none() || [it.visit, it.parent_visit].contains(&start.visit));
+    let next = next.filter(|next| next.step == start.step).and_then(|next| next.r#type.parse().ok());
+    matches!(next, Some(TaskEvent::Completed | TaskEvent::Paused))
 }
 
 fn decision(event: &RecordedEvent) -> String {
@@ -156,6 +150,7 @@ fn header(screen: &mut Screen, run: &RunDetail) {
         Trigger::Hook { name, delivery: None, .. } => format!("a test of the hook {name}"),
         Trigger::Hook { name, .. } => format!("the hook {name}"),
         Trigger::Parent(parent) => format!("its parent {parent}"),
+        Trigger::Manual { by, rerun_of: Some(first) } => format!("{by}, as a rerun of {first}"),
         Trigger::Manual { by, .. } => by.clone(),
     };
     let principal = summary.principal.as_ref().map(|subject| format!(", as {subject}")).unwrap_or_default();
@@ -164,33 +159,4 @@ fn header(screen: &mut Screen, run: &RunDetail) {
         cell(format_args!("{} by {cause}{principal}, on revision {}", moment(summary.created_at), summary.revision)),
     );
     screen.field("Input", cell(brief(run.input.as_ref()))).end();
-}
-
-fn waiting(screen: &mut Screen, run: &RunDetail) {
-    let (id, step) = (run.summary.id, run.position.step.as_deref().unwrap_or_default());
-    let what = match run.position.waiting_for {
-        Some(WaitingFor::Approval) => format!(
-            "for approval: {}",
-            decision_command("approve", id, step, run.position.item.as_deref(), run.position.visit)
-        ),
-        Some(WaitingFor::Callback) => {
-            let address = run.position.callback_url.clone().or(run
-                .position
-                .callback_token
-                .as_ref()
-                .map(|token| format!("/callback/{token}")));
-            format!("for a callback{}", address.map(|address| format!(": POST {address}")).unwrap_or_default())
-        }
-        Some(WaitingFor::Time | WaitingFor::Child | WaitingFor::Call) => format!("at {step}"),
-        None => return,
-    };
-    let until = run.position.waiting_until.map(|at| format!(" (until {})", moment(at))).unwrap_or_default();
-    screen.field("Waiting", cell(what + &until));
-}
-
-fn retries(screen: &mut Screen, run: &RunDetail) {
-    for retry in &run.position.retries {
-        let what = format!("attempt {} at {}, after: {}", retry.attempt, moment(retry.due), retry.error);
-        screen.field("Retrying", (style::NOTE, what));
-    }
 }

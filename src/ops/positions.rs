@@ -4,9 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::gates::Gate;
+use super::{RunDetail, cleanup_title};
 use crate::base::{Result, Time};
 use crate::engine::{InnerFrame, Instance, Phase, Redactor, Run, WaitingFor};
-use crate::model::{BodyKind, Workflow};
+use crate::model::{BodyKind, TaskEvent, Workflow};
 use crate::store::{AwaitedRetry, CurrentRound, Tx};
 
 const MOST_BODIES: u32 = 50;
@@ -26,6 +27,8 @@ pub struct Position {
     pub waiting_for: Option<WaitingFor>,
     /// What a decision must give as its `visit`, if a loop has brought the run to this gate before.
     pub visit: Option<u32>,
+    /// At a gate, the `id` of the `awaiting_approval` event, which has the payload.
+    pub asked_in: Option<u32>,
     /// When the wait ends or expires.
     pub waiting_until: Option<Time>,
     /// Set while the step is a `map` or a `parallel` that has begun.
@@ -57,6 +60,40 @@ pub struct FailedCleanup {
     pub error: String,
 }
 
+impl Position {
+    pub fn needs_someone(&self) -> bool {
+        matches!(self.waiting_for, Some(WaitingFor::Approval | WaitingFor::Callback))
+    }
+}
+
+impl std::fmt::Display for Items {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{} under way and {} not started", self.under_way, self.not_started)
+    }
+}
+
+impl FailedCleanup {
+    pub fn title(&self) -> String {
+        cleanup_title(self.body, self.of.as_deref())
+    }
+}
+
+impl RunDetail {
+    /// Everywhere that it stands, as far as that is listed.
+    pub fn positions(&self) -> &[Position] {
+        if self.bodies.is_empty() { std::slice::from_ref(&self.position) } else { &self.bodies }
+    }
+
+    /// Whether bodies that need someone fill the list, so that there may be others.
+    pub fn may_wait_for_more(&self) -> bool {
+        self.bodies.get(MOST_BODIES as usize - 1).is_some_and(Position::needs_someone)
+    }
+
+    pub fn may_have_more_failed_cleanups(&self) -> bool {
+        self.failed_cleanups.len() >= MOST_FAILED_CLEANUPS as usize
+    }
+}
+
 /// What it takes to describe the frames of one run to one caller.
 pub(super) struct View<'a> {
     pub workflow: &'a Workflow,
@@ -78,8 +115,12 @@ impl View<'_> {
         }
         let asked = if run.waiting_for() == Some(WaitingFor::Approval) { tx.gate_events(run.id)? } else { Vec::new() };
         let mut describe = |at: Instance| {
-            let visit = Gate::of(&at, self.workflow, &asked).and_then(|gate| gate.visit);
-            self.position(tx, &at).map(|position| Position { visit, ..position })
+            let gate = Gate::of(&at, self.workflow, &asked);
+            // A redrive asks again under the same visit.
+            let mut asking = asked.iter().rev().filter(|it| it.r#type == TaskEvent::AwaitingApproval.as_str());
+            let asking = gate.as_ref().and_then(|_| asking.find(|it| it.visit.is_none_or(|it| it == at.frame().visit)));
+            let (visit, asked_in) = (gate.and_then(|gate| gate.visit), asking.map(|event| event.id));
+            self.position(tx, &at).map(|position| Position { visit, asked_in, ..position })
         };
         let root = describe(run.clone().into())?;
         let inner = frames.into_iter().map(|inner| describe(Instance { run: run.clone(), inner: Some(inner.into()) }));
@@ -108,6 +149,7 @@ impl View<'_> {
             body: at.inner.as_ref().map(|inner| inner.body.kind),
             waiting_for: frame.waiting_for(),
             visit: None,
+            asked_in: None,
             waiting_until: frame.waiting_until(),
             items,
             retries,

@@ -105,6 +105,13 @@ impl Service {
         self.store.read(|tx| tx.definition(Key::runnable(&run.workflow).kind, &run.definition))
     }
 
+    /// One event of a run that the caller must have been allowed to see.
+    pub fn event_of(&self, run: &Run, number: u32) -> Result<Option<RecordedEvent>> {
+        let events = self.store.read(|tx| tx.history(run.id, number.saturating_sub(1), 0))?;
+        let (event, snapshot) = (events.into_iter().find(|event| event.id == number), self.snapshot());
+        Ok(event.map(|it| RecordedEvent { value: it.value.map(|value| snapshot.secrets.redactor.json(&value)), ..it }))
+    }
+
     /// Newest first, and only those that the caller may read.
     pub fn runs(&self, caller: &Caller, query: &RunQuery, paging: &Paging) -> Result<Page<RunSummary>> {
         let needed =

@@ -1,5 +1,7 @@
 //! What the buttons do. Each is one operation, which checks the permissions and records a refusal.
 
+use std::time::{Duration, Instant};
+
 use parking_lot::Mutex;
 
 use super::parts::{hook_path, run_path};
@@ -10,12 +12,18 @@ use crate::model::{Key, Kind, Name, Permission};
 use crate::ops::{CancelOptions, Decision, RedriveOptions};
 use crate::plan::edit::HookPatch;
 
+/// Within this time, the same post from the same session is the rest of a double click.
+const DOUBLE_POST: Duration = Duration::from_secs(10);
+
 words! {
     Done {
         Approved = "approved",
         Rejected = "rejected",
         Cancelled = "cancelled",
+        Cancelling = "cancelling",
         Redriven = "redriven",
+        CleaningUp = "cleaning-up",
+        Rerun = "rerun",
         Stopped = "stopped",
         Retried = "retried",
     }
@@ -27,7 +35,10 @@ impl Done {
             Self::Approved => "The step is approved.",
             Self::Rejected => "The step is rejected.",
             Self::Cancelled => "The run is cancelled.",
+            Self::Cancelling => "The run is cancelled, and ends once it has cleaned up.",
             Self::Redriven => "The run is redriven.",
+            Self::CleaningUp => "What failed to clean up is tried again.",
+            Self::Rerun => "A new run is started.",
             Self::Stopped => "The hook is stopped.",
             Self::Retried => "The delivery is queued again.",
         }
@@ -60,7 +71,7 @@ pub fn reject(viewer: &Viewer, fields: &Fields) -> Outcome {
 pub fn cancel(viewer: &Viewer, fields: &Fields) -> Outcome {
     let options = CancelOptions { force: fields.optional("force")?.unwrap_or(false) };
     let run = viewer.service.cancel_run(&viewer.caller, fields.text("id"), options)?;
-    Ok((Done::Cancelled, after_steering(viewer, run.id)))
+    Ok((if run.status.has_ended() { Done::Cancelled } else { Done::Cancelling }, after_steering(viewer, run.id)))
 }
 
 pub fn redrive(viewer: &Viewer, fields: &Fields) -> Outcome {
@@ -68,6 +79,7 @@ pub fn redrive(viewer: &Viewer, fields: &Fields) -> Outcome {
         latest: fields.optional("latest")?.unwrap_or(false),
         cleanup: fields.optional("cleanup")?.unwrap_or(false),
     };
+    let done = if options.cleanup { Done::CleaningUp } else { Done::Redriven };
     // A run can fail again at once, so the form says how long the history was at the failure that it is for. The
     // two posts of a double click take turns, or both would find it so.
     static TURN: Mutex<()> = Mutex::new(());
@@ -77,7 +89,20 @@ pub fn redrive(viewer: &Viewer, fields: &Fields) -> Outcome {
         return Err(Error::conflict(format!("the run {id} has been redriven since that page was shown")));
     }
     let run = viewer.service.redrive_run(&viewer.caller, fields.text("id"), options)?;
-    Ok((Done::Redriven, after_steering(viewer, run.id)))
+    Ok((done, after_steering(viewer, run.id)))
+}
+
+pub fn rerun(viewer: &Viewer, fields: &Fields) -> Outcome {
+    // A rerun leaves no mark on the run that it repeats, so only memory can tell that a form has been sent before.
+    static RECENT: Mutex<Vec<(Instant, String, Id)>> = Mutex::new(Vec::new());
+    let (mut recent, id) = (RECENT.lock(), viewer.service.find_run(fields.text("id"))?.id);
+    recent.retain(|(at, ..)| at.elapsed() < DOUBLE_POST);
+    if recent.iter().any(|(_, session, run)| (session, *run) == (&viewer.form_key, id)) {
+        return Err(Error::conflict(format!("the run {id} has just been run again")));
+    }
+    let started = viewer.service.rerun(&viewer.caller, fields.text("id"))?;
+    recent.push((Instant::now(), viewer.form_key.clone(), id));
+    Ok((Done::Rerun, after_steering(viewer, started.run_id)))
 }
 
 /// Deleting a hook from the config tree only stops it, so for such a hook either permission will do.

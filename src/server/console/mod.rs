@@ -51,6 +51,7 @@ impl Console {
             .route("/ui/runs/{id}/steps/{step}/reject", action(actions::reject))
             .route("/ui/runs/{id}/cancel", action(actions::cancel))
             .route("/ui/runs/{id}/redrive", action(actions::redrive))
+            .route("/ui/runs/{id}/rerun", action(actions::rerun))
             .route("/ui/hooks", page(pages::hooks))
             .route("/ui/hooks/{name}", page(pages::hook))
             .route("/ui/hooks/{name}/stop", action(actions::stop_hook))

@@ -111,15 +111,37 @@ pub fn offer(id: &str, summary: &str, fields: &Fields, form: Markup) -> Markup {
     html! { details.offer id=(id) open[is_open] { summary.button hidden[is_open] { (summary) } (form) } }
 }
 
+/// What a button asks before it acts.
+pub struct Question {
+    /// Another for each question of a page.
+    pub id: &'static str,
+    pub label: &'static str,
+    pub consequence: &'static str,
+    /// A field that the form sends as true.
+    pub flag: Option<&'static str>,
+}
+
+impl Question {
+    pub const fn new(label: &'static str, consequence: &'static str) -> Self {
+        Self { id: "confirm", label, consequence, flag: None }
+    }
+}
+
 /// A button for what cannot be taken back. It asks first, in a popover, which needs no script.
-pub fn guarded(viewer: &Viewer, action: &str, back: &str, label: &str, consequence: &str) -> Markup {
+pub fn guarded(
+    viewer: &Viewer,
+    action: &str,
+    back: &str,
+    Question { id, label, consequence, flag }: Question,
+) -> Markup {
     html! {
-        button.danger type="button" popovertarget="confirm" { (label) }
-        .card #confirm popover role="dialog" aria-label=(label) {
+        button.danger id={ "ask-" (id) } type="button" popovertarget=(id) { (label) }
+        .card id=(id) popover role="dialog" aria-label=(label) {
             h2 { (label) "?" }
             p { (consequence) }
             (form(viewer, action, back, html! {
-                button type="button" popovertarget="confirm" popovertargetaction="hide" { "Go back" }
+                @if let Some(flag) = flag { input type="hidden" name=(flag) value="true"; }
+                button type="button" popovertarget=(id) popovertargetaction="hide" { "Go back" }
                 button.danger.primary { (label) }
             }))
         }

@@ -1,6 +1,7 @@
 //! The commands as a user meets them: what they print, how they exit, and what they make of bad input.
 
 mod bad_input;
+mod bodies;
 mod folder_sync;
 mod help;
 mod mistakes;

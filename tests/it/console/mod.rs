@@ -1,6 +1,7 @@
 //! The console, over plain HTTP and in a browser.
 
 mod actions;
+mod bodies;
 mod pages;
 mod run_page;
 mod sessions;

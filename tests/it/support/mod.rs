@@ -17,6 +17,8 @@ pub use daemon::Daemon;
 pub use serde_json::{Value, json};
 pub use site::Site;
 
+pub const BODIES: &str = include_str!("bodies.yaml");
+
 /// Far more than anything needs, so that a busy machine fails no test.
 const PATIENCE: Duration = Duration::from_secs(60);
 

@@ -81,9 +81,9 @@ pub fn hook(viewer: &Viewer, fields: &Fields) -> Result<Page> {
                 (state(hook))
                 @if hook.enabled && actions::may_stop_hook(viewer, &name) {
                     .actions {
-                        (parts::guarded(viewer, &format!("{path}/stop"), &path, "Stop hook",
+                        (parts::guarded(viewer, &format!("{path}/stop"), &path, parts::Question::new("Stop hook",
                             "It matches nothing until it is enabled again, and its pending deliveries become dead. \
-                            Runs that it has started go on."))
+                            Runs that it has started go on.")))
                     }
                 }
             }

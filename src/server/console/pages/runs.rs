@@ -10,7 +10,7 @@ use crate::server::console::parts::{self, Listing};
 use crate::server::console::request::{Fields, Viewer};
 use crate::store::RunSummary;
 
-/// A filter beside the statuses: those of the paused runs that wait for a person.
+/// A filter beside the statuses: the runs that wait for a person, in any of their bodies.
 const AT_A_GATE: &str = "approval";
 
 pub fn runs(viewer: &Viewer, fields: &Fields) -> Result<Page> {

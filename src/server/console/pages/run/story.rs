@@ -41,8 +41,26 @@ impl Visit<'_> {
     }
 }
 
+/// Follows a run's status, to tell only the changes that no step's events do.
+#[derive(Default)]
+pub struct Statuses(Option<RunStatus>);
+
+impl Statuses {
+    pub fn tell<'a>(&mut self, event: &'a RecordedEvent) -> Option<Chapter<'a>> {
+        let status = event.r#type.parse().ok()?;
+        let before = self.0.replace(status);
+        let is_redrive = before.is_some_and(RunStatus::has_ended);
+        let is_told = match status {
+            RunStatus::Paused => true,
+            RunStatus::Running => !(is_redrive || event.id == 1 || before == Some(RunStatus::Queued)),
+            _ => false,
+        };
+        (!is_told).then_some(Chapter::Status { event, status, is_redrive })
+    }
+}
+
 pub fn tell(events: &[RecordedEvent]) -> Vec<Chapter<'_>> {
-    let (mut chapters, mut last_status) = (Vec::new(), None);
+    let (mut chapters, mut statuses) = (Vec::new(), Statuses::default());
     for event in events {
         if let Some((step, kind)) = event.step.as_deref().zip(event.r#type.parse().ok()) {
             match chapters.last_mut() {
@@ -51,15 +69,8 @@ pub fn tell(events: &[RecordedEvent]) -> Vec<Chapter<'_>> {
                 }
                 _ => chapters.push(Chapter::Visit(Visit { step, number: event.visit, events: vec![(kind, event)] })),
             }
-        } else if let Ok(status) = event.r#type.parse::<RunStatus>() {
-            let before = last_status.replace(status);
-            let is_redrive = before.is_some_and(RunStatus::has_ended);
-            let is_told = match status {
-                RunStatus::Paused => true,
-                RunStatus::Running => !(is_redrive || event.id == 1 || before == Some(RunStatus::Queued)),
-                _ => false,
-            };
-            chapters.extend((!is_told).then_some(Chapter::Status { event, status, is_redrive }));
+        } else {
+            chapters.extend(statuses.tell(event));
         }
     }
     chapters

@@ -1,38 +1,29 @@
-//! A run's history as a list of steps, each with its attempts and its data.
+//! A run's history as a list of steps, each with its attempts, its data and its bodies.
 
 use std::borrow::Cow;
 
 use maud::{Markup, html};
 
 use super::LONGEST_ERROR;
-use super::story::{self, Chapter, Visit};
+use super::outline::{Body, Entry, Outline, Stay};
 use crate::base::{Duration, Json, Time, unmasked};
 use crate::config::graph::Node;
 use crate::engine::RecordedEvent;
-use crate::model::{RunStatus, TaskEvent, Workflow};
-use crate::ops::RunDetail;
+use crate::model::{BodyKind, RunStatus, TaskEvent, Workflow};
+use crate::ops::{RunDetail, cleanup_title, ends_visit};
 use crate::server::console::data::Values;
 use crate::server::console::parts::{self, Tone};
 
-struct Timeline<'a> {
-    run: &'a RunDetail,
-    workflow: &'a Workflow,
-    values: &'a Values,
-}
+/// A step with more branches or items has those folded that neither fail nor wait.
+const MOST_UNFOLDED: usize = 5;
 
-/// `is_cut` if the history goes on after `events`.
-pub fn render(run: &RunDetail, events: &[RecordedEvent], is_cut: bool, workflow: &Workflow, values: &Values) -> Markup {
-    let (timeline, chapters) = (Timeline { run, workflow, values }, story::tell(events));
-    html! {
-        ol.timeline {
-            @for (position, chapter) in chapters.iter().enumerate() {
-                @match chapter {
-                    Chapter::Status { event, status, is_redrive } => (timeline.status(event, *status, *is_redrive)),
-                    Chapter::Visit(visit) => (timeline.visit(visit, is_cut && position + 1 == chapters.len())),
-                }
-            }
-        }
-    }
+pub struct Timeline<'a> {
+    pub run: &'a RunDetail,
+    pub outline: &'a Outline<'a>,
+    pub workflow: &'a Workflow,
+    pub values: &'a Values,
+    /// This page, with nothing left out.
+    pub whole: &'a str,
 }
 
 fn message(event: &RecordedEvent) -> String {
@@ -40,6 +31,26 @@ fn message(event: &RecordedEvent) -> String {
 }
 
 impl Timeline<'_> {
+    pub fn render(&self) -> Markup {
+        self.list(&self.outline.entries)
+    }
+
+    fn list(&self, entries: &[Entry]) -> Markup {
+        html! {
+            ol.timeline {
+                @for entry in entries {
+                    @match entry {
+                        Entry::Status { event, status, is_redrive } => (self.status(event, *status, *is_redrive)),
+                        Entry::Stay(stay) => (self.stay(&self.outline.stays[*stay])),
+                        Entry::LeftOut(left_out) => li.left-out.(if left_out.has_failures() { "bad" } else { "idle" }) {
+                            p.note { span.tinted { "Left out: " (left_out) } a href=(self.whole) { "Show every item" } }
+                        },
+                    }
+                }
+            }
+        }
+    }
+
     fn time(&self, event: &RecordedEvent) -> Time {
         event.at.unwrap_or(self.run.summary.created_at)
     }
@@ -73,13 +84,20 @@ impl Timeline<'_> {
         }
     }
 
-    fn visit(&self, visit: &Visit, is_cut: bool) -> Markup {
+    fn state(&self, Stay { visit, .. }: &Stay) -> (Tone, &'static str) {
+        let is_cut = self.outline.next.is_some() && !visit.events.iter().any(|(kind, _)| ends_visit(*kind));
+        if is_cut { (Tone::Idle, "goes on on the next page") } else { visit.state() }
+    }
+
+    fn stay(&self, stay: &Stay) -> Markup {
+        let Stay { visit, place, bodies } = stay;
         let (Some((_, first)), Some((end, last))) = (visit.events.first(), visit.events.last()) else {
             return html! {};
         };
-        let has_ended =
-            matches!(end, TaskEvent::Completed | TaskEvent::Failed | TaskEvent::Cancelled | TaskEvent::Skipped);
-        let (tone, state) = if is_cut && !has_ended { (Tone::Idle, "goes on on the next page") } else { visit.state() };
+        let (has_ended, (tone, state)) = (ends_visit(*end), self.state(stay));
+        let cleanup = first.body.filter(|kind| *kind != BodyKind::Steps);
+        // Otherwise the bodies around it say which.
+        let item = first.item.as_ref().filter(|_| cleanup.is_some() || (first.body.is_some() && place.depth == 0));
         // A run that was redriven on a newer definition may have passed steps that this one lacks.
         let step = self.workflow.all_steps().find(|step| *step.name == *visit.step);
         let started = visit.events.iter().find(|(kind, _)| *kind == TaskEvent::Started).filter(|_| has_ended);
@@ -88,6 +106,8 @@ impl Timeline<'_> {
             li class=(tone.class()) id={ "event-" (first.id) } {
                 header {
                     h3 { (visit.step) }
+                    @if let Some(kind) = cleanup { span.tag { (cleanup_title(kind, place.owner.as_deref())) } }
+                    @if let Some(item) = item { span.tag { "in " (item) } }
                     span.tinted {
                         (state)
                         @if let Some(took) = took {
@@ -98,7 +118,36 @@ impl Timeline<'_> {
                     @if let Some(step) = step { span.quiet.kind { (parts::excerpt(&Node::Step(step).detail(), 48)) } }
                     (self.offset(first))
                 }
-                @for (kind, event) in &visit.events { (self.event(*kind, event)) }
+                @for (position, (kind, event)) in visit.events.iter().enumerate() {
+                    (self.event(*kind, event))
+                    @for body in bodies.iter().filter(|body| body.after == position + 1) {
+                        (self.body(body, bodies.len() <= MOST_UNFOLDED))
+                    }
+                }
+            }
+        }
+    }
+
+    fn body(&self, body: &Body, is_one_of_few: bool) -> Markup {
+        let stays = self.outline.within(body);
+        let (Some(item), Some(last)) = (&body.item, stays.last()) else { return self.list(&body.entries) };
+        // Its heading tells of what most needs looking at.
+        let with_tone = |tone| stays.iter().find(|stay| self.state(stay).0 == tone);
+        let notable = with_tone(Tone::Waiting).or_else(|| with_tone(Tone::Bad));
+        let last_step =
+            stays.iter().rfind(|stay| stay.visit.events.iter().all(|it| it.1.body == Some(BodyKind::Steps)));
+        let told = notable.or(last_step).unwrap_or(last);
+        let (tone, state) = self.state(told);
+        let first_event = stays.iter().filter_map(|stay| Some(stay.visit.events.first()?.1.id)).min();
+        let is_item = item.bytes().all(|byte| byte.is_ascii_digit());
+        html! {
+            details.body.(tone.class()) id=[first_event.map(|event| format!("body-{event}"))]
+                open[is_one_of_few || notable.is_some()] {
+                summary {
+                    span.label { @if is_item { "Item " } @else { "Branch " } (item) }
+                    span.tinted { (told.visit.step) " " (state) }
+                }
+                (self.list(&body.entries))
             }
         }
     }
