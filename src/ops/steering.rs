@@ -119,8 +119,9 @@ impl Service {
         })
     }
 
-    /// Starts a run of the current definition, with the input and the event of one that has ended.
-    pub fn rerun(&self, caller: &Caller, id: &str) -> Result<Started> {
+    /// Starts a run of the current definition, with the input and the event of one that has ended. `key` is as
+    /// for [`Self::start_run`].
+    pub fn rerun(&self, caller: &Caller, id: &str, key: Option<String>) -> Result<Started> {
         let run @ Run { id, .. } = self.find_run(id)?;
         self.require_in_person(caller, needs_to_restart(&run), format_args!("rerun run {id}"))?;
         if let Some(parent) = run.parent() {
@@ -140,15 +141,16 @@ impl Service {
             let event = Some(run.first_trigger()).filter(|first| matches!(first, Trigger::Event { .. }));
             let origin =
                 Origin { first_trigger: event.cloned().map(Box::new), traceparent: None, ..run.state.origin.clone() };
-            work.start(NewRun {
+            let new = NewRun {
                 definition: existing(work.snapshot.state(), &Key::runnable(&run.workflow))?.definition.clone(),
                 workflow: run.workflow.clone(),
                 input: input.clone(),
                 principal: run.principal.clone(),
                 trigger: Trigger::Manual { by: by.clone(), rerun_of: Some(id) },
                 origin,
-            })
+            };
+            work.start_once(new, key.as_deref())
         });
-        Ok(Started { run_id: started.wait()?, duplicate: false })
+        started.wait().map(|(run_id, duplicate)| Started { run_id, duplicate })
     }
 }

@@ -82,7 +82,7 @@ fn runs() -> Vec<Route> {
             .json(|s, who, p: ById, options| s.redrive_run(who, &p.id, options)),
         route(POST, "/runs/{id}/rerun", "Start a run with the input of one that has ended", run)
             .status(StatusCode::ACCEPTED)
-            .json(|s, who, p: ById, _: Nothing| s.rerun(who, &p.id)),
+            .json(|s, who, p: ById, _: Nothing| s.rerun(who, &p.id, None)),
         route(POST, "/runs/{id}/steps/{step}/approve", "Approve a gate", gate)
             .json(|s, who, p: Gate, decision| s.decide(who, &p.id, Some(p.step), true, decision)),
         route(POST, "/runs/{id}/steps/{step}/reject", "Reject a gate", gate)

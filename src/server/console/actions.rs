@@ -1,7 +1,5 @@
 //! What the buttons do. Each is one operation, which checks the permissions and records a refusal.
 
-use std::time::{Duration, Instant};
-
 use parking_lot::Mutex;
 
 use super::parts::{hook_path, run_path};
@@ -11,9 +9,6 @@ use crate::engine::Run;
 use crate::model::{Key, Kind, Name, Permission};
 use crate::ops::{CancelOptions, Decision, RedriveOptions};
 use crate::plan::edit::HookPatch;
-
-/// Within this time, the same post from the same session is the rest of a double click.
-const DOUBLE_POST: Duration = Duration::from_secs(10);
 
 words! {
     Done {
@@ -93,15 +88,7 @@ pub fn redrive(viewer: &Viewer, fields: &Fields) -> Outcome {
 }
 
 pub fn rerun(viewer: &Viewer, fields: &Fields) -> Outcome {
-    // A rerun leaves no mark on the run that it repeats, so only memory can tell that a form has been sent before.
-    static RECENT: Mutex<Vec<(Instant, String, Id)>> = Mutex::new(Vec::new());
-    let (mut recent, id) = (RECENT.lock(), viewer.service.find_run(fields.text("id"))?.id);
-    recent.retain(|(at, ..)| at.elapsed() < DOUBLE_POST);
-    if recent.iter().any(|(_, session, run)| (session, *run) == (&viewer.form_key, id)) {
-        return Err(Error::conflict(format!("the run {id} has just been run again")));
-    }
-    let started = viewer.service.rerun(&viewer.caller, fields.text("id"))?;
-    recent.push((Instant::now(), viewer.form_key.clone(), id));
+    let started = viewer.service.rerun(&viewer.caller, fields.text("id"), Some(fields.required("key")?))?;
     Ok((Done::Rerun, after_steering(viewer, started.run_id)))
 }
 

@@ -98,6 +98,7 @@ fn a_tree_shows_how_sources_workflows_and_hooks_connect() {
     let site = shop("");
     let chart = site.ok(&["graph", "config"]);
     let expected = [
+        "fleet/fleet-parent --> fleet/lease: step borrow",
         "app --> shop/order: order.created",
         "shop/ship --> ops/tell: step tell",
         "forge --> shop/signed: tagged",

@@ -171,16 +171,19 @@ fn retention_removes_what_is_finished_and_never_a_live_run_or_a_pending_delivery
     let (backend, site) = (Backend::start(), Site::on_sqlite());
     let waits = "workflows:
   waits: { steps: [{ name: gate, type: pass, requires_approval: true }] }
-  maps: { steps: [{ name: all, type: map, items_path: $, max_concurrency: 1, url: BACKEND/item, retry: { max: 1 } }] }";
-    // The failed run keeps the result of its first item, for a redrive.
+  maps: { steps: [{ name: all, type: map, items_path: $, max_concurrency: 1, url: BACKEND/item, retry: { max: 1 } }] }
+  nests:
+    steps:
+      - { name: a, type: pass, undo: [{ name: undo_a, type: fail }] }
+      - { name: all, type: map, items: [1, 2], steps: [{ name: second, type: fail, if: item == 2 }] }";
+    // The failed runs keep the result of their first item, and one an unfinished body and a failed undo.
     backend.on("/item", |request| Reply::text(if request.earlier == 0 { 200 } else { 400 }, "{}"));
     let hooks = ["fine", "dead", "later"].map(|name| hook(name, "bot")).concat();
     apply(&site, &backend, &[&TEAM.replace("workflows:", waits), "hooks:\n", &hooks].concat());
-    for line in
-        ["runs start ops/waits", "runs start ops/build", "runs start ops/maps [1,2]", "hook update dead --disable"]
-    {
-        site.ok(&words(line));
+    for run in ["waits", "build", "maps [1,2]", "nests"] {
+        site.ok(&words(&format!("runs start ops/{run}")));
     }
+    site.ok(&words("hook update dead --disable"));
     site.ok(&words("token create olga --expires 1ms"));
     site.fails(3, &words("secret list --as olga"));
     database(&site).execute("UPDATE deliveries SET due = due * 2 WHERE hook = 'later'", []).unwrap();
@@ -197,7 +200,7 @@ fn retention_removes_what_is_finished_and_never_a_live_run_or_a_pending_delivery
     daemon.post(&format!("/runs/{}/approve", text(&daemon.get("/runs")[0]["id"])), json!({})).expect(200);
     wait_until("nothing to be left of any run", || {
         let rows = |table| database(&site).query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0));
-        ["runs", "history", "run_data", "results", "calls"].into_iter().all(|table| rows(table) == Ok(0_i64))
+        ["runs", "history", "frames", "run_data", "results", "calls"].into_iter().all(|table| rows(table) == Ok(0_i64))
     });
 }
 

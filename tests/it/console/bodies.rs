@@ -29,19 +29,21 @@ fn bodies_nest_and_an_undone_run_is_run_again_once() {
     let run = run_until(&daemon, "default/canary", json!({}), "failed");
     let (path, rerun) = (format!("/ui/runs/{run}"), format!("/ui/runs/{run}/rerun"));
     let page = owner.page(&path);
-    let expected = "[ Run started regions [ deploy sick ] [ deploy sick roll_back undo of deploy in 1 ] \
-        roll_back undo of deploy in 0 report finally Run failed ]";
+    let expected = "[ Run started regions [ deploy sick ] [ deploy sick roll_back undo of deploy in item 1 ] \
+        roll_back undo of deploy in item 0 report finally Run failed ]";
     assert_eq!(outline(&page), expected);
     assert_has(words(&page), "Item 1 sick failed");
     assert_has(&page, &format!(r#"action="{rerun}""#));
     ["/redrive", "<b>"].into_iter().for_each(|part| assert_lacks(&page, part));
 
     assert_lacks(watcher.page(&path), &rerun);
-    assert_eq!(watcher.post(&rerun, &[]).status, 403);
-    let next = owner.reads(header(&owner.post(&rerun, &[]), "location"));
+    let key = all(r#"name="key" value="(\w+)""#, &page).remove(0);
+    assert_eq!(watcher.post(&rerun, &[("key", &key)]).status, 403);
+    let [first, second] = [(); 2].map(|()| owner.post(&rerun, &[("key", &key)]));
+    assert_eq!(header(&first, "location"), header(&second, "location"));
+    let next = owner.reads(header(&first, "location"));
     assert_has(&next, &format!("Rerun of {run}"));
     assert_has(&next, "A new run is started.");
-    assert_eq!(owner.post(&rerun, &[]).status, 409);
 }
 
 #[test]
@@ -153,11 +155,11 @@ fn a_long_map_is_folded_around_its_failure_and_can_be_paged_through() {
     assert_eq!(unfolded(&page), ["Item 450"]);
     assert_has(words(&page), "Left out: 489 more items of each");
     assert_has(&page, "Run completed");
-    assert!(page.len() < 100_000, "{}", page.len());
+    assert_eq!(page.matches(r#"<details class="body"#).count(), 11);
 
     let first = watcher.page(&all(r#"href="([^"]+)">Show every item"#, &page)[0]);
     let second = watcher.page(&all(r#"rel="next" href="([^"]+)""#, &first)[0]);
     assert_has(words(&first), "Item 200");
-    assert_has(words(&second), "first in 499");
+    assert_has(words(&second), "first in item 499");
     [first, second].into_iter().for_each(|page| assert_lacks(page, "Left out"));
 }

@@ -53,6 +53,7 @@ workflows:
           - { name: first, type: pass, undo: [{ name: back, type: pass }] }
           - { name: check, type: fail, if: item, error: unfit }
       - { name: stop, type: fail, if: input.fails, error: stopped }
+roles: { runner: { permissions: ["workflow:*:*:read", "workflow:*:*:run"] } }
 principals:
   watcher: { type: user, roles: [viewer] }
-  operator: { type: user, roles: [operator] }
+  operator: { type: user, roles: [runner] }

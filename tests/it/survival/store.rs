@@ -166,6 +166,32 @@ principals: { bot: { type: service_account, roles: [operator] } }
     }
 }
 
+#[test]
+fn a_damaged_body_gives_up_its_run_and_leaves_none_of_its_others_behind() {
+    let config = "workflows: { w: { steps: [{ name: all, type: map, items: '{{ input }}', steps: [
+        { name: a, type: pass, undo: [{ name: undo_a, type: pass }] }, { name: b, url: BACKEND/b }] }] } }";
+    let one_body = "(SELECT max(id) FROM frames WHERE stage = 'live' AND run = ?1)";
+    for damage in ["UPDATE frames SET state = '{' WHERE id =", "DELETE FROM run_data WHERE frame ="] {
+        let (site, backend) = set_up(config);
+        let held = backend.hold("/b");
+        let daemon = site.serve();
+        let [damaged, sound] = [(); 2].map(|()| daemon.start_run("default/w", json!([1, 2, 3])));
+        backend.wait("/b", 6);
+        drop(daemon);
+        let row = i64::from_str_radix(&damaged, 16).unwrap();
+        assert_eq!(open_intact(&site, STORE).execute(&format!("{damage} {one_body}"), [row]).unwrap(), 1);
+        held.open();
+
+        let daemon = site.serve();
+        daemon.wait_run(&sound, "completed");
+        wait_until("the end", || items(&daemon.get("/runs?status=failed")).len() == 1);
+        assert_has(text(&daemon.wait_run(&damaged, "failed")["error"]), "given up");
+        daemon.stop();
+        let store = open_intact(&site, STORE);
+        assert_eq!(["frames", "run_data", "calls"].map(|table| count(&store, table)), [0; 3], "{damage}");
+    }
+}
+
 fn count_runs(site: &Site, store: &str) -> usize {
     items(&site.json(&["runs", "list", "--store", store])).len()
 }

@@ -16,7 +16,7 @@ workflows:
                   - name: drain
                     requires_approval: true
                     url: https://fleet.example/{{ item }}/drain
-                    undo: [{ name: refill, url: "https://fleet.example/{{ item }}/refill" }]
+                    undo: [{ name: refill, url: "https://fleet.example/{{ item }}/refill", retry: { max: 1 } }]
                   - { name: rebooted, type: callback }
                   - { name: disks, type: map, items: "{{ input.disks }}", url: "https://fleet.example/disks/{{ item }}" }
           - name: us
@@ -39,7 +39,7 @@ workflows:
               - name: give_back
                 type: group
                 steps: [{ name: release, url: "https://fleet.example/release" }]
-          - { name: boot, url: "https://fleet.example/boot" }
+          - { name: boot, url: "https://fleet.example/boot", retry: { max: 1 } }
         finally: [{ name: sweep, url: "https://fleet.example/sweep" }]
       - { name: hold, type: wait, seconds: 1h }
 

@@ -1,3 +1,4 @@
+mod bodies;
 mod faults;
 mod lost_commit;
 mod psql;

@@ -50,7 +50,11 @@ pub fn heading(viewer: &Viewer, fields: &Fields, run: &Run, detail: &RunDetail, 
                 @let form = redrive(viewer, run, "Redrive", html! { button.primary #redrive { "Redrive" } });
                 (parts::offer(&failure, "Redrive…", fields, form))
             } @else if detail.is_undone && run.parent().is_none() {
-                @let button = html! { button.primary #rerun { "Run again" } };
+                @let button = html! {
+                    // A form that is sent twice leads to the same new run.
+                    input type="hidden" name="key" value=(format!("{:032x}", rand::random::<u128>()));
+                    button.primary #rerun { "Run again" }
+                };
                 (parts::offer(&failure, "Run again…", fields, parts::form(viewer, &format!("{path}/rerun"), &path, button)))
             }
         }

@@ -188,11 +188,13 @@ fn node(node: &Node, Place { top, height, .. }: Place, stay: Option<&Stay>) -> M
 fn enclosure(it: &Enclosure, (top, bottom): (usize, usize), deepest: usize) -> Markup {
     let beyond = (deepest + 1 - it.depth) * INSET;
     let left = MARGIN as isize - beyond as isize;
+    // The edge into it says whose it is.
+    let heading = it.title.split_once(" of ").map_or(&*it.title, |(kind, _)| kind);
     html! {
         g.enclosure {
             title { (it.title) }
             rect x=(left) y=(top) width=(beyond + WIDTH + MARGIN) height=(bottom - top) rx="9" {}
-            text x=(left + 7) y=(top + 15) { (excerpt(&it.title, HEADING_LETTERS)) }
+            text x=(left + 7) y=(top + 15) { (excerpt(heading, HEADING_LETTERS)) }
         }
     }
 }

@@ -30,6 +30,15 @@ const LONGEST_ERROR: usize = 2000;
 /// The value of the parameter `items` with which a timeline leaves none out.
 const ALL: &str = "all";
 
+fn is_index(item: &str) -> bool {
+    item.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// What comes before an event's `item`. A bare number would not say what it counts.
+fn within(item: &str) -> &'static str {
+    if is_index(item) { "in item" } else { "in" }
+}
+
 fn read(viewer: &Viewer, fields: &Fields, after: u32) -> Result<(Run, RunDetail)> {
     let run = viewer.service.find_run(fields.text("id")).map_err(|error| match error.kind {
         ErrorKind::NotFound => Error::not_found(format!(

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{LONGEST_ERROR, buttons};
+use super::{LONGEST_ERROR, buttons, within};
 use crate::base::Result;
 use crate::engine::{Run, WaitingFor};
 use crate::model::{Permission, RunStatus};
@@ -25,7 +25,7 @@ pub struct Standing<'a> {
 }
 
 fn item(item: Option<&String>) -> Markup {
-    html! { @if let Some(item) = item { " in " code { (item) } } }
+    html! { @if let Some(item) = item { " " (within(item)) " " code { (item) } } }
 }
 
 fn place(at: &Position) -> Markup {
@@ -165,8 +165,10 @@ impl Standing<'_> {
         let visit = asked.visit.unwrap_or(run.state.root.visit);
         // Each wait is another element, so that an update never turns one gate's form into the next one's.
         let id = format!("gate-{step}-{visit}-{}", asked.id);
-        let summary =
-            format!("Decide on {step}{}…", at.item.as_ref().map(|it| format!(" in {it}")).unwrap_or_default());
+        let summary = format!(
+            "Decide on {step}{}…",
+            at.item.as_ref().map(|it| format!(" {} {it}", within(it))).unwrap_or_default()
+        );
         Ok(html! {
             section.panel.waiting id={ "asked-" (asked.id) } {
                 header { h2 { "Waiting for approval before " (place(at)) } (expiry(at)) }

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use maud::{Markup, html};
 
-use super::LONGEST_ERROR;
 use super::outline::{Body, Entry, Outline, Stay};
+use super::{LONGEST_ERROR, is_index, within};
 use crate::base::{Duration, Json, Time, unmasked};
 use crate::config::graph::Node;
 use crate::engine::RecordedEvent;
@@ -107,7 +107,7 @@ impl Timeline<'_> {
                 header {
                     h3 { (visit.step) }
                     @if let Some(kind) = cleanup { span.tag { (cleanup_title(kind, place.owner.as_deref())) } }
-                    @if let Some(item) = item { span.tag { "in " (item) } }
+                    @if let Some(item) = item { span.tag { (within(item)) " " (item) } }
                     span.tinted {
                         (state)
                         @if let Some(took) = took {
@@ -139,12 +139,11 @@ impl Timeline<'_> {
         let told = notable.or(last_step).unwrap_or(last);
         let (tone, state) = self.state(told);
         let first_event = stays.iter().filter_map(|stay| Some(stay.visit.events.first()?.1.id)).min();
-        let is_item = item.bytes().all(|byte| byte.is_ascii_digit());
         html! {
             details.body.(tone.class()) id=[first_event.map(|event| format!("body-{event}"))]
                 open[is_one_of_few || notable.is_some()] {
                 summary {
-                    span.label { @if is_item { "Item " } @else { "Branch " } (item) }
+                    span.label { @if is_index(item) { "Item " } @else { "Branch " } (item) }
                     span.tinted { (told.visit.step) " " (state) }
                 }
                 (self.list(&body.entries))
