@@ -79,9 +79,9 @@ impl News {
 
 pub fn footer(screen: &mut Screen, run: &RunDetail) {
     let status = run.summary.status;
-    let told = match run.failed_cleanups.is_empty() {
-        true => (status_style(status).bold(), status.to_string()),
-        false => (style::ERROR, format!("{status}, and has FAILED TO CLEAN UP")),
+    let told = match run.has_failed_to_clean_up() {
+        false => (status_style(status).bold(), status.to_string()),
+        true => (style::ERROR, format!("{status}, and has FAILED TO CLEAN UP")),
     };
     screen.end().field("Status", told);
     cleaning_up(screen, run);
@@ -196,6 +196,9 @@ fn failed_cleanups(screen: &mut Screen, run: &RunDetail) {
     if !run.failed_cleanups.is_empty() {
         let when = if run.summary.status.has_ended() { "" } else { " (once the run has ended)" };
         screen.field("To clean up", cell(format_args!("hookwright runs redrive {} --cleanup{when}", run.summary.id)));
+    }
+    for child in &run.unclean_children {
+        screen.field("Not cleaned", (style::BAD, format!("in a child: hookwright runs show {child}")));
     }
 }
 

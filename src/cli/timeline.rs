@@ -91,7 +91,8 @@ impl Timeline {
             (_, RunStatus::Running) => "started",
             _ => status.as_str(),
         };
-        let by = event.by.as_ref().map(|by| format!("by {by}")).unwrap_or_default();
+        let how = if event.forced { ", with force, so nothing more was cleaned up" } else { "" };
+        let by = event.by.as_ref().map(|by| format!("by {by}{how}")).unwrap_or_default();
         Some((status_style(status).bold(), '●', format!("run {what}"), by))
     }
 }

@@ -22,6 +22,7 @@ pub struct Aftermath {
     /// Whether a redrive would go on in it after steps that have been undone.
     pub has_undone: bool,
     pub has_failed_undo: bool,
+    has_left_effect: bool,
 }
 
 pub struct BodyEnd {
@@ -45,13 +46,9 @@ impl Aftermath {
         Self {
             has_completed: frame.has_completed(),
             has_undone: frame.has_undone && frame.is_resumable(),
-            has_failed_undo: frame.ending.as_ref().is_some_and(|ending| ending.has_failed_undo),
+            has_failed_undo: frame.has_failed_undo,
+            has_left_effect: frame.has_left_effect,
         }
-    }
-
-    /// Whether the step that it belongs to has to be undone, although that fails with this.
-    pub(super) fn may_have_effect(self, failure: &Failure) -> bool {
-        self.has_completed || failure.leaves_doubt()
     }
 }
 
@@ -154,8 +151,18 @@ impl Machine<'_, '_> {
         self.learn_derived()
     }
 
-    /// What every body of its current step leaves to it, however that has ended.
-    pub fn take_over_from(&mut self, end: &mut BodyEnd) {
+    /// What a body or the child of its current step leaves to it, however that has ended.
+    pub fn take_aftermath(&mut self, step: &Step, aftermath: Aftermath, failure: Option<&Failure>) {
+        let Aftermath { has_completed, has_left_effect, has_failed_undo, .. } = aftermath;
+        let frame = self.frame();
+        frame.note_effect(step, has_completed || has_left_effect || failure.is_some_and(Failure::leaves_doubt));
+        frame.has_left_effect |= has_left_effect && step.undo.is_empty();
+        frame.has_failed_undo |= has_failed_undo;
+    }
+
+    /// For every body of its current step.
+    pub fn take_over_from(&mut self, step: &Step, end: &mut BodyEnd) {
+        self.take_aftermath(step, end.aftermath, end.result.as_ref().and_then(|result| result.as_ref().err()));
         let frame = self.frame();
         (frame.bodies, frame.undos) = (frame.bodies - 1, frame.undos + end.undos);
         self.data.kept.shown.extend(std::mem::take(&mut end.shown));

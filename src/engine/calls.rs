@@ -83,7 +83,7 @@ pub fn call_ended(
 ) -> Verdict {
     let (call, frame) = (step.call(item), at.frame_mut());
     let goes_on = !frame.is_stopping;
-    frame.may_have_effect |= may_have_effect && !step.undo.is_empty();
+    frame.note_effect(step, may_have_effect);
     let outcome = match outcome {
         Ok(answer) => Ok(answer),
         Err(CallError { failure, retry_after, is_final }) => {

@@ -25,8 +25,10 @@ impl<'a> Machine<'a, '_> {
 
     /// Sets the step's undo aside, with the variables as they are now.
     pub fn keep_undo(&mut self, step: &Step) -> Option<&mut Data> {
-        self.frame().may_have_effect = false;
+        let frame = self.frame();
+        frame.may_have_effect = false;
         if step.undo.is_empty() {
+            frame.has_left_effect |= frame.always_drains && step.acts();
             return None;
         }
         let body = self.new_body(Some(step), BodyKind::Undo, Phase::Dormant);
@@ -76,8 +78,6 @@ impl<'a> Machine<'a, '_> {
         if self.at.frame().undos > 0 && !matches!(ending.cause, Cause::Completed) {
             let frame = self.frame();
             (frame.undos, frame.has_undone) = (frame.undos - 1, true);
-            let is_first = frame.phase != Phase::Closing;
-            self.outcome.effects.extend(is_first.then_some(Effect::WarnParent));
             return Some(Effect::StartUndo(self.for_cleanup(BodyKind::Undo, ending).data.into()));
         }
         if std::mem::replace(&mut ending.has_begun_finally, true) {
@@ -128,7 +128,7 @@ impl<'a> Machine<'a, '_> {
                 if is_own_finally {
                     (frame.failed_finally, ending.finally_error) = (failure.as_ref().map(|_| id), failure);
                 } else {
-                    ending.has_failed_undo |= failure.is_some();
+                    frame.has_failed_undo |= failure.is_some();
                 }
             }
         }
@@ -171,7 +171,7 @@ impl<'a> Machine<'a, '_> {
                 run.state.failed_step = failure.step.clone();
                 RunEvent::Failed(failure.clone())
             }
-            (None, Cause::Cancelled(cancel)) => RunEvent::Cancelled { by: cancel.by.clone() },
+            (None, Cause::Cancelled(cancel)) => RunEvent::Cancelled { by: cancel.by.clone(), forced: cancel.is_forced },
             (None, _) => RunEvent::Completed { output: self.data.payload.clone() },
         };
         self.change_status(event);

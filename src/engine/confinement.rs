@@ -31,17 +31,23 @@ fn result_of_branch<'a>(step: &Step, result: &'a Json, branch: &str) -> Option<N
 impl Machine<'_, '_> {
     /// To be called while the payload is still that from before the step. Returns whether all of it is sensitive.
     pub fn learn_from(&mut self, step: &Step, result: &Json) -> Result<bool, String> {
-        let (context, budget, confines) = (self.world.context, &self.budget, self.at.run.state.confines);
-        let (payload, sensitive) = (&self.data.payload, &mut self.data.sensitive);
-        let bytes = payload.size() + result.size();
+        let (budget, payload, sensitive) = (&self.budget, &self.data.payload, &mut self.data.sensitive);
         if sensitive.known(budget).is_some_and(|known| known.confines_ordinary_values()) {
             let is_of_steps = step.child().is_some() || step.has_bodies();
             let is_answer = !matches!(step.action, Action::Pass { .. }) && !is_of_steps;
             let keeps_payload = !is_answer || step.result_path != ResultPath::Replace;
             let holders: Vec<_> =
                 keeps_payload.then_some(payload).into_iter().chain(is_of_steps.then_some(result)).collect();
-            sensitive.change(bytes, budget, |draft| draft.free_those_outside(&holders))?;
+            sensitive.change(payload.size() + result.size(), budget, |draft| draft.free_those_outside(&holders))?;
         }
+        self.hide(step, result)
+    }
+
+    /// The part of that which also holds for what a step has got before it failed.
+    pub fn hide(&mut self, step: &Step, result: &Json) -> Result<bool, String> {
+        let (context, budget, confines) = (self.world.context, &self.budget, self.at.run.state.confines);
+        let (payload, sensitive) = (&self.data.payload, &mut self.data.sensitive);
+        let bytes = payload.size() + result.size();
         let hidden = match &step.sensitive {
             _ if self.at.hides_every_result() => result.clone(),
             Sensitivity::None => return context.redactor.learn_secrets(result, sensitive, budget).map(|()| false),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Decision, Instance, Run};
-use crate::base::{Id, Json, Time};
+use crate::base::{Id, Json, Time, is_default};
 use crate::model::{BodyKind, ErrorType, Failure, RunStatus, Step, TaskEvent};
 
 /// A change of a run's status.
@@ -17,7 +17,7 @@ pub(super) enum RunEvent {
     Paused,
     Completed { output: Json },
     Failed(Failure),
-    Cancelled { by: String },
+    Cancelled { by: String, forced: bool },
 }
 
 pub(super) enum StepEvent {
@@ -69,6 +69,9 @@ pub struct RecordedEvent {
     /// Who cancelled the run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    /// Set if that was by force, so that its undos and its `finally` were left out or cut short.
+    #[serde(skip_serializing_if = "is_default")]
+    pub forced: bool,
 }
 
 impl RecordedEvent {
@@ -90,7 +93,9 @@ impl Run {
             RunEvent::Paused => (RunStatus::Paused, RecordedEvent::default()),
             RunEvent::Completed { output } => (RunStatus::Completed, RecordedEvent::of_value(Some(output))),
             RunEvent::Failed(failure) => (RunStatus::Failed, RecordedEvent::of_failure(failure)),
-            RunEvent::Cancelled { by } => (RunStatus::Cancelled, RecordedEvent { by: Some(by), ..Default::default() }),
+            RunEvent::Cancelled { by, forced } => {
+                (RunStatus::Cancelled, RecordedEvent { by: Some(by), forced, ..Default::default() })
+            }
         };
         self.status = status;
         RecordedEvent { id: self.next_event(), r#type: status.as_str().into(), ..fields }

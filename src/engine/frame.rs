@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Id, Time, is_default, words};
-use crate::model::{Failure, RunStatus};
+use crate::model::{Failure, RunStatus, Step};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Frame {
@@ -58,6 +58,13 @@ pub struct Frame {
     /// Whether the current step is to be undone, even if it does not complete.
     #[serde(default, skip_serializing_if = "is_default")]
     pub may_have_effect: bool,
+    /// Whether a step in it, at any depth, may have had an effect for which it has no undo. That is then left to the
+    /// undo of a step around it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_left_effect: bool,
+    /// Whether an undo has failed in it, at any depth.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_failed_undo: bool,
     /// How many undos it would have to run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub undos: u32,
@@ -140,7 +147,6 @@ pub struct Ending {
     /// Whether it is in the middle of its current step.
     pub entered: bool,
     pub skips_cleanup: bool,
-    pub has_failed_undo: bool,
     pub has_begun_finally: bool,
     pub finally_error: Option<Failure>,
     /// Set while it tries again what has failed to clean up before this event of the run.
@@ -187,6 +193,11 @@ impl Frame {
     pub(super) fn can_move(&self) -> bool {
         use Phase::{Approved, Closing, Opening, Ready, Resuming};
         matches!(self.phase, Opening | Ready { .. } | Approved | Resuming | Closing) && !self.is_evaluating
+    }
+
+    /// For its current step. Where nothing could undo that, nothing is noted.
+    pub(super) fn note_effect(&mut self, step: &Step, may_have_effect: bool) {
+        self.may_have_effect |= may_have_effect && (self.always_drains || !step.undo.is_empty());
     }
 
     /// Whether its next move may read the stored results of its step.
@@ -270,8 +281,8 @@ impl FanOut {
 
 impl Ending {
     pub(super) fn new(cause: Cause, entered: bool) -> Self {
-        let (skips_cleanup, has_failed_undo, has_begun_finally, finally_error, retries_before) = Default::default();
-        Self { cause, entered, skips_cleanup, has_failed_undo, has_begun_finally, finally_error, retries_before }
+        let (skips_cleanup, has_begun_finally, finally_error, retries_before) = Default::default();
+        Self { cause, entered, skips_cleanup, has_begun_finally, finally_error, retries_before }
     }
 
     /// A `finally` fails a body that had completed, and never hides an earlier error.

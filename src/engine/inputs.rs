@@ -2,9 +2,11 @@
 
 use super::event::RunEvent;
 use super::machine::Machine;
-use super::{Arrived, Cause, ChildEnd, Evaluated, Input, Phase};
+use super::{Arrived, Cause, ChildEnd, Effect, Evaluated, Input, Phase};
 use crate::base::{Error, Json, Result};
 use crate::model::RunStatus;
+
+const MOST_UNCLEAN_CHILDREN: usize = 100;
 
 impl Machine<'_, '_> {
     pub fn take(&mut self, input: Input) -> Result<()> {
@@ -18,6 +20,7 @@ impl Machine<'_, '_> {
         if let Input::Answer { derived: Some(derived), .. } = &input {
             self.data.kept.derived = Some(derived.clone());
         }
+        let was_failing = self.is_failing();
         let has_timed_out = self.check_the_clock()?;
         // What it has stopped may be what has ended.
         let still_counts = match input {
@@ -28,7 +31,9 @@ impl Machine<'_, '_> {
         if !has_timed_out || still_counts {
             self.react(input)?;
         }
-        self.proceed()
+        self.proceed()?;
+        self.outcome.effects.extend((!was_failing && self.is_failing()).then_some(Effect::WarnParent));
+        Ok(())
     }
 
     fn react(&mut self, input: Input) -> Result<()> {
@@ -62,13 +67,14 @@ impl Machine<'_, '_> {
             }
             (Phase::Child(id), Input::ChildEnded(end)) if end.child == id => self.child_ended(*end)?,
             (Phase::FanOut(_), Input::BodyEnded(end)) => self.item_ended(self.step()?, *end)?,
-            (Phase::FanOut(_), Input::BodyFailing) => self.halt_items(self.step()?),
+            (Phase::FanOut(_) | Phase::Group { .. }, Input::BodyFailing) => self.heed_warning(self.step()?),
+            (Phase::Child(id), Input::ChildFailing(child)) if child == id => self.heed_warning(self.step()?),
             (Phase::Group { attempt }, Input::BodyEnded(end)) => self.group_ended(self.step()?, attempt, *end)?,
             (Phase::Cleaning, Input::BodyEnded(end)) => self.cleanup_ended(Some(*end)),
             (Phase::Cleaning, Input::NothingToRetry) => self.cleanup_ended(None),
             (_, Input::Evaluated(evaluated)) if self.at.frame().is_evaluating => self.adopt(*evaluated),
             // A child that its parent has stopped waiting for can still end, or be redriven by itself.
-            (_, Input::Tick | Input::ChildEnded(_) | Input::Drained | Input::BodyFailing) => {}
+            (_, Input::Tick | Input::ChildEnded(_) | Input::ChildFailing(_) | Input::Drained | Input::BodyFailing) => {}
             (
                 phase,
                 Input::Admit
@@ -96,7 +102,7 @@ impl Machine<'_, '_> {
         }
     }
 
-    fn child_ended(&mut self, ChildEnd { child, result, sensitive, aftermath }: ChildEnd) -> Result<()> {
+    fn child_ended(&mut self, ChildEnd { child, result, sensitive, aftermath, unclean }: ChildEnd) -> Result<()> {
         self.data.kept.answer = result.as_ref().ok().map(|output| Arrived::Result(Some(output.clone())));
         if self.data.sensitive.is_empty() {
             self.data.sensitive = sensitive.clone();
@@ -106,7 +112,9 @@ impl Machine<'_, '_> {
         let frame = self.frame();
         (frame.phase, frame.child) = (Phase::Resuming, Some(child));
         frame.has_undone |= aftermath.has_undone;
-        frame.may_have_effect |= result.as_ref().is_err_and(|failure| aftermath.may_have_effect(failure));
+        self.take_aftermath(self.step()?, aftermath, result.as_ref().err());
+        let known = &mut self.at.run.state.unclean_children;
+        known.extend(unclean.into_iter().take(MOST_UNCLEAN_CHILDREN.saturating_sub(known.len())));
         self.arrive(result.map_or_else(Arrived::Failure, |output| Arrived::Result(Some(output))))
     }
 

@@ -117,8 +117,9 @@ impl Machine<'_, '_> {
             return Ok(());
         }
         let (step, drains) = (self.step()?, self.must_drain());
-        // What its bodies have learnt is among their results, and whatever goes on after it has to know that.
-        let must_learn = self.at.inner.is_some() && step.has_bodies() && !self.skips_cleanup();
+        // Whatever goes on around it has to know the sensitive values that its step has got so far.
+        let is_inside = self.at.inner.is_some() || self.at.run.parent().is_some();
+        let must_learn = is_inside && (step.has_bodies() || self.at.frame().has_results) && !self.skips_cleanup();
         match self.data.kept.arrived.take() {
             arrived @ Some(Arrived::Result(_) | Arrived::AllResults) if drains => self.data.kept.arrived = arrived,
             arrived => {

@@ -178,7 +178,7 @@ impl<'a> Machine<'a, '_> {
 
     fn conclude(&mut self, step: &'a Step, progress: Progress<'a>) {
         let is_skipped = matches!(progress, Ok(Exit::Skipped));
-        self.frame().may_have_effect |= matches!(progress, Ok(Exit::Result(_))) && !step.undo.is_empty();
+        self.frame().note_effect(step, matches!(progress, Ok(Exit::Result(_))));
         let target = match self.learn_derived().and(progress) {
             Ok(Exit::Pending) => return,
             Ok(Exit::Interrupted) => return self.break_off(step),

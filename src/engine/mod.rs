@@ -22,6 +22,7 @@ mod run;
 mod scope;
 mod steps;
 pub mod variables;
+mod warning;
 
 pub use bodies::{Aftermath, BodyEnd, NewBody};
 pub use calls::{CallEnd, CallError, Verdict, call_ended, call_prefix, retry_began};
@@ -32,7 +33,7 @@ pub use event::RecordedEvent;
 pub use frame::{Cancel, Cause, Ending, FanOut, Frame, Phase, WaitingFor};
 pub use instance::{FrameId, InnerFrame, Instance};
 pub use redact::{Derived, Redactor, SENSITIVE, Sensitive, looks_redacted};
-pub use redrive::{Redrive, prepare_redrive, resume_body};
+pub use redrive::{Ended, Redrive, prepare_redrive, resume_body};
 pub use request::{Body, Request};
 pub use results::{Answer, Cursor, NextPage, Round, result_field, round_fields};
 pub use run::{Origin, Run, RunState, Trigger};
@@ -89,8 +90,9 @@ pub enum Input {
     Decision(Decision),
     ChildEnded(Box<ChildEnd>),
     BodyEnded(Box<BodyEnd>),
-    /// One of its bodies will not complete, and has begun to undo its steps.
+    /// One of its bodies is certain to fail, once that has cleaned up.
     BodyFailing,
+    ChildFailing(Id),
     /// [`Effect::RetryCleanup`] has found no such frame.
     NothingToRetry,
     Evaluated(Box<Evaluated>),
@@ -102,13 +104,15 @@ pub struct ChildEnd {
     pub result: std::result::Result<Json, Failure>,
     pub sensitive: Sensitive,
     pub aftermath: Aftermath,
+    /// Itself and those below it, as far as they have failed to clean up.
+    pub unclean: Vec<Id>,
 }
 
 impl Input {
     /// For a child that could not start, or has left nothing to go by.
     pub fn child_failed(child: Id, problem: String) -> Self {
-        let (sensitive, aftermath) = Default::default();
-        Self::ChildEnded(ChildEnd { child, result: Err(Failure::data(problem)), sensitive, aftermath }.into())
+        let (sensitive, aftermath, unclean) = Default::default();
+        Self::ChildEnded(ChildEnd { child, result: Err(Failure::data(problem)), sensitive, aftermath, unclean }.into())
     }
 }
 
@@ -149,7 +153,7 @@ pub enum Effect {
     /// Forget a frame that was kept for a redrive, or all of those that are directly inside this one.
     DropBody(Id),
     DropBodies,
-    /// Give the frame around it [`Input::BodyFailing`].
+    /// Give the frame around it [`Input::BodyFailing`] or [`Input::ChildFailing`].
     WarnParent,
     KeepUndo(Box<NewBody>),
     /// Have [`wake_undo`] start the newest of its undos.

@@ -13,6 +13,14 @@ pub enum Redrive {
     Cleanup,
 }
 
+/// A frame that is to be taken up again.
+pub struct Ended<'a> {
+    pub at: &'a mut Instance,
+    pub data: &'a mut Data,
+    /// Whether an item of its current step has finished, or a step in one.
+    pub has_progress: bool,
+}
+
 impl Run {
     /// Why it cannot be redriven so, if it cannot.
     pub fn check_redrive(&self, redrive: Redrive) -> Result<(), String> {
@@ -24,8 +32,10 @@ impl Run {
                 format!("run {id} is {status}; only a failed run can be redriven")
             }
             Redrive::Steps if !self.can_go_on() => format!(
-                "run {id} would go on after steps that have since been undone; start it anew with `hookwright runs \
-                 rerun {id}`{}",
+                "run {id} would go on after steps that have since been undone; start {} anew with `hookwright runs \
+                 rerun {}`{}",
+                if self.parent().is_some() { "its parent" } else { "it" },
+                self.parent().unwrap_or(id),
                 if state.has_failed_cleanup { ", after `--cleanup` for what has failed to clean up" } else { "" }
             ),
             _ => return Ok(()),
@@ -38,21 +48,22 @@ impl Run {
 ///
 /// `latest` is the revision and definition to move to, if any.
 pub fn prepare_redrive(
-    (at, data): (&mut Instance, &mut Data),
+    mut ended: Ended,
     workflow: &Workflow,
     latest: Option<(u64, &Workflow)>,
     redrive: Redrive,
 ) -> Result<bool, String> {
     let (target, which) = latest.map_or((workflow, "run's"), |(_, latest)| (latest, "current"));
-    let lacks = |step| format!("the {which} {} has no step {step}", at.run.workflow);
+    let at = &mut *ended.at;
     let failed_step = at.run.state.failed_step.as_deref().filter(|_| at.run.can_go_on());
-    if let Some(step) = failed_step.filter(|step| target.step(step).is_none()) {
-        return Err(lacks(step));
+    if let Some(step) = failed_step.filter(|step| target.bodies_around(step) != workflow.bodies_around(step)) {
+        let place = if target.step(step).is_some() { " where the run stopped" } else { "" };
+        return Err(format!("the {which} {} has no step {step}{place}", at.run.workflow));
     }
     // A name means the same in every definition, which a position does not.
     at.run.state.root.step = failed_step.and_then(|it| workflow.position(it)).unwrap_or(at.run.state.root.step);
-    let is_stale = at.run.can_go_on() && move_to(at, data, workflow, target)?;
-    let run = &mut at.run;
+    let is_stale = at.run.can_go_on() && move_to(&mut ended, workflow, target)?;
+    let run = &mut ended.at.run;
     match (redrive, &mut run.state.root.ending) {
         (Redrive::Cleanup, Some(ending)) => {
             (ending.retries_before, run.state.root.phase) = (Some(run.state.events), Phase::Closing);
@@ -69,11 +80,17 @@ pub fn prepare_redrive(
 
 /// The same for an inner frame, which had ended on `old`. `outer` is the data of the frame that takes it up. If it
 /// does not fit `new`, it stays ended, and has failed of that.
-pub fn resume_body((at, data): (&mut Instance, &mut Data), old: &Workflow, new: &Workflow, outer: &Data) -> bool {
-    match move_to(at, data, old, new) {
+pub fn resume_body(mut ended: Ended, old: &Workflow, new: &Workflow, outer: &Data) -> bool {
+    let (moved, Ended { at, data, .. }) = (move_to(&mut ended, old, new), ended);
+    match moved {
         Ok(is_stale) => {
             let newly_named = outer.kept.steps.iter().filter(|(name, _)| old.step(name).is_none_or(|it| !it.is_named));
             data.kept.steps.extend(newly_named.map(|(name, result)| (name.clone(), result.clone())));
+            if let Some(owner) = at.owner(new) {
+                let alias = if let Action::Map(map) = &owner.action { map.alias.as_ref() } else { None };
+                let own = alias.zip(data.kept.item.clone()).map(|(alias, (_, item))| (alias.to_string(), item));
+                data.kept.aliases.extend(outer.kept.aliases.clone().into_iter().chain(own));
+            }
             restart(at.frame_mut());
             is_stale
         }
@@ -97,7 +114,7 @@ fn restart(frame: &mut Frame) {
 }
 
 /// Finds its step in `new`. Returns whether that does something else there.
-fn move_to(at: &mut Instance, data: &mut Data, old: &Workflow, new: &Workflow) -> Result<bool, String> {
+fn move_to(Ended { at, data, has_progress }: &mut Ended, old: &Workflow, new: &Workflow) -> Result<bool, String> {
     let (old, workflow) = (at.step(old), &at.run.workflow);
     let Some(steps) = at.steps(new) else {
         let body = at.inner.as_ref().map(|inner| inner.body.clone()).unwrap_or_default();
@@ -112,10 +129,17 @@ fn move_to(at: &mut Instance, data: &mut Data, old: &Workflow, new: &Workflow) -
         Some(old) => (steps.iter().position(|step| step.name == old.name))
             .ok_or_else(|| format!("the current {workflow} has no step {} where the run stopped", old.name))?,
     };
+    let both = old.zip(steps.get(position));
+    let is_stale = both.is_some_and(|(old, new)| !does_the_same(old, new));
+    if let Some(Step { name, action: Action::Map(_), .. }) = old.filter(|_| is_stale && *has_progress) {
+        return Err(format!(
+            "the current {workflow} would start the map {name} afresh, and repeat what its items have done; give it \
+             back its items and its kind of work, or rerun the run"
+        ));
+    }
     let frame = at.frame_mut();
     frame.step = position;
-    let Some((old, new)) = old.zip(steps.get(position)) else { return Ok(false) };
-    let is_stale = !does_the_same(old, new);
+    let Some((old, new)) = both else { return Ok(false) };
     if is_stale {
         (frame.has_results, frame.has_kept_bodies, frame.child, data.kept.items, data.kept.answer) = Default::default();
     }

@@ -154,12 +154,17 @@ impl Saved {
         Ok((Round { number, first: number, cursor: cursor.transpose()?.flatten() }, bytes.sum()))
     }
 
-    /// Adds its result to JSON that is being written.
-    pub fn write(&self, name: &str, out: &mut String) {
-        match (self.pages(name), self.0.node().get(name)) {
-            (Some(pages), _) => out.push_str(&Json::array(pages.flat_map(Node::items)).text()),
-            (None, Some(result)) => result.write(out),
-            (None, None) => out.push_str("null"),
+    /// Adds an item's result to JSON that is being written. That of one which has not ended is its pages so far, or null.
+    pub fn write(&self, step: &Step, item: u32, out: &mut String) {
+        let name = &step.item_name(item);
+        match (self.pages(name), self.0.node().get(name), step.call(item).filter(|call| call.pages().is_some())) {
+            (Some(pages), ..) => out.push_str(&Json::array(pages.flat_map(Node::items)).text()),
+            (None, Some(result), _) => result.write(out),
+            (None, None, Some(call)) => {
+                let pages = self.rounds(name, &series(call)).filter_map(|round| round.item(0));
+                out.push_str(&Json::array(pages.flat_map(Node::items)).text());
+            }
+            (None, None, None) => out.push_str("null"),
         }
     }
 

@@ -1,5 +1,7 @@
 //! What is kept of a run between transitions. These types are part of the store's format.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -104,6 +106,9 @@ pub struct RunState {
     /// Whether, as of its last end, an undo or a `finally` has failed and can be tried again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_failed_cleanup: bool,
+    /// Some of the runs below it that had that set when they ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unclean_children: BTreeSet<Id>,
     /// For a child, the frame of its parent that has started it, unless that is the root.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parent_frame: Option<Id>,
@@ -143,6 +148,7 @@ impl RunState {
             has_pool: false,
             census: Census::new(),
             has_failed_cleanup: false,
+            unclean_children: BTreeSet::new(),
             parent_frame: None,
             slot: None,
             all_sensitive: false,

@@ -201,14 +201,30 @@ impl Workflow {
         })
     }
 
-    /// At any depth.
-    pub fn step(&self, name: &str) -> Option<&Step> {
+    fn way_to(&self, step: &str) -> Option<&[(usize, usize)]> {
         let index = self.index.get_or_init(|| {
             let mut index = Index::new();
             add_to_index(&mut index, &[], self.nested().collect());
             index
         });
-        let (&(body, position), inside) = index.get(name)?.split_first()?;
+        index.get(step).map(Vec::as_slice)
+    }
+
+    /// Those that a step stands in, from the outside in.
+    pub fn bodies_around(&self, step: &str) -> Option<Vec<BodyName>> {
+        let (mut names, mut owner) = (Vec::new(), None::<&Step>);
+        for &(body, position) in self.way_to(step)? {
+            let body = owner.map_or_else(|| self.nested().nth(body), |owner| owner.nested().nth(body))?;
+            let branch = owner.zip(body.branch).map(|(owner, at)| owner.item_name(at as u32));
+            names.push(BodyName { step: owner.map(|owner| owner.name.to_string()), kind: body.kind, branch });
+            owner = body.steps.get(position);
+        }
+        Some(names)
+    }
+
+    /// At any depth.
+    pub fn step(&self, name: &str) -> Option<&Step> {
+        let (&(body, position), inside) = self.way_to(name)?.split_first()?;
         let outermost = self.nested().nth(body)?.steps.get(position)?;
         inside.iter().try_fold(outermost, |step, &(body, position)| step.nested().nth(body)?.steps.get(position))
     }

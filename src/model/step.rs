@@ -279,6 +279,17 @@ impl Step {
         if let Action::Child { workflow, .. } = &self.action { Some(workflow) } else { None }
     }
 
+    /// Whether it can change something outside, apart from what its bodies do.
+    pub fn acts(&self) -> bool {
+        self.child().is_some() || self.calls().any(|call| !matches!(call.method(), Method::Get | Method::Head))
+    }
+
+    /// Whether a failure inside it is certain to fail the body that it stands in.
+    pub fn passes_on_any_failure(&self) -> bool {
+        let is_retried = self.group().is_some_and(|group| group.retry.is_some());
+        self.catch.is_empty() && self.on_failure != OnFailure::Continue && !is_retried
+    }
+
     /// A branch's name, or an item's index.
     pub fn item_name(&self, item: u32) -> String {
         self.branches().get(item as usize).map_or_else(|| item.to_string(), |branch| branch.name.to_string())

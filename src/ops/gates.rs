@@ -32,6 +32,8 @@ pub(super) struct Gate {
     current_visit: u32,
     /// Whether a decision that names no step can have been meant for no other.
     is_first: bool,
+    /// The same for one that names its item.
+    is_first_in_item: bool,
     needs_item: bool,
     /// Set if the step's name and the item are not enough.
     pub visit: Option<u32>,
@@ -50,11 +52,13 @@ impl Gate {
         let step = at.step(workflow).filter(|_| at.frame().waiting_for() == Some(WaitingFor::Approval))?;
         let (step, visit) = (step.name.to_string(), at.frame().visit);
         let others = || asked.iter().filter(|it| it.visit != Some(visit) && it.step.as_ref() == Some(&step));
+        let is_its_asking = |it: &RecordedEvent| it.visit == Some(visit) && it.r#type != TaskEvent::Approved.as_str();
         Some(Self {
             frame: at.frame_id(),
             item: at.item().map(Into::into),
             current_visit: visit,
-            is_first: asked.iter().all(|it| it.visit == Some(visit) && it.r#type != TaskEvent::Approved.as_str()),
+            is_first: asked.iter().all(is_its_asking),
+            is_first_in_item: asked.iter().filter(|it| it.item.as_deref() == at.item()).all(is_its_asking),
             needs_item: others().any(|it| it.item.as_deref() != at.item()),
             visit: others().any(|it| it.item.as_deref() == at.item()).then_some(visit),
             step,
@@ -82,9 +86,11 @@ impl Service {
         })
     }
 
-    /// The step of the first gate at which the run waits.
-    pub fn first_gate(&self, run: &Run) -> Result<Option<String>> {
-        let inner = self.store.read(|tx| tx.frames_waiting_for(run.id, WaitingFor::Approval, 1))?.pop();
+    /// The step of the first gate at which the run waits, or that of an item if that waits at one.
+    pub fn first_gate(&self, run: &Run, item: Option<&str>) -> Result<Option<String>> {
+        let most = if item.is_some() { u32::MAX } else { 1 };
+        let frames = self.store.read(|tx| tx.frames_waiting_for(run.id, WaitingFor::Approval, most))?;
+        let inner = frames.into_iter().min_by_key(|inner| inner.item.as_deref() != item);
         let (at, definition) = (Instance { run: run.clone(), inner: inner.map(Box::new) }, self.definition_of(run)?);
         Ok(definition.workflow().and_then(|workflow| Gate::of(&at, workflow, &[])).map(|gate| gate.step))
     }
@@ -99,7 +105,8 @@ impl Service {
     ) -> Result<RunSummary> {
         let run = self.find_run(id)?;
         let (id, verb) = (run.id, if approved { "approve" } else { "reject" });
-        let Some(step) = named.clone().map_or_else(|| self.first_gate(&run), |step| Ok(Some(step)))? else {
+        let Some(step) = named.clone().map_or_else(|| self.first_gate(&run, item.as_deref()), |step| Ok(Some(step)))?
+        else {
             let any_gate = Permission::approve(&run.workflow, "*");
             if !caller.actor.holds_some(&any_gate) {
                 self.require(caller, [any_gate], format_args!("{verb} run {id}"))?;
@@ -156,7 +163,8 @@ impl Service {
         fitting.retain(|at| visit.is_none_or(|visit| visit == at.frame().visit));
         let gate = fitting.first().and_then(|at| Gate::of(at, workflow, &asked));
         let gate = gate.ok_or_else(|| not_waiting(id, step, " in that round; it has come to it again since"))?;
-        let is_vague = gate.visit.is_some() || (gate.needs_item && item.is_none()) || !(is_named || gate.is_first);
+        let is_first = if item.is_some() { gate.is_first_in_item } else { gate.is_first };
+        let is_vague = gate.visit.is_some() || (gate.needs_item && item.is_none()) || !(is_named || is_first);
         if visit.is_some() || !is_vague {
             return Ok(gate);
         }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::gates::Gate;
 use super::{RunDetail, cleanup_title};
-use crate::base::{Result, Time};
+use crate::base::{Id, Result, Time};
 use crate::engine::{InnerFrame, Instance, Phase, Redactor, Run, WaitingFor};
 use crate::model::{BodyKind, TaskEvent, Workflow};
 use crate::store::{AwaitedRetry, CurrentRound, Tx};
@@ -89,6 +89,10 @@ impl RunDetail {
         self.bodies.get(MOST_BODIES as usize - 1).is_some_and(Position::needs_someone)
     }
 
+    pub fn has_failed_to_clean_up(&self) -> bool {
+        !self.failed_cleanups.is_empty() || !self.unclean_children.is_empty()
+    }
+
     pub fn may_have_more_failed_cleanups(&self) -> bool {
         self.failed_cleanups.len() >= MOST_FAILED_CLEANUPS as usize
     }
@@ -170,4 +174,11 @@ pub(super) fn failed_cleanups(tx: &mut Tx, run: &Run, redactor: &Redactor) -> Re
         Some(FailedCleanup { body: body.kind, of: body.step, item, failed_step: failure.step.clone(), error })
     };
     Ok(frames.into_iter().filter_map(describe).collect())
+}
+
+/// Those that have cleaned up since, or that retention has removed, are left out.
+pub(super) fn unclean_children(tx: &mut Tx, run: &Run) -> Result<Vec<Id>> {
+    let children = run.state.unclean_children.iter().filter_map(|id| tx.run(*id).transpose());
+    let children: Vec<Run> = children.collect::<Result<_>>()?;
+    Ok(children.iter().filter(|child| child.state.has_failed_cleanup).map(|child| child.id).collect())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::positions::{FailedCleanup, Position, View, failed_cleanups};
+use super::positions::{FailedCleanup, Position, View, failed_cleanups, unclean_children};
 use super::{Caller, MOST_DELIVERIES, Page, Paging, Service, unique_id};
 use crate::base::{Error, Id, Json, Result};
 use crate::engine::hooks::Delivery;
@@ -62,6 +62,9 @@ pub struct RunDetail {
     /// Up to 100, oldest first.
     #[serde(default)]
     pub failed_cleanups: Vec<FailedCleanup>,
+    /// Up to 100 of its children, and theirs, that have `failed_cleanups`.
+    #[serde(default)]
+    pub unclean_children: Vec<Id>,
     pub events: Vec<RecordedEvent>,
     /// If set, there are more events: ask again with this as `after`.
     pub more_after: Option<u32>,
@@ -144,28 +147,26 @@ impl Service {
         let sees_deliveries = caller.actor.holds(&Permission::hook("deliveries", "read"));
         let (snapshot, shows_tokens) = (self.snapshot(), caller.actor.holds(&Permission::workflow(&workflow, "run")));
         let (redactor, public_url) = (&snapshot.secrets.redactor, self.public_url.as_deref());
-        let (run, input, mut events, last, deliveries, ((root, mut bodies), failed_cleanups), commit) =
-            self.store.read(|tx| {
-                let run = tx.run(id)?.ok_or_else(|| gone(id))?;
-                let last = (run.status == RunStatus::Completed)
-                    .then(|| tx.history(id, run.state.events - 1, 0))
-                    .transpose()?;
-                let deliveries =
-                    if sees_deliveries { tx.deliveries_caused_by(id, MOST_DELIVERIES)? } else { Vec::new() };
-                let kind = Key::runnable(&workflow).kind;
-                let definition = (!run.status.has_ended()).then(|| tx.definition(kind, &run.definition)).transpose()?;
-                let view = definition.as_ref().and_then(|it| it.workflow()).map(|workflow| View {
-                    workflow,
-                    redactor,
-                    public_url,
-                    shows_tokens,
-                });
-                let positions = view.map(|view| view.positions(tx, &run)).transpose()?.unwrap_or_default();
-                let frames = (positions, failed_cleanups(tx, &run, redactor)?);
-                let commit = tx.commit_of(run.revision)?;
-                let (input, events) = (tx.recorded_input(id)?, tx.history(id, after, HISTORY_BYTES)?);
-                Ok((run, input, events, last, deliveries, frames, commit))
-            })?;
+        let (run, input, mut events, last, deliveries, frames, commit) = self.store.read(|tx| {
+            let run = tx.run(id)?.ok_or_else(|| gone(id))?;
+            let last =
+                (run.status == RunStatus::Completed).then(|| tx.history(id, run.state.events - 1, 0)).transpose()?;
+            let deliveries = if sees_deliveries { tx.deliveries_caused_by(id, MOST_DELIVERIES)? } else { Vec::new() };
+            let kind = Key::runnable(&workflow).kind;
+            let definition = (!run.status.has_ended()).then(|| tx.definition(kind, &run.definition)).transpose()?;
+            let view = definition.as_ref().and_then(|it| it.workflow()).map(|workflow| View {
+                workflow,
+                redactor,
+                public_url,
+                shows_tokens,
+            });
+            let positions = view.map(|view| view.positions(tx, &run)).transpose()?.unwrap_or_default();
+            let frames = (positions, failed_cleanups(tx, &run, redactor)?, unclean_children(tx, &run)?);
+            let commit = tx.commit_of(run.revision)?;
+            let (input, events) = (tx.recorded_input(id)?, tx.history(id, after, HISTORY_BYTES)?);
+            Ok((run, input, events, last, deliveries, frames, commit))
+        })?;
+        let ((root, mut bodies), failed_cleanups, unclean_children) = frames;
         // History was redacted when it was written. A secret may have been set since.
         let redact = |json: Json| redactor.json(&json);
         events.iter_mut().for_each(|event| event.value = event.value.take().map(redact));
@@ -186,6 +187,7 @@ impl Service {
             outcome: run.outcome(),
             is_undone: run.is_resumable() && !run.can_go_on(),
             failed_cleanups,
+            unclean_children,
             commit,
             url: self.public_url.as_ref().map(|base| run_url(base, id)),
             first_trigger: run.state.origin.first_trigger.map(|trigger| *trigger),

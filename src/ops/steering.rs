@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::positions::unclean_children;
 use super::runs::{gone, summary};
 use super::{Caller, Service, Started};
 use crate::base::{Error, Id, Result};
@@ -106,6 +107,14 @@ impl Service {
                     if run.state.has_failed_cleanup { ", but --cleanup tries again what has failed" } else { "" };
                 let status = run.status;
                 return Err(Error::conflict(format!("run {id} is {status}; only a failed run can be redriven{hint}")));
+            }
+            if redrive == Redrive::Cleanup
+                && !run.state.has_failed_cleanup
+                && let Some(child) = unclean_children(&mut work.tx, &run)?.first()
+            {
+                return Err(Error::conflict(format!(
+                    "it is the child run {child} that has failed to clean up; name that"
+                )));
             }
             check_principal(work, &run)?;
             if redrive == Redrive::Steps && !run.is_resumable() {

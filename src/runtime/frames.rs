@@ -65,7 +65,8 @@ impl Work<'_> {
     /// `outer` is the data of `parent`.
     fn resume(&mut self, mut open: Open, parent: FrameId, outer: &Data) -> Result<()> {
         let old = self.definition_of_frame(&open)?;
-        let is_stale = engine::resume_body((&mut open.at, &mut open.data), &old, &open.workflow, outer);
+        let ended = self.ended(&mut open.at, &mut open.data)?;
+        let is_stale = engine::resume_body(ended, &old, &open.workflow, outer);
         self.take_up(&mut open.at, is_stale)?;
         let has_ended = open.at.frame().has_ended();
         if let Some(inner) = &mut open.at.inner {
@@ -92,8 +93,9 @@ impl Work<'_> {
             self.drop_results(at.frame_id())?;
             self.drop_bodies(at.frame_id())?;
         }
+        // Only an undo or a `finally` is taken up after its child has undone its steps. It starts another.
         if let Some(child) = at.frame().child
-            && self.tx.run(child)?.is_none_or(|child| child.status.has_ended() && !child.is_resumable())
+            && self.tx.run(child)?.is_none_or(|child| child.status.has_ended() && !child.can_go_on())
         {
             at.frame_mut().child = None;
         }

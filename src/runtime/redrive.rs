@@ -6,8 +6,9 @@ use super::Work;
 use super::runs::{Open, OpenOrWhyNot, runnable};
 use crate::base::{Error, Result};
 use crate::engine::variables::Recollection;
-use crate::engine::{self, Redrive, Run};
+use crate::engine::{self, Data, Ended, Frame, Instance, Redrive, Run};
 use crate::model::{Definition, Key, Workflow, WorkflowName};
+use crate::store::Stage;
 
 /// In bytes.
 const HISTORY_AT_ONCE: usize = 1 << 20;
@@ -40,7 +41,8 @@ impl Work<'_> {
             return Ok(Err(problem));
         }
         let new_workflow = latest.as_ref().map(|(revision, _, workflow)| (*revision, &**workflow));
-        match engine::prepare_redrive((&mut open.at, &mut open.data), &open.workflow, new_workflow, redrive) {
+        let ended = self.ended(&mut open.at, &mut open.data)?;
+        match engine::prepare_redrive(ended, &open.workflow, new_workflow, redrive) {
             Ok(is_stale) => self.take_up(&mut open.at, is_stale)?,
             Err(problem) => return Ok(Err(problem)),
         }
@@ -49,6 +51,19 @@ impl Work<'_> {
             self.note_commit(&mut open.at.run, &open.workflow)?;
         }
         Ok(Ok(open))
+    }
+
+    pub(super) fn ended<'a>(&mut self, at: &'a mut Instance, data: &'a mut Data) -> Result<Ended<'a>> {
+        let id = at.frame_id();
+        let mut has_progress = at.frame().has_results && !self.tx.results(id.frame)?.is_empty();
+        if at.frame().has_kept_bodies {
+            for body in self.tx.frames_in(id, Stage::Kept)? {
+                let is_on_its_way =
+                    |it: &Frame| it.entered > 1 || it.has_results || it.has_kept_bodies || it.child.is_some();
+                has_progress = has_progress || self.tx.instance(body)?.is_some_and(|it| is_on_its_way(it.frame()));
+            }
+        }
+        Ok(Ended { at, data, has_progress })
     }
 
     pub(super) fn definition_at(&mut self, workflow: &WorkflowName, revision: u64) -> Result<Option<Arc<Definition>>> {

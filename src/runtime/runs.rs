@@ -216,9 +216,12 @@ impl Work<'_> {
             Effect::StopBodies(cancel) => FollowUp::StopBodies(id, cancel),
             Effect::DropBody(frame) => return self.drop_body(id.beside(frame)),
             Effect::DropBodies => return self.drop_bodies(id),
-            Effect::WarnParent => match open.at.inner.as_ref().filter(|inner| inner.body.kind == BodyKind::Steps) {
-                Some(inner) => FollowUp::Feed(id.beside(inner.parent), Input::BodyFailing),
-                None => return Ok(()),
+            Effect::WarnParent => match (&open.at.inner, open.at.run.parent_frame()) {
+                (Some(inner), _) if inner.body.kind == BodyKind::Steps => {
+                    FollowUp::Feed(id.beside(inner.parent), Input::BodyFailing)
+                }
+                (None, Some(parent)) => FollowUp::Feed(parent, Input::ChildFailing(id.run)),
+                _ => return Ok(()),
             },
             Effect::KeepUndo(body) => return self.keep_undo(open, *body),
             Effect::StartUndo(unwinding) => FollowUp::StartUndo(id, unwinding),
@@ -243,11 +246,13 @@ impl Work<'_> {
                 }
                 None => Err(Failure::data(format!("the child run {} was cancelled", run.id))),
             };
+            let own = run.state.has_failed_cleanup.then_some(run.id);
             let end = ChildEnd {
                 child: run.id,
                 result,
                 sensitive: data.sensitive,
                 aftermath: Aftermath::of(&run.state.root),
+                unclean: own.into_iter().chain(run.state.unclean_children.iter().copied()).collect(),
             };
             self.follow_ups.push_back(FollowUp::Feed(parent, Input::ChildEnded(end.into())));
         }

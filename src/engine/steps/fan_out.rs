@@ -160,14 +160,9 @@ impl Machine<'_, '_> {
         if let Phase::FanOut(fan_out) = &mut self.frame().phase { Some(fan_out) } else { None }
     }
 
-    /// No further item may start while one that will fail the step undoes its work.
-    pub fn halt_items(&mut self, step: &Step) {
-        self.fan_out().into_iter().for_each(|it| it.is_halted |= step.on_item_failure == OnItemFailure::Stop);
-    }
-
     /// For the body of a branch or an item.
     pub fn item_ended(&mut self, step: &Step, mut end: BodyEnd) -> base::Result<()> {
-        self.take_over_from(&mut end);
+        self.take_over_from(step, &mut end);
         let (finished, is_stopping) = (self.fields_of(step, &mut end), self.at.frame().is_stopping);
         let event = self.at.run.state.events;
         let learnt = (!end.learnt.is_empty()).then(|| learnt_field(step, end.index, event, &end.learnt));
@@ -194,19 +189,15 @@ impl Machine<'_, '_> {
         let (item, limit) = (end.index, self.world.context.limits.max_payload_bytes);
         let mut failure = match end.result.take() {
             Some(Ok(output)) => {
-                self.frame().may_have_effect |= !step.undo.is_empty();
                 let answer = self.fan_out().map(|it| it.make_room(step, item, Answer::Last(Some(output)), limit));
                 return Ok(round_fields(step, item, 0, &answer.unwrap_or(Ok(Answer::Last(None)))?, None));
             }
-            Some(Err(failure)) => {
-                self.frame().may_have_effect |= end.aftermath.may_have_effect(&failure);
-                if step.on_item_failure == OnItemFailure::Continue {
-                    self.drop_body(end);
-                    let fields = failure_fields(step, item, 0, failure, None);
-                    return self.fan_out().map_or(Ok(()), |it| it.add_bytes(fields.len(), limit)).map(|()| fields);
-                }
-                failure
+            Some(Err(failure)) if step.on_item_failure == OnItemFailure::Continue => {
+                self.drop_body(end);
+                let fields = failure_fields(step, item, 0, failure, None);
+                return self.fan_out().map_or(Ok(()), |it| it.add_bytes(fields.len(), limit)).map(|()| fields);
             }
+            Some(Err(failure)) => failure,
             None => Failure::new(ErrorType::Timeout, "it was interrupted by a timeout around it"),
         };
         self.keep_body(end);

@@ -15,9 +15,17 @@ fn read(machine: &mut Machine, step: &Step) -> Result<Saved, String> {
     saved.add_derived_to(&machine.derived).map(|()| saved)
 }
 
-/// For a step that ends without a result. What follows may still meet the sensitive values of its bodies.
-pub(super) fn learn_from_bodies(machine: &mut Machine, step: &Step) -> Result<(), Failure> {
-    if step.fans_out() && step.has_bodies() { read(machine, step).map(drop).map_err(Failure::data) } else { Ok(()) }
+/// For a step that ends without a result. What follows may still meet the sensitive values of its calls and bodies.
+pub(super) fn learn_from_parts(machine: &mut Machine, step: &Step) -> Result<(), Failure> {
+    if !machine.at.frame().has_results {
+        return Ok(());
+    }
+    let saved = read(machine, step).map_err(Failure::data)?;
+    if !saved.is_empty() && step.calls().next().is_some() && machine.at.is_sensitive_at(step) {
+        let partial = write(machine, step, &saved).and_then(Json::from_text);
+        partial.and_then(|partial| machine.hide(step, &partial)).map_err(Failure::data)?;
+    }
+    Ok(())
 }
 
 pub(super) fn gather<'a>(machine: &mut Machine, step: &Step) -> Progress<'a> {
@@ -32,37 +40,38 @@ fn write(machine: &Machine, step: &Step, saved: &Saved) -> Result<String, String
         Action::Map(map) => {
             let items = machine.data.map_items(&map.items, &scope)?.ok_or("the map has lost its items")?;
             if goes_on {
-                let items = items.read(&machine.budget)?.items().enumerate();
-                return Ok(sorted(saved, items.map(|(index, item)| (index.to_string(), item))));
+                let items = items.read(&machine.budget)?.items();
+                return Ok(sorted(saved, step, items));
             }
             for item in 0..items.node().count().unwrap_or(0) {
                 text.extend((item > 0).then_some(','));
-                saved.write(&item.to_string(), &mut text);
+                saved.write(step, item as u32, &mut text);
             }
             Ok(format!("[{text}]"))
         }
         Action::Parallel(branches) if goes_on => {
             let names = Json::of(&Vec::from_iter(branches.iter().map(|branch| &branch.name)));
-            Ok(sorted(saved, names.node().items().map(|name| (name.as_text().into_owned(), name))))
+            Ok(sorted(saved, step, names.node().items()))
         }
         Action::Parallel(branches) => {
-            for name in BTreeSet::from_iter(branches.iter().map(|branch| &*branch.name)) {
+            for (name, item) in BTreeSet::from_iter(branches.iter().map(|branch| &*branch.name).zip(0..)) {
                 text.extend([if text.is_empty() { "" } else { "," }, &result_field(name, "")]);
-                saved.write(name, &mut text);
+                saved.write(step, item, &mut text);
             }
             Ok(format!("{{{text}}}"))
         }
         _ => {
-            saved.write(&step.item_name(0), &mut text);
+            saved.write(step, 0, &mut text);
             Ok(text)
         }
     }
 }
 
-/// Those that have succeeded, and those that have failed. Each item is given with the name that it is saved under.
-fn sorted<'a>(saved: &Saved, items: impl Iterator<Item = (String, Node<'a>)>) -> String {
+/// Those that have succeeded, and those that have failed.
+fn sorted<'a>(saved: &Saved, step: &Step, items: impl Iterator<Item = Node<'a>>) -> String {
     let (mut succeeded, mut failed) = (String::new(), String::new());
-    for (name, item) in items {
+    for (index, item) in (0..).zip(items) {
+        let name = step.item_name(index);
         let error = saved.error_of(&name).filter(|_| saved.size_of(&name).is_none());
         let list = if error.is_some() { &mut failed } else { &mut succeeded };
         list.push_str(if list.is_empty() { r#"{"item":"# } else { r#",{"item":"# });
@@ -70,7 +79,7 @@ fn sorted<'a>(saved: &Saved, items: impl Iterator<Item = (String, Node<'a>)>) ->
         list.push_str(if error.is_some() { r#","error":"# } else { r#","result":"# });
         match error {
             Some(error) => error.write(list),
-            None => saved.write(&name, list),
+            None => saved.write(step, index, list),
         }
         list.push('}');
     }

@@ -21,14 +21,11 @@ impl Machine<'_, '_> {
     }
 
     pub fn group_ended(&mut self, step: &Step, attempt: u32, mut end: BodyEnd) -> Result<()> {
-        self.take_over_from(&mut end);
+        self.take_over_from(step, &mut end);
         self.data.kept.inherited.append(&mut end.learnt);
         let failure = match end.result.take() {
             Some(Ok(output)) => return self.arrive(Arrived::Result(Some(output))),
-            Some(Err(failure)) => {
-                self.frame().may_have_effect |= end.aftermath.may_have_effect(&failure);
-                failure
-            }
+            Some(Err(failure)) => failure,
             None => Failure::new(ErrorType::Timeout, "the group was interrupted by a timeout around it"),
         };
         let Some(delay) = self.retry_delay(step, attempt, &failure, &end) else {

@@ -71,8 +71,8 @@ pub(super) fn resume<'a>(machine: &mut Machine<'a, '_>, step: &'a Step, arrived:
             Ok(Exit::Result(result))
         }
         Arrived::AllResults => gather::gather(machine, step),
-        Arrived::Failure(failure) => gather::learn_from_bodies(machine, step).and(Err(failure)),
-        Arrived::Interrupt => gather::learn_from_bodies(machine, step).map(|()| Exit::Interrupted),
+        Arrived::Failure(failure) => gather::learn_from_parts(machine, step).and(Err(failure)),
+        Arrived::Interrupt => gather::learn_from_parts(machine, step).map(|()| Exit::Interrupted),
     }
 }
 

@@ -37,6 +37,7 @@ type Body<'a> = (Option<u32>, Option<&'a str>, usize);
 struct Visit<'a> {
     step: &'a str,
     body: Body<'a>,
+    is_cleanup: bool,
     has_started: bool,
     has_completed: bool,
     last_event: u32,
@@ -79,11 +80,17 @@ impl Witness {
                 .map(|(visit, item, attempt)| (visit, item.map(String::from), attempt))
                 .find(|it| !completed.contains(it))
         };
+        // An effect is for the innermost step around it that has an undo.
+        let mut owing = BTreeSet::new();
+        for (_, number) in self.effects.range((run.id, 0)..=(run.id, u32::MAX)).filter(|it| !visits[&it.1].is_cleanup) {
+            let mut around = std::iter::successors(Some(*number), |number| visits[number].body.0);
+            owing.extend(around.find(|number| !workflow.step(visits[number].step).unwrap().undo.is_empty()));
+        }
         let mut by_unwinder = BTreeMap::<_, Vec<&Visit>>::new();
         for (number, visit) in &visits {
             let Some(step) = workflow.step(visit.step).filter(|step| !step.undo.is_empty()) else { continue };
             let (key, is_call) = ((run.id, *number), matches!(step.action, Action::Call(_)));
-            let must = visit.has_completed || self.effects.contains(&key);
+            let must = visit.has_completed || owing.contains(number);
             let may = must || self.repeats.contains(&key) || (visit.has_started && !is_call);
             let (unwinder, times) = (unwinder(visit), visit.undo_visits.len());
             let allowed = match unwinder {
@@ -135,7 +142,8 @@ fn read_visits<'a>(events: &'a [RecordedEvent], workflow: &Workflow) -> (BTreeMa
         }
         let body = (event.parent_visit, event.item.as_deref(), retries.get(&event.parent_visit).copied().unwrap_or(0));
         let (has_started, has_completed, last_event, undo_visits, undo_events) = Default::default();
-        let new = Visit { step, body, has_started, has_completed, last_event, undo_visits, undo_events };
+        let is_cleanup = event.body.is_some_and(|kind| kind != BodyKind::Steps);
+        let new = Visit { step, body, is_cleanup, has_started, has_completed, last_event, undo_visits, undo_events };
         let visit = visits.entry(number).or_insert(new);
         visit.last_event = event.id;
         match &*event.r#type {

@@ -55,6 +55,24 @@ workflows:
 }
 
 #[test]
+fn an_item_says_enough_for_its_first_gate_and_never_passes_its_second() {
+    let (site, _backend) = set_up(
+        "workflows: { w: { steps: [{ name: m, type: map, items: [a, b], steps: [
+            { name: first, type: pass, requires_approval: true }, { name: second, type: pass, requires_approval: true }
+        ] }] } }",
+    );
+    let daemon = site.serve();
+    let id = daemon.start_run("default/w", json!({}));
+    wait_bodies(&daemon, &id, "approval", 2);
+    for item in ["0", "1"] {
+        let approve = ["runs", "approve", &id, "--item", item];
+        site.ok(&approve);
+        wait_bodies(&daemon, &id, "approval", 2);
+        assert_has(site.fails(1, &approve), &format!("--step second --item {item}"));
+    }
+}
+
+#[test]
 fn a_run_is_paused_only_while_all_its_bodies_are() {
     let (site, backend) = set_up(
         r#"
@@ -217,6 +235,34 @@ fn latest_finds_a_bodys_step_by_name_and_gives_it_results_that_are_newly_named()
 }
 
 #[test]
+fn latest_is_refused_where_it_would_repeat_items_or_lose_its_step_and_gives_bodies_a_new_alias() {
+    let config = |map: &str, second: &str| {
+        format!(
+            "workflows: {{ w: {{ steps: [{{ name: m, type: map, {map}, max_concurrency: 1,
+                steps: [{{ name: a, url: 'BACKEND/{{{{ item }}}}', retry: {{ max: 1 }} }}, {second}] }}] }} }}"
+        )
+    };
+    let failing = "{ name: b, type: fail, if: item == 'y' }";
+    let (site, backend) = set_up(&config("items: [404]", failing));
+    let daemon = site.serve();
+    let id = daemon.start_run("default/w", json!({}));
+    daemon.wait_run(&id, "failed");
+    let redrive = |map, second: &str| {
+        reconfigure(&site, &daemon, &backend, &config(map, second));
+        redrive_latest(&daemon, &id)
+    };
+    // Nothing has finished yet.
+    redrive("items: [x, y]", failing).expect(200);
+    daemon.wait_run(&id, "failed");
+    assert_has(redrive("items: [x, y, z]", failing).text, "would start the map m afresh");
+    let moved = format!("{{ name: g, type: group, steps: [{failing}] }}");
+    assert_has(redrive("items: [x, y]", &moved).text, "has no step b where the run stopped");
+    redrive("items: [x, y], as: letter", "{ name: b, url: 'BACKEND/b/{{ letter }}' }").expect(200);
+    daemon.wait_run(&id, "completed");
+    assert_eq!(paths(&backend.all()), ["/404", "/x", "/y", "/b/y"]);
+}
+
+#[test]
 fn a_group_is_retried_with_new_keys() {
     let config = "workflows: { w: { steps: [{ name: g, type: group, retry: { max: 2, interval: 1ms }, steps: [
         { name: a, url: BACKEND/a }, { name: b, url: BACKEND/500, retry: { max: 1 } }] }] } }";
@@ -265,6 +311,32 @@ workflows:
     assert_eq!(backend.count("/list"), 4);
     assert_eq!(backend.requests("/list")[2].json(), json!({"token": tokens[0]}));
     assert_lacks(run.to_string(), "8f3a9c1b7d");
+}
+
+#[test]
+fn what_a_sensitive_step_has_got_before_it_fails_is_sensitive_too() {
+    const TOKEN: &str = "tok-8f3a9c1b7d";
+    for fields in [
+        "type: map, items: [mint, 400], max_concurrency: 1, url: 'BACKEND/{{ item }}'",
+        "type: parallel, branches: [{ name: a, url: BACKEND/mint }, { name: b, url: BACKEND/late }]",
+        "url: BACKEND/mint, pages: { items: '{{ [response.body] }}' }",
+    ] {
+        let (site, backend) = set_up(&format!(
+            "workflows: {{ w: {{ finally: [{{ name: tell, url: BACKEND/tell, input: {{}} }}],
+                steps: [{{ name: it, sensitive: true, retry: {{ max: 1 }}, {fields} }}] }} }}"
+        ));
+        let (minted, late) = (json!({"token": TOKEN}), Gate::default());
+        let (reply, held) = (minted.clone(), late.clone());
+        backend.on("/mint", move |_| Reply::raw(([("link", "</400>; rel=next")], axum::Json(reply.clone()))));
+        backend.on("/late", move |_| Reply::text(400, "no").after(&held));
+        backend.on("/tell", move |_| Reply::json(minted.clone()));
+        let daemon = site.serve();
+        let id = daemon.start_run("default/w", json!({}));
+        backend.wait("/mint", 1);
+        late.open();
+        let run = daemon.wait_run(&id, "failed");
+        assert_eq!(event(&run, "tell:completed")["value"], json!({"token": "[REDACTED:sensitive]"}), "{fields}");
+    }
 }
 
 #[test]

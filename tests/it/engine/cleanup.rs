@@ -105,6 +105,7 @@ fn force_needs_register_and_leaves_out_the_rest() {
     assert_eq!(site.json(&["runs", "cancel", &id, "--force"])["status"], "cancelled");
     let run = daemon.get(&format!("/runs/{id}"));
     assert!(history(&run).join(" ").ends_with("undo_b:started undo_b:cancelled cancelled"), "{run:#}");
+    assert_has(site.ok(&["runs", "show", &id]), "by owner, with force");
     assert_eq!(paths(&backend.all()), ["/a", "/b", "/undo_b"]);
     redrive_cleanup(&daemon, &id).expect(409);
 }
@@ -181,7 +182,7 @@ const FAMILY: &str = r#"
 workflows:
   kid:
     steps:
-      - { name: make, url: "BACKEND/make/{{ input }}", undo: [{ name: unmake, url: "BACKEND/unmake/{{ input }}" }] }
+      - { name: make, url: "BACKEND/make/{{ input }}", undo: [{ name: unmake, url: "BACKEND/unmake/{{ input }}", retry: { max: 1 } }] }
       - { name: rest, type: wait, seconds: 1h, if: input == 2 }
       - { name: bad, type: fail, if: input == 3 }
   w:
@@ -210,27 +211,99 @@ fn a_child_cleans_up_after_itself_before_its_parent_does() {
 }
 
 #[test]
-fn no_item_starts_while_one_that_has_failed_is_undone() {
+fn a_step_that_is_interrupted_is_undone_for_what_its_body_or_its_child_has_done() {
+    let steps = "steps: [{ name: make, url: BACKEND/make }, { name: rest, type: wait, seconds: 1h }]";
+    for fields in ["type: group, STEPS", "type: map, items: [1], STEPS", "type: workflow, workflow: kid"] {
+        let step = format!("{{ name: it, {fields}, undo: [{{ name: unmake, url: BACKEND/unmake }}] }}");
+        let config = format!("workflows: {{ kid: {{ STEPS }}, w: {{ steps: [{step}] }} }}");
+        let (site, backend) = set_up(&config.replace("STEPS", steps));
+        let (daemon, make) = (site.serve(), backend.hold("/make"));
+        let id = daemon.start_run("default/w", json!({}));
+        backend.wait("/make", 1);
+        steer(&daemon, &id, "cancel").expect(200);
+        make.open();
+        daemon.wait_run(&id, "cancelled");
+        assert_eq!(paths(&backend.all()), ["/make", "/unmake"], "{fields}");
+    }
+}
+
+#[test]
+fn a_childs_failed_undo_shows_on_the_runs_above_it_until_it_is_mended() {
+    let (site, backend) =
+        set_up(&format!("{FAMILY}  top: {{ steps: [{{ name: all, type: workflow, workflow: bare }}] }}"));
+    break_path(&backend, "/unmake/3");
+    let daemon = site.serve();
+    let id = daemon.start_run("default/top", json!({}));
+    let run = daemon.wait_run(&id, "failed");
+    let kid = text(&daemon.wait_runs("default/kid", "failed", 1)[0]["id"]).to_owned();
+    assert_eq!(run["unclean_children"], json!([kid]));
+    let shown = site.ok(&["runs", "show", &id]);
+    assert_has(&shown, "FAILED TO CLEAN UP");
+    assert_has(&shown, &format!("in a child: hookwright runs show {kid}"));
+    assert_has(redrive_cleanup(&daemon, &id).text, &format!("the child run {kid}"));
+    mend(&backend, "/unmake/3");
+    redrive_cleanup(&daemon, &kid).expect(200);
+    daemon.wait_run(&kid, "failed");
+    assert_eq!(daemon.get(&format!("/runs/{id}"))["unclean_children"], json!([]));
+}
+
+#[test]
+fn an_undo_whose_child_has_undone_itself_is_tried_again_with_a_new_child() {
     let (site, backend) = set_up(
         r#"
 workflows:
-  w:
+  kid:
     steps:
-      - name: m
-        type: map
-        items: [bad, slow, third]
-        max_concurrency: 2
-        steps:
-          - { name: deploy, url: "BACKEND/{{ item }}", undo: [{ name: back, url: "BACKEND/back/{{ item }}" }] }
-          - { name: sick, type: fail, if: item == 'bad' }
+      - { name: p, url: BACKEND/p, undo: [{ name: undo_p, url: BACKEND/undo_p }] }
+      - { name: q, url: BACKEND/q, retry: { max: 1 } }
+  w: { steps: [{ name: a, type: pass, undo: [{ name: back, type: workflow, workflow: kid }] }, { name: bad, type: fail }] }
 "#,
     );
-    let (daemon, slow, back) = (site.serve(), backend.hold("/slow"), backend.hold("/back/bad"));
+    break_path(&backend, "/q");
+    let daemon = site.serve();
     let id = daemon.start_run("default/w", json!({}));
-    backend.wait("/back/bad", 1);
-    slow.open();
-    wait_until("the other's end", || history(&daemon.get(&format!("/runs/{id}"))).contains(&"sick:skipped".into()));
-    back.open();
     daemon.wait_run(&id, "failed");
-    assert_eq!([backend.count("/third"), backend.count("/back/slow")], [0, 1]);
+    mend(&backend, "/q");
+    redrive_cleanup(&daemon, &id).expect(200);
+    assert_eq!(daemon.wait_run(&id, "failed")["failed_cleanups"], json!([]));
+    assert_eq!(paths(&backend.all()), ["/p", "/q", "/undo_p", "/p", "/q"]);
+}
+
+#[test]
+fn no_item_starts_while_one_that_will_fail_cleans_up_however_far_in() {
+    const WORK: &str = "{ name: deploy, url: 'BACKEND/{{ payload }}', result_path: null, undo: [BACK] }, SICK";
+    let config = |steps: &str| {
+        let yaml = format!(
+            "workflows:
+              kid: {{ steps: [{WORK}] }}
+              w: {{ steps: [{{ name: m, type: map, items: [bad, slow, third], max_concurrency: 2,
+                steps: [{steps}, {{ name: done, type: pass }}] }}] }}"
+        );
+        yaml.replace("WORK", WORK)
+            .replace("BACK]", "{ name: back, url: 'BACKEND/back/{{ payload }}' }]")
+            .replace("SICK", r#"{ name: sick, type: fail, if: payload == "bad" }"#)
+    };
+    for (steps, recovers) in [
+        ("WORK", false),
+        ("{ name: g, type: group, steps: [WORK] }", false),
+        ("{ name: p, type: parallel, branches: [{ name: only, steps: [WORK] }] }", false),
+        ("{ name: k, type: workflow, workflow: kid }", false),
+        (
+            "{ name: g, type: group, steps: [{ name: a, url: 'BACKEND/{{ payload }}', result_path: null }, SICK], \
+            finally: [BACK] }",
+            false,
+        ),
+        ("{ name: g, type: group, on_failure: continue, steps: [WORK] }", true),
+    ] {
+        let (site, backend) = set_up(&config(steps));
+        let (daemon, slow, back) = (site.serve(), backend.hold("/slow"), backend.hold("/back/bad"));
+        let id = daemon.start_run("default/w", json!({}));
+        backend.wait("/back/bad", 1);
+        slow.open();
+        let events = || history(&daemon.get(&format!("/runs/{id}")));
+        wait_until("the other's end", || events().contains(&"done:completed".into()));
+        back.open();
+        daemon.wait_run(&id, if recovers { "completed" } else { "failed" });
+        assert_eq!(backend.count("/third"), usize::from(recovers), "{steps}");
+    }
 }

@@ -135,7 +135,7 @@ fn approvals(viewer: &Viewer) -> Result<Markup> {
     for summary in &waiting.items {
         // It may have gone on, or gone, since it was listed.
         let Ok(run) = viewer.service.find_run(&summary.id.to_string()) else { continue };
-        let Some(step) = viewer.service.first_gate(&run)? else { continue };
+        let Some(step) = viewer.service.first_gate(&run, None)? else { continue };
         let detail =
             html! { "Before " strong { (step) } " · " span.id { (run.id) } " · started " (moment(run.created_at)) };
         let may_decide = viewer.may(&Permission::approve(&run.workflow, &step));

@@ -132,3 +132,34 @@ each-visit-of-a-loop-is-undone:
   input: 0
   error: enough
   requested: [/undo/3, /undo/2, /undo/1]
+a-step-with-bodies-is-undone-for-what-they-have-done-and-cannot-undo:
+  steps:
+    - name: only_read
+      type: group
+      on_failure: continue
+      steps: [{ name: read, method: GET, url: BACKEND/read }, { name: bad_1, type: fail }]
+      undo: [{ name: undo_only_read, url: BACKEND/never }]
+    - name: tidy
+      type: group
+      on_failure: continue
+      steps: [{ name: a, url: BACKEND/a, undo: [{ name: undo_a, url: BACKEND/undo_a }] }, { name: bad_2, type: fail }]
+      undo: [{ name: undo_tidy, url: BACKEND/never }]
+    - name: outer
+      type: group
+      steps: [{ name: inner, type: map, items: [1], steps: [{ name: b, url: BACKEND/b }, { name: bad_3, type: fail, error: last }] }]
+      undo: [{ name: undo_outer, url: BACKEND/undo_outer }]
+  error: last
+  requested: [/read, /a, /undo_a, /b, /undo_outer]
+no-attempt-comes-on-top-of-an-undo-that-has-failed-further-in:
+  steps:
+    - name: outer
+      type: group
+      retry: { max: 3, interval: 1ms }
+      steps:
+        - name: inner
+          type: group
+          steps:
+            - { name: a, url: BACKEND/a, undo: [{ name: undo_a, url: BACKEND/403, retry: { max: 1 } }] }
+            - { name: b, url: BACKEND/500, retry: { max: 1 } }
+  error: HTTP 500
+  requested: [/a, /500, /403]

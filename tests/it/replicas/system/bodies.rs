@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{SHARED, SOURCE, count, query, replicas, site_on};
-use crate::support::{Backend, Site, items, json, text, wait_for};
+use crate::support::{Backend, Site, items, json, text};
 
 const CONFIG: &str = r#"
 workflows:
@@ -85,7 +85,8 @@ fn migrate_takes_along_live_bodies_and_the_undos_that_they_owe() {
     let id = daemon.start_run("default/w", json!({"items": [0, 1, 2], "asks": true}));
     daemon.wait_run(&id, "paused");
     old.ok(&["runs", "approve", &id, "--item", "1"]);
-    wait_for("one item to end", || (items(&daemon.wait_run(&id, "paused")["bodies"]).len() == 2).then_some(()));
+    backend.wait("/use", 1);
+    daemon.wait_run(&id, "paused");
     daemon.stop();
 
     let store = target.variable("HOOKWRIGHT_STORE");

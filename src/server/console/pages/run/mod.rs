@@ -84,7 +84,7 @@ pub fn run(viewer: &Viewer, fields: &Fields) -> Result<Page> {
             span #status role="status" {
                 (parts::run_badge(status))
                 @if detail.outcome.is_some() { " " (parts::badge(Tone::Busy, "cleaning up")) }
-                @if !detail.failed_cleanups.is_empty() { " " (parts::badge(Tone::Bad, "not cleaned up")) }
+                @if detail.has_failed_to_clean_up() { " " (parts::badge(Tone::Bad, "not cleaned up")) }
             }
             .actions { (buttons::heading(viewer, fields, &run, &detail, workflow)) }
         }

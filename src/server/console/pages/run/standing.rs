@@ -79,7 +79,7 @@ impl Standing<'_> {
 
     fn failed_cleanups(&self) -> Markup {
         html! {
-            @if !self.detail.failed_cleanups.is_empty() {
+            @if self.detail.has_failed_to_clean_up() {
                 section.panel.bad #not-cleaned {
                     header { h2 { "Cleaning up has failed" } span.quiet { "What these were to clean up may still be there" } }
                     ul.leftovers tabindex="0" {
@@ -90,9 +90,10 @@ impl Standing<'_> {
                                 p.message { (parts::excerpt(&failed.error, LONGEST_CLEANUP_ERROR)) }
                             }
                         }
+                        @for child in &self.detail.unclean_children { li { "In the child run " (parts::run_link(*child)) } }
                     }
                     @if self.detail.may_have_more_failed_cleanups() { p.quiet { "There may be more. These are the oldest." } }
-                    (buttons::clean_up_again(self.viewer, self.fields, self.run))
+                    @if !self.detail.failed_cleanups.is_empty() { (buttons::clean_up_again(self.viewer, self.fields, self.run)) }
                 }
             }
         }

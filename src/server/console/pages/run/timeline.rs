@@ -70,6 +70,7 @@ impl Timeline<'_> {
             li.milestone.(tone.class()) id={ "event-" (event.id) } {
                 header {
                     h3 { "Run " (what) @if let Some(by) = &event.by { " by " (by) } }
+                    @if event.forced { span.tag { "with force, so nothing more was cleaned up" } }
                     (self.offset(event))
                 }
                 @if let Some(input) = self.run.input.as_ref().filter(|_| event.id == 1) {
