@@ -174,9 +174,15 @@ impl<V> Default for Kept<V> {
 
 impl Kept {
     fn is_same(&self, other: &Self) -> bool {
+        if self.is_empty() || other.is_empty() {
+            return self.is_empty() == other.is_empty();
+        }
         let take_apart = |kept: &Self| {
             let mut values = Vec::new();
-            let Ok(shape) = kept.try_map(|value| Ok::<_, Infallible>(values.push(value.clone())));
+            let Ok(shape) = kept.try_map(|value| {
+                values.push(value.clone());
+                Ok::<_, Infallible>(())
+            });
             (shape, values)
         };
         let (ours, theirs) = (take_apart(self), take_apart(other));
@@ -211,6 +217,10 @@ impl<V> Kept<V> {
     }
 
     pub fn try_map<W, E>(&self, mut map: impl FnMut(&V) -> Result<W, E>) -> Result<Kept<W>, E> {
+        // That of most runs is, and this is on the way of every step.
+        if self.is_empty() {
+            return Ok(Kept::default());
+        }
         let mut map_arrived = |arrived: &Arrived<V>| {
             Ok(match arrived {
                 Arrived::Result(result) => Arrived::Result(result.as_ref().map(&mut map).transpose()?),
