@@ -86,10 +86,13 @@ fn respond(tx: &mut Tx, scenario: &Scenario, call: &Attempt, request: &Prepared)
     }
     let is_cleanup = call.at.inner.as_ref().is_some_and(|inner| inner.is_cleanup);
     let odds = if call.call().repeat.is_some() || is_cleanup { 4 } else { 16 };
-    let is_doomed = dice((visit, "doom")) % odds == u64::from(item) && round == last_round;
+    // What a sensitive step hides after a failure depends on how far its other calls have got.
+    let may_fail = scenario.is_racy || !(call.step().fans_out() && call.at.is_sensitive_at(call.step()));
+    let is_doomed = may_fail && dice((visit, "doom")) % odds == u64::from(item) && round == last_round;
     if is_doomed && (dice((visit, "for ever")).is_multiple_of(3) || times_failed(tx, call.at.run.id)? == 0) {
         // After a crash, not even a 409 says that nothing is to be undone.
-        let is_refused = visit.is_multiple_of(2) && (scenario.is_racy || call.step().undo.is_empty());
+        let may_be_undone = !call.step().undo.is_empty() || call.at.frame().always_drains;
+        let is_refused = visit.is_multiple_of(2) && (scenario.is_racy || !may_be_undone);
         return http(if is_refused { 409 } else { 500 }, "doomed".into());
     }
     let bad_attempts = (dice((visit, item, round)) % u64::from(2 * ATTEMPTS)).saturating_sub(ATTEMPTS.into());
