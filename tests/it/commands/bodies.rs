@@ -99,7 +99,8 @@ fn the_footer_names_the_body_of_each_wait() {
     let id = &daemon.start_run("default/waits", json!({}));
     wait_until("the retry", || site.ok(&["runs", "show", id]).contains("Retrying      attempt 2 of knock[b] at "));
     let shown = site.ok(&["runs", "show", id]);
-    assert_has(&shown, "Waiting       for a callback at hear[a]: POST http");
+    assert_has(&shown, "Waiting       for a callback at hear[a]: POST ");
+    assert_has(&shown, "/callback/hwc_");
     assert_has(&shown, "Waiting       at nap[c] (until ");
 }
 

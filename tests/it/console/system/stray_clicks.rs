@@ -5,7 +5,7 @@ use super::{ENTER, dead_delivery, run_until, sign_in, team};
 use crate::support::{Backend, Daemon, Site, Value, history, items, json, text, wait_until};
 
 const TAB: char = '\u{e004}';
-const APPROVE: &str = "//button[@id = 'approve']";
+const APPROVE: &str = "//button[. = 'Approve']";
 const GATES: &str = "
 workflows:
   gates:
@@ -80,7 +80,7 @@ fn the_gate_after_one_that_a_colleague_decided_takes_neither_the_click_nor_the_k
         let browser = open(&site, &daemon, &format!("/ui/runs/{run}"), true);
         let approve = browser.point_at(APPROVE);
         browser.fill("reason", &format!("for the first{TAB}"));
-        assert_eq!(browser.evaluate("document.activeElement.id"), "approve");
+        assert_eq!(browser.evaluate("document.activeElement.textContent"), "Approve");
         decide_elsewhere(&daemon, &run, step, "approve");
         browser.wait_to_see(&format!("Decide on {next}…"));
         browser.point_at(APPROVE);

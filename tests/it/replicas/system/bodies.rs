@@ -92,7 +92,6 @@ fn migrate_takes_along_live_bodies_and_the_undos_that_they_owe() {
     let store = target.variable("HOOKWRIGHT_STORE");
     assert_eq!(old.json(&["migrate", "--to", store])["tables"]["frames"], 5);
     let new = Site::on_sqlite().env("HOOKWRIGHT_STORE", store);
-    let new = new.env("HOOKWRIGHT_KEY", old.read(".hookwright/state.db.key"));
     let daemon = new.serve_with(&[]);
     ["0", "2"].into_iter().for_each(|item| drop(new.ok(&["runs", "approve", &id, "--item", item])));
     daemon.wait_run(&id, "failed");
