@@ -11,6 +11,8 @@ pub enum ErrorKind {
     Conflict,
     TooLarge,
     TooSlow,
+    /// A body is in a format that is not read.
+    UnsupportedFormat,
     /// The store cannot be used just now. The same request may work later.
     Unavailable,
     /// An operation has done nothing, since its transaction has had enough. The writer runs it again.

@@ -113,7 +113,10 @@ impl Sample {
     }
 
     fn event(&self) -> Event<'_> {
-        self.run.as_ref().map(|run| run.first_trigger().event(run.event_type.as_deref())).unwrap_or_default()
+        self.run
+            .as_ref()
+            .map(|run| run.first_trigger().event(run.event_type.as_deref(), run.event_request.as_ref()))
+            .unwrap_or_default()
     }
 }
 
@@ -155,10 +158,11 @@ impl Scope for Sample {
                 };
                 facts.value(budget)
             }
-            Variable::Item | Variable::Index | Variable::Response | Variable::Outcome => {
+            Variable::Item | Variable::Index | Variable::Response | Variable::Outcome | Variable::Incoming => {
                 let place = match variable {
                     Variable::Response => "a call",
                     Variable::Outcome => "a finally",
+                    Variable::Incoming => "a match",
                     _ => "a map",
                 };
                 Err(format!(

@@ -6,24 +6,27 @@ use super::args::{HookCommand, HookFields};
 use super::client::route;
 use super::screen::{Cell, Screen, cell, moment, optional, style};
 use super::{Context, Exit, runs};
-use crate::base::Result;
+use crate::base::{Error, Result};
 use crate::engine::hooks::{Delivery, DeliveryStatus};
 use crate::model::{Key, Kind, Selector};
 use crate::ops::{HookTest, HookView, MOST_DELIVERIES, Removal, Started};
 use crate::plan::edit::{HookPatch, lift_command};
 
-fn patch(HookFields { name, on, workflow, principal, max_attempts }: HookFields, enabled: Option<bool>) -> HookPatch {
-    HookPatch { name: Some(name), on, workflow, principal, max_attempts, enabled, ..HookPatch::default() }
+fn patch(fields: HookFields, enabled: Option<bool>) -> Result<HookPatch> {
+    let HookFields { name, on, filter, workflow, principal, max_attempts } = fields;
+    let filter = filter.map(|text| Some(text.trim()).filter(|text| !text.is_empty()).map(str::parse).transpose());
+    let filter = filter.transpose().map_err(|problem| Error::invalid(format!("the filter is not valid: {problem}")))?;
+    Ok(HookPatch { name: Some(name), on, filter, workflow, principal, max_attempts, enabled, ..HookPatch::default() })
 }
 
 pub fn run(context: &mut Context, command: HookCommand) -> Result<Exit> {
     let (hooks, client) = (route("/hooks"), &mut context.client);
     let hook: HookView = match command {
-        HookCommand::Create(fields) => client.send(Method::POST, hooks, &patch(fields, None))?,
+        HookCommand::Create(fields) => client.send(Method::POST, hooks, &patch(fields, None)?)?,
         HookCommand::Update { fields, enable, disable } => client.send(
             Method::PUT,
             hooks.segment(&fields.name),
-            &patch(fields, (enable || disable).then_some(enable)),
+            &patch(fields, (enable || disable).then_some(enable))?,
         )?,
         HookCommand::Get { name } => client.get(hooks.segment(name))?,
         HookCommand::List { enabled_only } => {
@@ -84,7 +87,8 @@ fn state(hook: &HookView) -> Cell {
 }
 
 fn selectors(hook: &HookView) -> Cell {
-    cell(hook.on.iter().map(Selector::as_str).collect::<Vec<_>>().join(", "))
+    let filter = hook.filter.as_ref().map(|filter| format!(", if {filter}")).unwrap_or_default();
+    cell(hook.on.iter().map(Selector::as_str).collect::<Vec<_>>().join(", ") + &filter)
 }
 
 fn managed(hook: &HookView) -> Cell {

@@ -6,6 +6,7 @@ mod client;
 mod committed;
 mod config;
 mod eval;
+mod events;
 mod graph;
 mod history;
 mod hooks;
@@ -102,8 +103,9 @@ fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Rollback { revision, consent } => config::rollback(context, revision, consent),
         Command::Export => history::export(context),
         Command::Send { source, r#type, json, wait, idempotency_key } => {
-            runs::send(context, &source, &r#type, json, wait, idempotency_key)
+            events::send(context, (&source, &r#type), json, wait, idempotency_key)
         }
+        Command::Events(command) => events::run(context, command),
         Command::Runs(command) => runs::run(context, command),
         Command::Hook(command) => hooks::run(context, command),
         Command::Principal(command) => access::principal(context, command),
@@ -184,7 +186,9 @@ impl Context {
         let read = std::io::stdin().take(self.settings.limits.body_bytes() as u64 + 1).read_to_end(&mut bytes);
         match read.map_err(|cause| Error::invalid(format!("cannot read standard input: {cause}")))? {
             // It would otherwise start a run without its input, or wipe a secret.
-            0 => Err(Error::invalid("standard input is empty; did the command that feeds it fail?")),
+            length if length <= self.settings.limits.body_bytes() && bytes.trim_ascii().is_empty() => {
+                Err(Error::invalid("standard input is empty; did the command that feeds it fail?"))
+            }
             _ => Ok(bytes),
         }
     }

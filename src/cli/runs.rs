@@ -1,4 +1,4 @@
-//! `send` and `runs`.
+//! `runs`.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -16,7 +16,6 @@ use crate::base::{Error, ErrorKind, Id, Json, Result};
 use crate::engine::hooks::DeliveryStatus;
 use crate::model::RunStatus;
 use crate::ops::{CancelOptions, Decision, RedriveOptions, RunDetail, Started};
-use crate::runtime::Accepted;
 use crate::store::RunSummary;
 use crate::tree::shell_word;
 
@@ -25,11 +24,11 @@ const SLOWEST_LOOK: Duration = Duration::from_millis(500);
 
 /// The answer to a command that starts runs. It has `results` whenever `--wait` was given.
 #[derive(Serialize)]
-struct Awaited<'a, T> {
+pub struct Awaited<'a, T> {
     #[serde(flatten)]
-    answer: &'a T,
+    pub answer: &'a T,
     #[serde(skip_serializing_if = "Option::is_none")]
-    results: Option<Vec<RunDetail>>,
+    pub results: Option<Vec<RunDetail>>,
 }
 
 pub fn payload(context: &Context, json: Option<String>) -> Result<Vec<u8>> {
@@ -55,33 +54,10 @@ pub fn run_route(id: &str) -> Result<Route> {
     Ok(route("/runs").segment(id))
 }
 
-fn with_key(key: Option<String>) -> Result<HeaderMap> {
+pub fn with_key(key: Option<String>) -> Result<HeaderMap> {
     let key = key.map(|key| http::HeaderValue::from_bytes(key.as_bytes())).transpose();
     let key = key.map_err(|_| Error::invalid("the idempotency key holds a control character"))?;
     Ok(HeaderMap::from_iter(key.map(|key| (http::HeaderName::from_static("idempotency-key"), key))))
-}
-
-pub fn send(
-    context: &mut Context,
-    source: &str,
-    r#type: &str,
-    json: Option<String>,
-    wait: bool,
-    key: Option<String>,
-) -> Result<Exit> {
-    let body = payload(context, json)?;
-    let headers = with_key(key)?;
-    context.client.mention_missing_store();
-    let accepted: Accepted =
-        context.client.send_bytes(Method::POST, route("/events").segment(source).segment(r#type), headers, body)?;
-    let sentence = match &accepted {
-        Accepted { duplicate: true, event_id, .. } => format!("This repeats event {event_id}, so nothing starts."),
-        Accepted { runs, event_id, .. } if runs.is_empty() => {
-            format!("Accepted event {event_id}. No workflow or handler matches it.")
-        }
-        Accepted { runs, .. } => return announce(context, &accepted, runs, wait),
-    };
-    context.tell(&Awaited { answer: &accepted, results: wait.then(Vec::new) }, sentence)
 }
 
 /// Reports runs that were started, and with `wait` follows them. Then a run that does not complete is a failure.

@@ -90,7 +90,7 @@ fn sample_event(state: &State) -> Option<String> {
         let workflow = definition.workflow()?;
         let source = workflow.source.as_ref()?;
         state.named(Kind::Source, source)?.source().filter(|source| source.r#type == SourceType::Event)?;
-        let r#type = workflow.events.first().map_or("test".into(), |pattern| pattern.replace('*', "test"));
+        let r#type = workflow.events.sample();
         let payload: Map<String, Value> =
             workflow.params.iter().map(|param| (param.name.clone(), param.sample())).collect();
         Some(format!("{source} {} {}", shell_word(&r#type), shell_word(&Value::from(payload).to_string())))

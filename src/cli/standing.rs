@@ -43,6 +43,7 @@ impl News {
             self.hinted_at = newest;
             fields(screen, "Waiting", style::PLAIN, wait(run, &run.position));
         }
+        fields(screen, "Waiting", style::PLAIN, debounce(run).filter(|text| self.others.insert(text.clone())));
         let retry_due = run.position.retries.iter().map(|retry| retry.due).max();
         if retry_due > self.told_of_retry {
             self.told_of_retry = retry_due;
@@ -60,7 +61,7 @@ impl News {
         for at in &run.bodies {
             let waits = wait(run, at).filter(|text| match (at.asked_in, at.waiting_for) {
                 (Some(event), _) => self.gates.insert(event),
-                (_, Some(WaitingFor::Callback | WaitingFor::Time)) => is_new(text),
+                (_, Some(WaitingFor::Callback | WaitingFor::Event | WaitingFor::Time)) => is_new(text),
                 _ => false,
             });
             fields(screen, "Waiting", style::PLAIN, waits);
@@ -85,6 +86,7 @@ pub fn footer(screen: &mut Screen, run: &RunDetail) {
     };
     screen.end().field("Status", told);
     cleaning_up(screen, run);
+    fields(screen, "Waiting", style::PLAIN, debounce(run));
     under_way(screen, run);
     if let Some(output) = run.output.as_ref().map(|output| output.node().to_string()) {
         let rest = if output.chars().nth(LONGEST_OUTPUT).is_some() { " (--format json has all of it)" } else { "" };
@@ -162,9 +164,19 @@ fn wait(run: &RunDetail, at: &Position) -> Option<String> {
             let address = address.map(|address| format!(": POST {address}")).unwrap_or_default();
             format!("for a callback{}{address}", naming(run, "at", at))
         }
+        WaitingFor::Event => {
+            let rule = at.awaits.as_ref()?;
+            let condition = rule.r#match.as_ref().map(|it| format!(", if {it}")).unwrap_or_default();
+            format!("at {} for {rule}{condition}", place(at))
+        }
         WaitingFor::Time | WaitingFor::Child | WaitingFor::Call => format!("at {}", place(at)),
     };
     Some(what + &at.waiting_until.map(|until| format!(" (until {})", moment(until))).unwrap_or_default())
+}
+
+fn debounce(run: &RunDetail) -> Option<String> {
+    let until = moment(run.debounced_until?);
+    Some(format!("for its events to be quiet (until {until}); a newer one with its key replaces it"))
 }
 
 fn progress(at: &Position) -> Option<String> {

@@ -107,6 +107,7 @@ fn task_line(step: &str, event: &RecordedEvent, at: Time, place: &Place, later: 
         TaskEvent::Completed => {
             let took = place.began.map(|start| format!(" in {}", (at - start).rounded()));
             let result = if value == "null" { String::new() } else { value };
+            let result = event.event_id.map(|id| format!("event {id}: ")).unwrap_or_default() + &result;
             (style::GOOD, '✓', format!("completed{}", took.unwrap_or_default()), result)
         }
         TaskEvent::Failed => (style::BAD, '✗', "failed".into(), value),
@@ -145,8 +146,8 @@ fn header(screen: &mut Screen, run: &RunDetail) {
     let summary = &run.summary;
     screen.field("Run", (style::STRONG, format!("{}  {}", summary.id, summary.workflow)));
     let cause = match &run.trigger {
-        Trigger::Event { source, .. } => {
-            format!("the event {} from {source}", run.event_type.as_deref().unwrap_or_default())
+        Trigger::Event { source, id } => {
+            format!("the event {} from {source} ({id})", run.event_type.as_deref().unwrap_or_default())
         }
         Trigger::Hook { name, delivery: None, .. } => format!("a test of the hook {name}"),
         Trigger::Hook { name, .. } => format!("the hook {name}"),

@@ -13,6 +13,9 @@ use crate::lang::{Condition, Expr, Flaw, Template, Text, UrlTemplate};
 /// The fields of a map that are not evaluated for an item.
 const BESIDE_THE_ITEMS: [&str; 5] = ["if", "items", "items_path", "output", "undo"];
 
+/// The fields that are no bodies, and have fields with expressions of their own.
+const WITH_FIELDS: [&str; 8] = ["choices", "retry", "poll", "pages", "concurrency", "dedupe", "debounce", "cancel_on"];
+
 #[derive(Clone, Copy)]
 struct Syntax {
     /// Whether all of a string is an expression, as against its placeholders.
@@ -50,15 +53,19 @@ pub(super) fn pinpoint(node: &mut Node, around: &[&str], report: &mut Report) {
                 let aliases = for_item.as_deref().filter(|_| !BESIDE_THE_ITEMS.contains(&key)).unwrap_or(around);
                 let is_nested = !matches!(value.shape, Shape::Scalar { .. });
                 let syntax = match key {
-                    _ if holds_steps(key) || matches!(key, "choices" | "retry" | "poll" | "pages" | "concurrency") => {
+                    _ if holds_steps(key) || WITH_FIELDS.contains(&key) => {
                         pinpoint(value, aliases, report);
                         continue;
                     }
-                    "when" | "condition" | "filter" | "if" | "succeed_if" | "until" => CONDITION,
+                    "when" | "condition" | "filter" | "match" | "if" | "succeed_if" | "until" => CONDITION,
                     "items_path" | "timestamp_path" | "idempotency_key" | "event_type" => EXPR,
-                    "items" if value.text().is_some_and(is_bare_expression) => EXPR,
-                    "input" | "output" | "transform" | "result" | "query" | "items" if !is_nested => TEMPLATE,
-                    "input" | "output" | "transform" | "result" | "query" | "items" => TEXT,
+                    "items" | "split" if value.text().is_some_and(is_bare_expression) => EXPR,
+                    "input" | "output" | "transform" | "result" | "query" | "items" | "split" | "reply"
+                        if !is_nested =>
+                    {
+                        TEMPLATE
+                    }
+                    "input" | "output" | "transform" | "result" | "query" | "items" | "split" | "reply" => TEXT,
                     "headers" | "error" | "seconds" | "key" => TEXT,
                     "url" => URL,
                     _ => continue,

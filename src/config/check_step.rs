@@ -2,6 +2,7 @@
 
 use super::Surroundings;
 use super::check_call::{check_attempts, check_call};
+use super::check_events::check_rule;
 use super::check_uses::{self, Names};
 use super::diagnostic::Report;
 use super::reach::Reach;
@@ -67,6 +68,7 @@ pub(super) fn check_value_template(
 fn check_action(action: &Action, node: &Node, aliases: &[&str], report: &mut Report) {
     match action {
         Action::Call(call) => check_call(call, node, node, "input", aliases, report),
+        Action::Await { rule, .. } => check_rule(rule, node, report),
         Action::Group(group) => check_group(group, node, report),
         Action::Map(Map { task: Task::Call(call), .. }) => check_call(call, node, node, "input", aliases, report),
         Action::Callback { notify: Some(call), .. } => {
@@ -116,13 +118,18 @@ fn check_group(group: &Group, node: &Node, report: &mut Report) {
     }
 }
 
+/// For a template that is more than a placeholder, and has to give a list.
+pub(super) fn check_list(template: &Template, node: &Node, field: &str, aliases: &[&str], report: &mut Report) {
+    check_value_template(template, node, field, aliases, report);
+    if !template.outline().is_array() {
+        let hint = "write one, such as [a, b], or a placeholder that gives one";
+        report.error(node.place_of(field), format!("{field} is not a list; {hint}"));
+    }
+}
+
 fn check_map(map: &Map, node: &Node, reach: &Reach, report: &mut Report) {
     if let Items::Template(items) = &map.items {
-        check_value_template(items, node, "items", &reach.aliases, report);
-        if !items.outline().is_array() {
-            let hint = "write one, such as [a, b], or a placeholder that gives one";
-            report.error(node.place_of("items"), format!("items is not a list; {hint}"));
-        }
+        check_list(items, node, "items", &reach.aliases, report);
     }
     let Some(alias) = &map.alias else { return };
     if let Err(problem) = check_alias(alias) {

@@ -1,6 +1,6 @@
 //! Puts the files' resources together, with the checks that need the whole tree.
 
-use std::collections::{BTreeMap, HashMap, HashSet, btree_map};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, btree_map};
 use std::sync::Arc;
 
 use super::diagnostic::{Diagnostics, Position, SourceFile};
@@ -8,7 +8,8 @@ use super::document::Compiled;
 use super::resource::Declared;
 use super::yaml::Node;
 use crate::base::suggestion;
-use crate::model::{BUILT_IN_ROLES, Entry, Hook, Key, Kind, OWNER, PrincipalType, State};
+use crate::lang::{Condition, Expr, Variable};
+use crate::model::{BUILT_IN_ROLES, Entry, Hook, Key, Kind, OWNER, PrincipalType, Resource, State, Step};
 
 /// Finding the nearest name reads all names, so only the first errors get one.
 const MOST_HINTS: usize = 100;
@@ -56,7 +57,56 @@ pub(super) fn assemble(files: &[Arc<Compiled>], found: &mut Diagnostics) -> Stat
     if tree.found.errors.is_empty() && tree.state.hooks().next().is_some() {
         warn_of_idle_selectors(&tree.state, resources(), tree.found);
     }
+    warn_of_rival_replies(resources(), tree.found);
+    warn_of_unkept_headers(&tree.state, resources(), tree.found);
     tree.state
+}
+
+fn warn_of_rival_replies<'a>(resources: impl Iterator<Item = (&'a SourceFile, &'a Declared)>, found: &mut Diagnostics) {
+    let mut replying =
+        Vec::from_iter(resources.filter_map(|(file, declared)| match &declared.definition.as_ref()?.resource {
+            Resource::Workflow(it) if it.reply.is_some() => Some((it.source.as_ref()?, &it.events, file, declared)),
+            _ => None,
+        }));
+    replying.sort_by_key(|(source, .., declared)| (*source, &declared.key));
+    for rivals in replying.chunk_by(|one, other| one.0 == other.0) {
+        for (position, (_, events, file, Declared { key, at, .. })) in rivals.iter().enumerate() {
+            if let Some((.., first)) =
+                rivals[..position].iter().take(MOST_HINTS).find(|earlier| earlier.1.overlap(events))
+            {
+                let message = format!("{key}: where an event starts {} too, the reply of that is sent", first.key.name);
+                found.warnings.push(file.diagnostic(*at, message));
+            }
+        }
+    }
+}
+
+fn warn_of_unkept_headers<'a>(
+    state: &State,
+    resources: impl Iterator<Item = (&'a SourceFile, &'a Declared)>,
+    found: &mut Diagnostics,
+) {
+    for (file, Declared { key, at, definition, .. }) in resources {
+        // Most need not be lowered to tell.
+        let Some(workflow) =
+            definition.as_ref().filter(|it| it.json.contains("event.headers")).and_then(|it| it.workflow())
+        else {
+            continue;
+        };
+        let Some((name, source)) =
+            workflow.source.as_ref().and_then(|it| Some((it, state.named(Kind::Source, it)?.source()?)))
+        else {
+            continue;
+        };
+        let in_steps = workflow.all_steps().flat_map(Step::sites).map(|site| site.expr);
+        let uses = workflow.filter.iter().flat_map(Condition::exprs).chain(in_steps).flat_map(Expr::uses);
+        let headers = uses.filter(|it| it.reaches(Variable::Event, "headers")).filter_map(|it| Some(it.keys.get(1)?.0));
+        for header in BTreeSet::from_iter(headers).into_iter().filter(|header| !source.headers.contains(*header)) {
+            let message =
+                format!("{key}: the source {name} does not keep the header {header}; list it under its headers");
+            found.warnings.push(file.diagnostic(*at, message));
+        }
+    }
 }
 
 fn warn_of_idle_selectors<'a>(

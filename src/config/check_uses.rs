@@ -13,6 +13,7 @@ use crate::model::{Site, Stage, Step};
 
 /// Among more steps, a misspelt name gets no hint.
 const MOST_SUGGESTED: usize = 300;
+const ONLY_IN_A_MATCH: &str = "incoming has a value only in a match";
 
 /// The names of a workflow's steps, also of those that have some error.
 #[derive(Default)]
@@ -94,11 +95,24 @@ impl<'a> Written<'a> {
     }
 }
 
+/// When something is decided that is outside a run's steps.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Moment {
+    /// Before the event is stored.
+    Arrival,
+    Creation,
+    /// It can read `run` too.
+    Reply,
+    /// It can read `incoming` too.
+    Cancel,
+}
+
 /// For the expressions of a field that is decided before a run starts.
 pub(super) fn check_before_run<'a>(
     exprs: impl IntoIterator<Item = &'a Expr>,
     holder: &Node,
     field: &str,
+    moment: Moment,
     report: &mut Report,
 ) {
     let (node, why) =
@@ -110,7 +124,7 @@ pub(super) fn check_before_run<'a>(
         written.check_itself(report);
         match written.expr.path().map(|path| (path, path.root())) {
             None | Some((_, Root::Current)) => {}
-            Some(_) if field == "event_type" => {
+            Some(_) if matches!(field, "event_type" | "split") => {
                 written.error(None, "there is no run yet, so the path must start with a single $".into(), report);
             }
             Some((_, Root::Payload | Root::Input | Root::EventType)) => {}
@@ -119,10 +133,16 @@ pub(super) fn check_before_run<'a>(
         for Use { variable, span, keys } in written.expr.uses() {
             let message = match (variable, keys.first().map(|(key, _)| *key), field) {
                 (Variable::Event, Some("type"), "event_type") => "event.type is what this decides".into(),
-                (Variable::Event, Some("id"), "event_type" | "filter" | "idempotency_key") => {
+                (Variable::Event, Some("id"), _) if moment == Moment::Arrival => {
                     "event.id has no value here, since this is decided before the event is stored".into()
                 }
                 (Variable::Input | Variable::Event | Variable::Now, ..) => continue,
+                (Variable::Run, ..) if moment == Moment::Reply => continue,
+                (Variable::Incoming, ..) if moment == Moment::Cancel => continue,
+                (Variable::Incoming, ..) => format!("{ONLY_IN_A_MATCH}; here the event's payload is input"),
+                _ if moment == Moment::Cancel => {
+                    format!("{variable} has no value here, since a queued run has only its input")
+                }
                 (Variable::Payload, ..) => format!("payload {why}; write input"),
                 _ => format!("{variable} {why}"),
             };
@@ -167,6 +187,9 @@ pub(super) fn check_step(step: &Step, node: &Node, names: &Names, [reach, inner]
                     (span, format!("{variable} has a value only in a map's call or steps"))
                 }
                 (Variable::Outcome, _) if !reach.has_outcome => (span, "outcome has a value only in a finally".into()),
+                (Variable::Incoming, _) if site.field != "match" => {
+                    (span, format!("{ONLY_IN_A_MATCH}; the event that a step has awaited is steps.NAME"))
+                }
                 (Variable::Response, _) if site.stage != Stage::Response => {
                     let fields = "succeed_if, result, retry.if, poll and pages";
                     (span, format!("response has a value only in a call's {fields}; a step's result is steps.NAME"))

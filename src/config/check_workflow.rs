@@ -1,18 +1,18 @@
-//! A workflow as a whole: what starts it, and how its steps connect.
+//! A workflow as a whole, and how its steps connect.
 
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 
 use super::bodies::{Bodies, Body, Spot};
+use super::check_events::check_subscription;
 use super::check_order::check_order;
 use super::check_sensitive::warn_of_stowaways;
-use super::check_uses::{Names, check_before_run};
+use super::check_uses::Names;
 use super::diagnostic::{Position, Report};
 use super::load_steps::load_workflow;
 use super::yaml::Node;
 use super::{Surroundings, outline};
 use crate::base::{Duration, suggestion};
-use crate::lang::{Condition, Text};
 use crate::model::{Action, Next, WorkflowForm};
 
 pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Report) -> Option<WorkflowForm> {
@@ -25,7 +25,9 @@ pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Re
     let names = Names::of(&steps);
     let workflow = load_workflow(node, names, surroundings, report)?;
     check_subscription(&workflow, node, report);
-    check_limits(&workflow, node, report);
+    if workflow.timeout == Some(Duration::ZERO) {
+        report.error(node.place_of("timeout"), "a timeout of 0 would fail every run; leave it out for no limit");
+    }
     if let Some(workflow) = workflow.lower().filter(|_| report.found.errors.len() == errors_before) {
         let bodies = Bodies::of(&workflow, node);
         check_order(&bodies, report);
@@ -77,44 +79,6 @@ fn unique_names<'a>(
         }
     }
     names
-}
-
-pub(super) fn check_subscription(workflow: &WorkflowForm, node: &Node, report: &mut Report) {
-    for pattern in node.items_of("events") {
-        let text = pattern.text().unwrap_or_default();
-        // After a letter, as in `order*`, a star would also take `orders.paid`.
-        let stem = text.strip_suffix('*').filter(|stem| !stem.ends_with(char::is_alphanumeric)).unwrap_or(text);
-        if text.is_empty() || stem.contains('*') {
-            let hint = "write an exact type, prefix/*, prefix.* or *";
-            report.error(pattern.at, format!("{text:?} is not an event pattern; {hint}"));
-        }
-    }
-    for field in ["events", "filter"] {
-        if workflow.source.is_none() && node.get("source").is_none() && node.get(field).is_some() {
-            report.warning(node.place_of(field), format!("{field} has no effect without a source"));
-        }
-    }
-    check_before_run(workflow.filter.iter().flat_map(Condition::exprs), node, "filter", report);
-    check_before_run(&workflow.idempotency_key, node, "idempotency_key", report);
-}
-
-fn check_limits(workflow: &WorkflowForm, node: &Node, report: &mut Report) {
-    if workflow.timeout == Some(Duration::ZERO) {
-        report.error(node.place_of("timeout"), "a timeout of 0 would fail every run; leave it out for no limit");
-    }
-    if let (Some(concurrency), Some(node)) = (&workflow.concurrency, node.get("concurrency")) {
-        if concurrency.limit == 0 {
-            report.error(node.place_of("limit"), "limit is at least 1");
-        }
-        let key = concurrency.key.as_ref().map(ToString::to_string).unwrap_or_default();
-        let message = format!("this key is the same text for every run; write \"{{{{{key}}}}}\"");
-        if key.starts_with("$.") {
-            report.error(node.place_of("key"), message);
-        } else if key.starts_with("input.") && !key.contains("{{") {
-            report.warning(node.place_of("key"), message);
-        }
-        check_before_run(concurrency.key.iter().flat_map(Text::exprs), node, "key", report);
-    }
 }
 
 /// A step that is skipped goes on below, whatever its `goto` or `end`, and must not so fall into a handler.

@@ -2,11 +2,13 @@
 
 mod bodies;
 mod check_call;
+mod check_events;
 mod check_expr;
 mod check_fields;
 mod check_grpc;
 mod check_order;
 mod check_sensitive;
+mod check_source;
 mod check_step;
 mod check_tree;
 mod check_uses;

@@ -3,22 +3,19 @@
 use std::sync::Arc;
 
 use super::check_call::check_call;
+use super::check_events::check_subscription;
 use super::check_expr::pinpoint;
 use super::check_fields::check_field_table;
 use super::check_step::load_proto;
-use super::check_uses::{self, Names, check_before_run};
-use super::check_workflow::{self, check_subscription};
+use super::check_uses::{self, Names};
 use super::decode::decode;
 use super::diagnostic::{Position, Report};
 use super::reach::Reach;
 use super::yaml::{Field, Node, Shape};
-use super::{Surroundings, outline};
-use crate::base::suggestion;
+use super::{Surroundings, check_source, check_workflow, outline};
 use crate::model::key::Unsupported;
-use crate::model::schedule::{Flaw, Schedule};
 use crate::model::{
-    BUILT_IN_ROLES, Definition, Handler, Hook, Key, Kind, Name, OWNER, Principal, Resource, Source, SourceType,
-    StepType, WorkflowName,
+    BUILT_IN_ROLES, Definition, Handler, Hook, Key, Kind, Name, OWNER, Principal, Resource, StepType, WorkflowName,
 };
 
 pub(super) struct Declared {
@@ -55,7 +52,7 @@ pub(super) fn declare(
     let resource = match kind {
         Kind::Role => decode(&mut node, report).map(Resource::Role),
         Kind::Principal => principal(&mut node, report).map(Resource::Principal),
-        Kind::Source => source(&mut node, report).map(Box::new).map(Resource::Source),
+        Kind::Source => check_source::load(&mut node, report).map(Box::new).map(Resource::Source),
         Kind::Workflow => check_workflow::load(&mut node, surroundings, report).map(Box::new).map(Resource::Workflow),
         Kind::Handler => handler(&mut node, surroundings, report).map(Box::new).map(Resource::Handler),
         Kind::Hook => hook(&mut node, report).map(Resource::Hook),
@@ -101,8 +98,11 @@ fn uses(kind: Kind, node: &Node) -> Vec<(Key, Position)> {
     };
     match kind {
         Kind::Workflow | Kind::Handler => {
-            let source = node.get("source").and_then(|source| named(Kind::Source, source));
-            outline::all_steps(node).into_iter().filter_map(child).chain(source).collect()
+            let steps = outline::all_steps(node);
+            let awaiting = steps.iter().copied().filter(|step| step.get("type").and_then(Node::text) == Some("await"));
+            let listeners = [node].into_iter().chain(node.items_of("cancel_on")).chain(awaiting);
+            let sources = listeners.filter_map(|listener| named(Kind::Source, listener.get("source")?));
+            steps.iter().copied().filter_map(child).chain(sources).collect()
         }
         Kind::Principal => node.items_of("roles").iter().filter_map(|role| named(Kind::Role, role)).collect(),
         Kind::Hook if node.get("enabled").is_none() => {
@@ -137,37 +137,6 @@ fn hook(node: &mut Node, report: &mut Report) -> Option<Hook> {
         report.error(node.place_of(field), fault);
     }
     Some(hook)
-}
-
-fn source(node: &mut Node, report: &mut Report) -> Option<Source> {
-    if let Some(word) = node.get("type").and_then(Node::text) {
-        let Ok(r#type) = word.parse::<SourceType>() else {
-            let hint = suggestion(word, SourceType::WORDS.iter().copied());
-            let hint = if hint.is_empty() { "; use event, webhook or cron" } else { &hint };
-            report.error(node.place_of("type"), format!("the source type {word:?} is unsupported{hint}"));
-            return None;
-        };
-        let table: Vec<_> = SourceType::all().map(|it| (it.as_str(), it.fields())).collect();
-        check_field_table(node, "source", r#type.as_str(), &table, r#type.required_fields(), report);
-    }
-    let source: Source = decode(node, report)?;
-    if let Some(secret) = &source.secret {
-        if secret.exprs().next().is_some() {
-            report.error(node.place_of("secret"), "a secret cannot hold a placeholder");
-        } else if secret.secrets().next().is_none() {
-            let message =
-                "whoever can read this file can sign events; write ${NAME}, and set it with `hookwright secret set`";
-            report.warning(node.place_of("secret"), message);
-        }
-    }
-    for flaw in source.schedule.iter().flat_map(Schedule::flaws) {
-        match flaw {
-            Flaw::Error(message) => report.error(node.place_of("schedule"), message),
-            Flaw::Warning(message) => report.warning(node.place_of("schedule"), message),
-        }
-    }
-    check_before_run(&source.event_type, node, "event_type", report);
-    Some(source)
 }
 
 fn handler(node: &mut Node, surroundings: &Surroundings, report: &mut Report) -> Option<Handler> {

@@ -100,7 +100,9 @@ pub fn schema() -> Value {
         definitions[optional]["type"] = json!(["object", "null"]);
     }
     let lowercase_method = format!("{VARIABLE}|^({})$", Method::WORDS.join("|").to_lowercase());
-    let words = ["Scheme", "Durability", "Encoding", "Backoff", "OnFailure"].map(|name| (name, VARIABLE));
+    let words =
+        ["Scheme", "Durability", "Encoding", "Backoff", "OnFailure", "WhenBusy", "Algorithm", "SignatureEncoding"]
+            .map(|name| (name, VARIABLE));
     for (name, pattern) in words.into_iter().chain([("Method", &*lowercase_method)]) {
         definitions[name] = json!({"anyOf": [definitions[name], {"type": "string", "pattern": pattern}]});
     }

@@ -66,7 +66,10 @@ pub struct RecordedEvent {
     pub error_type: Option<ErrorType>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub child: Option<Id>,
-    /// Who cancelled the run.
+    /// The event that an `await` step has completed with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event_id: Option<Id>,
+    /// Who or what cancelled the run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
     /// Set if that was by force, so that its undos and its `finally` were left out or cut short.
@@ -120,7 +123,10 @@ impl Instance {
             }
             StepEvent::Paused => (TaskEvent::Paused, RecordedEvent::default()),
             StepEvent::Resumed => (TaskEvent::Resumed, RecordedEvent::default()),
-            StepEvent::Completed { result } => (TaskEvent::Completed, RecordedEvent::of_value(result)),
+            StepEvent::Completed { result } => (
+                TaskEvent::Completed,
+                RecordedEvent { event_id: self.frame().woken_by, ..RecordedEvent::of_value(result) },
+            ),
             StepEvent::Failed(failure) => (TaskEvent::Failed, RecordedEvent::of_failure(failure)),
             StepEvent::Cancelled => (TaskEvent::Cancelled, RecordedEvent::default()),
         };

@@ -20,7 +20,7 @@ pub struct Frame {
     /// Set while its next move, which was too much for the writer, is being made elsewhere.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_evaluating: bool,
-    /// Set from the start of a wait, a callback or a gate until it has gone on from that.
+    /// Set from the start of a wait, a callback, an `await` or a gate until it has gone on from that.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_paused: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -40,6 +40,9 @@ pub struct Frame {
     /// For each callback step, how many of its tokens are used or expired.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spent_tokens: BTreeMap<String, u32>,
+    /// The event that its current step has taken.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub woken_by: Option<Id>,
     /// How many of the frames directly inside it are live.
     #[serde(default, skip_serializing_if = "is_default")]
     pub bodies: u32,
@@ -114,6 +117,10 @@ pub enum Phase {
         expires: Option<Time>,
         is_notifying: bool,
     },
+    /// It is paused only once the events that have come so far are known not to be for it.
+    Await {
+        expires: Option<Time>,
+    },
     Child(Id),
     /// Its turn to go on with what it waited for, which is in its data.
     Resuming,
@@ -176,6 +183,7 @@ words! {
     WaitingFor {
         Approval = "approval",
         Callback = "callback",
+        Event = "event",
         Time = "time",
         Child = "child",
         Call = "call",
@@ -220,6 +228,7 @@ impl Frame {
             Phase::Child(_) => Some(WaitingFor::Child),
             Phase::Callback { .. } if !self.is_stopping => Some(WaitingFor::Callback),
             Phase::Approval { .. } => Some(WaitingFor::Approval),
+            Phase::Await { .. } => Some(WaitingFor::Event),
             Phase::Wait { .. } => Some(WaitingFor::Time),
             _ => self.has_calls().then_some(WaitingFor::Call),
         }
@@ -229,7 +238,7 @@ impl Frame {
     pub fn waiting_until(&self) -> Option<Time> {
         match self.phase {
             _ if self.is_stopping => None,
-            Phase::Approval { expires } | Phase::Callback { expires, .. } => expires,
+            Phase::Approval { expires } | Phase::Callback { expires, .. } | Phase::Await { expires } => expires,
             Phase::Wait { until } | Phase::Backoff { until, .. } => Some(until),
             _ => None,
         }
@@ -292,6 +301,12 @@ impl Ending {
             Cause::Failed(failure) => Some(failure),
             Cause::Cancelled(_) => None,
         }
+    }
+}
+
+impl Cancel {
+    pub fn in_favour_of(run: Id) -> Self {
+        Self { by: format!("run {run}, which replaces it"), ..Self::default() }
     }
 }
 

@@ -46,7 +46,11 @@ impl Machine<'_, '_> {
             (Phase::Backoff { attempt, error, .. }, Input::Tick) if is_due => {
                 self.retry_group(self.step()?, attempt, error);
             }
-            (phase, Input::Tick) if is_due => {
+            // An event that has come in time may not have been looked at yet.
+            (Phase::Await { .. }, Input::Tick) if is_due => self.outcome.effects.push(Effect::LookForEvent),
+            (Phase::Await { .. }, Input::NoEvent) if !is_due => self.await_later_event(self.step()?),
+            (Phase::Await { .. }, Input::Event(id, payload)) => self.receive_event(id, payload)?,
+            (phase, Input::Tick | Input::NoEvent) if is_due => {
                 self.arrive(Arrived::Time { was_at_gate: matches!(phase, Phase::Approval { .. }) })?;
             }
             (Phase::Approval { .. }, Input::Decision(decision)) => self.arrive(Arrived::Decision(decision))?,
@@ -78,6 +82,8 @@ impl Machine<'_, '_> {
             (
                 phase,
                 Input::Admit
+                | Input::Event(..)
+                | Input::NoEvent
                 | Input::Decision(_)
                 | Input::Answer { .. }
                 | Input::AllAnswered

@@ -70,6 +70,7 @@ pub struct InnerFrame {
 pub enum Activity {
     AtGate,
     AwaitingCallback,
+    AwaitingEvent,
     AwaitingTime,
     Busy,
 }
@@ -98,6 +99,7 @@ impl Frame {
             _ if self.has_calls() => Some(Activity::Busy),
             Phase::Approval { .. } => Some(Activity::AtGate),
             Phase::Callback { .. } => Some(Activity::AwaitingCallback),
+            Phase::Await { .. } if self.is_paused => Some(Activity::AwaitingEvent),
             Phase::Wait { .. } => Some(Activity::AwaitingTime),
             Phase::Dormant | Phase::FanOut(_) | Phase::Group { .. } | Phase::Cleaning | Phase::Ended { .. } => None,
             _ => Some(Activity::Busy),
@@ -110,6 +112,7 @@ impl Activity {
         match self {
             Self::AtGate => WaitingFor::Approval,
             Self::AwaitingCallback => WaitingFor::Callback,
+            Self::AwaitingEvent => WaitingFor::Event,
             Self::AwaitingTime => WaitingFor::Time,
             Self::Busy => WaitingFor::Call,
         }

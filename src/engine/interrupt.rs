@@ -5,7 +5,7 @@
 
 use super::event::StepEvent;
 use super::machine::Machine;
-use super::{Arrived, Cancel, Cause, Effect, Ending, Phase};
+use super::{Arrived, Cancel, Cause, Effect, Ending, Phase, WaitingFor};
 use crate::base::Result;
 use crate::model::{Action, ErrorType, Failure, RunStatus, Step};
 
@@ -77,6 +77,9 @@ impl Machine<'_, '_> {
             let drains = self.must_drain();
             self.outcome.effects.push(if drains { Effect::DrainCalls } else { Effect::DropCalls });
             self.frame().is_draining = drains;
+        }
+        if self.at.frame().waiting_for() == Some(WaitingFor::Event) {
+            self.outcome.effects.push(Effect::StopListening);
         }
         self.frame().is_stopping = true;
         if let Some(child) = self.at.frame().live_child() {

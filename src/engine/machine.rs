@@ -162,11 +162,15 @@ impl<'a> Machine<'a, '_> {
         let (entered, limit) = (self.at.frame().entered, self.world.context.limits.max_steps_per_run);
         if entered == 0 && self.at.inner.is_none() {
             self.check_limits(&self.data.input)?;
-            let input = self.data.input.node();
-            self.workflow.params.iter().try_for_each(|param| param.check(input)).map_err(Failure::data)?;
+            self.workflow.check_params(&self.data.input).map_err(Failure::data)?;
             let event = self.at.run.event_scope(&self.data.input, &self.budget);
             let unfit = |key| move |problem| Failure::data(format!("{key}: {problem}"));
-            self.workflow.concurrency_key(&event).map_err(unfit("concurrency.key"))?;
+            self.workflow
+                .concurrency
+                .as_ref()
+                .map(|it| it.key_of(&event))
+                .transpose()
+                .map_err(unfit("concurrency.key"))?;
             self.workflow.delivery_key(&event).map_err(unfit("idempotency_key"))?;
         }
         if entered >= limit && !again {
@@ -216,7 +220,7 @@ impl<'a> Machine<'a, '_> {
     /// Drops all that belonged to this visit of the step.
     fn leave(&mut self, step: &Step) {
         let frame = self.frame();
-        (frame.phase, frame.child) = (Phase::default(), None);
+        (frame.phase, frame.child, frame.woken_by) = (Phase::default(), None, None);
         (frame.has_met_condition, frame.stays_sensitive, frame.has_undone) = (false, false, false);
         self.drop_leftovers();
         steps::leave(self, step);

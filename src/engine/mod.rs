@@ -32,11 +32,11 @@ pub use data::{Arrived, Data, Decision, Kept, Shown};
 pub use event::RecordedEvent;
 pub use frame::{Cancel, Cause, Ending, FanOut, Frame, Phase, WaitingFor};
 pub use instance::{FrameId, InnerFrame, Instance};
-pub use redact::{Derived, Redactor, SENSITIVE, Sensitive, looks_redacted};
+pub use redact::{Derived, REDACTED, Redactor, SENSITIVE, Sensitive, looks_redacted};
 pub use redrive::{Ended, Redrive, prepare_redrive, resume_body};
 pub use request::{Body, Request};
 pub use results::{Answer, Cursor, NextPage, Round, result_field, round_fields};
-pub use run::{Origin, Run, RunState, Trigger};
+pub use run::{Debouncing, Origin, Run, RunState, Trigger};
 pub use scope::RunScope;
 
 use crate::base::{Id, Json, Result, Time};
@@ -87,6 +87,10 @@ pub enum Input {
         step: String,
         body: Json,
     },
+    /// The event that its step awaits. It is a failure if the payload is lost.
+    Event(Id, std::result::Result<Json, Failure>),
+    /// None of the events so far is the one.
+    NoEvent,
     Decision(Decision),
     ChildEnded(Box<ChildEnd>),
     BodyEnded(Box<BodyEnd>),
@@ -135,6 +139,12 @@ pub enum Effect {
         unfinished: u32,
     },
     DropResults,
+    /// Have it wait for the events of its step that have this key, and answer with [`Input::Event`] or
+    /// [`Input::NoEvent`].
+    Listen(i64),
+    /// Answer so once more, since its time is up.
+    LookForEvent,
+    StopListening,
     StartChild {
         id: Id,
         workflow: WorkflowName,

@@ -109,7 +109,7 @@ fn restart(frame: &mut Frame) {
         (frame.phase, frame.undos) = (Phase::Closing, 0);
     } else {
         let again = matches!(frame.phase, Phase::Ended { entered: true, .. });
-        (frame.phase, frame.ending) = (Phase::Ready { again }, None);
+        (frame.phase, frame.ending, frame.woken_by) = (Phase::Ready { again }, None, None);
     }
 }
 

@@ -1,6 +1,7 @@
 //! What is kept of a run between transitions. These types are part of the store's format.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,9 +10,9 @@ use sha2::{Digest, Sha256};
 use super::instance::{Activity, Census};
 use super::{Frame, FrameId, WaitingFor};
 use crate::base::{Id, Json, Time, is_default};
-use crate::lang::{Budget, Event, EventScope};
+use crate::lang::{Budget, Event, EventScope, RequestParts};
 use crate::model::token::{Token, TokenKind};
-use crate::model::{Actor, Failure, RunStatus, Workflow, WorkflowName};
+use crate::model::{Actor, Failure, RunStatus, WhenBusy, Workflow, WorkflowName};
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -52,9 +53,9 @@ pub enum Trigger {
 }
 
 impl Trigger {
-    pub fn event<'a>(&'a self, r#type: Option<&'a str>) -> Event<'a> {
+    pub fn event<'a>(&'a self, r#type: Option<&'a str>, request: Option<&'a RequestParts>) -> Event<'a> {
         match self {
-            Self::Event { id, source } => Event { r#type, source: Some(source), id: Some(*id) },
+            Self::Event { id, source } => Event { r#type, source: Some(source), id: Some(*id), request },
             _ => Event { r#type, ..Event::default() },
         }
     }
@@ -66,7 +67,7 @@ impl Trigger {
 }
 
 /// What a run hands down to the runs that it causes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Origin {
     #[serde(skip_serializing_if = "is_default")]
@@ -76,11 +77,26 @@ pub struct Origin {
     pub depth: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub event_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<Arc<RequestParts>>,
     #[serde(skip_serializing_if = "is_default")]
     pub traceparent: Option<String>,
     /// For a child, what started the first of its ancestors. For a rerun, the event that it repeats.
     #[serde(skip_serializing_if = "is_default")]
     pub first_trigger: Option<Box<Trigger>>,
+    /// For a rerun, the [`Run::beginning`] of the run that it repeats.
+    #[serde(skip_serializing_if = "is_default")]
+    pub beginning: Option<Id>,
+}
+
+/// A queued run's wait for its key to be quiet.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Debouncing {
+    /// A hash of the workflow and the key.
+    pub key: String,
+    /// When the first event of the burst came.
+    pub since: Time,
+    pub until: Time,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -118,6 +134,14 @@ pub struct RunState {
     /// A hash of the workflow and its concurrency key.
     #[serde(default, skip_serializing_if = "is_default")]
     pub slot: Option<String>,
+    /// A hash of the workflow and its `dedupe` key, until it is cancelled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dedupe: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub debouncing: Option<Box<Debouncing>>,
+    /// Whether it has had a definition that lets events wake or cancel it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub listens: bool,
     /// Set on the child of a sensitive step, since any of its results may end up in that step's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub all_sensitive: bool,
@@ -151,6 +175,9 @@ impl RunState {
             unclean_children: BTreeSet::new(),
             parent_frame: None,
             slot: None,
+            dedupe: None,
+            debouncing: None,
+            listens: false,
             all_sensitive: false,
             confines: true,
             commit: None,
@@ -186,7 +213,7 @@ impl Run {
         of_bodies.or(self.state.root.waiting_for())
     }
 
-    /// Whether its bodies all wait for a time, a callback or a decision.
+    /// Whether its bodies all wait for a time, an event, a callback or a decision.
     pub(super) fn is_idle(&self) -> bool {
         let RunState { census, root, .. } = &self.state;
         !census.is_empty() && !census.contains_key(&Activity::Busy) && root.activity().is_none()
@@ -194,7 +221,20 @@ impl Run {
 
     /// When a [`Tick`](super::Input::Tick) next has something to do in its root frame.
     pub fn wake_at(&self) -> Option<Time> {
-        self.state.root.wake_at().filter(|_| self.status != RunStatus::Queued && !self.status.has_ended())
+        match self.status {
+            RunStatus::Queued => self.debouncing().map(|debouncing| debouncing.until),
+            status => self.state.root.wake_at().filter(|_| !status.has_ended()),
+        }
+    }
+
+    pub fn debouncing(&self) -> Option<&Debouncing> {
+        self.state.debouncing.as_deref().filter(|_| self.status == RunStatus::Queued)
+    }
+
+    /// The events after this id are those that can be for it.
+    pub fn beginning(&self) -> Id {
+        let own = if let Trigger::Event { id, .. } = self.state.trigger { id } else { self.id };
+        self.state.origin.beginning.unwrap_or(own)
     }
 
     /// Makes this new run a child of `parent`. `sensitive` is whether the parent's step is.
@@ -203,6 +243,7 @@ impl Run {
         self.state.confines = parent.state.confines;
         self.state.epoch = parent.state.epoch;
         self.state.parent_frame = Some(frame).filter(|frame| *frame != parent.id);
+        self.state.origin.beginning = None;
         self.state.origin.first_trigger = Some(parent.first_trigger().clone().into());
     }
 
@@ -222,11 +263,11 @@ impl Run {
     }
 
     pub fn event(&self) -> Event<'_> {
-        self.first_trigger().event(self.state.origin.event_type.as_deref())
+        self.first_trigger().event(self.state.origin.event_type.as_deref(), self.state.origin.request.as_deref())
     }
 
     /// For what is decided before its first step, and must come out the same each time.
-    pub(super) fn event_scope<'a>(&'a self, input: &'a Json, budget: &'a Budget) -> EventScope<'a> {
+    pub fn event_scope<'a>(&'a self, input: &'a Json, budget: &'a Budget) -> EventScope<'a> {
         EventScope { payload: input, event: self.event(), now: self.created_at, budget }
     }
 
@@ -259,13 +300,16 @@ impl Run {
         self.state.visits
     }
 
-    /// Works out which runs this one shares a concurrency limit with.
-    pub fn choose_slot(&mut self, workflow: &Workflow, input: &Json) {
-        self.state.slot = workflow.concurrency.as_ref().map(|_| {
-            // A key that is an error fails the run at its first step.
-            let key = workflow.concurrency_key(&self.event_scope(input, &Budget::on_the_writer()));
-            format!("{:032x}", digest(&[&self.workflow, &key.unwrap_or_default()]))
-        });
+    /// Works out which runs this one shares a concurrency limit with, and returns what it does if that is reached.
+    pub fn choose_slot(&mut self, workflow: &Workflow, input: &Json) -> WhenBusy {
+        let Some(concurrency) = &workflow.concurrency else {
+            self.state.slot = None;
+            return WhenBusy::default();
+        };
+        // A key that is an error fails the run at its first step.
+        let key = concurrency.key_of(&self.event_scope(input, &Budget::on_the_writer())).unwrap_or_default();
+        self.state.slot = Some(format!("{:032x}", digest(&[&self.workflow, key.as_deref().unwrap_or_default()])));
+        if key.is_some() && workflow.check_params(input).is_ok() { concurrency.when_busy } else { WhenBusy::Queue }
     }
 
     /// The API token that acts as the run's principal.

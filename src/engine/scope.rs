@@ -91,6 +91,7 @@ impl Scope for RunScope<'_> {
             Variable::Index => Ok(Value::Int(self.index().ok_or_else(absent)?.into())),
             Variable::Response => Value::open(self.response.ok_or_else(absent)?, budget),
             Variable::Outcome => Ok(kept.outcome.ok_or_else(absent)?.as_str().into()),
+            Variable::Incoming => Err(absent()),
             Variable::Now => Ok(self.now.into()),
             Variable::Run => RunFacts {
                 id: run.id,

@@ -27,6 +27,9 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// About 10 ms.
+    pub const ON_THE_WRITER: usize = 10_000_000;
+
     pub fn new(limit: usize, max_bytes: usize) -> Self {
         Self { limit, left: Some(limit).into(), is_trial: false, max_bytes }
     }
@@ -35,9 +38,9 @@ impl Budget {
         Self::new(usize::MAX, usize::MAX)
     }
 
-    /// For the little that only the writer can evaluate: a concurrency key, and the filters of a cron tick.
+    /// For the little that only the writer can evaluate, such as a concurrency key or the filters of a cron tick.
     pub fn on_the_writer() -> Self {
-        Self::new(10_000_000, usize::MAX)
+        Self::new(Self::ON_THE_WRITER, usize::MAX)
     }
 
     /// A small one, for a thread that others wait for. Once it [is spent](Self::is_spent), whatever was made with it

@@ -8,10 +8,15 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::cel::quoted;
 use super::{Expr, Scope};
+use crate::base::shortened;
 
 /// Of `all` and `any`. Each takes two of the 128 levels of JSON that a stored definition may have.
 const MAX_DEPTH: usize = 32;
+/// Of the values that explain why a condition is false.
+const MOST_SHOWN: usize = 3;
+const LONGEST_SHOWN: usize = 80;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Condition {
@@ -22,11 +27,18 @@ pub enum Condition {
 
 impl Condition {
     pub fn holds(&self, scope: &dyn Scope) -> Result<bool, String> {
-        let (parts, deciding) = match self {
-            Self::One(expr) => return expr.holds(scope),
-            Self::All(parts) => (parts, false),
-            Self::Any(parts) => (parts, true),
-        };
+        match self {
+            Self::One(expr) => expr.holds(scope),
+            Self::All(parts) => Self::all_hold(parts, scope),
+            Self::Any(parts) => Self::decide(parts, true, scope),
+        }
+    }
+
+    pub fn all_hold(parts: &[Self], scope: &dyn Scope) -> Result<bool, String> {
+        Self::decide(parts, false, scope)
+    }
+
+    fn decide(parts: &[Self], deciding: bool, scope: &dyn Scope) -> Result<bool, String> {
         // A part that cannot tell matters only if no other decides, so that their order does not.
         let mut verdict = Ok(!deciding);
         for part in parts {
@@ -43,6 +55,35 @@ impl Condition {
             Self::One(expr) => vec![expr],
             Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::exprs).collect(),
         }
+    }
+
+    /// The parts that all have to hold: those under `all`, and the operands of `&&`.
+    pub fn conjuncts(&self) -> Vec<Self> {
+        match self {
+            Self::All(parts) => parts.iter().flat_map(Self::conjuncts).collect(),
+            Self::One(Expr::Cel(program)) if let Some(parts) = program.conjuncts() => {
+                parts.into_iter().flat_map(|part| Self::One(Expr::Cel(part.into())).conjuncts()).collect()
+            }
+            _ => vec![self.clone()],
+        }
+    }
+
+    /// The first part of it that is false, with the values that this reads. `None` if none is.
+    pub fn why_false(&self, scope: &dyn Scope) -> Option<String> {
+        let part = self.conjuncts().into_iter().find(|part| part.holds(scope) == Ok(false))?;
+        let (text, mut seen) = (part.to_string(), Vec::new());
+        let places = part.exprs().into_iter().flat_map(|expr| match expr {
+            Expr::Cel(program) => program.selections().into_iter().map(|it| Expr::Cel(it.into())).collect(),
+            _ => Vec::from_iter(expr.path().cloned().map(Expr::Path)),
+        });
+        for place in places.filter(|place| place.to_string() != text) {
+            let value =
+                place.get(scope).ok().flatten().map(|found| shortened(&found.node().to_string(), LONGEST_SHOWN));
+            let told = format!("{place} is {}", value.as_deref().unwrap_or("missing"));
+            seen.extend((seen.len() < MOST_SHOWN && !seen.contains(&told)).then_some(told));
+        }
+        let reason = if seen.is_empty() { String::new() } else { format!(", since {}", seen.join(" and ")) };
+        Some(format!("{} is false{reason}", quoted(&text)))
     }
 
     fn from_value(value: &Value, depth: usize) -> Result<Self, String> {

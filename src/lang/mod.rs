@@ -6,6 +6,7 @@ mod comparison;
 mod condition;
 mod expr;
 mod literal;
+mod matching;
 mod path;
 mod regex;
 mod template;
@@ -19,11 +20,15 @@ pub use budget::{Budget, cost};
 pub use cel::{Flaw, Marks, Taint, Use, Value, Variable, check_alias};
 pub use condition::Condition;
 pub use expr::Expr;
+pub use matching::{Match, index_key};
 pub use path::{Path, Root};
 pub use template::{Query, Template};
 pub use text::{Filled, Reference, SecretRef, Text, next_reference, without_final_newline};
 
 use std::borrow::Cow;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::base::{Id, Json, Node, Time};
 
@@ -99,12 +104,55 @@ pub struct Event<'a> {
     pub source: Option<&'a str>,
     /// It has one once it is stored.
     pub id: Option<Id>,
+    pub request: Option<&'a RequestParts>,
+}
+
+/// What is kept of the request that carried an event, beside its body. Secrets and tokens in it are redacted.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RequestParts {
+    /// Its query string, as an object. A name that is repeated has a list.
+    pub query: Json,
+    /// Those that its source lists, by their names in lower case.
+    pub headers: Json,
 }
 
 impl<'a> Event<'a> {
     pub fn value(self, budget: &Budget) -> Result<Value<'a>, String> {
-        let id = self.id.map(|id| id.to_string());
-        Value::record([("type", self.r#type.into()), ("source", self.source.into()), ("id", id.into())], budget)
+        let or_empty =
+            |part: Option<&'a Json>| part.map_or_else(|| Value::record([], budget), |it| Value::open(it, budget));
+        let fields = [
+            ("type", self.r#type.into()),
+            ("source", self.source.into()),
+            ("id", self.id.map(|id| id.to_string()).into()),
+            ("query", or_empty(self.request.map(|request| &request.query))?),
+            ("headers", or_empty(self.request.map(|request| &request.headers))?),
+        ];
+        Value::record(fields, budget)
+    }
+}
+
+/// A scope with one variable more than another.
+pub struct Extended<'a> {
+    pub scope: &'a dyn Scope,
+    pub variable: Variable,
+    pub value: &'a dyn Fn(&Budget) -> Result<Value<'a>, String>,
+}
+
+impl Scope for Extended<'_> {
+    fn root(&self, root: &Root) -> Result<Found<'_>, String> {
+        self.scope.root(root)
+    }
+
+    fn variable(&self, variable: Variable) -> Result<Value<'_>, String> {
+        if variable == self.variable { (self.value)(self.budget()) } else { self.scope.variable(variable) }
+    }
+
+    fn alias(&self, name: &str) -> Result<Value<'_>, String> {
+        self.scope.alias(name)
+    }
+
+    fn budget(&self) -> &Budget {
+        self.scope.budget()
     }
 }
 

@@ -110,6 +110,16 @@ impl Text {
         self.fill_with(scope.budget(), |expr| expr.text(scope))
     }
 
+    /// The same, but what placeholders put in stays text in XML.
+    pub fn fill_as_xml(&self, scope: &dyn Scope) -> Result<Filled, String> {
+        let escape = |character| match character {
+            '<' | '>' | '&' | '"' | '\'' => format!("&#{};", u32::from(character)),
+            '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'.. => character.into(),
+            _ => char::REPLACEMENT_CHARACTER.into(),
+        };
+        self.fill_with(scope.budget(), |expr| Ok(String::from_iter(expr.text(scope)?.chars().map(escape)).into()))
+    }
+
     /// `text_of` says what each placeholder becomes.
     pub fn fill_with<'a>(
         &'a self,
@@ -119,6 +129,21 @@ impl Text {
         let mut filled = Filled::default();
         self.fill_into(&mut filled, budget, text_of, |text| text.into())?;
         Ok(filled)
+    }
+
+    /// Its text as a name for something. `None` if a placeholder is missing or `null`, or if all of them are empty.
+    pub fn name(&self, scope: &dyn Scope) -> Result<Option<String>, String> {
+        if let Some(expr) = self.sole_placeholder() {
+            return expr.name(scope);
+        }
+        let (mut lacks_one, mut has_one) = (false, self.exprs().next().is_none());
+        let filled = self.fill_with(scope.budget(), |expr| {
+            let text = expr.present_text(scope)?;
+            lacks_one |= text.is_none();
+            has_one |= text.as_ref().is_some_and(|text| !text.trim().is_empty());
+            Ok(text.unwrap_or_default())
+        })?;
+        Ok(Some(filled.text).filter(|text| has_one && !lacks_one && !text.is_empty()))
     }
 
     /// The value of a key, which has secrets but no placeholders.

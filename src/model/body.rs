@@ -124,6 +124,7 @@ impl Step {
             Action::Parallel(branches) => branches.get(item as usize)?.task.body(),
             Action::Call(_)
             | Action::Callback { .. }
+            | Action::Await { .. }
             | Action::Child { .. }
             | Action::Pass { .. }
             | Action::Choice { .. }

@@ -4,8 +4,10 @@
 //! hover text, and serialising one gives its normal form: defaults are left out and sets are sorted.
 
 mod access;
+mod admission;
 mod body;
 mod call_form;
+mod event_rule;
 mod failure;
 mod hook;
 pub mod key;
@@ -29,15 +31,17 @@ pub mod webhook;
 mod workflow;
 
 pub use access::{Actor, BUILT_IN_ROLES, OWNER, Permission, Principal, PrincipalType, Role};
+pub use admission::{Concurrency, Debounce, Dedupe, Keys, WhenBusy};
 pub use body::{Body, BodyKind, BodyName, Group, Items, MAX_BODY_DEPTH, Map, Nested, Task, with_shown};
 pub use call_form::{Pages, Poll};
+pub use event_rule::{EventRule, EventTypes, Listener, Subscription};
 pub use failure::{Attempts, Catch, ErrorType, Failure, OnFailure, OnItemFailure, Retry};
 pub use hook::Hook;
 pub use limits::Limits;
 pub use name::{HANDLERS, Name, WorkflowName};
 pub use resource::{Definition, Key, Kind, Resource};
 pub use selector::{RunStatus, Selector, SyncOutcome, TaskEvent};
-pub use source::{Source, SourceType};
+pub use source::{Item, Source, SourceType};
 pub use state::{Entry, State};
 pub use step::{Action, Branch, Call, Gate, GrpcMethod, Next, Protocol, Repeat, Step};
 pub use step_exprs::{Site, Stage};

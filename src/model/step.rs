@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use super::proto::{ProtoFiles, Rpc};
 use super::step_form::{BranchForm, Choice, MAX_CONCURRENCY, TIMEOUT};
 use super::{
-    Body, BodyKind, Catch, Delay, Encoding, Group, Headers, Items, Map, Method, Name, OnFailure, OnItemFailure, Pages,
-    Poll, ResultPath, Retry, Sensitivity, StepForm, StepType, Task, WorkflowName,
+    Body, BodyKind, Catch, Delay, Encoding, EventRule, Group, Headers, Items, Map, Method, Name, OnFailure,
+    OnItemFailure, Pages, Poll, ResultPath, Retry, Sensitivity, StepForm, StepType, Task, WorkflowName,
 };
 use crate::base::Duration;
 use crate::lang::{Condition, Expr, Query, Template, Text, UrlTemplate};
@@ -52,6 +52,7 @@ pub enum Action {
     Parallel(Vec<Branch>),
     Map(Map),
     Callback { timeout: Option<Duration>, notify: Option<Call> },
+    Await { rule: EventRule, timeout: Option<Duration> },
     Child { workflow: WorkflowName, input: Option<Template> },
     Pass { input: Option<Template> },
     Choice { choices: Vec<Choice>, default: Option<Name> },
@@ -138,6 +139,10 @@ impl StepForm {
             }
             StepType::Map => Action::Map(self.map()?),
             StepType::Callback => Action::Callback { timeout: self.callback_timeout, notify: self.call() },
+            StepType::Await => Action::Await {
+                rule: EventRule::new(self.source.clone()?, self.events.clone(), self.r#match.clone()),
+                timeout: self.timeout,
+            },
             StepType::Workflow => Action::Child { workflow: self.workflow.clone()?, input: input() },
             StepType::Pass => Action::Pass { input: input() },
             StepType::Choice => Action::Choice { choices: self.choices.clone(), default: self.default.clone() },
@@ -242,6 +247,7 @@ impl Step {
             Action::Group(_) => StepType::Group,
             Action::Map(_) => StepType::Map,
             Action::Callback { .. } => StepType::Callback,
+            Action::Await { .. } => StepType::Await,
             Action::Child { .. } => StepType::Workflow,
             Action::Pass { .. } => StepType::Pass,
             Action::Choice { .. } => StepType::Choice,
@@ -262,6 +268,7 @@ impl Step {
             Action::Callback { notify, .. } => notify.as_ref(),
             Action::Parallel(branches) => branches.get(item as usize)?.task.call(),
             Action::Group(_)
+            | Action::Await { .. }
             | Action::Child { .. }
             | Action::Pass { .. }
             | Action::Choice { .. }
@@ -277,6 +284,10 @@ impl Step {
 
     pub fn child(&self) -> Option<&WorkflowName> {
         if let Action::Child { workflow, .. } = &self.action { Some(workflow) } else { None }
+    }
+
+    pub fn awaited(&self) -> Option<&EventRule> {
+        if let Action::Await { rule, .. } = &self.action { Some(rule) } else { None }
     }
 
     /// Whether it can change something outside, apart from what its bodies do.

@@ -61,6 +61,7 @@ impl<'a> Sites<'a> {
                 self.add("input", stage, input.iter().flat_map(Template::exprs));
             }
             Action::Choice { choices, .. } => self.add("choices", stage, choices.iter().flat_map(|it| it.when.exprs())),
+            Action::Await { rule, .. } => self.add("match", stage, rule.r#match.iter().flat_map(Condition::exprs)),
             Action::WaitFor(Delay::Computed(text)) => self.add("seconds", stage, text.exprs()),
             Action::WaitUntil(time) => self.add("timestamp_path", stage, [time]),
             Action::Fail { error } => self.add("error", stage, error.iter().flat_map(Text::exprs)),

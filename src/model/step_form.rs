@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::proto::ProtoFiles;
-use super::{Catch, Delay, Name, OnFailure, OnItemFailure, Pages, Poll, ResultPath, Retry, Sensitivity, WorkflowName};
+use super::{
+    Catch, Delay, EventTypes, Name, OnFailure, OnItemFailure, Pages, Poll, ResultPath, Retry, Sensitivity, WorkflowName,
+};
 use crate::base::{Duration, is_default, words};
 use crate::lang::{Condition, Expr, Query, Template, Text, UrlTemplate};
 
@@ -32,6 +34,8 @@ words! {
         Wait = "wait",
         /// Pauses until someone posts to its callback address. The result is what they post.
         Callback = "callback",
+        /// Pauses until a matching event comes, unless one has since the run was created. The result is its payload.
+        Await = "await",
         /// Runs another workflow. The result is its final payload.
         Workflow = "workflow",
         /// Calls nothing. The result is its `input`, or the payload.
@@ -60,6 +64,9 @@ impl StepType {
             Self::Map => &[FLOW, RESULT, CALLS, REQUEST, API, ITEMS],
             Self::Wait => &[FLOW, &["seconds", "timestamp_path"]],
             Self::Callback => &[FLOW, RESULT, CALLS, REQUEST, &["callback_timeout"]],
+            Self::Await => {
+                &[FLOW, &["source", "events", "match", "timeout", "result_path", "output", "sensitive", "undo"]]
+            }
             Self::Workflow => &[FLOW, RESULT, &["workflow"]],
             Self::Pass => &[FLOW, RESULT],
             Self::Fail => &[&["error"]],
@@ -73,6 +80,7 @@ impl StepType {
             Self::Choice => &["choices"],
             Self::Parallel => &["branches"],
             Self::Group => &["steps"],
+            Self::Await => &["source"],
             Self::Workflow => &["workflow"],
             Self::Map | Self::Wait | Self::Callback | Self::Pass | Self::Fail => &[],
         }
@@ -232,6 +240,15 @@ pub struct StepForm {
     /// How long to wait for the callback, before a `timeout` error. Default: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub callback_timeout: Option<Duration>,
+    /// The source whose event is awaited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Name>,
+    /// The event types that count: an exact type, `prefix.*`, `prefix/*` or `*`. Default: all.
+    #[serde(default, skip_serializing_if = "EventTypes::is_all")]
+    pub events: EventTypes,
+    /// A condition on the event's payload, `incoming`, such as `incoming.id == steps.create.id`. Default: any event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub r#match: Option<Condition>,
     /// The workflow to run as a child.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workflow: Option<WorkflowName>,
@@ -252,7 +269,7 @@ pub struct StepForm {
     /// still get it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sensitive: Sensitivity,
-    /// The time allowed for each attempt. Default: 30s for a call, and no limit for a group.
+    /// The time allowed for each attempt, or for the event to come. Default: 30s for a call, and otherwise no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
     /// When a failed call is made again, or a failed group run again. Default: 5 attempts, 10s apart at first,
@@ -344,9 +361,9 @@ pub struct BranchForm {
 }
 
 impl StepForm {
-    /// Leaves out what only spells out a default, so that it does not change the hash. A group has other defaults.
+    /// Leaves out what only spells out a default, so that it does not change the hash. Only calls have these defaults.
     pub fn normalise(&mut self) {
-        if self.r#type != StepType::Group {
+        if !matches!(self.r#type, StepType::Group | StepType::Await) {
             self.timeout.take_if(|timeout| *timeout == TIMEOUT);
             self.retry.take_if(|retry| is_default(retry));
         }

@@ -12,7 +12,8 @@ use super::proto::ProtoFiles;
 use super::step::lower_all;
 use super::step_form::is_default_timeout;
 use super::{
-    Encoding, Headers, Method, Name, Retry, Step, StepForm, StepType, is_yes, one_or_many, one_or_many_schema, yes,
+    Concurrency, Debounce, Dedupe, Encoding, EventRule, EventTypes, Headers, Listener, Method, Name, Retry, Step,
+    StepForm, StepType, is_yes, yes,
 };
 use crate::base::{Duration, JsonType, Node, is_default, words};
 use crate::lang::{Condition, EventScope, Expr, Template, Text, UrlTemplate, Variable};
@@ -29,19 +30,31 @@ pub struct Workflow<S = Step> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Name>,
     /// The event types that start it: an exact type, `prefix.*`, `prefix/*` or `*`. Default: all.
-    #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "means_all")]
-    #[schemars(schema_with = "one_or_many_schema")]
-    pub events: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "EventTypes::is_all")]
+    pub events: EventTypes,
     /// A condition that an event must meet to start it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub filter: Option<Condition>,
+    /// After a run starts, events with the same key start none for a while.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dedupe: Option<Dedupe>,
+    /// A run waits until no event with its key has come for a while, and a newer event's run replaces it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub debounce: Option<Debounce>,
+    /// The events that cancel a run, queued or not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cancel_on: Vec<EventRule>,
+    /// A template over `input`, `event` and `run`: what the sender of an event that starts it is answered. It needs
+    /// `source:<name>:manage`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Template>,
     /// Fields that the input must have. An input that does not fit fails the run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub params: Vec<Param>,
     /// The time allowed for the whole run, waiting included. It cannot be caught. Default: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
-    /// How many runs may be live at once. The rest are queued, first in, first out.
+    /// How many runs may be live at once. By default the rest are queued, first in, first out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<Concurrency>,
     /// Whether a completed run's record is kept. Default: `durable`.
@@ -69,14 +82,12 @@ pub struct Workflow<S = Step> {
 pub struct Reads {
     pub commit: bool,
     pub error_body: bool,
+    /// Whether an event can wake or cancel its runs.
+    pub events: bool,
 }
 
 /// A workflow as it is written, stored and hashed.
 pub type WorkflowForm = Workflow<StepForm>;
-
-fn means_all(patterns: &BTreeSet<String>) -> bool {
-    patterns.is_empty() || patterns.contains("*")
-}
 
 impl WorkflowForm {
     /// `None` if a step lacks a field that its type needs.
@@ -86,6 +97,10 @@ impl WorkflowForm {
             source: self.source.clone(),
             events: self.events.clone(),
             filter: self.filter.clone(),
+            dedupe: self.dedupe.clone(),
+            debounce: self.debounce.clone(),
+            cancel_on: self.cancel_on.clone(),
+            reply: self.reply.clone(),
             params: self.params.clone(),
             timeout: self.timeout,
             concurrency: self.concurrency.clone(),
@@ -105,7 +120,11 @@ impl Workflow {
     fn note_reads(&mut self) {
         let uses: Vec<_> = self.all_steps().flat_map(Step::sites).flat_map(|site| site.expr.uses()).collect();
         let is_read = |variable, field| uses.iter().any(|it| it.reaches(variable, field));
-        let reads = Reads { commit: is_read(Variable::Run, "commit"), error_body: is_read(Variable::Error, "body") };
+        let reads = Reads {
+            commit: is_read(Variable::Run, "commit"),
+            error_body: is_read(Variable::Error, "body"),
+            events: self.event_rules().next().is_some(),
+        };
         // `None` stands for a name that is computed, and so for any.
         let of_steps = uses.iter().filter(|it| it.variable == Variable::Steps);
         let named: BTreeSet<Option<String>> =
@@ -125,24 +144,24 @@ impl Workflow {
         self.idempotency_key.as_ref().map_or(Ok(None), |key| key.name(event))
     }
 
-    /// The text of `concurrency.key`. Runs for which a path that is all of it finds nothing share one.
-    pub fn concurrency_key(&self, event: &EventScope) -> Result<String, String> {
-        let Some(key) = self.concurrency.as_ref().and_then(|it| it.key.as_ref()) else { return Ok(String::new()) };
-        match key.sole_placeholder() {
-            Some(expr) => Ok(expr.to_json(event)?.node().as_text().into()),
-            None => Ok(key.fill(event)?.text),
-        }
-    }
-
     /// Whether an event of its source starts a run. An error says why the filter cannot tell, and then it does not.
     pub fn accepts(&self, event: &EventScope) -> Result<bool, String> {
-        let event_type = event.event.r#type.unwrap_or_default();
-        let matches = |pattern: &String| match pattern.strip_suffix('*') {
-            Some(prefix) => event_type.starts_with(prefix),
-            None => pattern == event_type,
-        };
-        let takes_type = self.events.is_empty() || self.events.iter().any(matches);
+        let takes_type = self.events.take(event.event.r#type.unwrap_or_default());
         Ok(takes_type && self.filter.as_ref().map_or(Ok(true), |filter| filter.holds(event))?)
+    }
+
+    /// Those of its `cancel_on` and of its `await` steps.
+    pub fn event_rules(&self) -> impl Iterator<Item = (Listener, &EventRule)> {
+        let awaited =
+            self.all_steps().filter_map(|step| Some((Listener::Step(step.name.to_string()), step.awaited()?)));
+        self.cancel_on.iter().enumerate().map(|(at, rule)| (Listener::CancelOn(at), rule)).chain(awaited)
+    }
+
+    pub fn event_rule(&self, listener: &Listener) -> Option<&EventRule> {
+        match listener {
+            Listener::Step(name) => self.step(name)?.awaited(),
+            Listener::CancelOn(position) => self.cancel_on.get(*position),
+        }
     }
 }
 
@@ -155,23 +174,6 @@ words! {
         /// The record is dropped once the run completes. It still survives a crash, and a failed run is kept.
         Transient = "transient",
     }
-}
-
-/// A limit on live runs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Concurrency {
-    /// Text with placeholders, such as `"{{ input.service }}"`. The limit holds for each value. Default: one for all.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub key: Option<Text>,
-    /// How many runs may be live. Default: 1.
-    #[serde(default = "one")]
-    #[schemars(range(min = 1))]
-    pub limit: u32,
-}
-
-fn one() -> u32 {
-    1
 }
 
 words! {
@@ -253,9 +255,8 @@ pub struct Handler {
     /// The source whose events it delivers.
     pub source: Name,
     /// The event types that it delivers: an exact type, `prefix.*`, `prefix/*` or `*`. Default: all.
-    #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "means_all")]
-    #[schemars(schema_with = "one_or_many_schema")]
-    pub events: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "EventTypes::is_all")]
+    pub events: EventTypes,
     /// A condition that an event must meet to be delivered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub filter: Option<Condition>,
@@ -322,6 +323,10 @@ impl Handler {
             idempotency_key: handler.idempotency_key,
             steps: vec![step],
             description: None,
+            dedupe: None,
+            debounce: None,
+            cancel_on: Vec::new(),
+            reply: None,
             params: Vec::new(),
             timeout: None,
             concurrency: None,

@@ -299,11 +299,17 @@ fn clean_up_after(work: &mut Work, change: &Change, queued: &BTreeSet<WorkflowNa
         }
         Kind::Source => work.reset_cron(&key.name),
         Kind::Workflow => {
-            let [old, new] = [before, after].map(|it| it.as_ref()?.entry.definition.workflow()?.concurrency.as_ref());
+            let Some(name) = key.workflow_name() else { return Ok(()) };
+            let sides = [before, after].map(|it| it.as_ref()?.entry.definition.workflow());
+            let [old, new] = sides.map(|it| it?.concurrency.as_ref());
             // While a workflow does not exist, each of its runs goes by the limit of its own definition.
             let is_updated = before.is_some() && after.is_some();
-            let has_changed = |name: &WorkflowName| old != new || (!is_updated && queued.contains(name));
-            key.workflow_name().filter(has_changed).map_or(Ok(()), |name| work.regroup(&name))
+            if old != new || (!is_updated && queued.contains(&name)) {
+                work.regroup(&name)?;
+            }
+            let [old, new] = sides.map(|it| it?.debounce.as_ref());
+            let has_changed = after.is_some() && queued.contains(&name) && (old != new || !is_updated);
+            if has_changed { work.end_debounces(&name) } else { Ok(()) }
         }
         _ => Ok(()),
     }

@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 use super::{Caller, Page, Paging, Proposal, Report, Service, Started, unique_id};
 use crate::base::{Error, Id, Json, Result};
 use crate::engine::hooks::{self, Delivery, DeliveryStatus, Envelope, Occurrence};
+use crate::lang::Condition;
 use crate::model::{Actor, Hook, Key, Kind, Name, Permission, Selector, State, WorkflowName};
 use crate::plan::Plan;
 use crate::plan::edit::{self, HookPatch, existing};
+use crate::runtime::NewRun;
 
 pub const MOST_DELIVERIES: u32 = 200;
 
@@ -17,6 +19,8 @@ pub const MOST_DELIVERIES: u32 = 200;
 pub struct HookView {
     pub name: String,
     pub on: Vec<Selector>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<Condition>,
     pub workflow: WorkflowName,
     pub principal: Name,
     pub max_attempts: u32,
@@ -61,8 +65,19 @@ fn view(state: &State, name: &str) -> Result<HookView> {
     let (enabled, managed, stopped) = (state.is_firing(&key), state.entries[&key].managed, state.stops.contains(&key));
     let fault = hooks::check_target(state, hook).err().filter(|_| enabled);
     let warnings = fault.into_iter().map(|fault| format!("{key}: {fault}")).collect();
-    let Hook { on, workflow, principal, max_attempts, .. } = hook.clone();
-    Ok(HookView { name: name.into(), on, workflow, principal, max_attempts, enabled, managed, stopped, warnings })
+    let Hook { on, filter, workflow, principal, max_attempts, .. } = hook.clone();
+    Ok(HookView {
+        name: name.into(),
+        on,
+        filter,
+        workflow,
+        principal,
+        max_attempts,
+        enabled,
+        managed,
+        stopped,
+        warnings,
+    })
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -149,7 +164,7 @@ impl Service {
             let event_key = event.execution_id.map_or(format!("sync:{id}"), |run| format!("{run}:1"));
             let envelope =
                 Envelope { hook: name.clone(), selector, delivery_id: id, event_key, attempt: 1, hop: 0, event };
-            work.run_hook(&hook, &definition, &envelope, None)
+            work.start(NewRun::of_hook(&hook, &definition, &envelope, None))
         });
         Ok(Started { run_id: started.wait()?, duplicate: false })
     }

@@ -5,6 +5,7 @@
 
 mod access;
 mod attention;
+mod callbacks;
 mod caller;
 mod change;
 mod events;
@@ -42,9 +43,11 @@ pub use steering::{CancelOptions, RedriveOptions};
 pub use sync::*;
 pub use trees::*;
 
-use crate::base::{Error, Id, Result};
+use crate::base::{Error, Id, Json, Result};
 use crate::calls::Network;
+use crate::lang::{Budget, cost};
 use crate::model::token::{Token, TokenKind};
+use crate::model::webhook::read_json;
 use crate::runtime::{Core, Setup, Snapshot, Vault, Writer};
 use crate::settings::Settings;
 use crate::store::{Connection, Store};
@@ -61,6 +64,7 @@ pub struct Service {
     pub owner_token: Token,
     /// Changes are checked against the revision again when they commit. This only spares them from starting over.
     planning: Mutex<()>,
+    unsaved_refusals: events::UnsavedRefusals,
 }
 
 impl Service {
@@ -81,7 +85,8 @@ impl Service {
         };
         let writer = Writer::spawn(Core::open(connection, setup)?, network, runtime)?;
         let owner_token = Token { kind: TokenKind::Api, id: Id::default(), proof: rand::random() };
-        Ok(Self { settings, store, writer, public_url, syncing: None, owner_token, planning: Mutex::default() })
+        let (syncing, planning, unsaved_refusals) = Default::default();
+        Ok(Self { settings, store, writer, public_url, syncing, owner_token, planning, unsaved_refusals })
     }
 
     pub async fn close(&self) {
@@ -92,6 +97,19 @@ impl Service {
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.writer.snapshot()
     }
+
+    pub fn parse_body(&self, body: &[u8]) -> Result<Json> {
+        parse(body, self.settings.limits.max_depth, &Budget::unlimited())
+    }
+}
+
+fn parse(body: &[u8], max_depth: usize, budget: &Budget) -> Result<Json> {
+    pay_for(body, budget).and_then(|()| read_json(body, max_depth))
+}
+
+fn pay_for(body: &[u8], budget: &Budget) -> Result<()> {
+    let too_large = || Error::unavailable("the body is too large for a trial");
+    budget.allows(body.len() * cost::SCAN).then_some(()).ok_or_else(too_large)
 }
 
 /// Part of a list. It is written as a plain array, and the cursor travels beside it.

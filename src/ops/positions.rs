@@ -7,7 +7,7 @@ use super::gates::Gate;
 use super::{RunDetail, cleanup_title};
 use crate::base::{Id, Result, Time};
 use crate::engine::{InnerFrame, Instance, Phase, Redactor, Run, WaitingFor};
-use crate::model::{BodyKind, TaskEvent, Workflow};
+use crate::model::{BodyKind, EventRule, Step, TaskEvent, Workflow};
 use crate::store::{AwaitedRetry, CurrentRound, Tx};
 
 const MOST_BODIES: u32 = 50;
@@ -29,6 +29,8 @@ pub struct Position {
     pub visit: Option<u32>,
     /// At a gate, the `id` of the `awaiting_approval` event, which has the payload.
     pub asked_in: Option<u32>,
+    /// At an `await` step, the events that it takes.
+    pub awaits: Option<EventRule>,
     /// When the wait ends or expires.
     pub waiting_until: Option<Time>,
     /// Set while the step is a `map` or a `parallel` that has begun.
@@ -154,6 +156,7 @@ impl View<'_> {
             waiting_for: frame.waiting_for(),
             visit: None,
             asked_in: None,
+            awaits: step.and_then(Step::awaited).filter(|_| frame.waiting_for() == Some(WaitingFor::Event)).cloned(),
             waiting_until: frame.waiting_until(),
             items,
             retries,

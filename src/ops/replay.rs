@@ -6,15 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, Service};
-use crate::base::{Duration, Id, Result};
-use crate::engine::hooks::Index;
-use crate::lang::{Event, EventScope};
-use crate::model::{Key, Kind, Limits, Permission, State, Workflow};
+use crate::base::{Duration, Id, Result, Time};
+use crate::engine::hooks::{Envelope, Index, Occurrence};
+use crate::model::{Key, Keys, Kind, Limits, Permission, State, Workflow};
 use crate::plan::{Change, Version};
-use crate::runtime::now;
-use crate::store::{SYNC_SOURCE, StoredEvent};
+use crate::runtime::{NewEvent, now};
+use crate::store::{SYNC_SOURCE, Span, Tx};
 
-/// Each read is short, so that it does not hold up the store's log.
+/// Each read of history is short, so that it does not hold up the store's log.
 const ROWS_PER_READ: u32 = 5000;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +31,10 @@ struct Side<'a> {
     listeners: HashMap<&'a str, Vec<(&'a Key, &'a Workflow)>>,
     needs: BTreeSet<Permission>,
     delivered: HashSet<(&'a Key, String)>,
+    /// For each `dedupe` key, when its window ends.
+    windows: HashMap<(&'a Key, String), Time>,
+    /// For each `debounce` key, when its burst has begun, and when its run starts unless another event comes.
+    bursts: HashMap<(&'a Key, String), (Time, Time)>,
     fired: HashMap<Key, u64>,
 }
 
@@ -52,28 +55,66 @@ impl<'a> Side<'a> {
         }
         let selectors = hooks.hooks().filter(|(_, hook)| hook.enabled).flat_map(|(_, hook)| &hook.on);
         needs.extend(selectors.flat_map(|selector| selector.read_permissions()));
-        Self { hooks: Index::new(&hooks), listeners, needs, delivered: HashSet::new(), fired: HashMap::new() }
+        let (delivered, windows, bursts, fired) = Default::default();
+        Self { hooks: Index::new(&hooks), listeners, needs, delivered, windows, bursts, fired }
     }
 
-    fn take_event(&mut self, StoredEvent { id, source, r#type, payload }: &StoredEvent, limits: &Limits) {
-        if source == SYNC_SOURCE {
-            return self.take_key(&format!("sync:{type}"));
+    fn take_event(&mut self, id: Id, event: &NewEvent, limits: &Limits) {
+        if event.source == SYNC_SOURCE {
+            let occurrence =
+                event.r#type.parse().map(|outcome| Occurrence::of_sync(outcome, event.payload.clone(), id.time()));
+            return self.take_key(&format!("sync:{}", event.r#type), occurrence.ok().as_ref());
         }
-        for (key, workflow) in self.listeners.get(&**source).into_iter().flatten() {
-            let event = Event { r#type: Some(r#type), source: Some(source), id: Some(*id) };
-            let scope = EventScope { payload, event, now: id.time(), budget: &limits.budget() };
-            let value = || workflow.delivery_key(&scope).unwrap_or_default();
-            let mut is_first = || value().is_none_or(|value| self.delivered.insert((key, value)));
-            if workflow.accepts(&scope) == Ok(true) && is_first() {
-                *self.fired.entry((*key).clone()).or_default() += 1;
+        for (key, workflow) in self.listeners.get(&*event.source).cloned().into_iter().flatten() {
+            let (budget, now) = (limits.budget(), id.time());
+            let scope = event.scope(Some(id), now, &budget);
+            if workflow.accepts(&scope) == Ok(true) && self.starts_a_run((key, workflow), workflow.keys_of(&scope), now)
+            {
+                *self.fired.entry(key.clone()).or_default() += 1;
             }
         }
     }
 
-    fn take_key(&mut self, event_key: &str) {
+    /// A burst counts once. How long runs would have taken is not known, so neither cancels nor `when_busy` count.
+    fn starts_a_run(&mut self, (key, workflow): (&'a Key, &Workflow), keys: Keys, now: Time) -> bool {
+        if keys.delivery.is_some_and(|value| !self.delivered.insert((key, value))) {
+            return false;
+        }
+        if let Some((value, dedupe)) = keys.dedupe.zip(workflow.dedupe.as_ref()) {
+            let end = self.windows.entry((key, value)).or_default();
+            if now < *end {
+                return false;
+            }
+            *end = now + dedupe.window;
+        }
+        let Some((value, debounce)) = keys.debounce.zip(workflow.debounce.as_ref()) else { return true };
+        let (since, until) = self.bursts.entry((key, value)).or_default();
+        let is_new = now >= *until;
+        *since = if is_new { now } else { *since };
+        *until = debounce.end(*since, now);
+        is_new
+    }
+
+    fn has_filter_on(&self, event_key: &str) -> bool {
+        self.hooks.matches(event_key).iter().any(|found| found.hook.filter.is_some())
+    }
+
+    /// `event` is needed only by a hook that has a filter.
+    fn take_key(&mut self, event_key: &str, event: Option<&Occurrence>) {
         for found in self.hooks.matches(event_key) {
-            for key in [found.key.clone(), Key::runnable(&found.hook.workflow)] {
-                *self.fired.entry(key).or_default() += 1;
+            let envelope = event.map(|event| Envelope {
+                hook: found.key.name.to_string(),
+                selector: found.selector.clone(),
+                delivery_id: Id::default(),
+                event_key: event_key.into(),
+                attempt: 1,
+                hop: 0,
+                event: event.clone(),
+            });
+            if envelope.is_none_or(|envelope| envelope.passes(found.hook) == Ok(true)) {
+                for key in [found.key.clone(), Key::runnable(&found.hook.workflow)] {
+                    *self.fired.entry(key).or_default() += 1;
+                }
             }
         }
     }
@@ -98,23 +139,28 @@ impl Service {
         self.require(caller, sides[0].needs.union(&sides[1].needs).cloned(), "replay events")?;
         let (start, end) = (Id::floor(now() - period), self.store.read(|tx| tx.last_id())?);
         let has_hooks = sides.iter().any(|side| !side.hooks.is_empty());
-        if has_hooks || sides.iter().any(|side| !side.listeners.is_empty()) {
-            self.scan(start, end, |tx, cursor| {
-                tx.scan_events(*cursor, ROWS_PER_READ, |event| {
-                    *cursor = event.id;
-                    sides.iter_mut().for_each(|side| side.take_event(&event, &self.settings.limits));
+        let sources: HashSet<&str> = sides
+            .iter()
+            .flat_map(|side| side.listeners.keys().copied())
+            .chain(has_hooks.then_some(SYNC_SOURCE))
+            .collect();
+        let mut span =
+            (!sources.is_empty()).then_some(Span { after: start, before: end.plus(1), is_newest_first: false });
+        while let Some(next) = span {
+            self.store.read(|tx| {
+                let events;
+                (events, span) = tx.scan_events(next, |source, _| sources.contains(source))?;
+                events.iter().try_for_each(|stored| {
+                    let event = NewEvent::stored(stored, tx.payload_of(stored)?);
+                    tx.forget_documents();
+                    sides.iter_mut().for_each(|side| side.take_event(stored.id, &event, &self.settings.limits));
+                    Ok(())
                 })
             })?;
         }
-        if has_hooks {
-            self.scan(start, end, |tx, cursor| {
-                tx.scan_history(*cursor, ROWS_PER_READ, |id, workflow, events| {
-                    *cursor = id;
-                    for key in events.iter().map(|event| event.key(&workflow)) {
-                        sides.iter_mut().for_each(|side| side.take_key(&key));
-                    }
-                })
-            })?;
+        let mut cursor = Some(start).filter(|_| has_hooks);
+        while let Some(after) = cursor.filter(|after| *after < end) {
+            cursor = self.store.read(|tx| replay_history(tx, after, &mut sides))?;
         }
         let keys = changes
             .iter()
@@ -126,20 +172,25 @@ impl Service {
         });
         Ok(replayed.collect())
     }
+}
 
-    /// Reads again and again, until the cursor stops moving or passes `end`.
-    fn scan(
-        &self,
-        mut cursor: Id,
-        end: Id,
-        mut read: impl FnMut(&mut crate::store::Tx, &mut Id) -> Result<()>,
-    ) -> Result<()> {
-        loop {
-            let from = cursor;
-            self.store.read(|tx| read(tx, &mut cursor))?;
-            if cursor == from || cursor >= end {
-                return Ok(());
+/// Gives both sides some of the history after a row. Returns the last row, if there was any.
+fn replay_history(tx: &mut Tx, after: Id, sides: &mut [Side; 2]) -> Result<Option<Id>> {
+    let (mut last, mut filtered) = (None, Vec::new());
+    tx.scan_history(after, ROWS_PER_READ, |id, (run, workflow), events| {
+        last = Some(id);
+        for (number, key) in events.iter().map(|event| (event.id, event.key(&workflow))) {
+            match sides.iter().any(|side| side.has_filter_on(&key)) {
+                true => filtered.push((run, number, key)),
+                false => sides.iter_mut().for_each(|side| side.take_key(&key, None)),
             }
         }
+    })?;
+    for (run, number, key) in filtered {
+        let Some((run, event)) = tx.run(run)?.zip(tx.history(run, number - 1, 0)?.pop()) else { continue };
+        let occurrence = Occurrence::of_run(&run, &event, event.at.unwrap_or_default());
+        tx.forget_documents();
+        sides.iter_mut().for_each(|side| side.take_key(&key, Some(&occurrence)));
     }
+    Ok(last)
 }

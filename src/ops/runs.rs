@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::positions::{FailedCleanup, Position, View, failed_cleanups, unclean_children};
 use super::{Caller, MOST_DELIVERIES, Page, Paging, Service, unique_id};
-use crate::base::{Error, Id, Json, Result};
+use crate::base::{Error, Id, Json, Result, Time};
 use crate::engine::hooks::Delivery;
 use crate::engine::variables::run_url;
 use crate::engine::{GIVEN_UP, Origin, RecordedEvent, Run, Trigger};
-use crate::lang::Budget;
+use crate::lang::{Budget, RequestParts};
 use crate::model::{Definition, ErrorType, Failure, Key, Permission, RunStatus, WorkflowName};
 use crate::plan::edit::existing;
 use crate::runtime::NewRun;
@@ -40,6 +40,12 @@ pub struct RunDetail {
     /// That of its revision.
     pub commit: Option<String>,
     pub event_type: Option<String>,
+    /// The query and the kept headers of its event, if that had any.
+    #[serde(default)]
+    pub event_request: Option<RequestParts>,
+    /// Set while it is queued by `debounce`: when it goes on, unless a newer event's run replaces it.
+    #[serde(default)]
+    pub debounced_until: Option<Time>,
     pub hop: u32,
     pub input: Option<Json>,
     /// The final payload of a completed run.
@@ -176,6 +182,9 @@ impl Service {
         bodies.extend((!bodies.is_empty() && root.step.is_some()).then_some(root));
         Ok(RunDetail {
             summary: summary(&run),
+            event_request: (run.state.origin.request.as_deref())
+                .map(|it| RequestParts { query: redactor.json(&it.query), headers: redactor.json(&it.headers) }),
+            debounced_until: run.debouncing().map(|debouncing| debouncing.until),
             hop: run.state.origin.hop,
             input: input.map(redact),
             output: last.and_then(|mut events| events.pop()?.value).map(redact),

@@ -148,8 +148,8 @@ impl Service {
         let started = self.writer.write_value(input.size(), move |work| {
             check_principal(work, &run)?;
             let event = Some(run.first_trigger()).filter(|first| matches!(first, Trigger::Event { .. }));
-            let origin =
-                Origin { first_trigger: event.cloned().map(Box::new), traceparent: None, ..run.state.origin.clone() };
+            let (first_trigger, beginning) = (event.cloned().map(Box::new), Some(run.beginning()));
+            let origin = Origin { first_trigger, beginning, traceparent: None, ..run.state.origin.clone() };
             let new = NewRun {
                 definition: existing(work.snapshot.state(), &Key::runnable(&run.workflow))?.definition.clone(),
                 workflow: run.workflow.clone(),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Plan, plan};
 use crate::base::{Error, Result};
 use crate::config::reserved;
+use crate::lang::Condition;
 use crate::model::{
     Actor, Definition, Entry, Hook, Key, Kind, Name, OWNER, Permission, Resource, Selector, State, WorkflowName,
 };
@@ -18,6 +19,9 @@ pub struct HookPatch {
     pub name: Option<Name>,
     #[serde(deserialize_with = "selectors")]
     pub on: Option<Vec<Selector>>,
+    /// Null removes it.
+    #[serde(deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
+    pub filter: Option<Option<Condition>>,
     pub workflow: Option<WorkflowName>,
     pub principal: Option<Name>,
     pub max_attempts: Option<u32>,
@@ -38,11 +42,18 @@ fn selectors<'de, D: serde::Deserializer<'de>>(
     Ok(Option::<Given>::deserialize(deserializer)?.map(|given| given.0))
 }
 
+fn even_null<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> std::result::Result<Option<Option<Condition>>, D::Error> {
+    Option::deserialize(deserializer).map(Some)
+}
+
 impl HookPatch {
     fn over(&self, hook: &Hook) -> Hook {
         let patch = self.clone();
         Hook {
             on: patch.on.unwrap_or_else(|| hook.on.clone()),
+            filter: patch.filter.unwrap_or_else(|| hook.filter.clone()),
             workflow: patch.workflow.unwrap_or_else(|| hook.workflow.clone()),
             principal: patch.principal.unwrap_or_else(|| hook.principal.clone()),
             max_attempts: patch.max_attempts.unwrap_or(hook.max_attempts),
@@ -102,7 +113,14 @@ pub fn create_hook(state: &State, patch: &HookPatch, actor: &Actor) -> Result<Pl
     if state.entries.contains_key(&key) {
         return Err(Error::conflict(format!("{key} exists already; change it with `hookwright hook update`")));
     }
-    let hook = patch.over(&Hook { on, workflow, principal, max_attempts: Hook::default_attempts(), enabled: true });
+    let hook = patch.over(&Hook {
+        on,
+        filter: None,
+        workflow,
+        principal,
+        max_attempts: Hook::default_attempts(),
+        enabled: true,
+    });
     Ok(plan(state, with_unmanaged(&with_stop(state, &key, false), &key, hook)?, actor))
 }
 

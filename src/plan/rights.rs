@@ -19,7 +19,9 @@ fn hook<'a>(state: &'a State, key: &Key) -> Option<&'a Hook> {
 }
 
 fn is_reaimed(old: &Hook, new: &Hook) -> bool {
-    old.workflow != new.workflow || BTreeSet::from_iter(&old.on) != BTreeSet::from_iter(&new.on)
+    old.workflow != new.workflow
+        || old.filter != new.filter
+        || BTreeSet::from_iter(&old.on) != BTreeSet::from_iter(&new.on)
 }
 
 /// Whether the hook is created, rebound, re-aimed or enabled: all that can make a run happen as its principal.
@@ -63,8 +65,13 @@ impl<'a> Rights<'a> {
     fn for_workflow(&self, name: &WorkflowName) -> Needs {
         let mut needs = Needs::from([Permission::workflow(name, "register")]);
         let Some(definition) = self.after.runnable(name) else { return needs };
-        let source = definition.workflow().and_then(|workflow| workflow.source.as_ref());
-        needs.extend(source.map(|source| Permission::source(source, "read")));
+        if let Some(workflow) = definition.workflow() {
+            let heard = workflow.source.iter().chain(workflow.event_rules().map(|(_, rule)| &rule.source));
+            needs.extend(heard.map(|source| Permission::source(source, "read")));
+            // It speaks for the source, to whoever sends to that.
+            let answered = workflow.source.iter().filter(|_| workflow.reply.is_some());
+            needs.extend(answered.map(|source| Permission::source(source, "manage")));
+        }
         needs.extend(definition.children().map(|child| Permission::workflow(child, "run")));
         let family = self.after.family(name);
         needs.extend(family.iter().filter_map(|member| self.after.runnable(member)).flat_map(|it| secrets(it)));

@@ -37,11 +37,12 @@ pub struct Document {
 pub struct Case {
     /// What the case shows.
     pub name: String,
-    /// The event that starts the case, or a list of them.
+    /// The event that starts the case, or a list of it and later ones, which can wake and cancel its runs.
     pub event: Option<Script<Event>>,
     /// An outcome of syncing that starts the case, for hooks on `sync:…`.
     pub sync: Option<Short<Sync>>,
-    /// The workflow whose first run `expect` is about. Without `event` or `sync`, the case starts it.
+    /// The workflow whose first run `expect` is about. With `input`, or without `event` and `sync`, the case
+    /// starts it.
     pub workflow: Option<String>,
     /// The input of `workflow`, if the case starts it. Default: `{}`.
     #[serde(default, deserialize_with = "present")]
@@ -78,13 +79,21 @@ pub struct Case {
 pub struct Event {
     /// A source of the tree, of any type.
     pub source: Name,
-    /// The event's type. A cron source needs none, and nor does a webhook source with an `event_type`.
+    /// The event's type. A cron source needs none, and nor does one with an `event_type`.
     pub r#type: Option<String>,
-    /// Its JSON. Default: `{}`, or what a cron source sends.
+    /// Its JSON, before any `split`. Default: `{}`, or what a cron source sends.
     #[serde(default, deserialize_with = "present")]
     #[schemars(!default)]
     pub payload: Option<Value>,
-    /// How long after the case begins it arrives. Default: at once.
+    /// Its query string's values, for `event.query`.
+    #[serde(default)]
+    pub query: BTreeMap<String, String>,
+    /// Some of the headers that its source keeps, for `event.headers`.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// A step, named as under `approvals`. The event comes when a run first waits there.
+    pub at: Option<String>,
+    /// How long after that it arrives, or without `at` after the case begins. Default: at once.
     pub after: Option<Duration>,
 }
 

@@ -25,7 +25,7 @@ const WAITING: Wanted = Wanted {
     holds: |it| {
         it.step.gate.is_some() || !matches!(it.step.r#type(), StepType::Pass | StepType::Choice | StepType::Fail)
     },
-    lack: "takes no time, so no cancel can come at it",
+    lack: "takes no time, so nothing can come at it",
     is_per_call: false,
 };
 
@@ -64,11 +64,15 @@ impl<'a> Checker<'a> {
             (Some(_), Some(_), _) => {
                 self.errors.push(spot.key("sync").key_says("a case starts with an event or a sync, not both"))
             }
-            (Some(_), ..) | (_, Some(_), _) if case.input.is_some() => {
+            (Some(_), _, None) | (_, Some(_), _) if case.input.is_some() => {
                 self.errors.push(
                     spot.key("input")
                         .key_says("input is for a case that starts its workflow itself; an event has a payload"),
                 );
+            }
+            (Some(events), _, None) if events.entries().iter().all(|event| event.at.is_some()) => {
+                let message = "nothing starts this case, since all its events wait for a step; add one, or a workflow";
+                self.errors.push(spot.key("event").key_says(message));
             }
             _ => {}
         }
@@ -76,9 +80,10 @@ impl<'a> Checker<'a> {
             self.errors.push(spot.key("now").says("the clock cannot be set before 1970"));
         }
         for (index, event) in case.event.iter().flat_map(Script::entries).enumerate() {
-            if let Err((field, problem)) = opening::event(self.state, event, Time::default()) {
+            if let Err((field, problem)) = opening::events(self.state, event, Time::default()) {
                 self.errors.push(spot.key("event").index(index).key(field).says(problem));
             }
+            event.at.iter().for_each(|key| self.named_step(key, spot.key("event").index(index).key("at"), WAITING));
         }
         self.errors.extend(
             case.workflow

@@ -65,6 +65,10 @@ about_a_run! {
         pub hooks: Option<Vec<String>>,
         /// All the workflows that the case's events start, in any order. A handler is `handlers/<name>`.
         pub started: Option<Vec<String>>,
+        /// The first `reply` that one of the case's events gets. In a mapping, only the listed fields must match.
+        #[serde(default, deserialize_with = "present")]
+        #[schemars(!default)]
+        pub reply: Option<Value>,
         /// A workflow's runs, whatever starts them: how many there are, what all are like, or a list with an entry
         /// for each.
         #[serde(default)]
@@ -97,7 +101,7 @@ impl Expect {
     pub fn is_empty(&self) -> bool {
         let lists_nothing = self.requests.is_empty() && self.calls.is_empty() && self.runs.is_empty();
         let names_nothing = self.hooks.is_none() && self.started.is_none() && self.failed_cleanups.is_none();
-        lists_nothing && names_nothing && self.of_run() == RunFacts::default()
+        lists_nothing && names_nothing && self.reply.is_none() && self.of_run() == RunFacts::default()
     }
 }
 

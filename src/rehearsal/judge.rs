@@ -15,7 +15,10 @@ use super::forms::Tally;
 use super::names::find_workflow;
 use super::record::{FailedCleanup, Played, Record};
 use crate::base::Json;
+use crate::config::Diagnostic;
 use crate::model::{RunStatus, State};
+
+const MOST_REASONS: usize = 10;
 
 pub fn judge(state: &State, case: &Case, record: &Record, spot: Spot) -> Vec<Mistake> {
     let full_name = |name: &String| find_workflow(state, name).map_or(name.clone(), |(name, _)| name.to_string());
@@ -62,6 +65,13 @@ pub fn judge(state: &State, case: &Case, record: &Record, spot: Spot) -> Vec<Mis
             at.key("started"),
         ));
     }
+    match (&expect.reply, record.replies.first()) {
+        (Some(expected), Some(reply)) => {
+            mistakes.extend(compare::values("the reply", expected, &reply.to_value(), at.key("reply")))
+        }
+        (Some(_), None) => mistakes.push(with_reasons(at.key("reply").key_says("no event got a reply"), record, None)),
+        (None, _) => {}
+    }
     mistakes.extend(cleanups(expect.failed_cleanups.as_deref().unwrap_or_default(), record, at.key("failed_cleanups")));
     mistakes.sort_by_key(|mistake| (mistake.diagnostic.line, mistake.diagnostic.column));
     mistakes
@@ -75,7 +85,8 @@ fn main_run<'a>(
     spot: Spot,
 ) -> Result<&'a Played, Box<Mistake>> {
     if let Some(name) = workflow {
-        let missing = || Box::new(Mistake::plain(spot.key("workflow").says(format!("{name} did not run"))));
+        let missing =
+            || Box::new(with_reasons(spot.key("workflow").says(format!("{name} did not run")), record, Some(&name)));
         return record.runs.iter().find(|run| *run.workflow == *name).ok_or_else(missing);
     }
     let started: BTreeSet<&str> = record.started().map(|run| &*run.workflow).collect();
@@ -84,7 +95,17 @@ fn main_run<'a>(
         Some(_) => format!("this starts {}; say which is meant with workflow", Vec::from_iter(started).join(" and ")),
         None => "this starts no run; if it should not, expect started: []".into(),
     };
-    Err(Box::new(Mistake::plain(spot.key(if case.sync.is_some() { "sync" } else { "event" }).key_says(message))))
+    let said = spot.key(if case.sync.is_some() { "sync" } else { "event" }).key_says(message);
+    Err(Box::new(if record.started().next().is_none() {
+        with_reasons(said, record, None)
+    } else {
+        Mistake::plain(said)
+    }))
+}
+
+fn with_reasons(diagnostic: Diagnostic, record: &Record, only: Option<&str>) -> Mistake {
+    let reasons = record.reasons.iter().filter(|(name, _)| only.is_none_or(|only| *only == **name));
+    Mistake::showing(diagnostic, reasons.take(MOST_REASONS).map(|(name, why)| format!("  {name} {why}")))
 }
 
 /// The calls of a step, or the runs of a workflow.

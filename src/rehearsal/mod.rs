@@ -44,9 +44,13 @@ pub fn schema() -> Value {
     schema["definitions"]["Case"]["anyOf"] = ["event", "workflow", "sync"].map(|key| json!({"required": [key]})).into();
     // Where text is wanted, the reader takes any scalar as it was typed.
     let text = json!({"type": ["string", "number", "boolean", "null"]});
-    for place in
-        ["/properties/secrets", "/definitions/Case/properties/secrets", "/definitions/ExpectedCall/properties/headers"]
-    {
+    for place in [
+        "/properties/secrets",
+        "/definitions/Case/properties/secrets",
+        "/definitions/ExpectedCall/properties/headers",
+        "/definitions/Event/properties/headers",
+        "/definitions/Event/properties/query",
+    ] {
         if let Some(mapping) = schema.pointer_mut(place) {
             mapping["additionalProperties"] = text.clone();
         }

@@ -1,16 +1,17 @@
 //! What a case is given before it begins: its events and its secrets.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::json;
 
 use super::case::{Event, SecretValues};
 use crate::base::{Json, Time, suggestion};
-use crate::model::{Kind, Limits, SourceType, State};
+use crate::lang::RequestParts;
+use crate::model::{Item, Kind, Limits, SourceType, State};
 use crate::runtime::NewEvent;
 
-/// The event as its source would hand it on at `now`, or the field that is wrong and why.
-pub fn event(state: &State, event: &Event, now: Time) -> Result<NewEvent, (&'static str, String)> {
+/// The events that its source would make of it at `now`, or the field that is wrong and why.
+pub fn events(state: &State, event: &Event, now: Time) -> Result<Vec<NewEvent>, (&'static str, String)> {
     let name = &*event.source;
     let source = state.named(Kind::Source, name).and_then(|definition| definition.source()).ok_or_else(|| {
         let hint = suggestion(name, state.of_kind(Kind::Source).map(|(key, _)| &*key.name));
@@ -19,10 +20,27 @@ pub fn event(state: &State, event: &Event, now: Time) -> Result<NewEvent, (&'sta
     let is_cron = source.r#type == SourceType::Cron;
     let usual = if is_cron { json!({"scheduled_at": now}) } else { json!({}) };
     let payload = Json::from(event.payload.clone().unwrap_or(usual));
-    let in_payload = || source.type_of(name, &payload, now, &Limits::default().budget()).ok()?;
-    let r#type = event.r#type.clone().or_else(|| is_cron.then(|| "cron.tick".into())).or_else(in_payload);
-    let r#type = r#type.ok_or_else(|| ("type", format!("an event of the source {name} needs a type")))?;
-    Ok(NewEvent { source: name.into(), r#type, payload, key: None, hop: 0, traceparent: None })
+    let headers: BTreeMap<_, _> =
+        event.headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), value)).collect();
+    if let Some(header) = headers.keys().find(|header| !source.headers.contains(*header)) {
+        return Err((
+            "headers",
+            format!("the source {name} does not keep the header {header}; list it under its headers"),
+        ));
+    }
+    let request = Some(RequestParts { query: Json::of(&event.query), headers: Json::of(&headers) }.into());
+    let given = event.r#type.clone().or_else(|| is_cron.then(|| "cron.tick".into()));
+    let whole = NewEvent { request, ..NewEvent::plain(name, given.as_deref().unwrap_or_default(), payload) };
+    let items =
+        source.items(&whole.scope(None, now, &Limits::default().budget())).map_err(|it| ("payload", it.message))?;
+    let typed = |Item { payload, r#type }| {
+        // One type cannot be meant for items that each have their own.
+        let (own, given) = (r#type.unwrap_or_default(), given.clone());
+        let r#type = if source.split.is_some() { own.or(given) } else { given.or(own) };
+        let r#type = r#type.ok_or_else(|| ("type", format!("an event of the source {name} needs a type")))?;
+        Ok(NewEvent { r#type, payload, ..whole.clone() })
+    };
+    items.into_iter().map(typed).collect()
 }
 
 /// A value for each secret that has no default, so that a case need list only those that it is about. The real

@@ -8,14 +8,21 @@ use super::path::path;
 use crate::base::{Duration, Error, Id, Json, Result, Time};
 use crate::engine::hooks::Delivery;
 use crate::engine::{InnerFrame, Run, Trigger};
+use crate::lang::Budget;
 use crate::model::{BodyKind, ErrorType, RunStatus, State, Workflow, WorkflowName};
-use crate::store::Tx;
+use crate::ops::why_not;
+use crate::runtime::NewEvent;
+use crate::store::{Span, Tx};
 
 pub struct Record {
     /// Oldest first.
     pub runs: Vec<Played>,
     pub sent: Vec<Sent>,
     pub dead: Vec<Delivery>,
+    /// What workflows have answered the case's events.
+    pub replies: Vec<Json>,
+    /// Why its events have not started the workflows that listen to their sources, and what else has failed on them.
+    pub reasons: Vec<(WorkflowName, String)>,
 }
 
 /// One run. Its output and error are redacted, as `runs show` has them.
@@ -76,7 +83,7 @@ impl Record {
                 trigger: run.state.trigger,
             });
         }
-        Ok(Self { runs, sent, dead: tx.dead_deliveries(u32::MAX)? })
+        Ok(Self { runs, sent, dead: tx.dead_deliveries(u32::MAX)?, replies: Vec::new(), reasons: reasons(tx, state)? })
     }
 
     pub fn started(&self) -> impl Iterator<Item = &Played> {
@@ -88,6 +95,26 @@ impl Record {
             .iter()
             .filter_map(|run| if let Trigger::Hook { name, .. } = &run.trigger { Some(&**name) } else { None })
     }
+}
+
+fn reasons(tx: &mut Tx, state: &State) -> Result<Vec<(WorkflowName, String)>> {
+    let (all, mut reasons) = (Span { after: Id::default(), before: Id::MAX, is_newest_first: false }, Vec::new());
+    for stored in tx.scan_events(all, |_, _| true)?.0 {
+        let event = NewEvent::stored(&stored, tx.payload_of(&stored)?);
+        let listeners = state.runnables().filter_map(|(name, it)| Some((name, it.workflow()?)));
+        let listeners = listeners.filter(|(_, it)| it.source.as_deref() == Some(&*event.source));
+        let passed_over = listeners.filter_map(|(name, workflow)| {
+            match stored.record.matches.iter().find(|it| it.workflow == name) {
+                Some(found) => found.run.is_none().then(|| (name, found.message.clone())),
+                None => {
+                    Some((name, why_not(workflow, &event.scope(None, stored.id.time(), &Budget::on_the_writer())).1))
+                }
+            }
+        });
+        let errors = tx.effects(stored.id)?.errors.into_iter().map(|error| (error.workflow, error.message));
+        reasons.extend(passed_over.chain(errors).map(|(name, why)| (name, format!("on {}: {why}", event.r#type))));
+    }
+    Ok(reasons)
 }
 
 /// As against a run that another has started.

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::backend::{self, Sent};
 use super::cancels::{self, Cancels, Pending};
-use super::case::{ByStep, Case, Decision, Document};
+use super::case::{ByStep, Case, Decision, Document, Event};
 use super::compare::Mistake;
 use super::file::Spot;
 use super::forms::Script;
@@ -30,7 +30,7 @@ const FEWEST_TRANSACTIONS: u32 = 1000;
 
 /// Something that the world does to the daemon.
 enum Cue {
-    Event(NewEvent),
+    Events(Vec<NewEvent>),
     Sync(SyncOutcome, Json),
     Start(WorkflowName, Json),
     Answer(Box<Call>, End),
@@ -80,7 +80,10 @@ struct Stage<'a> {
     turns: HashMap<(&'static str, &'a str), usize>,
     noticed: HashSet<Wait>,
     cancels: Cancels<'a>,
+    /// Those that wait for a step, each with its position in the case.
+    later_events: Vec<(usize, &'a Event)>,
     sent: Vec<Sent>,
+    replies: Vec<Json>,
 }
 
 /// What happened, and the mistake that cut the case short, if one did.
@@ -94,35 +97,56 @@ pub fn play(tree: &Tree, document: &Document, case: &Case, spot: Spot) -> Result
         random: Box::new(rand::rngs::StdRng::seed_from_u64(0)),
     };
     let (core, now) = (Core::open(connection, setup)?, case.now.unwrap_or(USUAL_START));
-    let (cues, turns, noticed, sent) = Default::default();
+    let (cues, turns, noticed, later_events, sent, replies) = Default::default();
     let cancels = Cancels::of(case, now);
-    let mut stage = Stage { tree, document, case, spot, store, core, now, cues, turns, noticed, cancels, sent };
+    let mut stage = Stage {
+        tree,
+        document,
+        case,
+        spot,
+        store,
+        core,
+        now,
+        cues,
+        turns,
+        noticed,
+        cancels,
+        later_events,
+        sent,
+        replies,
+    };
     let mistake = match stage.open().and_then(|()| stage.run()).and_then(|()| stage.close()) {
         Ok(()) => None,
         Err(Halt::Mistake(mistake)) => Some(*mistake),
         Err(Halt::Fault(error)) => return Err(error),
     };
     let record = stage.store.read(|tx| Record::read(tx, &tree.catalog.state, stage.sent, stage.now))?;
-    Ok((record, mistake))
+    Ok((Record { replies: stage.replies, ..record }, mistake))
 }
 
 impl<'a> Stage<'a> {
     fn open(&mut self) -> std::result::Result<(), Halt> {
         let (tree, case) = (self.tree, self.case);
         self.commit(|work| tree.install(work))?;
-        for event in case.event.iter().flat_map(Script::entries) {
-            let delay = event.after.unwrap_or_default();
-            let event = opening::event(&tree.catalog.state, event, self.now + delay);
-            self.cue(delay, Cue::Event(event.map_err(|(_, problem)| Error::invalid(problem))?));
+        let events = case.event.iter().flat_map(Script::entries);
+        let is_started_otherwise = case.sync.is_some() || events.clone().any(|event| event.at.is_none());
+        if let Some(name) = case.workflow.as_ref().filter(|_| case.input.is_some() || !is_started_otherwise) {
+            let (name, _) = find_workflow(&tree.catalog.state, name).map_err(Error::invalid)?;
+            self.cue(Duration::ZERO, Cue::Start(name, case.input.clone().unwrap_or(json!({})).into()));
+        }
+        for (position, event) in events.enumerate() {
+            if event.at.is_some() { self.later_events.push((position, event)) } else { self.send(event)? }
         }
         if let Some(sync) = case.sync.as_ref().map(|sync| &sync.0) {
             self.cue(Duration::ZERO, Cue::Sync(sync.outcome, sync.value.clone().unwrap_or(json!({})).into()));
         }
-        if let Some(name) = case.workflow.as_ref().filter(|_| self.cues.is_empty()) {
-            let (name, _) = find_workflow(&tree.catalog.state, name).map_err(Error::invalid)?;
-            self.cue(Duration::ZERO, Cue::Start(name, case.input.clone().unwrap_or(json!({})).into()));
-        }
         Ok(())
+    }
+
+    fn send(&mut self, event: &Event) -> Result<()> {
+        let delay = event.after.unwrap_or_default();
+        let events = opening::events(&self.tree.catalog.state, event, self.now + delay);
+        events.map(|events| self.cue(delay, Cue::Events(events))).map_err(|(_, problem)| Error::invalid(problem))
     }
 
     fn cue(&mut self, delay: Duration, cue: Cue) {
@@ -148,8 +172,12 @@ impl<'a> Stage<'a> {
                 self.cancel(cancel)?;
             } else {
                 let cues = if is_busy { Vec::new() } else { self.cues.remove(&self.now).unwrap_or_default() };
-                let (owner, cues) = (self.core.owner(), &cues);
-                self.commit(|work| cues.iter().try_for_each(|cue| perform(cue, work, owner)))?;
+                let (owner, mut replies) = (self.core.owner(), Vec::new());
+                self.commit(|work| {
+                    let made = cues.iter().filter_map(|cue| perform(cue, work, owner).transpose());
+                    made.collect::<Result<_>>().map(|made| replies = made)
+                })?;
+                self.replies.append(&mut replies);
             }
             self.notice_waits()?;
         }
@@ -158,6 +186,12 @@ impl<'a> Stage<'a> {
     }
 
     fn close(&self) -> std::result::Result<(), Halt> {
+        if let Some((position, _)) = self.later_events.first() {
+            let spot = self.spot.key("event").index(*position).key("at");
+            return Err(Halt::Mistake(
+                Mistake::plain(spot.says("this event is never sent: no run waited at that step")).into(),
+            ));
+        }
         self.cancels.missed().map_or(Ok(()), |(position, reason)| Err(self.not_cancelled(position, reason)))
     }
 
@@ -239,7 +273,11 @@ impl<'a> Stage<'a> {
     }
 
     fn notice_waits(&mut self) -> std::result::Result<(), Halt> {
-        if self.case.approvals.is_empty() && self.case.callbacks.is_empty() && !self.cancels.await_a_step() {
+        if self.case.approvals.is_empty()
+            && self.case.callbacks.is_empty()
+            && !self.cancels.await_a_step()
+            && self.later_events.is_empty()
+        {
             return Ok(());
         }
         for at in self.store.read(live_frames)? {
@@ -250,6 +288,10 @@ impl<'a> Stage<'a> {
             let (item, step) = (at.item().map(Into::into), step.name.to_string());
             let place = Place { workflow: at.run.workflow.clone(), step, item };
             self.cancels.reached(&place, self.now);
+            let is_due = |(_, event): &mut (usize, &Event)| event.at.as_ref().is_some_and(|key| place.is_called(key));
+            for (_, event) in Vec::from_iter(self.later_events.extract_if(.., is_due)) {
+                self.send(event)?;
+            }
             let Some(wait) = Wait::of(&at).filter(|wait| self.noticed.insert(*wait)) else { continue };
             if wait.is_gate {
                 self.decide(wait, &place)?;
@@ -306,9 +348,10 @@ fn live_frames(tx: &mut Tx) -> Result<Vec<Instance>> {
     Ok(frames)
 }
 
-fn perform(cue: &Cue, work: &mut Work, owner: Owner) -> Result<()> {
-    match cue {
-        Cue::Event(event) => work.accept(event, &work.settings().limits.budget()).map(drop),
+/// Returns the reply, if it is an event that gets one.
+fn perform(cue: &Cue, work: &mut Work, owner: Owner) -> Result<Option<Json>> {
+    let done = match cue {
+        Cue::Events(events) => return work.accept(events, &work.settings().limits.budget()).map(|it| it.reply),
         Cue::Sync(outcome, status) => work.announce_sync(*outcome, status),
         Cue::Start(workflow, input) => {
             let definition = work.snapshot.state().get(&Key::runnable(workflow)).map(Arc::clone);
@@ -327,5 +370,6 @@ fn perform(cue: &Cue, work: &mut Work, owner: Owner) -> Result<()> {
             Some(at) if Wait::of(&at) == Some(*wait) => work.feed(wait.frame, input()),
             _ => Ok(()),
         },
-    }
+    };
+    done.map(|()| None)
 }

@@ -6,10 +6,33 @@ use std::sync::Arc;
 use super::Work;
 use super::follow_up::FollowUp;
 use super::runs::Open;
-use crate::base::{ErrorKind, Id, Json, Result};
-use crate::engine::{FrameId, Input, Run};
-use crate::model::{RunStatus, Workflow, WorkflowName};
+use crate::base::{Error, ErrorKind, Id, Json, Result};
+use crate::engine::{Cancel, FrameId, Input, Run};
+use crate::model::{RunStatus, WhenBusy, Workflow, WorkflowName};
 use crate::store::RunFilter;
+
+/// Why a run does not start under `when_busy: skip`.
+#[derive(Debug, thiserror::Error)]
+#[error("{workflow} is at its concurrency limit with run {holder}, and its when_busy is skip")]
+pub(super) struct Busy {
+    workflow: WorkflowName,
+    holder: Id,
+}
+
+pub(super) type Admitted<T = ()> = std::result::Result<T, Busy>;
+
+#[derive(Default)]
+pub(super) struct Place {
+    must_wait: bool,
+    /// The runs that are cancelled for it.
+    pub replaces: Vec<Id>,
+}
+
+impl From<Busy> for Error {
+    fn from(busy: Busy) -> Self {
+        Self::conflict(busy.to_string())
+    }
+}
 
 impl Work<'_> {
     /// The run's own definition counts only once its workflow has been deleted.
@@ -18,11 +41,11 @@ impl Work<'_> {
         current.map_or_else(|| self.workflow_of(run), Ok)
     }
 
-    /// Returns the workflow that it went by. A child needs no slot that an ancestor holds, or each would wait for the
-    /// other for good.
-    fn assign_slot(&mut self, run: &mut Run, input: &Json) -> Result<Arc<Workflow>> {
+    /// Returns the slot's limit, and what the run does if that is reached. A child needs no slot that an ancestor
+    /// holds, or each would wait for the other for good.
+    fn assign_slot(&mut self, run: &mut Run, input: &Json) -> Result<(u32, WhenBusy)> {
         let workflow = self.ruling_workflow(run)?;
-        run.choose_slot(&workflow, input);
+        let when_busy = run.choose_slot(&workflow, input);
         let mut above = run.parent();
         while run.state.slot.is_some()
             && let Some(id) = above
@@ -31,24 +54,70 @@ impl Work<'_> {
             run.state.slot.take_if(|slot| ancestor.state.slot.as_ref() == Some(slot));
             above = ancestor.parent();
         }
-        Ok(workflow)
+        Ok((workflow.concurrency.as_ref().map_or(u32::MAX, |it| it.limit), when_busy))
     }
 
     /// Starts a new or redriven run, or queues it behind those that hold or wait for its slot.
-    pub(super) fn admit(&mut self, mut open: Open) -> Result<()> {
-        let workflow = self.assign_slot(&mut open.at.run, &open.data.input)?;
-        let must_wait = match open.at.run.state.slot.as_ref().zip(workflow.concurrency.as_ref()) {
-            Some((slot, concurrency)) => {
-                let (holders, waiting) = self.tx.slot(slot)?;
-                holders >= concurrency.limit || waiting.is_some()
-            }
-            None => false,
+    pub(super) fn admit(&mut self, mut open: Open) -> Result<Admitted> {
+        // One that is redriven is older than the others, so nothing is skipped or cancelled for it.
+        let is_new = open.saved_status.is_none();
+        let input = match self.find_place(&mut open, is_new)? {
+            Ok(true) => Input::Queue,
+            Ok(false) => Input::Admit,
+            Err(busy) => return Ok(Err(busy)),
         };
-        self.transition(open, if must_wait { Input::Queue } else { Input::Admit })
+        self.listen(&mut open)?;
+        self.transition(open, input).map(Ok)
+    }
+
+    /// The same for a queued run, if its `debounce` key has been quiet for long enough.
+    pub(super) fn end_debounce(&mut self, mut open: Open) -> Result<()> {
+        if open.at.run.state.debouncing.take_if(|debouncing| debouncing.until <= self.now).is_none() {
+            return Ok(());
+        }
+        match self.find_place(&mut open, true)? {
+            Ok(false) => self.transition(open, Input::Admit),
+            Ok(true) => {
+                let turn = self.new_id();
+                self.tx.save_run(&open.at.run, Some(turn))
+            }
+            Err(Busy { holder, .. }) => {
+                let by = format!("when_busy: skip, since run {holder} was live when its debounce ended");
+                self.transition(open, Input::Cancel(Cancel { by, ..Cancel::default() }.into()))
+            }
+        }
+    }
+
+    /// Gives a run its slot, and has those cancelled that it replaces. Returns whether it has to wait.
+    fn find_place(&mut self, open: &mut Open, is_new: bool) -> Result<Admitted<bool>> {
+        Ok(self.place_for(open, is_new)?.map(|Place { must_wait, replaces }| {
+            let cancel =
+                |id| FollowUp::Feed(FrameId::root(id), Input::Cancel(Cancel::in_favour_of(open.at.run.id).into()));
+            self.follow_ups.extend(replaces.into_iter().map(cancel));
+            must_wait
+        }))
+    }
+
+    pub(super) fn place_for(&mut self, Open { at, data, .. }: &mut Open, is_new: bool) -> Result<Admitted<Place>> {
+        let (limit, when_busy) = self.assign_slot(&mut at.run, &data.input)?;
+        let Some(slot) = &at.run.state.slot else { return Ok(Ok(Place::default())) };
+        let (holders, waiting) = self.tx.slot(slot)?;
+        let place = Place { must_wait: holders >= limit || waiting.is_some(), replaces: Vec::new() };
+        if !place.must_wait || !is_new || when_busy == WhenBusy::Queue {
+            return Ok(Ok(place));
+        }
+        let oldest = if holders >= limit { self.tx.oldest_holder(slot)? } else { None };
+        if when_busy == WhenBusy::Skip {
+            return Ok(oldest.map_or(Ok(place), |holder| Err(Busy { workflow: at.run.workflow.clone(), holder })));
+        }
+        let mut replaces = self.tx.queued_for(slot)?;
+        replaces.extend(oldest.filter(|_| when_busy == WhenBusy::CancelRunning));
+        Ok(Ok(Place { replaces, ..place }))
     }
 
     pub(super) fn fill_slot(&mut self, slot: String) -> Result<()> {
         let (holders, Some(next)) = self.tx.slot(&slot)? else { return Ok(()) };
+        self.heed_cancels(next)?;
         let Some(open) = self.open_or_abandon(FrameId::root(next))? else { return Ok(()) };
         if self.ruling_workflow(&open.at.run)?.concurrency.as_ref().is_none_or(|it| holders < it.limit) {
             self.transition(open, Input::Admit)?;
@@ -59,10 +128,27 @@ impl Work<'_> {
 
     /// Its data is read only if there is a key to work out.
     fn with_new_slot(&mut self, id: Id) -> Result<Option<Run>> {
-        let Some(mut run) = self.tx.run(id)?.filter(|run| !run.status.has_ended()) else { return Ok(None) };
+        let Some(mut run) = self.tx.run(id)?.filter(|run| !run.status.has_ended() && run.debouncing().is_none()) else {
+            return Ok(None);
+        };
         let has_key = self.ruling_workflow(&run)?.concurrency.as_ref().is_some_and(|it| it.key.is_some());
         let input = if has_key { self.tx.data(FrameId::root(id))?.input } else { Json::null() };
         self.assign_slot(&mut run, &input).map(|_| Some(run))
+    }
+
+    /// For a `debounce` that has changed. A run that went on waiting by the old one could start after a newer event's.
+    pub fn end_debounces(&mut self, workflow: &WorkflowName) -> Result<()> {
+        let filter = RunFilter { status: Some(RunStatus::Queued), workflow: Some(workflow) };
+        for id in self.tx.runs(filter, Id::MAX, u32::MAX)?.iter().rev().map(|run| run.id) {
+            self.heed_cancels(id)?;
+            if let Some(mut open) = self.open_or_abandon(FrameId::root(id))? {
+                open.at.run.state.debouncing.iter_mut().for_each(|debouncing| debouncing.until = self.now);
+                self.end_debounce(open)?;
+            }
+            self.follow_up()?;
+            self.tx.forget_documents();
+        }
+        Ok(())
     }
 
     /// Puts a workflow's live runs under its changed `concurrency`, and starts those that now have room.

@@ -103,7 +103,7 @@ impl Core {
         let memory = Memory {
             slots: Slots::new(&settings.steps),
             owner: is_active.then_some(owner),
-            agenda: Agenda::default(),
+            agenda: Agenda { has_due_waits: true, ..Agenda::default() },
             definitions: Default::default(),
             settings,
             public_url,
@@ -165,9 +165,10 @@ impl Core {
     /// When [`Core::commit`] next has something to do without being given a job.
     pub fn next_due(&self, now: Time) -> Option<Time> {
         self.memory.owner?;
-        let Agenda { timers, deliveries, hosts, is_current } = &self.memory.agenda;
+        let Agenda { timers, deliveries, has_due_waits, hosts, is_current } = &self.memory.agenda;
         let calls = hosts.iter().filter(|(host, _)| self.memory.slots.room(host) > 0).map(|(_, due)| *due);
-        let due = calls.chain(*timers).chain(*deliveries).chain((!is_current).then_some(now)).min()?;
+        let due =
+            calls.chain(*timers).chain(*deliveries).chain((!is_current || *has_due_waits).then_some(now)).min()?;
         Some(if self.is_resting(now) { due.max(self.resting_until) } else { due })
     }
 
@@ -196,7 +197,7 @@ impl Core {
             };
             self.connection.rollback();
             self.local.forget_writes();
-            self.memory.agenda.is_current = false;
+            (self.memory.agenda.is_current, self.memory.agenda.has_due_waits) = (false, true);
             let needs_more_ids = self.sharing.as_mut().is_some_and(|sharing| sharing.grow_to(&self.local.ids));
             match abort {
                 _ if (needs_more_ids || self.connection.should_retry()) && retries < MOST_RETRIES => retries += 1,

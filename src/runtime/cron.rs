@@ -34,15 +34,8 @@ impl Work<'_> {
         if let Some(tick) = schedule.latest_between(&zone, cursor.timestamp(), self.now.timestamp()) {
             cursor = tick.into();
             self.tx.set_meta(&cursor_key(source), &cursor)?;
-            let event = NewEvent {
-                source: source.into(),
-                r#type: "cron.tick".into(),
-                payload: json!({"scheduled_at": cursor}).into(),
-                key: Some(cursor.to_string()),
-                hop: 0,
-                traceparent: None,
-            };
-            self.accept(&event, &Budget::on_the_writer())?;
+            let tick = NewEvent::plain(source, "cron.tick", json!({"scheduled_at": cursor}).into());
+            self.accept(&[NewEvent { key: Some(cursor.to_string()), ..tick }], &Budget::on_the_writer())?;
         } else if cursor > self.now {
             // The clock was set back. Ticks go on from now, and their keys keep any from firing twice.
             cursor = self.now;

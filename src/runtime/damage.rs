@@ -44,6 +44,12 @@ impl Work<'_> {
         }
     }
 
+    /// A damaged run must not keep an event from the others.
+    pub(super) fn look_or_abandon(&mut self, of: FrameId) -> Result<()> {
+        self.look(of)
+            .or_else(|error| if error.kind == ErrorKind::Internal { self.abandon(of.run, &error) } else { Err(error) })
+    }
+
     fn abandon(&mut self, id: Id, error: &Error) -> Result<()> {
         tracing::error!(run = %id, "giving up on a run: {error}");
         let salvaged = self.salvage(id)?;

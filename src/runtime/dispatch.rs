@@ -101,8 +101,7 @@ impl Work<'_> {
             let found = calls.len();
             for (of, call) in calls {
                 self.current_row = Some(FailedRow::Run(of.run));
-                self.start_call(call?, owner)?;
-                if self.memory.slots.room(&host) == 0 || self.tx.is_heavy() {
+                if !self.start_call(call?, owner)? || self.memory.slots.room(&host) == 0 || self.tx.is_heavy() {
                     break;
                 }
             }
@@ -115,13 +114,17 @@ impl Work<'_> {
         Ok(())
     }
 
-    fn start_call(&mut self, mut call: StoredCall, owner: Owner) -> Result<()> {
+    /// False if its run has moved instead, which may have dropped other calls that were read with it.
+    fn start_call(&mut self, mut call: StoredCall, owner: Owner) -> Result<bool> {
+        if self.heed_cancels(call.of.run)? {
+            return self.follow_up().map(|()| false);
+        }
         let Some(mut at) = self.tx.instance(call.of)?.filter(Instance::is_live) else {
-            return self.tx.delete_calls(call.of);
+            return self.tx.delete_calls(call.of).map(|()| true);
         };
         // Its time is up, which drops its calls.
         if at.is_due(self.now) {
-            return self.feed(call.of, Input::Tick);
+            return self.feed(call.of, Input::Tick).map(|()| false);
         }
         let (workflow, mut data) = (self.workflow_of(&at.run)?, self.tx.data_of(&at)?);
         if at.frame().needs_results() {
@@ -137,7 +140,7 @@ impl Work<'_> {
         call.began.get_or_insert(self.now);
         self.tx.take_call(&call, owner)?;
         self.launch(call, at, data, workflow, is_repeat);
-        Ok(())
+        Ok(true)
     }
 
     /// Saves the outcome of what `owner` did, and goes on from there.
@@ -145,6 +148,7 @@ impl Work<'_> {
         // Its run's end may wake a parent, or the next in a queue.
         self.tx.postpone_if_heavy()?;
         call.slot.lock().take();
+        self.heed_cancels(call.stored.of.run)?.then(|| self.follow_up()).transpose()?;
         let Some(mut at) = self.tx.instance(call.stored.of)? else { return Ok(()) };
         let input = match (self.tx.settle_call(&call.stored, owner)?, end) {
             (true, End::Evaluated(evaluated)) => Some(Input::Evaluated(evaluated)),

@@ -23,6 +23,8 @@ pub(super) enum FollowUp {
     StopBodies(FrameId, Box<Cancel>),
     StartUndo(FrameId, Box<Data>),
     RetryCleanup(FrameId, FailedCleanup, Box<Data>),
+    /// Have its waits look for events.
+    Look(FrameId),
     FillSlot(String),
 }
 
@@ -40,6 +42,7 @@ impl FollowUp {
         match self {
             Self::Feed(id, _)
             | Self::CheckDrained(id)
+            | Self::Look(id)
             | Self::StartChild(id, _)
             | Self::ResumeChild(id, _)
             | Self::StartBody { parent: id, .. }
@@ -60,8 +63,16 @@ impl Work<'_> {
     }
 
     fn perform(&mut self, follow_up: FollowUp) -> Result<()> {
+        if let FollowUp::Feed(id, _) | FollowUp::Look(id) = &follow_up {
+            self.heed_cancels(id.run)?;
+        }
         match follow_up {
-            FollowUp::Feed(id, input) => self.open_or_abandon(id)?.map_or(Ok(()), |open| self.transition(open, input)),
+            FollowUp::Feed(id, input) => match (self.open_or_abandon(id)?, input) {
+                (None, _) => Ok(()),
+                (Some(open), Input::Tick) if open.at.run.debouncing().is_some() => self.end_debounce(open),
+                (Some(open), input) => self.transition(open, input),
+            },
+            FollowUp::Look(id) => self.look_or_abandon(id),
             FollowUp::CheckDrained(id) if self.tx.has_calls(id)? => Ok(()),
             FollowUp::CheckDrained(id) => self.perform(FollowUp::Feed(id, Input::Drained)),
             FollowUp::StartChild(parent, new) => {
@@ -121,10 +132,11 @@ impl Work<'_> {
     }
 
     fn admit_child(&mut self, id: Id, parent: FrameId, child: OpenOrWhyNot) -> Result<()> {
-        match child {
-            Ok(child) => return self.admit(child),
-            Err(problem) => self.follow_ups.push_back(FollowUp::Feed(parent, Input::child_failed(id, problem))),
-        }
+        let refusal = match child {
+            Ok(child) => self.admit(child)?.err().map(|busy| busy.to_string()),
+            Err(problem) => Some(problem),
+        };
+        self.follow_ups.extend(refusal.map(|problem| FollowUp::Feed(parent, Input::child_failed(id, problem))));
         Ok(())
     }
 }

@@ -21,6 +21,12 @@ pub(super) enum Note {
         workflow: WorkflowName,
         problem: String,
     },
+    /// Its `cancel_on` cannot be evaluated on its input.
+    Uncancellable {
+        run: Id,
+        workflow: WorkflowName,
+        problem: String,
+    },
     /// Something was deleted that may have held a secret or a sensitive value.
     Erased,
     StepEnded(TaskEvent),
@@ -125,6 +131,9 @@ impl Metrics {
             Note::Event(source) => count(&self.events, [("source", source)]),
             Note::FilterFailed { event, workflow, problem } => {
                 tracing::warn!(%event, %workflow, "the event starts no run, since its filter fails: {problem}");
+            }
+            Note::Uncancellable { run, workflow, problem } => {
+                tracing::warn!(%run, %workflow, "no event can cancel the run, since its cancel_on fails: {problem}");
             }
             Note::Erased => {}
             Note::StepEnded(outcome) => count(&self.steps, [("outcome", outcome.as_str())]),

@@ -1,5 +1,7 @@
 //! Writes a delivery for each hook that an event matches, and turns each delivery into exactly one run.
 
+use std::sync::Arc;
+
 use super::metrics::Note;
 use super::work::bring_forward;
 use super::{NewRun, Work};
@@ -7,6 +9,22 @@ use crate::base::{Error, ErrorKind, Id, Json, Result};
 use crate::engine::hooks::{self, Delivery, DeliveryStatus, Envelope, Occurrence};
 use crate::engine::{Origin, RecordedEvent, Run, Trigger};
 use crate::model::{Definition, Hook, Kind, SyncOutcome};
+use crate::store::SYNC_SOURCE;
+
+impl NewRun {
+    /// `delivery` is `None` for a rehearsal.
+    pub fn of_hook(hook: &Hook, definition: &Arc<Definition>, envelope: &Envelope, delivery: Option<Id>) -> Self {
+        let cause = delivery.and(envelope.event.execution_id);
+        Self {
+            workflow: hook.workflow.clone(),
+            definition: definition.clone(),
+            input: envelope.to_json(),
+            principal: Some(hook.principal.to_string()),
+            trigger: Trigger::Hook { name: envelope.hook.clone(), delivery, cause },
+            origin: Origin { hop: envelope.hop + 1, ..Origin::default() },
+        }
+    }
+}
 
 impl Work<'_> {
     pub(super) fn announce(&mut self, run: &Run, events: &[RecordedEvent]) -> Result<()> {
@@ -23,7 +41,12 @@ impl Work<'_> {
     pub fn announce_sync(&mut self, outcome: SyncOutcome, status: &Json) -> Result<()> {
         let (id, now) = (self.new_id(), self.now);
         let status = self.snapshot.secrets.redactor.json(status);
-        self.tx.add_event(id, crate::store::SYNC_SOURCE, outcome.as_str(), &Json::null())?;
+        self.tx.add_event(
+            (id, SYNC_SOURCE, outcome.as_str()),
+            &status,
+            self.snapshot.catalog.revision,
+            &Default::default(),
+        )?;
         let describe = || (format!("sync:{id}"), Occurrence::of_sync(outcome, status.clone(), now));
         self.add_deliveries(&format!("sync:{outcome}"), 0, describe)
     }
@@ -37,6 +60,10 @@ impl Work<'_> {
             let (event_key, event) = describe();
             let (hook, selector) = (found.key.name.to_string(), found.selector.clone());
             let envelope = Envelope { hook, selector, delivery_id: self.new_id(), event_key, attempt: 1, hop, event };
+            // One that the filter fails on becomes a dead delivery, which says why.
+            if envelope.passes(found.hook) == Ok(false) {
+                continue;
+            }
             self.tx.add_delivery(&envelope, self.now)?;
             bring_forward(&mut self.memory.agenda.deliveries, self.now);
         }
@@ -59,45 +86,15 @@ impl Work<'_> {
         envelope.attempt = delivery.attempts;
         envelope.hop = delivery.hop;
         let snapshot = self.snapshot.clone();
-        match hooks::verdict(snapshot.state(), &envelope, self.settings().hooks.hop_limit) {
+        let started = match hooks::verdict(snapshot.state(), &envelope, self.settings().hooks.hop_limit) {
             Ok((hook, definition)) => {
-                delivery.run_id = Some(self.run_hook(hook, definition, &envelope, Some(id))?);
-                self.settle_delivery(Delivery {
-                    status: DeliveryStatus::Delivered,
-                    error: None,
-                    next_attempt_at: None,
-                    ..delivery
-                })
+                self.try_start(NewRun::of_hook(hook, definition, &envelope, Some(id)))?.map_err(|busy| busy.to_string())
             }
-            Err(reason) => self.settle_delivery(Delivery {
-                status: DeliveryStatus::Dead,
-                error: Some(reason),
-                next_attempt_at: None,
-                ..delivery
-            }),
-        }
-    }
-
-    /// `delivery` is `None` for a rehearsal.
-    pub fn run_hook(
-        &mut self,
-        hook: &Hook,
-        definition: &std::sync::Arc<Definition>,
-        envelope: &Envelope,
-        delivery: Option<Id>,
-    ) -> Result<Id> {
-        self.start(NewRun {
-            workflow: hook.workflow.clone(),
-            definition: definition.clone(),
-            input: envelope.to_json(),
-            principal: Some(hook.principal.to_string()),
-            trigger: Trigger::Hook {
-                name: envelope.hook.clone(),
-                delivery,
-                cause: delivery.and(envelope.event.execution_id),
-            },
-            origin: Origin { hop: envelope.hop + 1, ..Origin::default() },
-        })
+            Err(reason) => Err(snapshot.secrets.redactor.message(&reason)),
+        };
+        let status = if started.is_ok() { DeliveryStatus::Delivered } else { DeliveryStatus::Dead };
+        let (run_id, error) = (started.as_ref().ok().copied(), started.err());
+        self.settle_delivery(Delivery { status, run_id, error, next_attempt_at: None, ..delivery })
     }
 
     /// Counts an attempt that met a passing fault.

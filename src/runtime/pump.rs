@@ -1,5 +1,5 @@
-//! The last part of every transaction: timers, the drain and queued calls. So nothing waits for a poll, and an event
-//! can reach its hook's first call in a single commit.
+//! The last part of every transaction: due waits, timers, the drain and queued calls. So nothing waits for a poll, and
+//! an event can reach its hook's first call in a single commit.
 
 use std::time::{Duration, Instant};
 
@@ -35,9 +35,15 @@ impl Work<'_> {
             self.memory.agenda = Agenda {
                 timers: self.tx.next_wake()?,
                 deliveries: self.tx.next_delivery_due()?,
+                has_due_waits: !self.snapshot.subscriptions.is_empty() && !self.tx.due_waits(1)?.is_empty(),
                 hosts: self.tx.queued_hosts()?.into_iter().collect(),
                 is_current: true,
             };
+        }
+        if self.memory.agenda.has_due_waits {
+            let due = self.tx.due_waits(TIMERS_PER_TRANSACTION)?;
+            self.handle_each(&due, |id| FailedRow::Run(id.run), |work, id| work.look_for_events(&[id]))?;
+            self.memory.agenda.has_due_waits = !self.tx.due_waits(1)?.is_empty();
         }
         if self.memory.agenda.timers.is_some_and(|at| at <= self.now) {
             let roots = self.tx.due_runs(self.now, TIMERS_PER_TRANSACTION)?;

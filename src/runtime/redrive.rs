@@ -18,7 +18,7 @@ impl Work<'_> {
     pub fn redrive(&mut self, run: Run, redrive: Redrive, latest: bool) -> Result<()> {
         let revision = latest.then_some(self.snapshot.catalog.revision);
         let open = self.reopen(run, redrive, revision)?.map_err(Error::conflict)?;
-        self.admit(open)?;
+        self.admit(open)??;
         self.follow_up()
     }
 

@@ -15,6 +15,8 @@ const CLOCK: &str = "retention_clock";
 #[derive(Clone, Copy)]
 pub struct Sweep {
     after_run: Id,
+    /// `None` once the events are done.
+    after_event: Option<Id>,
     after_document: Id,
     now: Time,
 }
@@ -36,10 +38,11 @@ impl Work<'_> {
         let now = self.now.min(last + elapsed + elapsed);
         self.tx.set_meta(CLOCK, &now.max(last))?;
         self.forget_former_secrets()?;
-        Ok(Sweep { after_run: Id::default(), after_document: Id::default(), now })
+        Ok(Sweep { after_run: Id::default(), after_event: Some(Id::default()), after_document: Id::default(), now })
     }
 
-    /// Does the next part of a pass. Returns `None` once the pass is over. A live run and a pending delivery stay.
+    /// Does the next part of a pass. Returns `None` once the pass is over. A live run, the events that it
+    /// may want, and a pending delivery stay.
     pub fn sweep(&mut self, mut sweep: Sweep) -> Result<Option<Sweep>> {
         let cutoff = sweep.now - self.settings().retention.period();
         let before = Id::floor(cutoff);
@@ -49,15 +52,22 @@ impl Work<'_> {
             self.notes.extend(with_data.contains(&run.id).then_some(Note::Erased));
             self.tx.expire_run(run, with_data.contains(&run.id))?;
         }
-        let others = self.tx.delete_old_events(before, ROWS_PER_TRANSACTION)?
+        if let Some(after) = sweep.after_event {
+            sweep.after_event = self.tx.delete_old_events(after, before, ROWS_PER_TRANSACTION)?;
+        }
+        let others = self.tx.delete_old_keys(before, ROWS_PER_TRANSACTION)?
             + self.tx.delete_old_deliveries(before, ROWS_PER_TRANSACTION)?
             + self.tx.delete_old_refusals(before, ROWS_PER_TRANSACTION)?
             + self.drop_tokens_expired_by(cutoff.max(sweep.now - EXPIRED_TOKENS_KEPT))?;
-        if others > 0 || !runs.is_empty() {
+        if others > 0 || !runs.is_empty() || sweep.after_event.is_some() {
             sweep.after_run = runs.last().map_or(sweep.after_run, |run| run.id);
             return Ok(Some(sweep));
         }
         let last = self.tx.delete_unused_documents(sweep.after_document, before, ROWS_PER_TRANSACTION)?;
+        if last.is_none() {
+            self.tx.delete_old_refused(before)?;
+            self.tidy_subscriptions()?;
+        }
         Ok(last.map(|after_document| Sweep { after_document, ..sweep }))
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rand::RngExt;
 
 use super::Work;
+use super::concurrency::Admitted;
 use super::follow_up::{FollowUp, NewChild};
 use super::metrics::Note;
 use super::work::bring_forward;
@@ -44,14 +45,18 @@ pub(super) fn runnable(definition: &Definition) -> Result<Arc<Workflow>> {
 
 impl Work<'_> {
     pub fn start(&mut self, new: NewRun) -> Result<Id> {
+        Ok(self.try_start(new)??)
+    }
+
+    pub(super) fn try_start(&mut self, new: NewRun) -> Result<Admitted<Id>> {
         let id = self.new_id();
         self.start_as(id, new)
     }
 
-    pub(super) fn start_as(&mut self, id: Id, new: NewRun) -> Result<Id> {
+    pub(super) fn start_as(&mut self, id: Id, new: NewRun) -> Result<Admitted<Id>> {
         let open = self.create(id, self.snapshot.catalog.revision, new)?;
-        self.admit(open)?;
-        self.follow_up().map(|()| id)
+        let admitted = self.admit(open)?;
+        self.follow_up().map(|()| admitted.map(|()| id))
     }
 
     /// Tells a frame what has happened. One that is gone or has ended is left alone.
@@ -60,8 +65,9 @@ impl Work<'_> {
         self.follow_up()
     }
 
-    /// The frame as it stands now, with any timer that is due but has not fired taken into account.
+    /// The frame as it stands now, with any cancel or timer that is due taken into account.
     pub fn current(&mut self, id: FrameId) -> Result<Option<Instance>> {
+        self.heed_cancels(id.run)?.then(|| self.follow_up()).transpose()?;
         match self.tx.instance(id)? {
             Some(at) if at.is_due(self.now) => {
                 self.feed(id, Input::Tick)?;
@@ -124,6 +130,10 @@ impl Work<'_> {
         // The history comes first, so that the data need not hold what that does.
         self.record(&at.run, &outcome.events, input.as_ref())?;
         known.map(|known| self.pool_sensitive(&mut at.run, &data.sensitive, &known)).transpose()?;
+        let is_cancelled = |run: &Run| run.outcome().unwrap_or(run.status) == RunStatus::Cancelled;
+        if at.run.state.dedupe.is_some() && is_cancelled(&at.run) {
+            at.run.state.dedupe.take().map(|key| self.tx.release_dedupe(&key, at.run.id)).transpose()?;
+        }
         let has_run_ended = at.run.status.has_ended();
         if !has_run_ended {
             self.save(&mut open)?;
@@ -206,6 +216,9 @@ impl Work<'_> {
                 return self.keep_result(id, &fields, is_private, unfinished);
             }
             Effect::DropResults => return self.drop_results(id),
+            Effect::Listen(key) => return self.begin_wait(open, key),
+            Effect::LookForEvent => FollowUp::Look(id),
+            Effect::StopListening => return self.tx.delete_waits(id),
             Effect::StartChild { id: child, workflow, input, sensitive, drains } => {
                 let data = Data::new(input, open.data.sensitive.clone());
                 FollowUp::StartChild(id, NewChild { id: child, workflow, data, sensitive, drains }.into())
@@ -238,6 +251,9 @@ impl Work<'_> {
         }
         self.save(&mut open)?;
         let Open { at: Instance { run, .. }, data, workflow, .. } = open;
+        if run.state.listens {
+            self.stop_listening(&run)?;
+        }
         if let Some(parent) = run.parent_frame() {
             let result = match &run.state.error {
                 _ if run.status == RunStatus::Completed => Ok(data.payload),

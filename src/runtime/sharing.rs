@@ -39,6 +39,7 @@ impl Sharing {
         let lowest = Id::floor(now).plus(memory.random.random_range(1..IDS_PER_TRANSACTION));
         let share = connection.share(lowest, count)?.ok_or_else(|| Error::internal("the store is not a shared one"))?;
         self.last_id = Some(share.first_id.plus(count - 1));
+        memory.agenda.has_due_waits = share.has_due_waits;
         let mut tx = Tx::new(connection);
         if share.generation != snapshot.generation {
             *snapshot = Arc::new(Snapshot::load(&mut tx, &memory.vault, share.generation, Some(snapshot))?);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+use super::subscriptions::Subscriptions;
 use super::{Secrets, Vault};
 use crate::base::{Id, Result, Time};
 use crate::engine::hooks::Index;
@@ -43,6 +44,7 @@ pub struct Snapshot {
     pub catalog: Arc<Catalog>,
     pub tokens: Arc<BTreeMap<Id, StoredToken>>,
     pub secrets: Arc<Secrets>,
+    pub(super) subscriptions: Arc<Subscriptions>,
     /// That of a shared store when it was read.
     pub generation: i64,
 }
@@ -64,7 +66,13 @@ impl Snapshot {
             None => Arc::new(Catalog::new(revision, tx.state()?)),
         };
         let secrets = Arc::new(Secrets::load(tx, vault, earlier.map(|earlier| &*earlier.secrets))?);
-        Ok(Self { catalog, tokens: load_tokens(tx)?, secrets, generation })
+        Ok(Self {
+            catalog,
+            tokens: load_tokens(tx)?,
+            secrets,
+            subscriptions: Subscriptions::load(tx)?.into(),
+            generation,
+        })
     }
 
     pub fn state(&self) -> &State {

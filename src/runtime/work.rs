@@ -29,6 +29,8 @@ const MOST_OLD_DEFINITIONS: usize = 1000;
 pub(super) struct Agenda {
     pub timers: Option<Time>,
     pub deliveries: Option<Time>,
+    /// False only if there are none, also while the rest is not current.
+    pub has_due_waits: bool,
     pub hosts: BTreeMap<String, Time>,
     /// False at the start and after a rollback, until it has been read from the store.
     pub is_current: bool,

@@ -74,7 +74,8 @@ impl Tx<'_> {
             UNION ALL SELECT max(id) FROM deliveries UNION ALL SELECT max(id) FROM tokens
             UNION ALL SELECT max(id) FROM refusals UNION ALL SELECT max(id) FROM history
             UNION ALL SELECT max(id) FROM documents UNION ALL SELECT max(id) FROM results
-            UNION ALL SELECT max(id) FROM frames) AS ids";
+            UNION ALL SELECT max(id) FROM frames UNION ALL SELECT max(id) FROM refused_events
+            UNION ALL SELECT max(since) FROM subscriptions) AS ids";
         Ok(self.value(sql, &[])?.unwrap_or_default())
     }
 

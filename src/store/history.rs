@@ -99,12 +99,12 @@ impl Tx<'_> {
         &mut self,
         after: Id,
         limit: u32,
-        mut each: impl FnMut(Id, WorkflowName, Vec<RecordedEvent>),
+        mut each: impl FnMut(Id, (Id, WorkflowName), Vec<RecordedEvent>),
     ) -> Result<()> {
-        let sql = "SELECT history.id, workflow, events FROM history JOIN runs ON runs.id = run
+        let sql = "SELECT history.id, run, workflow, events FROM history JOIN runs ON runs.id = run
             WHERE history.id > ?1 ORDER BY history.id LIMIT ?2";
         self.scan(sql, cells![after, limit], |row| {
-            each(row.next()?, row.next()?, row.json()?);
+            each(row.next()?, (row.next()?, row.next()?), row.json()?);
             Ok(true)
         })
     }

@@ -17,10 +17,13 @@ mod location;
 mod lock;
 mod migrate;
 mod postgres;
+mod refused;
+mod repeats;
 mod runs;
 mod sql;
 mod sqlite;
 mod table;
+mod waits;
 
 use std::fs::File;
 use std::path::Path;
@@ -31,17 +34,19 @@ use parking_lot::{Condvar, Mutex};
 pub use access::{Refusal, StoredSecret, StoredToken};
 pub use calls::{AwaitedRetry, CurrentRound, Owner, StoredCall};
 pub use config::Revision;
-pub use events::{SYNC_SOURCE, StoredEvent};
+pub use events::{Effects, EventError, EventMatch, EventRecord, Reason, SYNC_SOURCE, Span, StoredEvent};
 pub use frames::Stage;
 pub use local::Local;
 pub use location::Location;
 pub use lock::{Beacon, Lock, beside};
 pub use postgres::{Address, Cluster, Duty, Membership, Signal, transfer};
+pub use refused::{MOST_REFUSED, RefusedEvent};
 pub use runs::{RunFilter, RunSummary};
 #[cfg(test)]
 pub use sql::{Cell, Row};
 pub use sql::{Connection, Tx};
 pub use table::Table;
+pub use waits::{StoredSubscription, Wait};
 
 use crate::base::{Error, Result};
 

@@ -54,9 +54,10 @@ fn run(row: &mut Columns, state: impl Fn(&mut Columns) -> Result<RunState>) -> R
     Ok(Run { id, workflow, definition, revision, status, principal, created_at, ended_at, state })
 }
 
-/// A run takes a place in its concurrency slot, or in that slot's queue, until it ends.
+/// A run takes a place in its concurrency slot, or in that slot's queue, until it ends. Before, it may be the only one
+/// in the queue of its `debounce` key.
 fn held_slot(run: &Run) -> Option<&String> {
-    run.state.slot.as_ref().filter(|_| !run.status.has_ended())
+    run.debouncing().map(|it| &it.key).or(run.state.slot.as_ref()).filter(|_| !run.status.has_ended())
 }
 
 /// A run that is running changes what it waits for too often to be worth an index, but for a gate in one of its bodies.
@@ -217,12 +218,21 @@ impl Tx<'_> {
 
     /// How many runs hold the slot, and the first that waits for it.
     pub fn slot(&mut self, slot: &str) -> Result<(u32, Option<Id>)> {
-        // One lock for all slots, since two batches would take several in different orders.
-        self.hold("slots");
+        self.take_turn()?;
         let holders = self.value("SELECT count(*) FROM runs WHERE slot = ?1 AND turn IS NULL", cells![slot])?;
         let next =
             self.value("SELECT id FROM runs WHERE slot = ?1 AND turn IS NOT NULL ORDER BY turn LIMIT 1", cells![slot])?;
         Ok((holders.unwrap_or(0), next))
+    }
+
+    pub fn oldest_holder(&mut self, slot: &str) -> Result<Option<Id>> {
+        self.value("SELECT min(id + 0) FROM runs WHERE slot = ?1 AND turn IS NULL", cells![slot])
+    }
+
+    pub fn queued_for(&mut self, slot: &str) -> Result<Vec<Id>> {
+        self.all("SELECT id FROM runs WHERE slot = ?1 AND turn IS NOT NULL ORDER BY turn", cells![slot], |row| {
+            row.next()
+        })
     }
 
     /// Fails a run that cannot be read, so that it stops holding up others. Returns the slot that it held.
@@ -232,6 +242,8 @@ impl Tx<'_> {
             waiting_for = NULL WHERE id = ?1 AND ended_at IS NULL";
         self.write(Table::Runs, sql, cells![id, now])?;
         self.discard_frames(id, true)?;
+        self.delete_waits_of_run(id)?;
+        self.delete_listeners(id)?;
         self.delete_calls_of_run(id).map(|()| slot)
     }
 
@@ -246,6 +258,7 @@ impl Tx<'_> {
         if has_data {
             self.discard_frames(run.id, true)?;
             self.discard_data(run.id)?;
+            self.delete_listeners(run.id)?;
         }
         self.expire_holder(run.id)?;
         self.delete_record(run.id)

@@ -33,10 +33,11 @@ pub trait Row {
 pub struct Share {
     /// Whose name this process takes calls in.
     pub owner: Owner,
-    /// It grows with each change to the config, the tokens or the secrets. None is made until the transaction ends.
+    /// It grows with each change to what every process keeps in memory. None is made until the transaction ends.
     pub generation: i64,
     /// The first of the ids that are set aside for it.
     pub first_id: Id,
+    pub has_due_waits: bool,
 }
 
 /// Statements number their parameters `?1`, `?2` and so on. What a writer must lock where there are several is in a
@@ -73,6 +74,12 @@ pub trait Connection: Send {
 
     /// Takes a lock by name before the next statement, until the transaction ends.
     fn hold(&mut self, _name: &str) {}
+
+    /// Makes sure that no other transaction which asks for this runs beside this one, and that their ids grow in the
+    /// order of their commits. After an error, the transaction is to start over.
+    fn take_turn(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// To be called first in a transaction. It sets aside `ids` ids, none below `lowest`.
     fn share(&mut self, _lowest: Id, _ids: u32) -> Result<Option<Share>> {
@@ -167,6 +174,11 @@ impl<'a> Tx<'a> {
 
     pub(super) fn hold(&mut self, name: &str) {
         self.connection.hold(name);
+    }
+
+    /// For what decides by the rows of other runs or events, which another replica must not be adding meanwhile.
+    pub fn take_turn(&mut self) -> Result<()> {
+        self.connection.take_turn()
     }
 
     pub(super) fn count_written(&mut self, table: Table, sql: &'static str, parameters: &[Cell]) -> Result<u64> {

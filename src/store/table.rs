@@ -22,6 +22,14 @@ pub enum Table {
     Deliveries,
     Documents,
     Uses,
+    Effects,
+    RawEvents,
+    RefusedEvents,
+    Subscriptions,
+    EventKeys,
+    Listeners,
+    Waits,
+    Dedupes,
 }
 
 impl Table {
@@ -30,12 +38,14 @@ impl Table {
         match self {
             Self::RunData => "frame",
             Self::Uses => "document",
+            Self::Effects | Self::RawEvents | Self::EventKeys => "event",
+            Self::Listeners | Self::Waits => "run",
             _ => "id",
         }
     }
 
     /// Whether every process has a copy, which a write makes stale.
     pub fn is_kept_in_memory(self) -> bool {
-        matches!(self, Self::Revisions | Self::Tokens | Self::Secrets)
+        matches!(self, Self::Revisions | Self::Tokens | Self::Secrets | Self::Subscriptions)
     }
 }

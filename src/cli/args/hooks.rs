@@ -13,6 +13,9 @@ pub struct HookFields {
     /// The events to fire on. May be repeated
     #[arg(long, value_name = "SELECTOR", num_args = 1..)]
     pub on: Option<Vec<Selector>>,
+    /// A condition on the envelope, as input. An empty one removes it
+    #[arg(long, value_name = "CONDITION")]
+    pub filter: Option<String>,
     /// The workflow to start
     #[arg(long, value_name = "NS/NAME")]
     pub workflow: Option<WorkflowName>,

@@ -1,6 +1,7 @@
 //! The command line. Doc comments here are the help text.
 
 mod access;
+mod events;
 mod hooks;
 mod runs;
 
@@ -13,6 +14,7 @@ use clap::parser::ValueSource;
 use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 pub use access::{PrincipalCommand, SecretCommand, TokenCommand};
+pub use events::{EventFilters, EventsCommand};
 pub use hooks::{HookCommand, HookFields};
 pub use runs::{DecisionArgs, RunsCommand};
 
@@ -227,6 +229,9 @@ pub enum Command {
         #[arg(long, value_name = "KEY")]
         idempotency_key: Option<String>,
     },
+    /// See what events have started and why not, what was refused, and replay them
+    #[command(subcommand)]
+    Events(EventsCommand),
     /// List, show and steer runs
     #[command(subcommand, visible_alias = "workflow-runs")]
     Runs(RunsCommand),

@@ -108,6 +108,7 @@ impl Node<'_> {
                     Action::WaitFor(delay) => Some(delay.to_string()),
                     Action::WaitUntil(path) => Some(format!("until {path}")),
                     Action::Callback { timeout, .. } => limit(*timeout),
+                    Action::Await { rule, .. } => Some(rule.to_string()),
                     Action::Child { workflow, .. } => Some(workflow.to_string()),
                     Action::Group(group) => limit(group.timeout),
                     Action::Call(_) | Action::Choice { .. } | Action::Pass { .. } | Action::Fail { .. } => None,

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::mermaid::{Chart, Shape, Tone};
-use crate::model::{Key, Kind, Source, State, Workflow, WorkflowName};
+use crate::lang::Condition;
+use crate::model::{Key, Kind, Listener, Source, State, Workflow, WorkflowName};
 
 /// A wildcard that covers more workflows than this gets a node of its own, since their edges would bury the rest.
 const MOST_COVERED: usize = 3;
@@ -28,6 +29,13 @@ impl Chart {
             let Some((node, workflow)) = node_of(&name).zip(definition.workflow()) else { continue };
             if let Some(source) = workflow.source.as_ref().and_then(|name| nodes.get(&Key::new(Kind::Source, name))) {
                 chart.edge(*source, node, false, &subscription(workflow).each_ref().map(String::as_str));
+            }
+            for (listener, rule) in workflow.event_rules() {
+                let what =
+                    if let Listener::Step(step) = listener { format!("wakes step {step}") } else { "cancels".into() };
+                if let Some(source) = nodes.get(&Key::new(Kind::Source, &rule.source)) {
+                    chart.edge(*source, node, true, &[&rule.events.to_string(), &what]);
+                }
             }
             for step in workflow.all_steps() {
                 if let Some(child) = step.child().and_then(node_of) {
@@ -55,7 +63,12 @@ impl Chart {
                 chart.edge(from, nodes[key], true, &events.iter().map(String::as_str).collect::<Vec<_>>());
             }
             if let Some(target) = node_of(&hook.workflow) {
-                chart.edge(nodes[key], target, false, &[&format!("as {}", hook.principal)]);
+                chart.edge(
+                    nodes[key],
+                    target,
+                    false,
+                    &[&condition(hook.filter.as_ref()), &format!("as {}", hook.principal)],
+                );
             }
         }
         chart
@@ -69,9 +82,20 @@ fn describe(source: &Source) -> String {
     }
 }
 
-fn subscription(workflow: &Workflow) -> [String; 2] {
-    let events: Vec<&str> = workflow.events.iter().map(String::as_str).collect();
-    [events.join(", "), workflow.filter.as_ref().map(|filter| format!("if {filter}")).unwrap_or_default()]
+fn subscription(workflow: &Workflow) -> [String; 3] {
+    let terms = [
+        workflow.dedupe.as_ref().map(|dedupe| format!("dedupe {}", dedupe.window)),
+        workflow.debounce.as_ref().map(|debounce| format!("debounce {}", debounce.period)),
+    ];
+    [
+        workflow.events.to_string(),
+        condition(workflow.filter.as_ref()),
+        Vec::from_iter(terms.into_iter().flatten()).join(", "),
+    ]
+}
+
+fn condition(filter: Option<&Condition>) -> String {
+    filter.map(|filter| format!("if {filter}")).unwrap_or_default()
 }
 
 /// The workflows that can have an event that a selector at its full width matches.

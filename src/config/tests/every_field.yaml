@@ -4,6 +4,16 @@ vars: { HOST: api.example, WIDTH: 4 }
 sources:
   app: { type: event, public: true }
   forge: { type: webhook, verify: github, secret: "${FORGE}", event_type: $.action }
+  pager:
+    type: webhook
+    verify: hmac
+    secret: ${PAGER}
+    header: X-Pager-Proof
+    algorithm: sha512
+    encoding: base64
+    prefix: v1=
+    headers: [X-Team]
+    split: "{{ input.alerts }}"
   night: { type: cron, schedule: "30 2 * * *", timezone: Europe/Berlin }
 workflows:
   fulfil:
@@ -15,7 +25,11 @@ workflows:
     filter: { any: [$.total > 0, not $.test] }
     params: [{ name: total, type: number, required: false }]
     timeout: 7d
-    concurrency: { key: "{{$.customer}}", limit: 2 }
+    concurrency: { key: "{{$.customer}}", limit: 2, when_busy: replace_queued }
+    dedupe: { key: "{{ input.id }}", window: 1h }
+    debounce: { key: "{{ input.customer }}", period: 5s, max_wait: 1m }
+    cancel_on: [{ source: app, events: order.withdrawn, match: incoming.id == input.id }]
+    reply: { follow: "{{ run.url }}" }
     durability: transient
     steps:
       - name: charge
@@ -59,6 +73,7 @@ workflows:
         url: http://h/job
         poll: { until: response.body.done, interval: 1m, max: 5 }
         result: "{{ response.body.n }} done"
+      - { name: paid, type: await, source: pager, events: [paid.*], match: incoming.id == steps.charge.id, timeout: 3d }
       - { name: nap, type: wait, seconds: "{{ size(steps.list) }}m" }
       - { name: tell, type: grpc, url: "http://h:50051", input: "{{$}}" }
       - { name: child, type: workflow, workflow: announce, end: true }
@@ -88,7 +103,7 @@ workflows:
 handlers:
   audit: { source: forge, url: "http://h/audit", transform: "Saw {{$.id}}", encoding: text, idempotency_key: $.id }
 hooks:
-  done: { on: "execution:shop:fulfil:*", workflow: shop/announce, principal: robot, max_attempts: 2, enabled: false }
+  done: { on: "execution:shop:fulfil:*", workflow: shop/announce, principal: robot, max_attempts: 2, enabled: false, filter: input.hop == 0 }
 roles:
   announcer: { permissions: ["workflow:shop:announce:run"] }
 principals:

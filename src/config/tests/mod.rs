@@ -1,4 +1,5 @@
 mod bodies;
+mod events;
 mod expressions;
 mod fuzz;
 mod limits;

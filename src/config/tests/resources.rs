@@ -34,7 +34,7 @@ fn workflows() {
         &[
             ("source: apps", &["apps => there is no source \"apps\"; did you mean \"app\"?"]),
             ("source: app, events: [a, 'a*', '*.b']", &["'a*' => prefix.* or *", "'*.b' => prefix.* or *"]),
-            ("events: a, filter: $.a", &["warning a, => without a source", "warning $.a => without a source"]),
+            ("events: a, filter: $.a", &["warning events => without a source", "warning filter => without a source"]),
             ("source: app, filter: $$.run.id", &["$$.run.id => before a run starts"]),
             ("url: 'http://h'", &["url => it belongs to a step"]),
             ("timeout: 0", &["0 => leave it out for no limit"]),

@@ -43,6 +43,7 @@ fn each_step_type_has_its_own_fields() {
         ("map", format!("{request} {terms} items items_path as steps max_concurrency on_item_failure"), json!([])),
         ("wait", "goto end seconds timestamp_path".into(), json!([])),
         ("callback", format!("{request} callback_timeout"), json!([])),
+        ("await", format!("{} source events match timeout", result.replace(" input", "")), json!(["source"])),
         ("workflow", format!("{result} workflow"), json!(["workflow"])),
         ("pass", result.into(), json!([])),
         ("fail", "error".into(), json!([])),

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Id, Json, Time, words};
 use crate::engine::{RecordedEvent, Run};
-use crate::model::{RunStatus, Selector, StepType, SyncOutcome, TaskEvent, Workflow, WorkflowName};
+use crate::lang::{Budget, EventScope};
+use crate::model::{Hook, RunStatus, Selector, StepType, SyncOutcome, TaskEvent, Workflow, WorkflowName};
 
 words! {
     Domain {
@@ -50,6 +51,13 @@ impl Envelope {
         if self.event.value.size() < json.size() / 2 { json.flattened().into() } else { json }
     }
 
+    /// Whether it meets the hook's filter. An error says why that cannot tell.
+    pub fn passes(&self, hook: &Hook) -> Result<bool, String> {
+        let Some(filter) = &hook.filter else { return Ok(true) };
+        let (input, budget) = (self.to_json(), Budget::on_the_writer());
+        filter.holds(&EventScope { now: self.event.occurred_at, ..EventScope::of(&input, &budget) })
+    }
+
     pub fn without_value(&self) -> Self {
         Self { event: Occurrence { value: Json::null(), ..self.event.clone() }, ..self.clone() }
     }
@@ -73,10 +81,10 @@ fn key((namespace, name): (&str, &str), step: Option<&str>, r#type: &str) -> Str
 pub fn possible_keys(name: &WorkflowName, workflow: &Workflow) -> Vec<String> {
     use {RunStatus as Run, TaskEvent as Task};
     let mut statuses = vec![Run::Running, Run::Completed, Run::Failed, Run::Cancelled];
-    statuses.extend(workflow.concurrency.as_ref().map(|_| Run::Queued));
+    statuses.extend((workflow.concurrency.is_some() || workflow.debounce.is_some()).then_some(Run::Queued));
     let mut keys = Vec::new();
     for step in workflow.all_steps() {
-        let waits = matches!(step.r#type(), StepType::Wait | StepType::Callback);
+        let waits = matches!(step.r#type(), StepType::Wait | StepType::Callback | StepType::Await);
         let retries = step.calls().map(|call| &call.retry).chain(step.group().and_then(|it| it.retry.as_ref()));
         let groups: [(bool, &[Task]); 5] = [
             (true, &[Task::Started, Task::Completed, Task::Failed, Task::Cancelled]),

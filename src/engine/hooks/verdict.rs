@@ -54,7 +54,11 @@ pub fn verdict<'a>(
             return Err("the hook's selectors no longer match the event".into());
         }
     }
-    Ok((hook, target))
+    match envelope.passes(hook) {
+        Ok(true) => Ok((hook, target)),
+        Ok(false) => Err("the hook's filter no longer lets the event through".into()),
+        Err(problem) => Err(format!("the hook's filter fails: {problem}")),
+    }
 }
 
 /// The reason to give for a hook that is not firing.

@@ -28,7 +28,7 @@ pub use derived::Derived;
 use known::Known;
 pub use sensitive::Sensitive;
 
-const REDACTED: &str = "[REDACTED]";
+pub const REDACTED: &str = "[REDACTED]";
 pub const SENSITIVE: &str = "[REDACTED:sensitive]";
 const LONGEST_ERROR: usize = 500;
 /// An error is searched this far. Even if all of that is redacted, the rest is not shown.
@@ -103,6 +103,11 @@ impl Redactor {
             if searched.len() < failure.message.len() && clean.len() < searched.len() / 2 { REDACTED } else { &clean };
         failure.message = shortened(shown, LONGEST_ERROR);
         failure
+    }
+
+    /// The same for words that belong to no run.
+    pub fn message(&self, text: &str) -> String {
+        self.failure(Failure::data(text), &Sensitive::default(), &Budget::unlimited()).message
     }
 
     /// For what belongs to no run, or is about to be given to the writer.

@@ -4,6 +4,7 @@ mod approval;
 mod callback;
 mod child;
 mod choice;
+mod event;
 mod fail;
 mod fan_out;
 mod gather;
@@ -43,6 +44,7 @@ pub(super) fn start<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Progre
         Action::Parallel(branches) => fan_out::start_parallel(machine, step, branches),
         Action::Map(map) => fan_out::start_map(machine, step, map),
         Action::Callback { timeout, notify } => Ok(callback::start(machine, step, *timeout, notify.is_some())),
+        Action::Await { rule, timeout } => event::start(machine, rule, *timeout),
         Action::Child { workflow, input } => child::start(machine, step, workflow, input.as_ref()),
         Action::Pass { input } => pass::start(machine, step, input.as_ref()),
         Action::Choice { choices, default } => choice::choose(machine, choices, default.as_ref()),
@@ -60,15 +62,19 @@ pub(super) fn resume<'a>(machine: &mut Machine<'a, '_>, step: &'a Step, arrived:
         Arrived::Time { was_at_gate: true } => Err(approval::expire(machine, step)),
         Arrived::Time { was_at_gate: false } => {
             machine.unpause(step);
-            if let Action::Callback { timeout, .. } = step.action {
-                Err(callback::expiry(timeout))
-            } else {
-                Ok(Exit::Done)
+            match &step.action {
+                Action::Callback { timeout, .. } => Err(callback::expiry(*timeout)),
+                Action::Await { rule, timeout } => Err(event::expiry(rule, *timeout)),
+                _ => Ok(Exit::Done),
             }
         }
         Arrived::Result(result) => {
             machine.unpause(step);
             Ok(Exit::Result(result))
+        }
+        Arrived::Failure(failure) if step.awaited().is_some() => {
+            machine.unpause(step);
+            Err(failure)
         }
         Arrived::AllResults => gather::gather(machine, step),
         Arrived::Failure(failure) => gather::learn_from_parts(machine, step).and(Err(failure)),

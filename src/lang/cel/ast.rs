@@ -19,6 +19,7 @@ words! {
         Error = "error",
         Outcome = "outcome",
         Approvals = "approvals",
+        Incoming = "incoming",
         Now = "now",
     }
 }
@@ -27,14 +28,14 @@ impl Variable {
     /// Its fields, if they are the same in every run.
     pub fn fields(self) -> Option<&'static [&'static str]> {
         match self {
-            Self::Event => Some(&["type", "source", "id"]),
+            Self::Event => Some(&["type", "source", "id", "query", "headers"]),
             Self::Run => {
                 Some(&["id", "workflow", "url", "started_at", "started_by", "principal", "revision", "commit"])
             }
             Self::Response => Some(&["status", "headers", "body", "links"]),
             Self::Error => Some(&["message", "type", "status", "step", "body"]),
             Self::Index | Self::Outcome | Self::Now => Some(&[]),
-            Self::Input | Self::Payload | Self::Steps | Self::Item | Self::Approvals => None,
+            Self::Input | Self::Payload | Self::Steps | Self::Item | Self::Approvals | Self::Incoming => None,
         }
     }
 }

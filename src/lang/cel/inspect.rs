@@ -43,6 +43,50 @@ impl Program {
         as_use(&self.root)
     }
 
+    pub fn has_aliases(&self) -> bool {
+        self.has_aliases
+    }
+
+    /// Some of its tree, as an expression of its own.
+    fn part(&self, ast: &Ast) -> Option<Self> {
+        Self::parse(&self.source[ast.span.clone()]).ok()
+    }
+
+    /// The operands of its outermost `&&`, if it is one.
+    pub fn conjuncts(&self) -> Option<Vec<Self>> {
+        let Kind::Logic { deciding: false, operands } = &self.root.kind else { return None };
+        operands.iter().map(|operand| self.part(operand)).collect()
+    }
+
+    pub fn sides_of_equality(&self) -> Option<[Self; 2]> {
+        match &self.root.kind {
+            Kind::Call(function, sides) if function.name == "==" => {
+                Some([self.part(&sides[0])?, self.part(&sides[1])?])
+            }
+            _ => None,
+        }
+    }
+
+    /// The places in variables that it reads, such as `input.commits[0].id`.
+    pub fn selections(&self) -> Vec<Self> {
+        fn only_selects(ast: &Ast) -> bool {
+            match &ast.kind {
+                Kind::Select(operands, _) => {
+                    matches!(operands[1].kind, Kind::Constant(_)) && only_selects(&operands[0])
+                }
+                kind => matches!(kind, Kind::Variable(_)),
+            }
+        }
+        let (mut found, mut pending) = (Vec::new(), vec![&self.root]);
+        while let Some(ast) = pending.pop() {
+            match only_selects(ast) {
+                true => found.extend(self.part(ast)),
+                false => pending.extend(ast.kind.children().into_iter().rev()),
+            }
+        }
+        found
+    }
+
     /// Whether it goes into an alias by a key, as `region.name` does.
     pub fn selects_from_alias(&self) -> bool {
         fn search(ast: &Ast) -> bool {
@@ -55,7 +99,9 @@ impl Program {
     /// Each field that a variable never has.
     pub fn unknown_fields(&self) -> impl Iterator<Item = Flaw> {
         self.uses().into_iter().filter_map(|Use { variable, keys, .. }| match (variable, &keys[..]) {
-            (Variable::Response, [("headers", _), (name, span), ..]) if name.contains(char::is_uppercase) => {
+            (Variable::Response | Variable::Event, [("headers", _), (name, span), ..])
+                if name.contains(char::is_uppercase) =>
+            {
                 let hint = name.to_lowercase();
                 Some(Flaw::new(span.clone(), format!("headers have their names in lower case; write {hint}")))
             }

@@ -5,6 +5,7 @@ mod compare;
 mod eval;
 mod inspect;
 mod json;
+mod key;
 mod lexer;
 mod library;
 mod loops;
@@ -95,6 +96,10 @@ impl Program {
             Value::Bool(holds) => Ok(*holds),
             other => Err(format!("it is {}, and a condition must be true or false", other.kind())),
         })
+    }
+
+    pub fn add_to_key(&self, key: &mut sha2::Sha256, scope: &dyn Scope) -> Result<(), String> {
+        self.evaluate(scope, |value| key::add_to_key(value, key, scope.budget()))
     }
 
     fn evaluate<'a, T>(

@@ -131,6 +131,12 @@ impl Template {
         }
     }
 
+    /// Its text, if that is written as XML.
+    pub fn as_xml(&self) -> Option<&Text> {
+        let Node::Text(text) = &*self.root else { return None };
+        text.source().trim_start().starts_with('<').then_some(text)
+    }
+
     /// Text as it is written between the quotes of a JSON string.
     pub fn escape(text: &str) -> Cow<'_, str> {
         if !text.contains(|c| c < ' ' || c == '"' || c == '\\') {

@@ -1,6 +1,7 @@
 mod aliases;
 mod cel;
 mod conditions;
+mod matching;
 mod paths;
 mod templates;
 mod urls;
@@ -17,7 +18,7 @@ fn with_payload<T>(payload: &str, evaluate: impl FnOnce(&dyn Scope) -> T) -> T {
 
 fn with_budget<T>(payload: &str, budget: &Budget, evaluate: impl FnOnce(&dyn Scope) -> T) -> T {
     let payload = Json::parse(payload.as_bytes(), 100).unwrap();
-    let event = Event { r#type: Some("order.created"), source: Some("shop"), id: None };
+    let event = Event { r#type: Some("order.created"), source: Some("shop"), ..Event::default() };
     evaluate(&EventScope { payload: &payload, event, now: "2030-01-02T03:04:05Z".parse().unwrap(), budget })
 }
 

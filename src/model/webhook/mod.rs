@@ -1,89 +1,129 @@
-//! What differs between webhook providers: how they sign, and where they put an event's type and id.
+//! What senders send: how each provider signs, and where it puts an event, its type and its id.
 
+mod body;
+mod cloud_events;
 mod signature;
 
 use std::borrow::Cow;
 
 use http::HeaderMap;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
-pub use signature::sign;
+use body::read_body;
+pub use body::{read_form, read_json};
+pub use cloud_events::read_cloud_events;
+pub use signature::{Algorithm, SignatureEncoding, Signed, Verifier, check_fresh, sign};
 
-use crate::base::Node;
+use crate::base::{Error, Json, Node, Result, words};
 
-/// How the sender proves that a webhook is its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Scheme {
-    /// GitHub's `X-Hub-Signature-256`. The event type is `X-GitHub-Event`, such as `push`.
-    Github,
-    /// GitLab's signing token, or its secret token in `X-Gitlab-Token`. The event type is the payload's
-    /// `object_kind`, such as `merge_request`.
-    Gitlab,
-    /// Stripe's `Stripe-Signature`. The event type is the payload's `type`, such as `invoice.paid`.
-    Stripe,
-    /// Shopify's `X-Shopify-Hmac-SHA256`. The event type is `X-Shopify-Topic`, such as `orders/create`.
-    Shopify,
-    /// PagerDuty's `X-PagerDuty-Signature` (v3 webhooks). The event type is the payload's `event.event_type`, such as
-    /// `incident.triggered`.
-    Pagerduty,
-    /// The `webhook-signature` of the Standard Webhooks specification. The event type is the payload's `type`.
-    StandardWebhooks,
-    /// The body's HMAC-SHA256, as hex, in `X-Webhook-Signature`. The event type is that of a CloudEvent, or else
-    /// `event`.
-    Hmac,
+words! {
+    /// How the sender proves that a webhook is its own.
+    Scheme {
+        /// GitHub's `X-Hub-Signature-256`. The event type is `X-GitHub-Event`, such as `push`.
+        Github = "github",
+        /// GitLab's signing token, or its secret token in `X-Gitlab-Token`. The event type is the payload's
+        /// `object_kind`, such as `merge_request`.
+        Gitlab = "gitlab",
+        /// Bitbucket's `X-Hub-Signature`. The event type is `X-Event-Key`, such as `repo:push`.
+        Bitbucket = "bitbucket",
+        /// Stripe's `Stripe-Signature`. The event type is the payload's `type`, such as `invoice.paid`.
+        Stripe = "stripe",
+        /// Paddle Billing's `Paddle-Signature`. The event type is the payload's `event_type`, such as
+        /// `transaction.completed`.
+        Paddle = "paddle",
+        /// Shopify's `X-Shopify-Hmac-SHA256`. The event type is `X-Shopify-Topic`, such as `orders/create`.
+        Shopify = "shopify",
+        /// PagerDuty's `X-PagerDuty-Signature` (v3 webhooks). The event type is the payload's `event.event_type`, such
+        /// as `incident.triggered`.
+        Pagerduty = "pagerduty",
+        /// Grafana's `X-Grafana-Alerting-Signature`, or the secret as with `token`. The event type is the payload's
+        /// `status`: `firing` or `resolved`.
+        Grafana = "grafana",
+        /// HCP Terraform's `X-TFE-Notification-Signature`. The event type is the trigger, such as `run:completed`.
+        Terraform = "terraform",
+        /// Linear's `Linear-Signature`. The event type is the payload's `type`, such as `Issue`.
+        Linear = "linear",
+        /// Slack's `X-Slack-Signature`. The event type is the command, such as `/access`, or the `type` of the event or
+        /// the interaction.
+        Slack = "slack",
+        /// Twilio's `X-Twilio-Signature`, which covers `server.public_url`. The event type is `EventType`, or the status,
+        /// as in `message.received` and `call.completed`.
+        Twilio = "twilio",
+        /// The `webhook-signature` of the Standard Webhooks specification, or Svix's `svix-signature`. The event type is
+        /// the payload's `type`.
+        StandardWebhooks = "standard-webhooks",
+        /// An HMAC of the body, as `header`, `algorithm`, `encoding` and `prefix` say. The event type is that of a
+        /// CloudEvent, or else `event`.
+        Hmac = "hmac",
+        /// The secret itself: as a bearer token, as Basic authentication's password, or in `header`. The event type is
+        /// that of a CloudEvent, or else `event`.
+        Token = "token",
+    }
+}
+
+/// One payload of a request, with what its sender says of it.
+pub struct Message {
+    pub payload: Json,
+    pub r#type: Option<String>,
+    /// It stays the same when the sender retries.
+    pub id: Option<String>,
+    /// A CloudEvent's attributes, as the headers that binary mode has for them.
+    pub attributes: Vec<(String, String)>,
 }
 
 impl Scheme {
-    /// Checks that the holder of `secret` sent `body`. The error is safe to show to the sender.
-    pub fn verify(self, secret: &str, headers: &HeaderMap, body: &[u8], now_unix_seconds: i64) -> Result<(), String> {
-        if secret.is_empty() {
-            return Err("the source's secret is empty, so no request can be verified".into());
-        }
-        let request = signature::Request { secret, headers, body, now: now_unix_seconds };
-        match self {
-            Scheme::Github => request.verify_hex("X-Hub-Signature-256", "sha256="),
-            Scheme::Gitlab => request.verify_gitlab(),
-            Scheme::Stripe => request.verify_stripe(),
-            Scheme::Shopify => request.verify_shopify(),
-            Scheme::Pagerduty => request.verify_hex("X-PagerDuty-Signature", "v1="),
-            Scheme::StandardWebhooks => request.verify_standard(),
-            Scheme::Hmac => request.verify_hex("X-Webhook-Signature", ""),
-        }
-    }
-
     /// The largest body that the provider says it sends, or 0 if that is small or unknown.
     pub fn documented_body_bytes(self) -> usize {
-        if matches!(self, Scheme::Github | Scheme::Gitlab) { 25 << 20 } else { 0 }
+        if matches!(self, Self::Github | Self::Gitlab) { 25 << 20 } else { 0 }
     }
 
-    /// The JSON in a verified body. GitHub can send it as the `payload` field of a form.
-    pub fn json_body<'a>(self, headers: &HeaderMap, body: &'a [u8]) -> Result<Cow<'a, [u8]>, String> {
+    /// Another provider's events are what it says, whatever unsigned headers are added to them.
+    pub fn takes_cloud_events(self) -> bool {
+        matches!(self, Self::Hmac | Self::Token | Self::StandardWebhooks)
+    }
+
+    /// For a body that has been verified.
+    pub fn read(self, headers: &HeaderMap, body: &[u8], max_depth: usize) -> Result<Message> {
+        let mut payload = read_body(header(headers, "Content-Type"), body, max_depth)?;
         // `curl -d` labels JSON as a form too.
-        let is_form =
-            has_media_type(headers, "application/x-www-form-urlencoded") && !body.trim_ascii().starts_with(b"{");
-        if self != Scheme::Github || !is_form {
-            return Ok(Cow::Borrowed(body));
+        let is_form = body::is_form(header(headers, "Content-Type")) && !body.trim_ascii().starts_with(b"{");
+        match field(payload.node(), "/payload").filter(|_| is_form) {
+            Some(json) if matches!(self, Self::Github | Self::Slack) => {
+                payload = read_json(json.as_bytes(), max_depth)?
+            }
+            None if is_form && self == Self::Github => {
+                return Err(Error::invalid(
+                    "the form has no \"payload\" field; send the JSON there, or as application/json",
+                ));
+            }
+            _ => {}
         }
-        form_urlencoded::parse(body)
-            .find(|(name, _)| name == "payload")
-            .map(|(_, json)| Cow::Owned(json.into_owned().into_bytes()))
-            .ok_or_else(|| "the form has no \"payload\" field; send the JSON there, or as application/json".into())
+        let (r#type, id) = (self.event_type(headers, payload.node()), self.delivery_id(headers, payload.node()));
+        Ok(Message { payload, r#type, id, attributes: Vec::new() })
     }
 
     /// The event's type, from where the provider puts it.
     pub fn event_type(self, headers: &HeaderMap, payload: Node) -> Option<String> {
-        let header = |name| header(headers, name).map(Cow::from);
+        let (header, field) = (|name| header(headers, name).map(Cow::from), |pointer| field(payload, pointer));
+        let status = |of: &str, pointer| field(pointer).map(|status| format!("{of}.{status}").into());
         let found = match self {
-            Scheme::Github => header("X-GitHub-Event"),
+            Self::Github => header("X-GitHub-Event"),
             // System hooks have an `event_name` in place of an `object_kind`.
-            Scheme::Gitlab => field(payload, "/object_kind").or_else(|| field(payload, "/event_name")),
-            Scheme::Stripe => field(payload, "/type"),
-            Scheme::Shopify => header("X-Shopify-Topic"),
-            Scheme::Pagerduty => field(payload, "/event/event_type"),
-            Scheme::StandardWebhooks => field(payload, "/type").or_else(|| header("ce-type")),
-            Scheme::Hmac => cloud_event(headers, payload, "type").or(Some("event".into())),
+            Self::Gitlab => field("/object_kind").or_else(|| field("/event_name")),
+            Self::Bitbucket => header("X-Event-Key"),
+            Self::Stripe | Self::StandardWebhooks => field("/type"),
+            Self::Paddle => field("/event_type"),
+            Self::Shopify => header("X-Shopify-Topic"),
+            Self::Pagerduty => field("/event/event_type"),
+            Self::Grafana => field("/status"),
+            Self::Terraform => field("/trigger").or_else(|| field("/notifications/0/trigger")),
+            Self::Linear => field("/type").or_else(|| header("Linear-Event")),
+            Self::Slack => field("/command").or_else(|| field("/event/type")).or_else(|| field("/type")),
+            Self::Twilio => field("/EventType")
+                .or_else(|| status("message", "/MessageStatus"))
+                .or_else(|| status("message", "/SmsStatus"))
+                .or_else(|| status("call", "/CallStatus")),
+            Self::Hmac | Self::Token => None,
         };
         found.map(Cow::into_owned)
     }
@@ -91,39 +131,66 @@ impl Scheme {
     /// The id that stays the same when the provider retries. One that the signature covers is preferred, because a
     /// replay cannot change it.
     pub fn delivery_id(self, headers: &HeaderMap, payload: Node) -> Option<String> {
-        let header = |name| header(headers, name).map(Cow::from);
+        let (header, field) = (|name| header(headers, name).map(Cow::from), |pointer| field(payload, pointer));
         let found = match self {
-            Scheme::Github => header("X-GitHub-Delivery"),
+            Self::Github => header("X-GitHub-Delivery"),
             // Not `X-Gitlab-Event-UUID`, which an event shares with those that its webhook causes.
-            Scheme::Gitlab => header("webhook-id").or_else(|| header("Idempotency-Key")),
-            Scheme::Stripe => field(payload, "/id"),
+            Self::Gitlab => header("webhook-id").or_else(|| header("Idempotency-Key")),
+            // Not `X-Hook-UUID`, which is the webhook's.
+            Self::Bitbucket => header("X-Request-UUID").or_else(|| header("X-Request-Id")),
+            Self::Stripe => field("/id"),
+            Self::Paddle => field("/event_id"),
             // Not `X-Shopify-Event-Id`, which all deliveries caused by one action share.
-            Scheme::Shopify => header("X-Shopify-Webhook-Id"),
-            Scheme::Pagerduty => field(payload, "/event/id").or_else(|| header("X-Webhook-Id")),
-            Scheme::StandardWebhooks => header("webhook-id"),
-            Scheme::Hmac => return cloud_event_id(headers, payload),
+            Self::Shopify => header("X-Shopify-Webhook-Id"),
+            Self::Pagerduty => field("/event/id").or_else(|| header("X-Webhook-Id")),
+            Self::Linear => header("Linear-Delivery"),
+            // A command or a click has no id, but its `trigger_id` makes its payload like no other.
+            Self::Slack => field("/event_id")
+                .or_else(|| field("/trigger_id").map(|_| hex::encode(Sha256::digest(payload.to_string())).into())),
+            Self::Twilio => header("I-Twilio-Idempotency-Token"),
+            Self::StandardWebhooks => header(signature::standard_names(headers)[0]),
+            Self::Grafana | Self::Terraform | Self::Hmac | Self::Token => None,
         };
         found.map(Cow::into_owned)
     }
-}
 
-/// An attribute of a CloudEvent, which is in the body in structured mode and in a header in binary mode.
-fn cloud_event<'a>(headers: &'a HeaderMap, payload: Node<'a>, attribute: &str) -> Option<Cow<'a, str>> {
-    if has_media_type(headers, "application/cloudevents+json") {
-        field(payload, &format!("/{attribute}"))
-    } else {
-        header(headers, &format!("ce-{attribute}")).map(Cow::from)
+    /// When the payload says that it was sent, in Unix seconds, for a provider that signs no timestamp beside it.
+    pub fn sent_at(self, payload: Node) -> Option<i64> {
+        let millis = payload.get("webhookTimestamp").filter(|_| self == Self::Linear)?;
+        Some(millis.as_number()?.parse::<i64>().ok()? / 1000)
+    }
+
+    /// Whether the request only tries the address out. Slack need not sign that.
+    pub fn is_probe(self, body: &[u8]) -> bool {
+        const LONGEST: usize = 256;
+        self == Self::Slack && body.len() <= LONGEST && body.split(|byte| *byte == b'&').any(|it| it == b"ssl_check=1")
+    }
+
+    /// What the provider wants back before it sends any event, if this payload asks for it.
+    pub fn challenge(self, payload: Node) -> Option<Json> {
+        let is_asking = self == Self::Slack && field(payload, "/type").as_deref() == Some("url_verification");
+        payload.get("challenge").filter(|_| is_asking).map(|challenge| Json::object([("challenge", challenge)]))
+    }
+
+    /// The content type and the body of the answer, for a provider that would show ours to someone, or refuse it.
+    pub fn acknowledgement(self) -> Option<(&'static str, &'static str)> {
+        match self {
+            Self::Slack => Some(("text/plain", "")),
+            Self::Twilio => Some(("text/xml", "<Response/>")),
+            _ => None,
+        }
     }
 }
 
-/// A CloudEvent's `id` is unique only within its `source`.
-fn cloud_event_id(headers: &HeaderMap, payload: Node) -> Option<String> {
-    Some(format!("{} {}", cloud_event(headers, payload, "source")?, cloud_event(headers, payload, "id")?))
-}
-
-fn has_media_type(headers: &HeaderMap, expected: &str) -> bool {
-    header(headers, "Content-Type")
-        .is_some_and(|it| it.split(';').next().is_some_and(|it| it.trim().eq_ignore_ascii_case(expected)))
+/// Whether a header or a query's field is, by its name, of a kind that proves who the sender is.
+pub fn holds_a_credential(name: &str) -> bool {
+    const WORDS: &str = "authorization cookie token secret signature password credential hmac \
+        apikey accesskey functionskey subscriptionkey privatekey";
+    let name = name.to_ascii_lowercase();
+    let (joined, has_part) = (name.replace(['-', '_'], ""), |part| name.split(['-', '_']).any(|it| it == part));
+    let is_suspect =
+        WORDS.split(' ').any(|word| joined.contains(word)) || ["auth", "jwt", "sig"].into_iter().any(has_part);
+    name == "key" || (is_suspect && !name.contains("idempotency"))
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -131,7 +198,8 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 }
 
 fn field<'a>(payload: Node<'a>, pointer: &str) -> Option<Cow<'a, str>> {
-    pointer.split('/').skip(1).try_fold(payload, Node::get)?.as_str().filter(|value| !value.is_empty())
+    let step = |node: Node<'a>, key: &str| node.get(key).or_else(|| node.item(key.parse().ok()?));
+    pointer.split('/').skip(1).try_fold(payload, step)?.as_str().filter(|value| !value.is_empty())
 }
 
 #[cfg(test)]

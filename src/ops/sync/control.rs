@@ -11,7 +11,7 @@ use super::credentials::credential;
 use super::status::Pause;
 use crate::base::{Error, ErrorKind, Result, Time};
 use crate::model::Permission;
-use crate::model::webhook::Scheme;
+use crate::model::webhook::{Scheme, Signed, Verifier};
 use crate::ops::{Caller, Service, Status, SyncRecord};
 use crate::runtime::now;
 use crate::tree::{DefaultBranch, Reader, SourceId};
@@ -75,7 +75,9 @@ impl Service {
         let secret =
             secret.inspect_err(|problem| tracing::warn!("cannot verify a push webhook: {problem}")).ok().flatten();
         let is_signed = |scheme: Scheme| {
-            secret.as_ref().is_some_and(|secret| scheme.verify(secret, headers, body, now().seconds()).is_ok())
+            let request =
+                secret.as_ref().map(|secret| Signed { secret, url: [""; 2], headers, body, now: now().seconds() });
+            request.is_some_and(|request| Verifier::from(scheme).verify(request).is_ok())
         };
         if !is_signed(Scheme::Github) && !is_signed(Scheme::Gitlab) {
             let message =

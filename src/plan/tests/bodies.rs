@@ -24,6 +24,13 @@ fn a_secret_needs_the_right_to_read_it() {
 }
 
 #[test]
+fn awaiting_an_event_needs_the_right_to_read_its_source() {
+    for patch in placed("new", "{name: s, type: await, source: app}") {
+        check(&tree(&[]), &tree(&[&patch]), &[REGISTER, "source:app:read"]);
+    }
+}
+
+#[test]
 fn a_child_needs_the_rights_to_run_it_and_to_read_its_secrets() {
     for patch in placed("new", "{name: s, type: workflow, workflow: pay}") {
         check(&tree(&[]), &tree(&[&patch]), &[REGISTER, "workflow:ops:pay:run", "secret:PAY_KEY:read"]);

@@ -35,6 +35,8 @@ fn rebinding_a_hook_needs_the_grant_on_the_new_principal_only() {
 #[test]
 fn reaiming_a_hook_needs_the_grant_and_to_read_all_that_it_covers() {
     check("hooks: {alert: {workflow: build}}", &[UPDATE, BOT, READ]);
+    check("hooks: {alert: {filter: input.hop == 0}}", &[UPDATE, BOT, READ]);
+    check_from("hooks: {alert: {filter: input.hop == 0}}", "hooks: {alert: {filter: null}}", &[UPDATE, BOT, READ]);
     check("hooks: {alert: {on: 'execution:ops:build:failed'}}", &[UPDATE, BOT, READ]);
     check("hooks: {alert: {on: 'task:ops:*:charge:failed'}}", &[UPDATE, BOT, "workflow:ops:*:read"]);
     check("hooks: {alert: {on: 'sync:refused'}}", &[UPDATE, BOT, "sync:*:read"]);
@@ -107,6 +109,13 @@ fn subscribing_needs_to_read_the_source_and_a_child_needs_its_run_permission() {
     check("workflows: {build: {source: app}}", &["workflow:ops:build:register", "source:app:read"]);
     let calls = "workflows: {build: {steps: [{name: call, type: workflow, workflow: notify}]}}";
     check(calls, &["workflow:ops:build:register", "workflow:ops:notify:run"]);
+}
+
+#[test]
+fn cancelling_on_a_source_needs_to_read_it_and_answering_for_one_to_manage_it() {
+    let (register, read) = ("workflow:ops:build:register", "source:app:read");
+    check("workflows: {build: {cancel_on: [{source: app}]}}", &[register, read]);
+    check("workflows: {build: {source: app, reply: thanks}}", &[register, read, "source:app:manage"]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::cleanup::{Coverage, Witness};
+use super::events::{self, Tally};
 use super::faults::Disk;
 use super::outside::{FORCE, SECRET, frames, history, runs};
 use super::scenario::{HOOKS, Scenario};
@@ -26,6 +27,7 @@ pub struct Ledger {
     pub evaluations: u32,
     pub witness: Witness,
     pub coverage: Coverage,
+    pub tally: Tally,
     keys: BTreeMap<String, Purpose>,
     purposes: BTreeMap<Purpose, String>,
     /// Each call and attempt whose outcome is saved.
@@ -62,8 +64,9 @@ impl Ledger {
         Ok(())
     }
 
-    /// For the store, once nothing is left to do. Returns the runs' stories, sorted.
-    pub fn audit(&mut self, tx: &mut Tx, scenario: &Scenario) -> Result<Vec<String>> {
+    /// For the store, once nothing is left to do. Returns the runs' stories, sorted. `is_steady` if the clock has
+    /// never jumped.
+    pub fn audit(&mut self, tx: &mut Tx, scenario: &Scenario, is_steady: bool) -> Result<Vec<String>> {
         let mut all = Vec::new();
         for run in runs(tx, None)? {
             let events = history(tx, run.id)?;
@@ -83,6 +86,10 @@ impl Ledger {
             all.push((run, events));
         }
         assert_eq!((tx.next_wake()?, tx.next_delivery_due()?, tx.queued_hosts()?), (None, None, Vec::new()));
+        assert_eq!(self.events.len(), scenario.events.len(), "an event was accepted twice");
+        if scenario.is_steered {
+            return events::audit(tx, &all, is_steady, &mut self.tally).map(|()| Vec::new());
+        }
         self.check_events(scenario, &all);
         let mut forced = BTreeSet::new();
         // Parents come first.
@@ -100,7 +107,6 @@ impl Ledger {
     }
 
     fn check_events(&self, scenario: &Scenario, all: &[(Run, Vec<RecordedEvent>)]) {
-        assert_eq!(self.events.len(), scenario.events.len(), "an event was accepted twice");
         let mut started = Vec::new();
         for (run, _) in all {
             if let Trigger::Event { id, .. } = run.state.trigger {
@@ -129,6 +135,9 @@ fn check_pages(value: Node) {
 pub fn check_leaks(disk: &Disk) {
     for sql in [
         "SELECT count(*) FROM calls",
+        "SELECT count(*) FROM waits",
+        "SELECT count(*) FROM listeners WHERE run NOT IN (SELECT frame FROM run_data)",
+        "SELECT count(*) FROM raw_events WHERE event <= coalesce((SELECT min(since) FROM listeners), event)",
         "SELECT count(*) FROM results WHERE frame NOT IN (SELECT frame FROM run_data)",
         "SELECT count(*) FROM run_data WHERE frame NOT IN (SELECT id FROM runs UNION SELECT id FROM frames)",
         "SELECT count(*) FROM frames WHERE stage = 'live' OR id NOT IN (SELECT frame FROM run_data)",

@@ -25,7 +25,9 @@ pub enum Faults {
         commit: u32,
         fault: Fault,
     },
-    /// Every kind, in about a third of all transactions, and a clock that jumps both ways.
+    /// Every kind, in about a third of all transactions.
+    Crashes,
+    /// The same, and a clock that jumps both ways.
     Storm,
 }
 
@@ -34,7 +36,7 @@ impl Faults {
         match self {
             Self::None => None,
             Self::Once { commit, fault } => (commit == this_commit).then_some(fault),
-            Self::Storm => match random.random_range(0..20) {
+            Self::Crashes | Self::Storm => match random.random_range(0..20) {
                 0 => Some(Fault::CrashBeforeCommit),
                 1 => Some(Fault::CrashAfterCommit),
                 2 | 3 => Some(Fault::Commit),

@@ -4,6 +4,7 @@
 
 mod audit;
 mod cleanup;
+mod events;
 mod faults;
 mod outside;
 mod scenario;
@@ -130,6 +131,26 @@ fn what_has_taken_effect_is_undone_once_and_newest_first_whatever_races() {
     let Coverage { undone, undone_in_doubt, spared, ordered, finals } = coverage;
     let is_broad = [undone, undone_in_doubt, spared, ordered, finals].iter().all(|count| *count > 0);
     assert!(is_broad || seeds(0..16).count() < 16, "the scenarios leave a promise untried: {coverage:?}");
+}
+
+#[test]
+fn events_that_race_runs_crashes_and_cancels_are_neither_missed_nor_taken_twice() {
+    let mut tally = events::Tally::new();
+    for (seed, faults) in seeds(0..8).flat_map(|seed| [Faults::Crashes, Faults::Storm].map(|faults| (seed, faults))) {
+        let (scenario, _blame) = (Scenario::with_events(seed, 24), Blame(seed, faults));
+        let mut trial = Trial::new(&scenario, faults);
+        trial.ledger.tally = tally;
+        trial.play();
+        trial.audit();
+        tally = trial.ledger.tally;
+    }
+    println!("{tally:?}");
+    assert!(tally.len() == 10 || seeds(0..8).count() < 8, "the scenarios leave a promise untried: {tally:?}");
+}
+
+#[test]
+fn events_find_their_runs_after_a_crash_on_either_side_of_any_commit() {
+    println!("{} crash points", seeds(0..2).map(|seed| crash_everywhere(&Scenario::with_events(seed, 6))).sum::<u32>());
 }
 
 #[test]

@@ -7,9 +7,9 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use super::outside;
-use crate::base::Json;
 use crate::config;
 use crate::model::State;
+use crate::runtime::NewEvent;
 use crate::settings::Settings;
 
 /// Each may run those after it as children.
@@ -29,9 +29,11 @@ pub struct Scenario {
     pub is_racy: bool,
     /// Whether no two bodies of a run are ever under way together.
     pub is_sequential: bool,
+    /// Whether its events come over time, and wake and cancel runs too.
+    pub is_steered: bool,
     pub state: State,
     pub settings: Arc<Settings>,
-    pub events: Vec<Json>,
+    pub events: Vec<NewEvent>,
 }
 
 impl Scenario {
@@ -119,13 +121,15 @@ impl Generator {
         let state = loaded.state.unwrap_or_else(|| panic!("seed {seed}: {:?}", loaded.diagnostics.errors));
         let event = |number| {
             let items: Vec<u32> = (0..self.below(5)).collect();
-            json!({"tag": format!("event-{number}"), "n": self.below(10), "items": items, "note": outside::note(self.below(10).into())}).into()
+            let payload = json!({"tag": format!("event-{number}"), "n": self.below(10), "items": items, "note": outside::note(self.below(10).into())});
+            NewEvent::plain("app", "go", payload.into())
         };
         let events = (0..events).map(event).collect();
         Scenario {
             seed,
             is_racy: self.is_racy,
             is_sequential: self.is_sequential,
+            is_steered: false,
             state,
             settings: Arc::new(settings),
             events,

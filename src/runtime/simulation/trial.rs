@@ -1,5 +1,6 @@
 //! One pass through a scenario. It stands in for the writer's thread, the network and the clock.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rand::rngs::StdRng;
@@ -42,10 +43,8 @@ impl Task {
     fn run(&mut self, work: &mut Work, scenario: &Scenario, owner: Owner) -> Result<()> {
         match self {
             Self::Send { number, accepted } => {
-                let (payload, key) = (scenario.events[*number].clone(), Some(number.to_string()));
-                let event =
-                    NewEvent { source: "app".into(), r#type: "go".into(), payload, key, hop: 0, traceparent: None };
-                work.accept(&event, &work.settings().limits.budget()).map(|answer| *accepted = Some(answer.event_id))
+                let event = NewEvent { key: Some(number.to_string()), ..scenario.events[*number].clone() };
+                work.accept(&[event], &work.settings().limits.budget()).map(|answer| *accepted = answer.event_id)
             }
             Self::Answer { call, end, counts, .. } => {
                 // The answer to a call that is waited for counts even after a timeout.
@@ -67,6 +66,8 @@ pub struct Trial<'a> {
     random: StdRng,
     now: Time,
     tasks: Vec<Task>,
+    /// The events that nobody has tried to send yet.
+    unsent: Range<usize>,
     pub ledger: Ledger,
     pub commits: u32,
 }
@@ -98,14 +99,20 @@ impl<'a> Trial<'a> {
         let (disk, mut random) = (Disk::new(), StdRng::seed_from_u64(!scenario.seed));
         let mut core = start_daemon(&disk, scenario, &mut random);
         core.commit(&mut [&mut |work: &mut Work| apply(work, &scenario.state)], START).results.remove(0).unwrap();
-        let tasks = (0..scenario.events.len()).map(|number| Task::Send { number, accepted: None }).collect();
-        Self { scenario, faults, disk, core, random, now: START, tasks, ledger: Ledger::default(), commits: 0 }
+        let (tasks, unsent) = (Vec::new(), 0..scenario.events.len());
+        Self { scenario, faults, disk, core, random, now: START, tasks, unsent, ledger: Ledger::default(), commits: 0 }
     }
 
     /// Goes on until nothing is left to do. Like the writer, it commits only for a job or when the core asks for it,
     /// so work that the core has lost sight of stays undone, and the audit finds it.
     pub fn play(&mut self) {
         for _ in 0..MOST_ROUNDS {
+            let count = if self.scenario.is_steered {
+                self.random.random_range(0..8usize).saturating_sub(5)
+            } else {
+                usize::MAX
+            };
+            self.tasks.extend(self.unsent.by_ref().take(count).map(|number| Task::Send { number, accepted: None }));
             if self.tasks.is_empty() || self.random.random_ratio(1, 4) {
                 let whim = self.random.random();
                 let errands = self.disk.read(|tx| outside::errands(tx, self.scenario, whim));
@@ -113,6 +120,7 @@ impl<'a> Trial<'a> {
             }
             self.pass_time();
             match self.core.next_due(self.now) {
+                _ if !self.unsent.is_empty() => {}
                 None if self.tasks.is_empty() => return,
                 Some(due) if self.tasks.is_empty() => self.now = self.now.max(due),
                 _ => {}
@@ -189,6 +197,6 @@ impl<'a> Trial<'a> {
     /// Checks the store, and returns the story of each run.
     pub fn audit(&mut self) -> Vec<String> {
         super::audit::check_leaks(&self.disk);
-        self.disk.read(|tx| self.ledger.audit(tx, self.scenario))
+        self.disk.read(|tx| self.ledger.audit(tx, self.scenario, self.faults != Faults::Storm))
     }
 }

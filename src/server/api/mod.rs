@@ -11,9 +11,9 @@ mod routes;
 use std::sync::Arc;
 
 use axum::Router;
-use http::StatusCode;
 
 pub use body::Bounds;
+pub use intake::RECEIPT;
 pub use problem::Problem;
 pub use route::{ACT_AS, NEXT_CURSOR, blocking};
 
@@ -34,8 +34,6 @@ pub fn router(service: Arc<Service>, echoes: bool) -> Router {
             router.route(route.path, route.handler)
         })
         .fallback(async || Error::not_found("there is no such route; /openapi.json lists them"))
-        .method_not_allowed_fallback(async || {
-            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method")
-        })
+        .method_not_allowed_fallback(async || Problem::of_method())
         .with_state(service)
 }

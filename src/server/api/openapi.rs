@@ -8,9 +8,19 @@ use super::route::{Route, Who, referenced};
 use super::{NEXT_CURSOR, Problem};
 
 /// What a request that carries an event may have beside it.
-const EVENT_HEADERS: [(&str, &str); 2] = [
+const EVENT_HEADERS: [(&str, &str); 3] = [
     ("Idempotency-Key", "An event that repeats the key of an earlier one from its source starts nothing."),
     ("traceparent", "A W3C trace context, which is passed on to the calls of the event's runs."),
+    ("X-Hookwright-Receipt", "With any value, asks for the usual answer, even if a workflow has a `reply`."),
+];
+
+/// What such a request may be, beside JSON.
+const OTHER_EVENT_BODIES: [&str; 5] = [
+    "application/x-www-form-urlencoded",
+    "text/*",
+    "application/xml",
+    "application/cloudevents+json",
+    "application/cloudevents-batch+json",
 ];
 
 pub fn document(routes: &[Route]) -> Value {
@@ -68,7 +78,8 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
     let words: Vec<&str> =
         route.path.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let mut parameters = parameters(route, generator);
-    if matches!(words[..], ["events" | "webhooks", ..]) {
+    let takes_events = route.body.is_some() && matches!(words[..], ["events" | "webhooks", ..]);
+    if takes_events {
         parameters.extend(EVENT_HEADERS.map(
             |(name, meaning)| json!({"name": name, "in": "header", "description": meaning, "schema": {"type": "string"}}),
         ));
@@ -98,9 +109,11 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
             let not_null = needed.map(|name| (name, json!({"not": {"type": "null"}})));
             schema.insert("properties".into(), Value::from_iter(not_null));
         }
-        // Only these routes do not read a missing body as `{}`.
-        let required = matches!(words[0], "events" | "webhooks" | "echo") || has_required_fields(&schema, generator);
-        operation["requestBody"] = json!({"required": required, "content": {"application/json": {"schema": schema}}});
+        // Only this route does not read a missing body as `{}`.
+        let required = words[0] == "echo" || has_required_fields(&schema, generator);
+        let others = OTHER_EVENT_BODIES.into_iter().filter(|_| takes_events).map(|name| (name, json!({})));
+        let content = Value::from_iter([("application/json", json!({"schema": schema}))].into_iter().chain(others));
+        operation["requestBody"] = json!({"required": required, "content": content});
     }
     operation
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Error, ErrorKind};
 use crate::ops::Report;
 
-const STATUSES: [(ErrorKind, StatusCode); 9] = [
+const STATUSES: [(ErrorKind, StatusCode); 10] = [
     (ErrorKind::Invalid, StatusCode::BAD_REQUEST),
     (ErrorKind::Unauthenticated, StatusCode::UNAUTHORIZED),
     (ErrorKind::Forbidden, StatusCode::FORBIDDEN),
@@ -17,6 +17,7 @@ const STATUSES: [(ErrorKind, StatusCode); 9] = [
     (ErrorKind::TooSlow, StatusCode::REQUEST_TIMEOUT),
     (ErrorKind::Conflict, StatusCode::CONFLICT),
     (ErrorKind::TooLarge, StatusCode::PAYLOAD_TOO_LARGE),
+    (ErrorKind::UnsupportedFormat, StatusCode::UNSUPPORTED_MEDIA_TYPE),
     (ErrorKind::Internal, StatusCode::INTERNAL_SERVER_ERROR),
     (ErrorKind::Unavailable, StatusCode::SERVICE_UNAVAILABLE),
 ];
@@ -39,6 +40,10 @@ impl Problem {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         let title = status.canonical_reason().unwrap_or_default().into();
         Self { title, status: status.as_u16(), detail: detail.into(), missing: Vec::new(), report: None }
+    }
+
+    pub(super) fn of_method() -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method")
     }
 
     pub fn to_error(&self) -> Error {

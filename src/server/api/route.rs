@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::body::HttpBody;
-use axum::extract::{FromRequestParts, Query, RawPathParams, Request, State};
+use axum::extract::{FromRequestParts, Path, Query, RawPathParams, Request, State};
 use axum::handler::Handler;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, on};
@@ -85,6 +85,14 @@ pub async fn parameters<P: DeserializeOwned>(parts: &mut Parts) -> Result<P> {
         Error::invalid(refusal.body_text().replace("Failed to deserialize query string", "a parameter is unfit"))
     })?;
     Ok(value)
+}
+
+/// For a route whose query is the sender's own, and may have any names.
+pub async fn path_parameters<P: DeserializeOwned + Send>(parts: &mut Parts) -> Result<P> {
+    Path::from_request_parts(parts, &())
+        .await
+        .map(|Path(value)| value)
+        .map_err(|refusal| Error::invalid(refusal.body_text()))
 }
 
 pub async fn blocking<T: Send + 'static>(operation: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

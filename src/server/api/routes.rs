@@ -7,7 +7,7 @@ use http::{Method, StatusCode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::intake::{self, Acknowledged, EventPath, SourcePath, SyncQuery, TokenPath, WorkflowPath};
+use super::intake::{self, Acknowledged, ById, EventPath, SourcePath, SyncQuery, TokenPath, WorkflowPath};
 use super::openapi;
 use super::route::Who::{Anyone, Holder};
 use super::route::{Nothing, Route, route};
@@ -32,7 +32,6 @@ macro_rules! parameters {
 
 parameters! {
     Named { name: String }
-    ById { id: String }
     Numbered { number: u64 }
     Subject { subject: String }
     Question { subject: String, permission: Permission }
@@ -47,7 +46,7 @@ parameters! {
 }
 
 pub fn table() -> Vec<Route> {
-    [intake(), runs(), hooks(), config(), access(), operating()].into_iter().flatten().collect()
+    [intake(), events(), runs(), hooks(), config(), access(), operating()].into_iter().flatten().collect()
 }
 
 fn intake() -> Vec<Route> {
@@ -62,8 +61,27 @@ fn intake() -> Vec<Route> {
         .raw::<EventPath, Json, Accepted, _>(intake::event),
         route(POST, "/webhooks/{source}", "Receive a provider's webhook", Anyone("the source's signature"))
             .raw::<SourcePath, Json, Accepted, _>(intake::webhook),
+        route(GET, "/events/{source}/{type}", "Probe a public source's address", Anyone("a public source"))
+            .raw::<EventPath, Nothing, Acknowledged, _>(intake::probe_event),
+        route(PUT, "/webhooks/{source}", "The same, for a sender that is set to PUT", Anyone("the source's signature"))
+            .raw::<SourcePath, Json, Accepted, _>(intake::webhook),
+        route(GET, "/webhooks/{source}", "Probe a webhook's address", Anyone("nothing"))
+            .raw::<SourcePath, Nothing, Acknowledged, _>(intake::probe_webhook),
         route(POST, "/callback/{token}", "Answer a callback step", Anyone("the callback's token"))
             .raw::<TokenPath, Json, Acknowledged, _>(intake::callback),
+    ]
+}
+
+fn events() -> Vec<Route> {
+    let read = Holder("source:<name>:read");
+    vec![
+        route(GET, "/events", "List events, newest first", read).list(Service::events),
+        route(GET, "/events/refused", "List the latest requests that were turned away", read)
+            .list(Service::refused_events),
+        route(GET, "/events/{id}", "Show an event, and what came of it", read)
+            .json(|s, who, p: ById, _: Nothing| s.event(who, &p.id)),
+        route(POST, "/replays", "Match stored events again", Holder("source:<name>:read, and run on what it starts"))
+            .json(|s, who, _: Nothing, request| s.replay_events(who, request)),
     ]
 }
 
@@ -82,7 +100,7 @@ fn runs() -> Vec<Route> {
             .json(|s, who, p: ById, options| s.redrive_run(who, &p.id, options)),
         route(POST, "/runs/{id}/rerun", "Start a run with the input of one that has ended", run)
             .status(StatusCode::ACCEPTED)
-            .json(|s, who, p: ById, _: Nothing| s.rerun(who, &p.id, None)),
+            .raw::<ById, Nothing, Started, _>(intake::rerun),
         route(POST, "/runs/{id}/steps/{step}/approve", "Approve a gate", gate)
             .json(|s, who, p: Gate, decision| s.decide(who, &p.id, Some(p.step), true, decision)),
         route(POST, "/runs/{id}/steps/{step}/reject", "Reject a gate", gate)

@@ -96,7 +96,9 @@ pub fn failure(viewer: Option<&Viewer>, error: Error, back: &str) -> Response {
         ErrorKind::Unauthenticated | ErrorKind::Forbidden => "Not allowed",
         ErrorKind::NotFound => "Not found",
         ErrorKind::Conflict => "Nothing was done",
-        ErrorKind::Invalid | ErrorKind::TooLarge | ErrorKind::TooSlow => "The request is unfit",
+        ErrorKind::Invalid | ErrorKind::UnsupportedFormat | ErrorKind::TooLarge | ErrorKind::TooSlow => {
+            "The request is unfit"
+        }
         ErrorKind::Unavailable | ErrorKind::Postponed | ErrorKind::Internal => "Something went wrong",
     };
     let body = html! {

@@ -46,3 +46,33 @@ CREATE INDEX results_by_frame ON results (frame, loose);
 -- Under a new name, so that a replica of format 1 cannot renew its lease, and loses its duties with it.
 DROP TABLE replicas;
 CREATE TABLE leases (id bigint PRIMARY KEY, lease_ends timestamptz NOT NULL);
+
+ALTER TABLE events ADD COLUMN revision bigint, ADD COLUMN record text;
+CREATE TABLE effects (
+    event bigint, run bigint, place text COLLATE "C", visit bigint, note text, PRIMARY KEY (event, run, place)
+);
+CREATE INDEX effects_by_place ON effects (run, place, event) WHERE visit IS NOT NULL;
+CREATE TABLE raw_events (event bigint PRIMARY KEY, payload text NOT NULL) WITH (autovacuum_vacuum_scale_factor = 0.02);
+CREATE TABLE refused_events (
+    id bigint PRIMARY KEY, bucket text COLLATE "C" NOT NULL, source text NOT NULL, status bigint NOT NULL,
+    cause text NOT NULL
+);
+CREATE INDEX refused_events_by_bucket ON refused_events (bucket, id);
+
+CREATE TABLE subscriptions (id bigint PRIMARY KEY, since bigint NOT NULL, body text NOT NULL);
+CREATE TABLE event_keys (subscription bigint, key bigint, event bigint, PRIMARY KEY (subscription, key, event));
+CREATE INDEX event_keys_by_event ON event_keys (event);
+CREATE TABLE listeners (run bigint, subscription bigint, since bigint NOT NULL, PRIMARY KEY (run, subscription))
+    WITH (autovacuum_vacuum_scale_factor = 0.02);
+CREATE INDEX listeners_by_subscription ON listeners (subscription, since);
+CREATE TABLE waits (
+    run bigint, frame bigint, subscription bigint, key bigint NOT NULL, seen_to bigint NOT NULL, is_due bigint NOT NULL,
+    PRIMARY KEY (run, frame, subscription)
+) WITH (autovacuum_vacuum_scale_factor = 0.02);
+CREATE INDEX waits_by_key ON waits (subscription, key, run, frame);
+CREATE INDEX waits_due ON waits (run, frame) WHERE is_due = 1;
+
+CREATE TABLE dedupes (
+    key text COLLATE "C" PRIMARY KEY, run bigint NOT NULL, began_at bigint NOT NULL, ends_at bigint NOT NULL
+);
+CREATE INDEX dedupes_by_end ON dedupes (ends_at);

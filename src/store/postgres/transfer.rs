@@ -26,7 +26,7 @@ macro_rules! tables {
     };
 }
 
-const TABLES: [Copied; 20] = tables! {
+const TABLES: [Copied; 28] = tables! {
     Meta "meta": "?1, ?2",
     Definitions "definitions": "?1, ?2",
     Resources "resources": "?1, ?2, ?3, ?4",
@@ -36,7 +36,7 @@ const TABLES: [Copied; 20] = tables! {
     Tokens "tokens": "?1, ?2, ?3, ?4, ?5, ?6, ?7",
     Secrets "secrets": "?1, ?2, ?3, ?4",
     Refusals "refusals": "?1, ?2, ?3, ?4, ?5",
-    Events "events": "?1, ?2, ?3, ?4, ?5",
+    Events "events": "?1, ?2, ?3, ?4, ?5, ?6, ?7",
     Seen "seen": "?1, ?2",
     Runs "runs": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13",
     RunData "run_data": "?1, ?2",
@@ -47,6 +47,14 @@ const TABLES: [Copied; 20] = tables! {
     Deliveries "deliveries": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13",
     Documents "documents": "?1, ?2",
     Uses "uses": "?1, ?2, ?3",
+    Effects "effects": "?1, ?2, ?3, ?4, ?5",
+    RawEvents "raw_events": "?1, ?2",
+    RefusedEvents "refused_events": "?1, ?2, ?3, ?4, ?5",
+    Subscriptions "subscriptions": "?1, ?2, ?3",
+    EventKeys "event_keys": "?1, ?2, ?3",
+    Listeners "listeners": "?1, ?2, ?3",
+    Waits "waits": "?1, ?2, ?3, ?4, ?5, ?6",
+    Dedupes "dedupes": "?1, ?2, ?3, ?4",
 };
 
 /// A table's rows, summed up so that their order does not matter.

@@ -1,7 +1,7 @@
 //! A process's writing connection. It reads ahead and writes late, so a transaction of any size takes a few round trips.
 //!
-//! Transactions are READ COMMITTED, and lock each run before they read it. The config, the tokens and the secrets,
-//! which every process keeps in memory, are under one lock: shared to rely on them, and exclusive to change them.
+//! Transactions are READ COMMITTED, and lock each run before they read it. What every process keeps in memory,
+//! such as the config, is under one lock: shared to rely on them, and exclusive to change them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,6 +18,10 @@ use crate::store::{Owner, Table};
 
 pub const LOCK_TO_CHANGE: &str = "SELECT pg_advisory_xact_lock(hashtext('hookwright'), 1)";
 const LOCK_TO_RELY: &str = "SELECT pg_advisory_xact_lock_shared(hashtext('hookwright'), 1)";
+/// 2 and 3 are those of the [duties](super::Duty).
+const LOCK_FOR_TURN: &str = "SELECT pg_advisory_xact_lock(hashtext('hookwright'), 4)";
+/// After a transaction has needed its turn, so many more wait for theirs unasked, rather than start over.
+const TURNS_AHEAD: u32 = 8;
 /// How long to try to learn what became of a commit whose answer was lost.
 const INQUIRY: Duration = Duration::from_secs(3);
 
@@ -30,6 +34,7 @@ struct Transaction {
     preloaded: HashMap<Table, Preloaded>,
     held: Vec<String>,
     is_exclusive: bool,
+    has_turn: bool,
     is_open: bool,
     has_written: bool,
     changes_generation: bool,
@@ -45,13 +50,14 @@ pub struct Writer {
     /// Counts this process's commits, for their receipts.
     serial: i64,
     wants_exclusive: bool,
+    turns_ahead: u32,
     should_retry: bool,
 }
 
 impl Writer {
     pub fn new(server: Arc<Server>) -> Self {
         let transaction = Transaction::default();
-        Self { server, link: None, transaction, serial: 0, wants_exclusive: false, should_retry: false }
+        Self { server, link: None, transaction, serial: 0, wants_exclusive: false, turns_ahead: 0, should_retry: false }
     }
 
     /// Writes in a transaction that is open on the link, and leaves it open.
@@ -167,6 +173,10 @@ impl Connection for Writer {
         self.transaction
             .backlog
             .add(Request::new(if self.wants_exclusive { LOCK_TO_CHANGE } else { LOCK_TO_RELY }, []));
+        if self.turns_ahead > 0 {
+            (self.turns_ahead, self.transaction.has_turn) = (self.turns_ahead - 1, true);
+            self.transaction.backlog.add(Request::new(LOCK_FOR_TURN, []));
+        }
         Ok(())
     }
 
@@ -261,18 +271,33 @@ impl Connection for Writer {
         }
     }
 
+    /// The lock is taken only at the start, before any id and any row, so waiting for it cannot deadlock.
+    fn take_turn(&mut self) -> Result<()> {
+        self.turns_ahead = TURNS_AHEAD;
+        if self.transaction.has_turn || self.transaction.is_exclusive {
+            return Ok(());
+        }
+        Err(self.fail(Error::unavailable("the store is busy; try again"), true))
+    }
+
     fn share(&mut self, lowest: Id, ids: u32) -> Result<Option<Share>> {
-        let sql = "SELECT format, generation, reserve_ids(?1, ?2) FROM store";
+        let sql =
+            "SELECT format, generation, reserve_ids(?1, ?2), (SELECT min(run) FROM waits WHERE is_due = 1) FROM store";
         let mut numbers = Vec::new();
         self.send([Request::new(sql, [lowest.0, ids.into()].map(Value::Integer))], &mut |_, row| {
             numbers = row.iter().filter_map(Value::integer).collect();
             false
         })?;
-        let [format, generation, first_id] = numbers[..] else {
+        let [format, generation, first_id, ref due @ ..] = numbers[..] else {
             return Err(Error::unavailable("the store has lost the row of its table `store`"));
         };
         check_format(format)?;
-        Ok(Some(Share { owner: Owner(self.server.process.0), generation, first_id: Id(first_id) }))
+        Ok(Some(Share {
+            owner: Owner(self.server.process.0),
+            generation,
+            first_id: Id(first_id),
+            has_due_waits: !due.is_empty(),
+        }))
     }
 
     fn alert_others(&mut self) {

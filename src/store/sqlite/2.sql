@@ -45,3 +45,43 @@ CREATE INDEX calls_in_flight ON calls (replica) WHERE replica IS NOT NULL;
 -- The results of a step's branches or items so far. Small ones are `loose` until they are joined into one row.
 CREATE TABLE results (id INTEGER PRIMARY KEY, frame INTEGER NOT NULL, loose INTEGER NOT NULL, fields TEXT NOT NULL) STRICT;
 CREATE INDEX results_by_frame ON results (frame, loose);
+
+-- The config that an event was matched against, and what came of that. One from format 1 has neither.
+ALTER TABLE events ADD COLUMN revision INTEGER;
+ALTER TABLE events ADD COLUMN record TEXT;
+-- The runs that an event has woken or cancelled. With a `note` and no run, a `match` that it has made fail.
+CREATE TABLE effects (
+    event INTEGER NOT NULL, run INTEGER NOT NULL, place TEXT NOT NULL, visit INTEGER, note TEXT,
+    PRIMARY KEY (event, run, place)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX effects_by_place ON effects (run, place, event) WHERE visit IS NOT NULL;
+-- The payload of an event that redaction has changed, for as long as a run may want it.
+CREATE TABLE raw_events (event INTEGER PRIMARY KEY, payload TEXT NOT NULL) STRICT;
+-- The latest requests that were turned away. `bucket` is the source, or empty for those that do not exist.
+CREATE TABLE refused_events (
+    id INTEGER PRIMARY KEY, bucket TEXT NOT NULL, source TEXT NOT NULL, status INTEGER NOT NULL, cause TEXT NOT NULL
+) STRICT;
+CREATE INDEX refused_events_by_bucket ON refused_events (bucket);
+
+-- How events find the runs that they wake or cancel. `waits.rs` explains these four.
+CREATE TABLE subscriptions (id INTEGER PRIMARY KEY, since INTEGER NOT NULL, body TEXT NOT NULL) STRICT;
+CREATE TABLE event_keys (
+    subscription INTEGER NOT NULL, key INTEGER NOT NULL, event INTEGER NOT NULL, PRIMARY KEY (subscription, key, event)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX event_keys_by_event ON event_keys (event);
+CREATE TABLE listeners (
+    run INTEGER NOT NULL, subscription INTEGER NOT NULL, since INTEGER NOT NULL, PRIMARY KEY (run, subscription)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX listeners_by_subscription ON listeners (subscription, since);
+CREATE TABLE waits (
+    run INTEGER NOT NULL, frame INTEGER NOT NULL, subscription INTEGER NOT NULL, key INTEGER NOT NULL,
+    seen_to INTEGER NOT NULL, is_due INTEGER NOT NULL, PRIMARY KEY (run, frame, subscription)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX waits_by_key ON waits (subscription, key);
+CREATE INDEX waits_due ON waits (run, frame) WHERE is_due = 1;
+
+-- The run that holds each `dedupe` key. Its window is that of the current definition, and `ends_at` is for retention.
+CREATE TABLE dedupes (
+    key TEXT PRIMARY KEY, run INTEGER NOT NULL, began_at INTEGER NOT NULL, ends_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX dedupes_by_end ON dedupes (ends_at);

@@ -21,7 +21,7 @@ fn state(hook: &HookView) -> Markup {
 }
 
 fn selectors(hook: &HookView) -> Markup {
-    html! { .chips { @for selector in &hook.on { code { (selector) } } } }
+    html! { .chips { @for selector in &hook.on { code { (selector) } } @if let Some(filter) = &hook.filter { code { "if " (filter) } } } }
 }
 
 fn target(viewer: &Viewer, workflow: &WorkflowName) -> Markup {

@@ -44,12 +44,13 @@ impl Standing<'_> {
             (self.failed_cleanups())
             (self.failure())
             (self.cleaning_up())
+            (self.debouncing())
             @for at in urgent {
                 @if at.waiting_for == Some(WaitingFor::Approval) { (self.gate(at)?) } @else { (callback(at)) }
             }
             @if self.detail.may_wait_for_more() { p.quiet { "More bodies may be waiting. They appear as these go on." } }
             @for panels in others.iter().take(MOST_OTHERS) { (panels) }
-            @if others.len() > MOST_OTHERS { p.quiet { "More bodies wait for a time or for another attempt." } }
+            @if others.len() > MOST_OTHERS { p.quiet { "More bodies wait for a time, an event or another attempt." } }
             (self.progress())
         })
     }
@@ -113,6 +114,17 @@ impl Standing<'_> {
         }
     }
 
+    fn debouncing(&self) -> Markup {
+        html! {
+            @if let Some(until) = self.detail.debounced_until {
+                section.panel.waiting {
+                    header { h2 { "Waiting for its events to be quiet" } span.quiet { "Goes on " (moment(until)) } }
+                    p.quiet { "If another event with its key comes before then, the run of that replaces it." }
+                }
+            }
+        }
+    }
+
     fn progress(&self) -> Markup {
         let fanning_out = self.detail.bodies.iter().rev().filter_map(|at| Some((at, at.items.as_ref()?)));
         html! {
@@ -131,6 +143,12 @@ impl Standing<'_> {
                         h2 { "Waiting at " (place(at)) }
                         @if let Some(until) = at.waiting_until { span.quiet { "Goes on " (moment(until)) } }
                     }
+                }
+            }
+            @if let Some(rule) = &at.awaits {
+                section.panel.waiting {
+                    header { h2 { "Waiting for an event at " (place(at)) } (expiry(at)) }
+                    p { "It takes " (rule) @if let Some(condition) = &rule.r#match { ", if " code { (condition) } } "." }
                 }
             }
             @for round in &at.rounds {

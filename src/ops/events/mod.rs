@@ -1,0 +1,12 @@
+//! Events: taking them in, and the log of what has come of them.
+
+mod intake;
+mod log;
+mod refused;
+mod replay;
+mod request;
+
+pub use log::{EventView, why_not};
+pub(super) use refused::UnsavedRefusals;
+pub use replay::{ReplayEntry, ReplayReport, ReplayRequest};
+pub use request::{Incoming, idempotency_key};
