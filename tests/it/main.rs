@@ -5,6 +5,7 @@ mod authority;
 mod commands;
 mod console;
 mod engine;
+mod events;
 mod git;
 mod layout;
 mod manual;

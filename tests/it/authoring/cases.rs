@@ -26,6 +26,14 @@ fn bodies_cleaning_up_and_cancels_play_on_the_real_engine() {
 }
 
 #[test]
+fn later_events_wake_cancel_and_replace_runs_on_the_real_engine() {
+    let (site, cases) = (Site::on_sqlite(), include_str!("shop/billing.test.yaml"));
+    site.write("config/billing.yaml", include_str!("shop/billing.yaml"));
+    site.write("config/billing.test.yaml", cases);
+    assert_eq!(site.json(&["test", "config"])["passed"], cases.matches("- name:").count());
+}
+
+#[test]
 fn the_json_tells_what_happened_and_is_the_same_each_time() {
     let site = shop(CASES);
     let report = site.json(&["test", "config"]);

@@ -101,7 +101,15 @@ hooks:
         .replace("'execution:default:all:failed'", "['execution:default:all:failed', 'task:default:all:t:completed']")
         .replace("'sync:applied'", "'sync:applied', enabled: false")
         .replace("  dropped:", "  #")
-        + "handlers: {once: {source: app, url: 'https://audit.example/', idempotency_key: $.n}}";
+        + "handlers: {once: {source: app, url: 'https://audit.example/', idempotency_key: $.n}}"
+        + "
+---
+workflows:
+  deduped: {source: app, dedupe: {key: '{{ input.n < 4 }}', window: 1h}, steps: [{name: s, type: pass}]}
+  debounced: {source: app, debounce: {period: 1h}, steps: [{name: s, type: pass}]}
+hooks:
+  filtered: {on: 'execution:default:all:completed', filter: input.event.value.n == 3, workflow: large, principal: bot}
+";
     let site = Site::new();
     site.write("config/main.yaml", before);
     site.write("next/main.yaml", after);
@@ -116,10 +124,13 @@ hooks:
         items(&plan["replay"]).iter().map(row).collect()
     };
     let expected = [
+        "workflow default/debounced 0 1",
+        "workflow default/deduped 0 2",
         "workflow default/dropped 2 0",
-        "workflow default/large 1 4",
+        "workflow default/large 1 5",
         "workflow default/target 3 6",
         "handler once 0 4",
+        "hook filtered 0 1",
         "hook silenced 1 0",
         "hook widened 1 5",
     ];

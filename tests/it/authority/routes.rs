@@ -9,8 +9,16 @@ use crate::support::daemon::Answer;
 use crate::support::{Backend, Daemon, Site, Value, assert_has, json, text};
 
 /// The only routes that may answer without a token.
-const PUBLIC: [&str; 5] =
-    ["POST /webhooks/{source}", "POST /callback/{token}", "GET /health", "GET /openapi.json", "POST /_echo"];
+const PUBLIC: [&str; 8] = [
+    "POST /webhooks/{source}",
+    "PUT /webhooks/{source}",
+    "GET /webhooks/{source}",
+    "GET /events/{source}/{type}",
+    "POST /callback/{token}",
+    "GET /health",
+    "GET /openapi.json",
+    "POST /_echo",
+];
 /// Beside reading, a run's token may do only this.
 const OPEN_TO_RUNS: [&str; 5] = ["/events/", "/workflows/", "/approve", "/reject", "/plan"];
 const DOMAINS: [&str; 7] = ["workflow", "hook", "source", "secret", "principal", "role", "sync"];
@@ -18,6 +26,10 @@ const DOMAINS: [&str; 7] = ["workflow", "hook", "source", "secret", "principal",
 /// A request, its body, all that it needs, and the status of its success. Words in capitals are filled in.
 const CASES: &[(&str, &str, &str, u16)] = &[
     ("POST /events/app/ping", "{}", "source:app:send", 202),
+    ("GET /events?source=app", "", "source:app:read", 200),
+    ("GET /events/EVENT", "", "source:*:read", 200),
+    ("GET /events/refused?source=app", "", "source:app:read", 200),
+    ("POST /replays", r#"{"ids": ["EVENT"]}"#, "source:*:read", 200),
     ("GET /runs", "", "workflow:*:*:read", 200),
     ("GET /runs/FAILED", "", "workflow:ops:fails:read", 200),
     ("POST /workflows/ops/gated/runs", "{}", "workflow:ops:gated:run", 202),
@@ -116,8 +128,9 @@ impl<'a> Fixture<'a> {
         let token = daemon.post("/tokens", json!({"subject": "bot"})).expect(201);
         let ids =
             [("FAILED", failed), ("DEAD", dead), ("TOKEN", token)].map(|(word, it)| (word, text(&it["id"]).into()));
+        let event = ("EVENT", text(&daemon.post("/events/app/ping", json!({})).expect(202)["event_id"]).into());
         let source = ("SOURCE", daemon.get("/sync/source")["own_source"].to_string());
-        Self { daemon, fillings: ids.into_iter().chain([source]).collect() }
+        Self { daemon, fillings: ids.into_iter().chain([event, source]).collect() }
     }
 
     /// A function that makes the request with a token, or with none.

@@ -48,7 +48,7 @@ fn an_empty_pipe_starts_no_run_and_sets_no_secret() {
     {
         assert_has(site.fails(1, command), "standard input is empty");
     }
-    assert_has(site.run_with_input(&["runs", "start", "default/w", "-"], "\n").exits(1).stderr, "not valid JSON");
+    assert_has(site.run_with_input(&["runs", "start", "default/w", "-"], "\n").exits(1).stderr, "is empty");
     for list in ["runs", "secret"] {
         assert_eq!(site.json(&[list, "list"]), serde_json::json!([]));
     }
@@ -60,7 +60,7 @@ fn a_payload_that_is_not_json_or_is_past_a_limit_starts_nothing() {
     let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth)).into_bytes();
     let cases = [
         (b"id=7".to_vec(), "not valid JSON"),
-        (b"\n".to_vec(), "not valid JSON"),
+        (b"\n".to_vec(), "empty"),
         (b"\"gr\xf6\xdfe\"".to_vec(), "UTF-8"),
         (nested(101), "limits.max_depth"),
         (nested(200_000), "limits.max_depth"),

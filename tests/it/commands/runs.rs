@@ -51,7 +51,7 @@ fn a_run_reads_as_a_timeline_and_says_what_to_do_next() {
     daemon.wait_run(id, "completed");
     let shown = steady(&site.ok(&["runs", "show", id, "--follow"]));
     let expected = r#"Run ID default/order
-Started DATE by the event order.created from app, on revision 1
+Started DATE by the event order.created from app (ID), on revision 1
 Input {"id":7}
 
  +T ● run started
@@ -91,7 +91,7 @@ fn send_and_start_report_their_runs_and_wait_for_them() {
     assert_fields(&sent, "event_id duplicate runs");
     assert_eq!(json!([sent["results"][0]["output"], sent["results"][1]["output"]]), json!([[1], {"noted": true}]));
 
-    assert_has(site.ok(&["send", "app", "other"]), "No workflow or handler matches it");
+    assert_has(site.ok(&["send", "app", "other"]), "It starts no run");
     assert_eq!(site.json(&["send", "app", "other", "--wait"])["results"], json!([]));
     let once = ["send", "app", "echo", "--idempotency-key", "k"];
     assert_eq!(steady(&site.ok(&once)), "Started run ID.\n");

@@ -39,6 +39,22 @@ fn drawn(page: &str) -> (Vec<String>, Vec<String>) {
 }
 
 #[test]
+fn a_run_says_which_event_it_waits_for_or_until_when_it_is_debounced() {
+    let yaml = r#"
+sources: { app: { type: event } }
+workflows:
+  w: { source: app, debounce: { period: 1h }, steps: [{ name: paid, type: await, source: app, events: paid, match: "incoming.kind == '<b>'" }] }
+"#;
+    let site = Site::with_config(yaml, &Backend::start());
+    let daemon = site.serve();
+    let page = |run: String| Session::of(&daemon, "owner").page(&format!("/ui/runs/{run}"));
+    let awaiting = page(run_until(&daemon, "default/w", json!({}), "paused"));
+    assert_has(words(&awaiting), "It takes paid from app");
+    assert_has(awaiting, "&lt;b&gt;");
+    assert_has(page(daemon.send("app", "go", json!({}))), "Waiting for its events to be quiet");
+}
+
+#[test]
 fn the_timeline_the_graph_and_the_chain_follow_a_run_through_a_catch_a_child_and_a_redrive() {
     let backend = Backend::start();
     backend.on("/charge", |_| Reply::text(503, "busy"));

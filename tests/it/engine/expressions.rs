@@ -24,7 +24,10 @@ workflows:
     let send = |r#type, payload| daemon.post(&format!("/events/app/{type}"), payload).expect(202);
     let accepted = send("order", json!({"paid": 5, "total": 4.5, "shop": "a"}));
     let output = &daemon.wait_run(text(&accepted["runs"][0]), "completed")["output"];
-    assert_eq!(*output, json!({"type": "order", "source": "app", "id": accepted["event_id"]}));
+    assert_eq!(
+        *output,
+        json!({"type": "order", "source": "app", "id": accepted["event_id"], "query": {}, "headers": {}})
+    );
     for payload in [json!({"paid": 4, "total": 4.5}), json!({"total": 1})] {
         assert_eq!(send("order", payload)["runs"], json!([]));
     }

@@ -88,7 +88,7 @@ fn call_back(daemon: &Daemon, token: &Value, body: &str) -> u16 {
 
 /// Replaces the config, and returns once it is applied.
 #[track_caller]
-fn reconfigure(site: &Site, daemon: &Daemon, backend: &Backend, config: &str) {
+pub fn reconfigure(site: &Site, daemon: &Daemon, backend: &Backend, config: &str) {
     let before = daemon.get("/status")["applied"]["revision"].clone();
     site.configure(config, backend);
     daemon.wait_status("a new revision", |status| status["applied"]["revision"] != before);

@@ -7,7 +7,7 @@ mod events;
 mod examples;
 mod grpc;
 mod observing;
-mod providers;
+pub mod providers;
 mod requests;
 #[cfg(feature = "system-tests")]
 mod system;

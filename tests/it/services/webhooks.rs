@@ -61,6 +61,15 @@ fn every_scheme_starts_one_run_for_a_delivery_however_often_it_is_replayed() {
 }
 
 #[test]
+fn an_unsigned_header_does_not_change_a_signed_type() {
+    let site = every_provider();
+    let daemon = site.serve();
+    for (provider, r#type) in PROVIDERS.into_iter().filter(|(provider, _)| *provider != "hmac") {
+        note("id", r#type).signed(provider, KEY).with("ce-type", "another").start(&daemon, provider);
+    }
+}
+
+#[test]
 fn a_bad_signature_a_stale_one_and_an_oversized_body_leave_nothing_behind() {
     let site = every_provider().env("HOOKWRIGHT_LIMITS__MAX_BODY_BYTES", 1000);
     let daemon = site.serve();

@@ -1,4 +1,5 @@
 mod bodies;
+mod events;
 mod faults;
 mod lost_commit;
 mod psql;
