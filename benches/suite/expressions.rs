@@ -5,7 +5,7 @@ use std::time::Instant;
 use crate::load::{Rig, mebibytes};
 use crate::support::{Daemon, Site, Value, json};
 use crate::workloads::{REALISTIC, REALISTIC_IN_CEL};
-use crate::{median, millis_between, report};
+use crate::{in_turns, median, millis_between, report, report_turns};
 
 const CONFIG: &str = r#"
 workflows:
@@ -30,16 +30,12 @@ pub fn measure() {
     growth("pages", "pages of 100 items", 100, Value::from);
 }
 
-/// The two take turns, so that a busy spell of the machine slows both.
 fn beside_paths() {
     let (rig, workloads) = (Rig::start(), [&*REALISTIC, &*REALISTIC_IN_CEL]);
     let sites = workloads.map(|workload| workload.site(&rig, Site::on_sqlite()));
     let daemons = sites.each_ref().map(Site::serve);
-    let rounds = [(); 9].map(|()| [0, 1].map(|side| rig.steps_per_second(&[&daemons[side]], workloads[side], 5000)));
-    for side in [0, 1] {
-        report(workloads[side].name, median(rounds.map(|round| round[side])), "steps/s");
-    }
-    report("ratio", median(rounds.map(|[paths, cel]| cel / paths)), "");
+    let rounds = in_turns(9, |side, _| rig.steps_per_second(&[&daemons[side]], workloads[side], 5000));
+    report_turns(&rounds, workloads.map(|workload| workload.name), "steps/s");
 }
 
 fn growth(workflow: &str, what: &str, small: usize, input: fn(usize) -> Value) {

@@ -18,7 +18,7 @@ use tokio::runtime::{Builder, Runtime};
 use crate::support::{Daemon, Site, Value, json};
 use crate::workloads::{ANSWER, PLAIN, Workload};
 
-const CONNECTIONS: usize = 64;
+pub const CONNECTIONS: usize = 64;
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
 static PAGE: LazyLock<String> = LazyLock::new(|| {
@@ -67,23 +67,33 @@ impl Rig {
         self.send_events(daemons, &PLAIN, r#type, count);
     }
 
-    /// They go to the source `app`, spread over the daemons, until all are accepted.
     fn send_events(&self, daemons: &[&Daemon], workload: &Workload, r#type: &str, count: usize) {
-        let (left, body) = (Arc::new(AtomicUsize::new(count)), &workload.event);
-        let senders = daemons.iter().cycle().take(CONNECTIONS.min(count)).map(|daemon| {
-            let address = daemon.url.trim_start_matches("http://").to_owned();
+        let event = (r#type.to_owned(), workload.event.clone());
+        self.send_each((daemons, CONNECTIONS), count, workload.has_keys, move |_| [event.clone()]);
+    }
+
+    /// For each number below `count`, one connection sends the types and bodies of `events` in order. They go to the
+    /// source `app`, spread over the daemons, until all are accepted.
+    pub fn send_each<const N: usize>(
+        &self,
+        (daemons, connections): (&[&Daemon], usize),
+        count: usize,
+        has_keys: bool,
+        events: impl Fn(usize) -> [(String, String); N] + Clone + Send + 'static,
+    ) {
+        let left = Arc::new(AtomicUsize::new(count));
+        let senders = daemons.iter().cycle().take(connections.min(count)).map(|daemon| {
+            let (address, events) = (daemon.url.trim_start_matches("http://").to_owned(), events.clone());
             let head = format!(
-                "POST /events/app/{type} HTTP/1.1\r\nhost: {address}\r\nauthorization: Bearer {}\r\n\
-                 content-type: application/json\r\ncontent-length: {}\r\n",
-                daemon.token(),
-                body.len()
+                "host: {address}\r\nauthorization: Bearer {}\r\ncontent-type: application/json",
+                daemon.token()
             );
-            let (body, has_keys) = (body.clone(), workload.has_keys);
-            let request = move || {
+            let request = move |(r#type, body): (String, String)| {
                 let key = has_keys.then(|| format!("idempotency-key: {}\r\n", rand::random::<u128>()));
-                [&head, key.as_deref().unwrap_or_default(), "\r\n", &body].concat()
+                let (key, length) = (key.unwrap_or_default(), body.len());
+                format!("POST /events/app/{type} HTTP/1.1\r\n{head}\r\ncontent-length: {length}\r\n{key}\r\n{body}")
             };
-            self.runtime.spawn(repeat(address, request, left.clone()))
+            self.runtime.spawn(repeat(address, move |number| events(number).map(&request), left.clone()))
         });
         for sender in senders.collect::<Vec<_>>() {
             self.runtime.block_on(sender).unwrap();
@@ -143,16 +153,18 @@ async fn answer(
     Ok(Response::new(Full::new(own.unwrap_or(body))))
 }
 
-async fn repeat(address: String, request: impl Fn() -> String, left: Arc<AtomicUsize>) {
+async fn repeat<const N: usize>(address: String, requests: impl Fn(usize) -> [String; N], left: Arc<AtomicUsize>) {
     let mut stream = BufReader::new(TcpStream::connect(address).await.unwrap());
     let mut head = String::new();
-    while left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok() {
-        stream.write_all(request().as_bytes()).await.unwrap();
-        head.clear();
-        while stream.read_line(&mut head).await.unwrap() > "\r\n".len() {}
-        assert!(head.starts_with("HTTP/1.1 202"), "an event was refused: {head}");
-        let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
-        stream.read_exact(&mut vec![0; length.parse().unwrap()]).await.unwrap();
+    while let Ok(before) = left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)) {
+        for request in requests(before - 1) {
+            stream.write_all(request.as_bytes()).await.unwrap();
+            head.clear();
+            while stream.read_line(&mut head).await.unwrap() > "\r\n".len() {}
+            assert!(head.starts_with("HTTP/1.1 202"), "an event was refused: {head}");
+            let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
+            stream.read_exact(&mut vec![0; length.parse().unwrap()]).await.unwrap();
+        }
     }
 }
 

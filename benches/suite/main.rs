@@ -1,6 +1,8 @@
 //! The benchmarks behind `docs/performance.md`. `cargo bench` runs them all, and `cargo bench -- NAME` one.
 
+mod awaits;
 mod backlog;
+mod baseline;
 mod bodies;
 mod expressions;
 mod git;
@@ -22,12 +24,14 @@ use std::time::Instant;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     ("workloads", workloads::measure),
+    ("baseline", baseline::measure),
     ("neighbours", neighbours::measure),
     ("expressions", expressions::measure),
     ("hooks", throughput::with_idle_hooks),
     ("history", throughput::with_a_long_history),
     ("latency", latency::measure),
     ("backlog", backlog::measure),
+    ("awaits", awaits::measure),
     ("map", map::measure),
     ("bodies", bodies::measure),
     ("loops", loops::measure),
@@ -51,13 +55,29 @@ fn main() {
 
 fn report(what: &str, figure: f64, unit: &str) {
     let decimals = if figure.abs() < 100.0 { 2 } else { 0 };
-    println!("  {what:<60}{figure:>10.decimals$} {unit}");
+    println!("  {what:<64}{figure:>10.decimals$} {unit}");
 }
 
 fn median(figures: impl IntoIterator<Item = f64>) -> f64 {
     let mut figures: Vec<f64> = figures.into_iter().collect();
     figures.sort_by(f64::total_cmp);
     figures[figures.len() / 2]
+}
+
+/// A figure for each of two sides in each round. They take turns at going first, so that a busy spell of the machine
+/// slows both. `measure` is given the side and the round.
+fn in_turns(rounds: usize, measure: impl Fn(usize, usize) -> f64) -> Vec<[f64; 2]> {
+    Vec::from_iter((0..rounds).map(|round| {
+        let mut figures = [0.0; 2];
+        [round % 2, 1 - round % 2].into_iter().for_each(|side| figures[side] = measure(side, round));
+        figures
+    }))
+}
+
+/// The median of each side, and that of the second's ratio to the first.
+fn report_turns(rounds: &[[f64; 2]], sides: [&str; 2], unit: &str) {
+    [0, 1].into_iter().for_each(|side| report(sides[side], median(rounds.iter().map(|round| round[side])), unit));
+    report("  ratio", median(rounds.iter().map(|[first, second]| second / first)), "");
 }
 
 fn millis_between(earlier: Instant, later: Instant) -> f64 {

@@ -3,7 +3,7 @@
 use crate::load::{Rig, mebibytes};
 use crate::support::{Daemon, Site, items};
 use crate::workloads::PLAIN;
-use crate::{median, millis_of, report};
+use crate::{in_turns, median, millis_of, report, report_turns};
 
 const RUNS: usize = 15_000;
 const ROUNDS: usize = 5;
@@ -25,13 +25,9 @@ fn site(rig: &Rig, hooks: &str) -> Site {
     site
 }
 
-/// The two take turns, so that a busy spell of the machine slows both.
 fn compare(rig: &Rig, empty: &Daemon, loaded: &Daemon, what: &str) {
-    let rounds = [(); ROUNDS].map(|()| [empty, loaded].map(|daemon| rig.steps_per_second(&[daemon], &PLAIN, RUNS)));
-    let [base, other] = [0, 1].map(|side| median(rounds.map(|round| round[side])));
-    report("a new store with no hooks", base, "steps/s");
-    report(what, other, "steps/s");
-    report("ratio", other / base, "");
+    let rounds = in_turns(ROUNDS, |side, _| rig.steps_per_second(&[[empty, loaded][side]], &PLAIN, RUNS));
+    report_turns(&rounds, ["a new store with no hooks", what], "steps/s");
 }
 
 pub fn with_idle_hooks() {

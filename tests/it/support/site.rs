@@ -16,6 +16,8 @@ pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 pub struct Site {
     folder: TempDir,
     variables: BTreeMap<String, String>,
+    /// `TEST_BINARY` names another build, such as an installed one.
+    pub binary: String,
 }
 
 #[derive(Debug)]
@@ -71,7 +73,8 @@ impl Site {
 
     /// For a test that looks at the store's files, or at what only a SQLite store does.
     pub fn on_sqlite() -> Self {
-        Self { folder: TempDir::new().unwrap(), variables: BTreeMap::new() }
+        let binary = std::env::var("TEST_BINARY").unwrap_or_else(|_| BINARY.into());
+        Self { folder: TempDir::new().unwrap(), variables: BTreeMap::new(), binary }
     }
 
     /// With `config/main.yaml`, in which `BACKEND` stands for the backend's address.
@@ -109,9 +112,8 @@ impl Site {
     }
 
     /// The binary in this folder, with nothing of the caller's environment that could change what it does.
-    /// `TEST_BINARY` names another build, such as an installed one.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        self.program(std::env::var("TEST_BINARY").as_deref().unwrap_or(BINARY), arguments)
+        self.program(&self.binary, arguments)
     }
 
     pub fn program(&self, program: &str, arguments: &[&str]) -> Command {
