@@ -6,6 +6,7 @@ use http::Method;
 
 use super::providers::Delivery;
 use super::run_ids;
+use crate::support::daemon::Answer;
 use crate::support::grpc_server::{Call, GrpcServer};
 use crate::support::site::REPOSITORY;
 use crate::support::*;
@@ -196,4 +197,29 @@ fn nightly_charges_each_invoice_and_books_the_receipts_over_grpc() {
     let receipts = [("a", 1200), ("b", 50), ("c", 7)].map(|(id, cents)| json!({"invoice": id, "cents": cents}));
     let booked: Vec<Value> = ledger.calls().into_iter().map(|call| call.request).collect();
     assert_eq!((booked, backend.count("/charges")), (vec![json!({"night": night, "receipts": receipts})], 3));
+}
+
+#[test]
+fn alerts_start_once_however_often_they_are_sent_and_end_when_they_resolve() {
+    let backend = Backend::start();
+    let site = example("alerts", &["FLEET", "PAGER", "TICKETS"].map(|variable| (variable, &*backend.url)))
+        .env("HOOKWRIGHT_SECRET_ALERTMANAGER_TOKEN", "from-alertmanager");
+    let daemon = site.serve();
+    let send = |status: &str| {
+        let alert = |host: &str, severity: &str| {
+            let labels = json!({"alertname": "DiskFull", "host": host, "severity": severity});
+            json!({"status": status, "labels": labels, "fingerprint": host, "startsAt": "2030-01-01T00:00:00Z"})
+        };
+        let group = json!({"status": status, "alerts": [alert("db-1", "critical"), alert("web-1", "warning")]});
+        let request = daemon.request(Method::POST, "/webhooks/alertmanager").bearer_auth("from-alertmanager");
+        Answer::to(request.json(&group)).expect(200)
+    };
+
+    assert_eq!([send("firing"), send("firing")].map(|answer| items(&answer["runs"]).len()), [3, 0]);
+    send("resolved");
+    daemon.wait_runs("alerts/page", "cancelled", 1);
+    daemon.wait_runs("alerts/free_disk", "completed", 2);
+    let mut paths: Vec<String> = backend.all().into_iter().map(|request| request.path).collect();
+    paths.sort_unstable();
+    assert_eq!(paths, ["/hosts/db-1/clean", "/hosts/web-1/clean"]);
 }
