@@ -231,6 +231,21 @@ fn a_redrive_takes_an_event_that_came_while_the_run_had_failed() {
 }
 
 #[test]
+fn a_step_that_has_failed_on_its_event_takes_that_again_when_it_is_redriven() {
+    let yaml = "workflows: { w: { source: app, events: go, steps: [
+        { name: a, type: await, source: app, events: paid, output: '{{ steps.a.amount }}' }] } }";
+    let backend = Backend::start();
+    let site = site_with(yaml, &backend);
+    let daemon = site.serve();
+    let run = daemon.send("app", "go", json!({}));
+    [1, 2].into_iter().for_each(|sum| drop(emit(&daemon, "paid", json!({"sum": sum}))));
+    daemon.wait_run(&run, "failed");
+    reconfigure(&site, &daemon, &backend, &yaml.replace("amount", "sum"));
+    site.ok(&["runs", "redrive", &run, "--latest"]);
+    assert_eq!(output_of(&daemon, &run), 1);
+}
+
+#[test]
 fn no_run_goes_on_after_an_event_that_cancels_more_than_one_transaction_takes() {
     let yaml = r#"
 sources: { many: { type: event, split: "{{ input }}", event_type: input.type } }

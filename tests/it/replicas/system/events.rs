@@ -2,7 +2,7 @@
 
 use std::sync::Barrier;
 
-use super::{SHARED, count, replicas, site_on};
+use super::{SHARED, count, query, replicas, site_on};
 use crate::support::{Backend, Daemon, Value, json, text, wait_until};
 
 const ROUNDS: usize = 150;
@@ -33,6 +33,18 @@ fn an_event_meets_a_run_that_reaches_its_await_on_another_replica() {
     let site = site_on(&SHARED, yaml, &Backend::start());
     let daemons = replicas::<2>(&site);
     let runs = Vec::from_iter((0..ROUNDS).map(|id| daemons[0].send("app", "go", json!({"id": id}))));
+    // A commit is slowed, so that each side has looked for the other before either can be seen.
+    query(
+        &site,
+        "CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.02); RETURN NULL; END'",
+    );
+    for table in ["waits", "event_keys"] {
+        let when = "INITIALLY DEFERRED FOR EACH ROW";
+        query(
+            &site,
+            &format!("CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON {table} {when} EXECUTE FUNCTION linger()"),
+        );
+    }
     together(&daemons, |daemon, part, id| match part {
         0 => daemon.post(&format!("/runs/{}/approve", runs[id]), json!({})).expect(200),
         _ => emit(daemon, "paid", id),
