@@ -39,7 +39,7 @@ workflows:
         set(&site, "A", typed);
         assert_eq!(sent()["a"], value);
     }
-    for (typed, reason) in [(&b"\n"[..], "from 1 to"), (b"\xc3\x28", "UTF-8"), (&[b'x'; 70_000], "65536")] {
+    for (typed, reason) in [(&b"\n"[..], "is empty"), (b"\xc3\x28", "UTF-8"), (&[b'x'; 70_000], "65536")] {
         assert_has(site.run_with_input(&words("secret set A"), typed).exits(1).stderr, reason);
     }
     assert_has(site.ok(&words("secret list")), "owner");
