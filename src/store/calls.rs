@@ -173,14 +173,19 @@ impl Tx<'_> {
     /// Removes a call whose attempt has ended, after its run has been read. False if the owner no longer has that
     /// attempt, whose outcome then must not count.
     pub fn settle_call(&mut self, call: &StoredCall, Owner(owner): Owner) -> Result<bool> {
-        let sql = "DELETE FROM calls WHERE id = ?1 AND run = ?2 AND frame = ?5 AND attempt = ?3 AND replica = ?4";
-        let parameters = cells![call.id, call.of.run, call.attempt, owner, call.of.frame];
         if self.is_only_writer() {
+            let sql = "DELETE FROM calls WHERE id = ?1 AND run = ?2 AND frame = ?5 AND attempt = ?3 AND replica = ?4";
+            let parameters = cells![call.id, call.of.run, call.attempt, owner, call.of.frame];
             return Ok(self.count_written(Table::Calls, sql, parameters)? > 0);
         }
         // The row was read ahead, and the write can then wait for those of the other calls.
-        let is_held = self.holds_call(call, Owner(owner))?;
-        self.write_row(Table::Calls, sql, parameters).map(|()| is_held)
+        if !self.holds_call(call, Owner(owner))? {
+            return Ok(false);
+        }
+        // It goes even if the owner's lease has ended since, and it is queued again. The run's lock keeps others from
+        // taking it meanwhile.
+        let sql = "DELETE FROM calls WHERE id = ?1 AND run = ?2 AND frame = ?3";
+        self.write_row(Table::Calls, sql, cells![call.id, call.of.run, call.of.frame]).map(|()| true)
     }
 
     pub fn holds_call(&mut self, call: &StoredCall, Owner(owner): Owner) -> Result<bool> {

@@ -168,3 +168,28 @@ fn a_replica_that_was_frozen_past_its_lease_cannot_save_its_stale_result() {
     fresh.open();
     assert_eq!(other.wait_run(&run, "completed")["output"], json!({"answer": 1}));
 }
+
+#[test]
+fn a_call_that_is_queued_again_just_as_its_result_is_saved_is_not_left_for_the_next_step() {
+    let yaml = "workflows: { w: { source: app, steps: [
+        { name: ask, url: BACKEND/ask }, { name: rest, type: wait, seconds: 0.5 }, { name: last, url: BACKEND/last }] } }";
+    let backend = Backend::start();
+    // It looks for queued calls several times while the run rests.
+    let site = site_on(&SHARED, yaml, &backend).env("HOOKWRIGHT_HOOKS__SNAPSHOT_TTL_SECONDS", 0.1);
+    let gate = backend.hold("/ask");
+    let daemon = site.serve();
+    let run = daemon.send("app", "go", json!({}));
+    backend.wait("/ask", 1);
+    // What the others do to a replica without a lease. It is committed only once the daemon's write waits for it.
+    let requeue = "SET statement_timeout = '60s'; UPDATE calls SET replica = NULL; DO 'BEGIN
+        WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid)))
+        LOOP PERFORM pg_sleep(0.01); END LOOP; END'";
+    std::thread::scope(|scope| {
+        scope.spawn(|| query(&site, requeue));
+        let sleepers = "pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+        wait_until("the call to be queued again", || count(&site, sleepers) == 1);
+        gate.open();
+    });
+    daemon.wait_run(&run, "completed");
+    assert_eq!((backend.count("/ask"), backend.count("/last"), count(&site, "calls")), (1, 1, 0));
+}
