@@ -22,6 +22,7 @@ pub struct Settings {
     pub server: Server,
     pub sync: Sync,
     pub steps: Steps,
+    pub secrets: Secrets,
     pub hooks: Hooks,
     pub retention: Retention,
     pub replicas: Replicas,
@@ -106,6 +107,13 @@ fn networks<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<V
         network.map_err(|_| serde::de::Error::custom(format!("{word:?} is not a network such as 10.0.0.0/8")))
     });
     networks.collect()
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Secrets {
+    pub age_key_file: Option<PathBuf>,
+    pub dir: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

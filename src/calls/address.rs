@@ -1,7 +1,9 @@
-//! Where a request goes, beyond its `url`: its query, its next page, and redirects. None of them leaves its origin.
+//! Where a request goes, beyond its `url`: its query, its next page, and redirects. None of them leaves its origin,
+//! or its connection's `url`.
 
 use http::StatusCode;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
+use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::{Prepared, Response};
@@ -73,6 +75,25 @@ pub fn resolve(asked: &Url, named: &str, what: &str) -> Result<Url, String> {
     Ok(url.clone())
 }
 
+/// Errors quote neither address, since either may hold a secret.
+pub fn confine(url: &Url, base: &Url, what: &str) -> Result<(), String> {
+    let rest = url.path().strip_prefix(base.path().trim_end_matches('/'));
+    let is_below = rest.is_some_and(|rest| rest.is_empty() || (rest.starts_with('/') && !may_climb(rest)));
+    let is_at_home = (url.scheme(), url.host(), url.port()) == (base.scheme(), base.host(), base.port());
+    if is_at_home && is_below && url.username().is_empty() && url.password().is_none() {
+        return Ok(());
+    }
+    Err(format!("{what} does not lie below the connection's url, which its credentials must not leave"))
+}
+
+/// Whether some server would find a `..` in the path. A proxy and the server behind it may each decode it once, and
+/// Java's drop what follows a `;`.
+fn may_climb(path: &str) -> bool {
+    let once = percent_decode_str(path).decode_utf8_lossy();
+    let twice = percent_decode_str(&once).decode_utf8_lossy();
+    twice.split(['/', '\\']).any(|segment| segment.split([';', '?', '#', '\0']).next().map(str::trim) == Some(".."))
+}
+
 impl Prepared {
     /// The request to make instead, if the response is a redirect and the call follows those.
     pub fn redirected(mut self, response: &Response) -> Option<Result<Self, Failure>> {
@@ -93,6 +114,8 @@ impl Prepared {
             [CONTENT_LENGTH, CONTENT_TYPE].into_iter().for_each(|name| drop(self.headers.remove(name)));
         }
         let url = resolve(&self.url, &String::from_utf8_lossy(location.as_bytes()), "the redirect");
+        let confined = |url| self.base.iter().try_for_each(|base| confine(&url, base, "the redirect")).map(|()| url);
+        let url = url.and_then(confined);
         Some(url.map(|url| Self { url, redirects_left: Some(left), ..self }).map_err(Failure::data))
     }
 }

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use crate::base::Time;
+use crate::base::{Duration, Time};
 use crate::engine::{Data, Instance, Round};
-use crate::model::{Action, Call, HANDLERS, Step, Workflow};
+use crate::lang::Condition;
+use crate::model::{Action, Call, Connection, HANDLERS, Retry, Step, Workflow};
 
 pub struct Attempt {
     /// The run and the frame, as they were when the attempt began.
     pub at: Instance,
     pub data: Data,
     pub workflow: Arc<Workflow>,
+    /// That of its call, as it was when the attempt began.
+    pub connection: Option<Arc<Connection>>,
     /// The position of its branch or item.
     pub item: u32,
     pub round: Round,
@@ -31,6 +34,18 @@ impl Attempt {
         self.step().call(self.item).expect("an attempt is made only for a step's call")
     }
 
+    pub fn timeout(&self) -> Duration {
+        self.call().timeout(self.connection.as_deref())
+    }
+
+    pub(super) fn retry(&self) -> &Retry {
+        self.call().retry(self.connection.as_deref())
+    }
+
+    pub(super) fn succeed_if(&self) -> Option<&Condition> {
+        self.call().succeed_if(self.connection.as_deref())
+    }
+
     /// What `now` is in its request, which so stays the same under its key.
     pub(super) fn now(&self) -> Time {
         self.round.cursor.as_ref().map_or(self.began, |cursor| cursor.now)
@@ -42,8 +57,7 @@ impl Attempt {
 
     /// Whether an expression may read the body of an answer that is not 2xx.
     pub(super) fn reads_refusals(&self) -> bool {
-        let call = self.call();
-        call.succeed_if.is_some() || call.retry.r#if.is_some() || self.keeps_error_body()
+        self.succeed_if().is_some() || self.retry().r#if.is_some() || self.keeps_error_body()
     }
 
     /// A child does not know what its parent reads.

@@ -8,6 +8,7 @@ use http_body_util::BodyExt;
 use url::Url;
 
 use super::allowance::{FREE_BYTES, Portion};
+use super::transport::{Ticket, body_with};
 use super::unpack::{UnpackError, undo};
 
 /// A message is preceded by a compression flag and its length in four bytes.
@@ -41,7 +42,7 @@ pub async fn unary(
     base: &Url,
     path: &str,
     mut headers: HeaderMap,
-    message: &[u8],
+    (message, ticket): (&[u8], Option<Ticket>),
     timeout: Duration,
     reading: Reading<'_>,
 ) -> Result<Option<Vec<u8>>, GrpcError> {
@@ -50,7 +51,7 @@ pub async fn unary(
     headers.insert("grpc-accept-encoding", HeaderValue::from_static("identity,gzip"));
     headers.remove("grpc-timeout");
     let request = client.post(method_url(base, path)).headers(headers).header("grpc-timeout", timeout_header(timeout));
-    let response = request.body(frame(message)?).send().await?;
+    let response = request.body(body_with(frame(message)?.into(), ticket)).send().await?;
     read_response(response.into(), reading).await
 }
 

@@ -1,57 +1,96 @@
 //! Reads a whole response into a step's result, or into the failure that it stands for.
 
+use std::sync::Arc;
+
 use prost::Message;
 
 use super::response::{READING, SWELLING, unfit};
 use super::terms::Terms;
 use super::{Attempt, HttpResponse, Response, Unread};
 use crate::base::{Json, Time};
-use crate::engine::{Answer, CallEnd, CallError, Context, Derived, RunScope, SENSITIVE, call_prefix};
+use crate::engine::{Answer, CallEnd, CallError, Context, Derived, Redactor, RunScope, SENSITIVE, call_prefix};
 use crate::lang::Budget;
 use crate::model::proto::qhook;
-use crate::model::{ErrorType, Failure, Protocol};
+use crate::model::{Connection, ErrorType, Failure, Protocol};
 
-/// A result has been searched for secrets, and an error is redacted. `derived` is that of the request.
-pub fn judge(
-    attempt: &Attempt,
-    (response, derived): (&Response, Option<&Json>),
-    context: Context,
-    now: Time,
-    budget: &Budget,
-) -> CallEnd {
+/// A response, and what it may repeat of its request.
+pub struct Exchange {
+    pub response: Response,
+    /// That of the request.
+    pub derived: Option<Json>,
+    /// Those of the connection. They are taken out before the run sees anything, since it has no right to them.
+    pub credentials: Option<Arc<Redactor>>,
+}
+
+impl Exchange {
+    pub fn of(response: Response) -> Self {
+        Self { response, derived: None, credentials: None }
+    }
+
+    pub(super) fn without_credentials(&self, json: Json) -> Json {
+        self.credentials.iter().fold(json, |json, credentials| credentials.json(&json))
+    }
+}
+
+/// A result has been searched for secrets, and an error is redacted.
+pub fn judge(attempt: &Attempt, exchange: &Exchange, context: Context, now: Time, budget: &Budget) -> CallEnd {
+    let Exchange { response, derived, credentials } = exchange;
     let all_derived = Derived::default();
     let scope = RunScope::new((&attempt.at, &attempt.data), now, &all_derived, context, budget);
     let outcome = match response {
-        _ if let Some(Err(problem)) = derived.map(|it| all_derived.add_json(&it.text())) => {
+        _ if let Some(Err(problem)) = derived.as_ref().map(|it| all_derived.add_json(&it.text())) => {
             Err(Failure::data(problem).into())
         }
-        Response::Http(response) => of_http(attempt, response, &scope),
+        Response::Http(response) => of_http(attempt, response, exchange, &scope),
         Response::Message(None) => Ok(Answer::Last(None)),
         Response::Message(Some(message)) => {
-            decode(attempt, message, context.limits.max_depth, budget).map(Answer::Last)
+            let result = decode(attempt, message, context.limits.max_depth, budget);
+            result.map(|json| Answer::Last(json.map(|json| exchange.without_credentials(json))))
         }
-        Response::None(unread) => Err(unread.failure(attempt.call().timeout).into()),
+        Response::None(unread) => Err(unread.failure(attempt.timeout()).into()),
     };
     let is_refused = outcome.as_ref().is_err_and(|error| error.failure.r#type == ErrorType::Condition);
     // If no request can be made now, none could be before.
     let was_sent = !matches!(response, Response::None(Unread::Failed(Failure { r#type: ErrorType::Data, .. })));
     let may_have_effect =
         outcome.is_ok() || (attempt.is_repeat && was_sent) || (response.may_have_effect() && !is_refused);
-    let outcome = outcome.map_err(|error| CallError { failure: redacted(error.failure, attempt, &scope), ..error });
+    let outcome = outcome.map_err(|mut error| {
+        if let Some(credentials) = credentials {
+            error.failure.message = credentials.text(&error.failure.message).into();
+        }
+        CallError { failure: redacted(error.failure, attempt, &scope), ..error }
+    });
     outcome.iter().filter_map(Answer::value).for_each(|value| drop(context.redactor.json(value)));
-    CallEnd { outcome, derived: all_derived.to_json(), may_have_effect }
+    // It holds other workflows' calls too, so this step has no say in how long.
+    let hold = |connection: &Connection| {
+        Some(response.hold(now)?.min(connection.retry.clone().unwrap_or_default().max_interval))
+    };
+    CallEnd {
+        outcome,
+        derived: all_derived.to_json(),
+        may_have_effect,
+        hold: attempt.connection.as_deref().and_then(hold),
+    }
 }
 
-fn of_http(attempt: &Attempt, response: &HttpResponse, scope: &RunScope) -> Result<Answer, CallError> {
+fn of_http(
+    attempt: &Attempt,
+    response: &HttpResponse,
+    exchange: &Exchange,
+    scope: &RunScope,
+) -> Result<Answer, CallError> {
     let call = attempt.call();
-    let read = || response.read(call.timeout, scope.context.limits.max_depth, scope.budget);
+    let read = || {
+        let body = response.read(attempt.timeout(), scope.context.limits.max_depth, scope.budget)?;
+        Ok(body.map(|body| exchange.without_credentials(body)))
+    };
     match response.status.is_success() {
         false if !attempt.reads_refusals() => Err(response.refusal(scope.now)),
-        true if call.succeed_if.is_none() && call.result.is_none() && call.repeat.is_none() => {
+        true if attempt.succeed_if().is_none() && call.result.is_none() && call.repeat.is_none() => {
             unless_discarded(attempt, read()).map(Answer::Last)
         }
         _ => {
-            let terms = Terms { attempt, response, body: read() };
+            let terms = Terms { attempt, response, exchange, body: read() };
             scope.for_item(attempt.step(), attempt.item, |scope| terms.apply(scope)).map_err(Failure::data)?
         }
     }

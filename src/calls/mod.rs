@@ -2,24 +2,31 @@
 //!
 //! The daemon's transport is [`Network`]. Offline tests replace only that.
 
+mod access;
 mod address;
 mod allowance;
 mod attempt;
 mod encode;
 mod grpc;
 mod judge;
+mod jwt;
 mod links;
 mod network;
 mod prepare;
 mod response;
 mod terms;
+mod token;
 mod transport;
 mod unpack;
 
+pub use access::{Access, Grant};
 pub use allowance::{Allowance, Portion};
 pub use attempt::Attempt;
-pub use judge::judge;
+pub use judge::{Exchange, judge};
+pub use jwt::PrivateKey;
 pub use network::{Network, causes};
-pub use prepare::{Prepared, prepare};
+pub use prepare::{Prepared, prepare, prepare_offline};
 pub use response::{HttpResponse, Response, Unread};
+pub use token::{Token, TokenSource};
+pub use transport::{Pacer, Ticket};
 pub use unpack::{UnpackError, unpack};

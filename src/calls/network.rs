@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::{Certificate, Client, ClientBuilder};
+use reqwest::{Certificate, Client, ClientBuilder, Identity};
 use url::{Host, Url};
 
+use super::Access;
 use crate::base::{Error, Result};
 use crate::model::{ErrorType, Failure};
 use crate::settings::Settings;
@@ -19,6 +20,8 @@ pub struct Network {
     /// Speaks HTTP/2 from the first byte, as gRPC does without TLS.
     pub(super) grpc: Client,
     deny: DenyList,
+    /// Those of `steps.ca_file`.
+    roots: Vec<Certificate>,
 }
 
 #[derive(Clone)]
@@ -70,17 +73,35 @@ impl Network {
                 return Err(Error::invalid(format!("steps.ca_file {} holds no PEM certificate", path.display())));
             }
         }
+        Self::with(deny, roots, None).map_err(Error::invalid)
+    }
+
+    /// One that also trusts a connection's authorities, and shows its certificate. It is slow to make.
+    pub fn for_connection(&self, access: &Access) -> std::result::Result<Self, String> {
+        let (mut roots, pem) = (self.roots.clone(), access.tls.as_ref());
+        if let Some(ca) = pem.and_then(|pem| pem.ca.as_ref()) {
+            let found = Certificate::from_pem_bundle(ca.as_bytes()).ok().filter(|found| !found.is_empty());
+            roots.extend(found.ok_or("tls.ca holds no PEM certificate")?);
+        }
+        let identity = pem.and_then(|pem| pem.identity.as_ref()).map(|pem| Identity::from_pem(pem.as_bytes()));
+        let unfit = |_| "tls.certificate and tls.key are not a certificate and an unencrypted key, in PEM";
+        Self::with(self.deny.clone(), roots, identity.transpose().map_err(unfit)?)
+    }
+
+    fn with(deny: DenyList, roots: Vec<Certificate>, identity: Option<Identity>) -> std::result::Result<Self, String> {
         let build = |protocol: fn(ClientBuilder) -> ClientBuilder| {
             let builder = || {
                 let builder = protocol(Client::builder()).user_agent(concat!("hookwright/", env!("CARGO_PKG_VERSION")));
+                let builder = identity.iter().cloned().fold(builder, ClientBuilder::identity);
                 builder.redirect(reqwest::redirect::Policy::none()).dns_resolver(deny.clone())
             };
             // A machine without root certificates can still call plain HTTP.
             let built = builder().tls_certs_merge(roots.clone()).build().or_else(|error| {
-                tracing::warn!("HTTPS calls will fail until ca-certificates is installed: {}", causes(&error));
-                builder().tls_certs_only(roots.clone()).build()
+                builder().tls_certs_only(roots.clone()).build().inspect(|_| {
+                    tracing::warn!("HTTPS calls will fail until ca-certificates is installed: {}", causes(&error));
+                })
             });
-            built.map_err(|error| Error::invalid(format!("cannot set up HTTP: {}", causes(&error))))
+            built.map_err(|error| format!("cannot set up HTTP: {}", causes(&error)))
         };
         // An answer that is refused over its headers has still taken effect, and would be retried.
         let http = build(|builder| {
@@ -91,7 +112,7 @@ impl Network {
                 .http1_max_headers(MOST_HEADERS)
         })?;
         let grpc = build(ClientBuilder::http2_prior_knowledge)?;
-        Ok(Self { http, grpc, deny })
+        Ok(Self { http, grpc, deny, roots })
     }
 
     /// An address that is written as such is never resolved, so it needs a check of its own.

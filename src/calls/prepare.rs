@@ -1,13 +1,15 @@
 //! Makes the request of an attempt. Secrets get their values here, and nowhere earlier.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use super::{Attempt, address, encode};
+use super::{Access, Attempt, address, encode};
 use crate::base::{Duration, Json, Time};
-use crate::engine::{Body, Context, Derived, Request, RunScope};
+use crate::engine::{Body, Context, Derived, Redactor, Request, RunScope};
 use crate::lang::{Budget, Filled, Template, cost};
 use crate::model::{Failure, Method, Protocol, webhook};
 
@@ -15,6 +17,8 @@ use crate::model::{Failure, Method, Protocol, webhook};
 pub struct Prepared {
     pub method: Method,
     pub url: Url,
+    /// Its connection's `url`, if it may be redirected.
+    pub(super) base: Option<Url>,
     /// The path of its method, if it is a gRPC call.
     pub rpc: Option<String>,
     pub headers: HeaderMap,
@@ -33,22 +37,63 @@ pub struct Prepared {
     pub derived: Option<Json>,
 }
 
-pub fn prepare(attempt: &Attempt, context: Context, now: Time, budget: &Budget) -> Result<Prepared, Failure> {
-    build(attempt, context, now, budget).map_err(Failure::data)
+/// For a call that is not really made, and so needs no token.
+pub fn prepare_offline(
+    attempt: &Attempt,
+    context: Context,
+    now: Time,
+    budget: &Budget,
+) -> (Result<Prepared, Failure>, Option<Arc<Redactor>>) {
+    let connection = attempt.call().connection.as_ref().zip(attempt.connection.as_ref());
+    match connection.map(|(name, connection)| Access::new(name, connection, context.secrets)).transpose() {
+        Ok(access) => {
+            (prepare(attempt, access.as_ref(), context, now, budget), access.map(|it| it.redactor([]).into()))
+        }
+        Err(failure) => (Err(failure), None),
+    }
 }
 
-fn build(attempt: &Attempt, context: Context, now: Time, budget: &Budget) -> Result<Prepared, String> {
+/// `access` is that of the attempt's connection. A token that takes a grant is not added here.
+pub fn prepare(
+    attempt: &Attempt,
+    access: Option<&Access>,
+    context: Context,
+    now: Time,
+    budget: &Budget,
+) -> Result<Prepared, Failure> {
+    match (&attempt.call().connection, access) {
+        (Some(name), None) => Err(Access::unusable(name, "it has been deleted")),
+        // The loader lets none through, and data could choose its host.
+        (None, _) if !attempt.call().url.is_absolute() => Err(Failure::data("the URL needs a connection")),
+        _ => build(attempt, access, context, now, budget).map_err(Failure::data),
+    }
+}
+
+fn build(
+    attempt: &Attempt,
+    access: Option<&Access>,
+    context: Context,
+    now: Time,
+    budget: &Budget,
+) -> Result<Prepared, String> {
     let (call, value_of) = (attempt.call(), |secret: &_| context.secrets.value_of(secret));
     let derived = Derived::default();
     let scope = RunScope::new((&attempt.at, &attempt.data), attempt.now(), &derived, context, budget);
     let request = Request::of(attempt.step(), attempt.item, &scope)?;
     let reveal = |json: Filled| Json::from_text(json.reveal(|secret| Ok(Template::escape(&value_of(secret)?).into()))?);
-    let (mut url, mut headers) = (request.url.reveal(value_of)?, headers(attempt, &request.headers, context)?);
+    let mut url = access.into_iter().fold(request.url, |url, access| url.below(&access.base)).reveal(value_of)?;
+    let mut headers = headers(attempt, access, &request.headers, context)?;
+    if let Some(query) = access.and_then(|access| access.query.as_deref()) {
+        url.set_query(Some(&Vec::from_iter([query].into_iter().chain(url.query())).join("&")));
+    }
     if let Some(query) = request.query {
         address::add_query(&mut url, &address::pairs(reveal(query)?.node())?)?;
     }
     if let Some(cursor) = &attempt.round.cursor {
         url = address::of_page(url, &cursor.next)?;
+    }
+    if let Some(access) = access {
+        address::confine(&url, &access.base, if attempt.round.cursor.is_some() { "the next page" } else { "the URL" })?;
     }
     let json = match request.body.filter(|_| call.method().takes_body()) {
         None => None,
@@ -88,7 +133,8 @@ fn build(attempt: &Attempt, context: Context, now: Time, budget: &Budget) -> Res
     let needs_answer = matches!(call.protocol, Protocol::Grpc(None)) || !attempt.discards_answer();
     Ok(Prepared {
         method: call.method(),
-        timeout: call.timeout,
+        timeout: attempt.timeout(),
+        base: access.filter(|_| call.follows_redirects).map(|access| access.base.clone()),
         max_answer_bytes: context.limits.answer_bytes(Bytes::len(&body)),
         reads_refusals: attempt.reads_refusals(),
         redirects_left: call.follows_redirects.then_some(address::MOST_REDIRECTS),
@@ -102,13 +148,18 @@ fn build(attempt: &Attempt, context: Context, now: Time, budget: &Budget) -> Res
     })
 }
 
-fn header_value(name: &str, value: String) -> Result<HeaderValue, String> {
+pub(super) fn header_value(name: &str, value: String) -> Result<HeaderValue, String> {
     // From a string, the library would take only ASCII.
     HeaderValue::from_maybe_shared(Bytes::from(value))
         .map_err(|_| format!("the header {name} would hold a line break or another control character"))
 }
 
-fn headers(attempt: &Attempt, own: &[(&str, Filled)], context: Context) -> Result<HeaderMap, String> {
+fn headers(
+    attempt: &Attempt,
+    access: Option<&Access>,
+    own: &[(&str, Filled)],
+    context: Context,
+) -> Result<HeaderMap, String> {
     // It goes on unchanged. We export no spans, so one of our own would be a parent that no tracer can find.
     let traceparent = attempt.at.run.state.origin.traceparent.clone().map(|parent| ("traceparent", parent));
     let ours = [
@@ -121,7 +172,12 @@ fn headers(attempt: &Attempt, own: &[(&str, Filled)], context: Context) -> Resul
     for (name, value) in ours.into_iter().chain(traceparent) {
         headers.insert(HeaderName::from_static(name), header_value(name, value)?);
     }
-    for (name, value) in own {
+    for (name, value) in access.into_iter().flat_map(|access| &access.headers) {
+        headers.insert(name, value.clone());
+    }
+    // A run's definition can be older than its connection.
+    let is_free = |name: &str| attempt.connection.as_ref().is_none_or(|it| it.reserves(name).is_none());
+    for (name, value) in own.iter().filter(|(name, _)| is_free(name)) {
         let value = header_value(name, value.reveal(|secret| context.secrets.value_of(secret))?)?;
         headers.insert(HeaderName::try_from(*name).map_err(|_| format!("{name:?} is not a header name"))?, value);
     }

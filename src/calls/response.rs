@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use encoding_rs::{Encoding, UTF_8};
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, LINK, RETRY_AFTER};
+use http::header::{AsHeaderName, CONTENT_ENCODING, CONTENT_TYPE, DATE, LINK, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
 use serde_json::json;
 use url::Url;
@@ -21,6 +21,8 @@ pub(super) const ERROR_BODY_BYTES: usize = 16 * 1024;
 pub(super) const READING: usize = 2 * cost::SCAN;
 /// How much larger a packed answer is taken to be, on trial.
 pub(super) const SWELLING: usize = 16;
+/// After a 429 that names no time.
+const SHORTEST_HOLD: Duration = Duration::seconds(1);
 
 #[derive(Clone)]
 pub enum Response {
@@ -53,6 +55,26 @@ pub enum Unread {
 }
 
 impl Response {
+    /// For gRPC, the one that its error stands for.
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Http(response) => Some(response.status.as_u16()),
+            Self::None(Unread::Failed(failure)) => failure.status,
+            _ => None,
+        }
+    }
+
+    /// For how long the service wants no requests, if it says that there have been too many.
+    pub(super) fn hold(&self, now: Time) -> Option<Duration> {
+        let named = if let Self::Http(response) = self { response.rest(now) } else { None };
+        match self.status()? {
+            429 => Some(named.unwrap_or(SHORTEST_HOLD)),
+            // GitHub answers with either.
+            403 => named,
+            _ => None,
+        }
+    }
+
     /// Whether the backend has carried the request out, or may have.
     pub(super) fn may_have_effect(&self) -> bool {
         match self {
@@ -110,8 +132,8 @@ impl HttpResponse {
         if body.is_empty() { Ok(None) } else { parse(&ContentType::of(headers), body, max_depth).map(Some) }
     }
 
-    /// The variable `response`, which has no `body` if that cannot be read.
-    pub(super) fn variable(&self, body: Option<Json>, budget: &Budget) -> Json {
+    /// The variable `response`, but for its `body`.
+    pub(super) fn head(&self, budget: &Budget) -> Json {
         let mut headers = BTreeMap::<&str, String>::new();
         let is_affordable =
             budget.allows(self.headers.values().map(|value| cost::LOOKUP + value.len() * READING).sum());
@@ -121,9 +143,7 @@ impl HttpResponse {
         }
         let copies = if self.headers.contains_key(LINK) { MOST_LINKS * self.url.as_str().len() } else { 0 };
         let links = budget.allows(copies * READING).then(|| links(&self.headers, &self.url));
-        let mut response = Json::from(json!({"status": self.status.as_u16(), "headers": headers, "links": links}));
-        body.into_iter().for_each(|body| response.put(&["body"], body));
-        response
+        json!({"status": self.status.as_u16(), "headers": headers, "links": links}).into()
     }
 
     /// The status is the news. A body that breaks off, is late or is damaged is reported as far as it can be read.
@@ -135,8 +155,29 @@ impl HttpResponse {
         let why = if status.is_success() { ", but succeed_if is false" } else { "" };
         let separator = if text.trim().is_empty() { "" } else { ": " };
         let message = format!("HTTP {status}{why}{separator}{}", text.trim_end());
-        let retry_after = headers.get(RETRY_AFTER).and_then(|value| retry_after(value.to_str().ok()?.trim(), now));
-        CallError { retry_after, ..Failure::status(status.as_u16(), message).into() }
+        CallError { retry_after: self.retry_after(now), ..Failure::status(status.as_u16(), message).into() }
+    }
+
+    fn header(&self, name: impl AsHeaderName) -> Option<&str> {
+        Some(self.headers.get(name)?.to_str().ok()?.trim())
+    }
+
+    fn retry_after(&self, now: Time) -> Option<Duration> {
+        let value = self.header(RETRY_AFTER)?;
+        value.parse().map(Duration::seconds).ok().or_else(|| Some(http_date(value)? - now))
+    }
+
+    /// Its `Retry-After`, or else the time until a quota that is used up is reset, as GitHub and Okta tell it.
+    fn rest(&self, now: Time) -> Option<Duration> {
+        let until_reset = |prefix| {
+            let remaining = self.header(format!("{prefix}-remaining"));
+            let is_used_up = remaining.map_or(self.status == StatusCode::TOO_MANY_REQUESTS, |it| it == "0");
+            let reset = self.header(format!("{prefix}-reset")).filter(|_| is_used_up)?.parse().ok()?;
+            // The time is one on the server's clock.
+            let now = self.header(DATE).and_then(http_date).unwrap_or(now);
+            Some((Time::default() + Duration::seconds(reset) - now).max(SHORTEST_HOLD))
+        };
+        self.retry_after(now).or_else(|| ["x-ratelimit", "x-rate-limit"].into_iter().find_map(until_reset))
     }
 }
 
@@ -160,11 +201,8 @@ fn parse(content_type: &ContentType, body: &[u8], max_depth: usize) -> Result<Js
     }
 }
 
-fn retry_after(value: &str, now: Time) -> Option<Duration> {
-    value.parse().map(Duration::seconds).ok().or_else(|| {
-        let date = jiff::Timestamp::try_from(httpdate::parse_http_date(value).ok()?).ok()?;
-        Some(Time::from(date) - now)
-    })
+fn http_date(value: &str) -> Option<Time> {
+    jiff::Timestamp::try_from(httpdate::parse_http_date(value).ok()?).ok().map(Time::from)
 }
 
 /// In lower case, and empty if there is none.

@@ -1,7 +1,8 @@
 //! What a call's own expressions make of an answer: `succeed_if`, `retry.if`, `result`, `poll` and `pages`.
 
 use super::judge::unless_discarded;
-use super::{Attempt, HttpResponse, address};
+use super::links::links;
+use super::{Attempt, Exchange, HttpResponse, address};
 use crate::base::{Json, JsonType};
 use crate::engine::{Answer, CallError, Cursor, Derived, NextPage, RunScope, Sensitive, sensitive_parts};
 use crate::lang::{Budget, Condition, Template};
@@ -13,6 +14,7 @@ const LARGEST_ERROR_BODY: usize = 64 * 1024;
 pub struct Terms<'a> {
     pub attempt: &'a Attempt,
     pub response: &'a HttpResponse,
+    pub exchange: &'a Exchange,
     /// That it cannot be read matters only to what reads it.
     pub body: Result<Option<Json>, Failure>,
 }
@@ -20,10 +22,12 @@ pub struct Terms<'a> {
 impl Terms<'_> {
     pub fn apply(&self, scope: &RunScope) -> Result<Answer, CallError> {
         let body = self.body.clone().ok().map(|body| body.unwrap_or_else(Json::null));
-        let response = self.response.variable(body, scope.budget);
+        let mut response = self.exchange.without_credentials(self.response.head(scope.budget));
+        body.into_iter().for_each(|body| response.put(&["body"], body));
         let (scope, call) = (&RunScope { response: Some(&response), ..*scope }, self.attempt.call());
         let is_2xx = self.response.status.is_success();
-        let has_succeeded = match call.succeed_if.as_ref().map(|condition| self.holds("succeed_if", condition, scope)) {
+        let has_succeeded = match self.attempt.succeed_if().map(|condition| self.holds("succeed_if", condition, scope))
+        {
             // A proxy's error page does not have the fields of the API behind it.
             Some(Err(_)) if !is_2xx && !scope.budget.is_spent() => false,
             verdict => verdict.unwrap_or(Ok(is_2xx))?,
@@ -40,7 +44,7 @@ impl Terms<'_> {
     }
 
     fn refusal(&self, scope: &RunScope) -> CallError {
-        let (mut error, retry) = (self.response.refusal(scope.now), &self.attempt.call().retry);
+        let (mut error, retry) = (self.response.refusal(scope.now), self.attempt.retry());
         let body = self.body.iter().flatten().find(|body| body.size() <= LARGEST_ERROR_BODY);
         error.failure.body = body.filter(|_| self.attempt.keeps_error_body()).map(|body| body.text().into_owned());
         let is_retried = retry.delay(&error.failure, self.attempt.number, None, 0.0).is_some();
@@ -87,9 +91,11 @@ impl Terms<'_> {
 
     fn next_page(&self, pages: &Pages, scope: &RunScope) -> Result<Option<NextPage>, Failure> {
         let Some(query) = &pages.query else {
-            let next = scope.response.and_then(|response| response.node().get("links")?.get("next")?.as_str());
+            // Not that of the variable, from which credentials are taken out.
+            let HttpResponse { headers, url, .. } = self.response;
+            let next = (!scope.budget.is_spent()).then(|| links(headers, url).remove("next")).flatten();
             let check = |next: &str| address::resolve(&self.response.url, next, "the next page").map_err(Failure::data);
-            return next.map(|next| check(&next).map(|_| NextPage::Url(next.into()))).transpose();
+            return next.map(|next| check(&next).map(|_| NextPage::Url(next.clone()))).transpose();
         };
         let pairs = address::pairs(self.render("pages.query", &query.0, scope)?.node()).map_err(Failure::data)?;
         let has_more = pairs.iter().flat_map(|(_, values)| values).any(|value| !value.is_empty());

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use http::header::CONTENT_ENCODING;
+use http_body_util::{BodyExt, Full};
 use tokio::time::{Instant, timeout_at};
 
 use super::allowance::{FREE_BYTES, Portion};
@@ -11,15 +12,39 @@ use super::response::ERROR_BODY_BYTES;
 use super::{HttpResponse, Network, Prepared, Response, Unread};
 use crate::model::{ErrorType, Failure};
 
+/// It is dropped once its request has left, or never will.
+pub type Ticket = Box<dyn Send + Sync>;
+
+/// Keeps requests under a rate limit. A redirect is one more.
+pub trait Pacer: Send {
+    /// Waits until another may leave.
+    fn admit(&mut self) -> impl Future<Output = Option<Ticket>> + Send;
+}
+
+/// No limit.
+impl Pacer for () {
+    async fn admit(&mut self) -> Option<Ticket> {
+        None
+    }
+}
+
+/// The client drops a body when it has written it, which is after any wait for a connection.
+pub(super) fn body_with(bytes: Bytes, ticket: Option<Ticket>) -> reqwest::Body {
+    let Some(ticket) = ticket else { return bytes.into() };
+    reqwest::Body::wrap(Full::new(bytes).map_err(move |never| {
+        let _carried = &ticket;
+        never
+    }))
+}
+
 impl Network {
     /// A large answer is read only once it has a `portion`.
-    pub async fn send(&self, mut request: Prepared, portion: &mut Portion) -> Response {
-        let deadline = Instant::now() + request.timeout.into();
+    pub async fn send(&self, mut request: Prepared, portion: &mut Portion, pacer: &mut impl Pacer) -> Response {
         request.json = None;
         let sent = match (self.check_literal(&request.url), request.rpc.take()) {
             (Err(denied), _) => Err(Unread::Failed(denied)),
-            (_, Some(path)) => Box::pin(self.send_grpc(request, &path, deadline, portion)).await,
-            (_, None) => self.send_and_follow(request, deadline, portion).await,
+            (_, Some(path)) => Box::pin(self.send_grpc(request, &path, portion, pacer.admit().await)).await,
+            (_, None) => self.send_and_follow(request, portion, pacer).await,
         };
         sent.unwrap_or_else(Response::None)
     }
@@ -27,12 +52,15 @@ impl Network {
     async fn send_and_follow(
         &self,
         mut request: Prepared,
-        deadline: Instant,
         portion: &mut Portion,
+        pacer: &mut impl Pacer,
     ) -> Result<Response, Unread> {
+        let mut time_left = request.timeout.into();
         loop {
-            let sent = request.redirects_left.map(|_| request.clone());
-            let response = self.send_http(request, deadline, portion).await?;
+            let (sent, ticket) = (request.redirects_left.map(|_| request.clone()), pacer.admit().await);
+            let deadline = Instant::now() + time_left;
+            let response = self.send_http(request, deadline, portion, ticket).await?;
+            time_left = deadline - Instant::now();
             match sent.and_then(|sent| sent.redirected(&response)) {
                 Some(next) => request = next.map_err(Unread::Failed)?,
                 None => return Ok(response),
@@ -40,10 +68,17 @@ impl Network {
         }
     }
 
-    async fn send_http(&self, request: Prepared, deadline: Instant, portion: &mut Portion) -> Result<Response, Unread> {
+    async fn send_http(
+        &self,
+        request: Prepared,
+        deadline: Instant,
+        portion: &mut Portion,
+        ticket: Option<Ticket>,
+    ) -> Result<Response, Unread> {
         let Prepared { method, url, headers, body, max_answer_bytes, reads_refusals, .. } = request;
         // The builder turns a URL's `user:password@` into an Authorization header, which the step's own replaces.
-        let request = self.http.request(method.as_str().parse().unwrap_or_default(), url).headers(headers).body(body);
+        let request = self.http.request(method.as_str().parse().unwrap_or_default(), url).headers(headers);
+        let request = request.body(body_with(body, ticket));
         let mut response = timeout_at(deadline, request.send()).await.map_err(|_| Unread::TooLate)?.map_err(broken)?;
         let (status, mut body) = (response.status(), Vec::new());
         let max_bytes = if status.is_success() || reads_refusals { max_answer_bytes } else { ERROR_BODY_BYTES };
@@ -60,12 +95,16 @@ impl Network {
         &self,
         request: Prepared,
         path: &str,
-        deadline: Instant,
         portion: &mut Portion,
+        ticket: Option<Ticket>,
     ) -> Result<Response, Unread> {
+        let deadline = Instant::now() + request.timeout.into();
         let Prepared { url, headers, body, timeout, max_answer_bytes, needs_answer, .. } = request;
         let reading = Reading { max_bytes: max_answer_bytes, is_needed: needs_answer, portion };
-        let answer = timeout_at(deadline, grpc::unary(&self.grpc, &url, path, headers, &body, timeout.into(), reading));
+        let answer = timeout_at(
+            deadline,
+            grpc::unary(&self.grpc, &url, path, headers, (&body, ticket), timeout.into(), reading),
+        );
         match answer.await.map_err(|_| Unread::TooLate)? {
             Ok(message) => Ok(Response::Message(message.map(Bytes::from))),
             // The server is told the deadline. How it gives up then differs by library, and can come before our timer.

@@ -11,10 +11,10 @@ use super::{Context, Exit};
 use crate::base::{Error, Result};
 use crate::lang::without_final_newline;
 use crate::model::{Key, Kind};
-use crate::ops::{Ability, NewSecret, NewToken, PrincipalView, Removal, TokenRequest};
+use crate::ops::{Ability, NewSecret, NewToken, PrincipalView, Removal, SecretView, TokenRequest};
 use crate::plan::edit::lift_command;
 use crate::runtime::now;
-use crate::store::{StoredSecret, StoredToken};
+use crate::store::StoredToken;
 
 pub fn principal(context: &mut Context, command: PrincipalCommand) -> Result<Exit> {
     let (principals, client) = (route("/principals"), &mut context.client);
@@ -111,15 +111,28 @@ pub fn secret(context: &mut Context, command: SecretCommand) -> Result<Exit> {
             }
             let value = without_final_newline(&text).into();
             context.client.may_create_store();
-            let secret: StoredSecret =
-                context.client.send(Method::PUT, secrets.segment(&name), &NewSecret { value })?;
+            let secret: SecretView = context.client.send(Method::PUT, secrets.segment(&name), &NewSecret { value })?;
             context.tell(&secret, format!("Set the secret {name}."))
         }
         SecretCommand::List => {
-            let secrets: Vec<StoredSecret> = context.client.list(secrets, u32::MAX)?;
+            let secrets: Vec<SecretView> = context.client.list(secrets, u32::MAX)?;
             context.show(&secrets, |screen, secrets| {
-                let rows = secrets.iter().map(|it| [cell(&it.name), cell(moment(it.updated_at)), cell(&it.updated_by)]);
-                screen.table(["NAME", "SET", "BY"], rows, "No secrets in the store.");
+                let rows = secrets.iter().map(|it| {
+                    let source = match it.source {
+                        Some(source) => cell(source),
+                        None if it.missing => (style::BAD, "not set".into()),
+                        None => (style::DIM, "its default".into()),
+                    };
+                    let users = Vec::from_iter(it.used_by.iter().map(Key::to_string)).join(", ");
+                    [
+                        cell(&it.name),
+                        source,
+                        optional(it.updated_at.map(moment)),
+                        optional(it.updated_by.as_ref()),
+                        cell(users),
+                    ]
+                });
+                screen.table(["NAME", "FROM", "SET", "BY", "USED BY"], rows, "No secrets are set or used.");
             })
         }
         SecretCommand::Delete { name } => {

@@ -122,7 +122,7 @@ impl Client {
     pub fn secrets(&mut self, opens_store: bool) -> Result<Arc<Secrets>> {
         Ok(match opens_store.then(|| self.link()).transpose()? {
             Some(Link::InProcess { service, .. }) => service.snapshot().secrets.clone(),
-            _ => Arc::new(Secrets::outside(&Vault::from_environment(None))),
+            _ => Arc::new(Secrets::outside(&Vault::from_environment(None, &self.settings.secrets))),
         })
     }
 
@@ -159,7 +159,7 @@ impl Client {
                 }
             },
         };
-        let vault = Vault::from_environment(self.store.file());
+        let vault = Vault::from_environment(self.store.file(), &self.settings.secrets);
         let service =
             Arc::new(Service::open(opened, self.settings.clone(), vault, None, self.runtime.handle().clone())?);
         Ok(Link::InProcess { router: api::router(service.clone(), false), service })

@@ -5,6 +5,7 @@ mod args;
 mod client;
 mod committed;
 mod config;
+mod connections;
 mod eval;
 mod events;
 mod graph;
@@ -108,6 +109,8 @@ fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Events(command) => events::run(context, command),
         Command::Runs(command) => runs::run(context, command),
         Command::Hook(command) => hooks::run(context, command),
+        Command::Connection(command) => connections::run(context, command),
+        Command::Identity(command) => connections::identity(context, command),
         Command::Principal(command) => access::principal(context, command),
         Command::Token(command) => access::token(context, command),
         Command::Secret(command) => access::secret(context, command),

@@ -148,6 +148,7 @@ fn under_way(screen: &mut Screen, run: &RunDetail) {
         fields(screen, label, style::DIM, has_more.then(|| "and more".into()));
     };
     some("Waiting", style::PLAIN, others.iter().filter_map(|at| wait(run, at)).collect());
+    some("Waiting", style::PLAIN, others.iter().flat_map(|at| connections(run, at)).collect());
     some("Progress", style::PLAIN, run.bodies.iter().rev().filter_map(progress).collect());
     some("Repeating", style::PLAIN, others.iter().flat_map(|at| rounds(run, at)).collect());
     some("Retrying", style::NOTE, others.iter().flat_map(|at| retries(run, at)).collect());
@@ -181,6 +182,13 @@ fn debounce(run: &RunDetail) -> Option<String> {
 
 fn progress(at: &Position) -> Option<String> {
     at.items.as_ref().map(|items| format!("{} has {items}", place(at)))
+}
+
+fn connections(run: &RunDetail, at: &Position) -> impl Iterator<Item = String> {
+    at.connections.iter().map(move |connection| {
+        let until = connection.held_until.map(|until| format!(" {}", moment(until))).unwrap_or_default();
+        format!("for the connection {}{}, {}{until}", connection.name, naming(run, "at", at), connection.reason())
+    })
 }
 
 fn rounds(run: &RunDetail, at: &Position) -> impl Iterator<Item = String> {

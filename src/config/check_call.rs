@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::check_connection::check_address;
 use super::check_step::check_value_template;
 use super::diagnostic::Report;
 use super::yaml::{Field, Node};
@@ -29,14 +30,15 @@ pub(super) fn check_call(
     report: &mut Report,
 ) {
     super::check_grpc::check_input(call, node.get(input_field), report);
+    check_address(call, node, report);
     check_headers(node, report);
     let retry = node.get("retry").or(step.get("retry")).unwrap_or(node);
-    check_attempts(&call.retry, retry, report);
-    if call.retry.r#if.is_some() && matches!(call.protocol, Protocol::Grpc(_)) {
+    check_attempts(call.retry(None), retry, report);
+    if call.retry(None).r#if.is_some() && matches!(call.protocol, Protocol::Grpc(_)) {
         report.error(retry.place_of("if"), "retry.if reads an HTTP response; for gRPC, list the statuses under errors");
     }
     check_terms(call, node, aliases, report);
-    if call.timeout == Duration::ZERO {
+    if call.timeout == Some(Duration::ZERO) {
         report.error(step.place_of("timeout"), "a timeout of 0 would fail every attempt");
     }
     if call.signing_key().is_some_and(|key| key.exprs().next().is_some()) {
@@ -55,7 +57,7 @@ pub(super) fn check_call(
     }
 }
 
-fn check_headers(node: &Node, report: &mut Report) {
+pub(super) fn check_headers(node: &Node, report: &mut Report) {
     let mut seen = HashSet::new();
     for header in node.get("headers").map_or(&[][..], Node::fields) {
         let (name, lowercase) = (&header.key, header.key.to_lowercase());
@@ -97,7 +99,7 @@ fn mistaken_for_response(exprs: &[&Expr]) -> Option<&'static str> {
 
 fn check_terms(call: &Call, node: &Node, aliases: &[&str], report: &mut Report) {
     call.result.iter().for_each(|result| check_value_template(result, node, "result", aliases, report));
-    let conditions = [("succeed_if", &call.succeed_if), ("retry", &call.retry.r#if)];
+    let conditions = [("succeed_if", &call.succeed_if), ("retry", &call.retry(None).r#if)];
     let conditions = conditions.map(|(field, it)| (field, it.iter().flat_map(Condition::exprs).collect::<Vec<_>>()));
     for (field, exprs) in
         conditions.into_iter().chain([("result", call.result.iter().flat_map(Template::exprs).collect())])

@@ -40,7 +40,7 @@ pub(super) fn check_field_table(
     let at = node.get("name").map_or(node.at, |name| name.at);
     let Shape::Map(fields) = &mut node.shape else { return };
     for field in required {
-        let is_given = |key: &str| key == *field || !suggestion(key, [*field]).is_empty();
+        let is_given = |key: &str| stands_for(key, field) || !suggestion(key, [*field]).is_empty();
         if !fields.iter().any(|given| is_given(&given.key) && !given.value.is_null()) {
             report.error(at, format!("a {what} of type {type} needs {field:?}; add it{}", other_type(what, r#type)));
         }
@@ -100,7 +100,12 @@ pub(super) fn check_branch_fields(node: &mut Node, report: &mut Report) {
 }
 
 fn has(node: &Node, field: &str) -> bool {
-    node.get(field).is_some_and(|value| !value.is_null())
+    node.fields().iter().any(|given| stands_for(&given.key, field) && !given.value.is_null())
+}
+
+/// A connection has a `url` of its own.
+fn stands_for(key: &str, field: &str) -> bool {
+    key == field || (key, field) == ("connection", "url")
 }
 
 fn check_one_of(what: &str, [first, second]: [&str; 2], node: &Node, report: &mut Report) {

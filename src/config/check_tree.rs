@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::diagnostic::{Diagnostics, Position, SourceFile};
 use super::document::Compiled;
 use super::resource::Declared;
-use super::yaml::Node;
+use super::yaml::{Field, Node};
 use crate::base::suggestion;
 use crate::lang::{Condition, Expr, Variable};
 use crate::model::{BUILT_IN_ROLES, Entry, Hook, Key, Kind, OWNER, PrincipalType, Resource, State, Step};
@@ -46,6 +46,12 @@ pub(super) fn assemble(files: &[Arc<Compiled>], found: &mut Diagnostics) -> Stat
         for (key, at) in &resource.uses {
             let problem = tree.unknown(key);
             tree.found.errors.extend(problem.map(|message| source.diagnostic(*at, message)));
+        }
+        for (connection, Field { key: header, at, .. }) in &resource.headers {
+            if let Some(why) = tree.state.connection(&connection.name).and_then(|it| it.reserves(header)) {
+                let message = format!("a call through the {connection} cannot set {header}, since {why}; remove it");
+                tree.found.errors.push(source.diagnostic(*at, message));
+            }
         }
         if let (Some(definition), Some(node)) = (&resource.definition, &resource.node) {
             match definition.hook() {

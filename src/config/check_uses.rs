@@ -8,7 +8,7 @@ use super::locate;
 use super::reach::{Reach, is_callback};
 use super::yaml::Node;
 use crate::base::suggestion;
-use crate::lang::{Expr, Flaw, Root, Use, Variable};
+use crate::lang::{Condition, Expr, Flaw, Root, Use, Variable};
 use crate::model::{Site, Stage, Step};
 
 /// Among more steps, a misspelt name gets no hint.
@@ -147,6 +147,23 @@ pub(super) fn check_before_run<'a>(
                 _ => format!("{variable} {why}"),
             };
             written.error(Some(&span), message, report);
+        }
+    }
+}
+
+/// For a condition of a connection, which knows nothing of the runs that call through it.
+pub(super) fn check_on_response(condition: Option<&Condition>, holder: &Node, field: &str, report: &mut Report) {
+    let (node, why) = (holder.get(field).unwrap_or(holder), "a connection's conditions read only response and now");
+    for written in condition.into_iter().flat_map(Condition::exprs).map(|expr| Written { expr, node }) {
+        if written.expr.as_program().is_none() {
+            written.error(None, format!("{why}, so a path has no value here"), report);
+        } else if written.check_names(&[], report) {
+            written.check_itself(report);
+            let others =
+                written.expr.uses().into_iter().filter(|it| !matches!(it.variable, Variable::Response | Variable::Now));
+            others.for_each(|it| {
+                written.error(Some(&it.span), format!("{} has no value here; {why}", it.variable), report)
+            });
         }
     }
 }

@@ -133,9 +133,9 @@ impl SourceFile {
             line: Some(at.line),
             column: Some(at.column),
             message,
-            source_line: Some(
-                self.text_from(at.line).chars().take_while(|c| *c != '\n').take(MAX_SOURCE_LINE).collect(),
-            ),
+            // It may be one that someone has forgotten to encrypt.
+            source_line: (!super::is_secret_file(&self.path))
+                .then(|| self.text_from(at.line).chars().take_while(|c| *c != '\n').take(MAX_SOURCE_LINE).collect()),
             width: Some(at.width),
             about: None,
         }
@@ -166,6 +166,13 @@ impl<'a> Report<'a> {
         if !self.is_full() && !self.explained.contains(&at) {
             self.found.errors.push(self.source.diagnostic(at, message.into()));
         }
+    }
+
+    /// For a line that may hold a secret, and so is not shown.
+    pub fn error_unquoted(&mut self, at: Position, message: impl Into<String>) {
+        let before = self.found.errors.len();
+        self.error(at, message);
+        self.found.errors[before..].iter_mut().for_each(|error| error.source_line = None);
     }
 
     /// An error that explains any other at the same place.

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use super::decode::decode;
 use super::diagnostic::{Diagnostics, Position, Report, SourceFile};
 use super::resource::{self, Declared};
+use super::secret_file::{self, Seal};
 use super::yaml::{self, Field, Node, Shape};
 use super::{Surroundings, vars};
 use crate::base::{suggestion, unknown};
 use crate::model::{HANDLERS, Kind, Limits, Name};
 
-const SECTIONS: [&str; 8] = ["namespace", "vars", "sources", "workflows", "handlers", "hooks", "principals", "roles"];
+const SECTIONS: [&str; 9] =
+    ["namespace", "vars", "sources", "connections", "workflows", "handlers", "hooks", "principals", "roles"];
 pub(super) const QHOOK_SETTINGS: [&str; 5] = ["database", "server", "api", "delivery", "worker"];
 const QHOOK_UNSUPPORTED: [&str; 2] = ["queues", "alerts"];
 const NOT_OURS: &str = "if this is not a hookwright file, list it in .hookwrightignore";
@@ -21,6 +23,8 @@ pub(super) struct Compiled {
     pub diagnostics: Diagnostics,
     /// The kinds of which a part that could not be read may declare more.
     pub unread: Vec<Kind>,
+    /// Set for a SOPS file.
+    pub seal: Option<Seal>,
 }
 
 pub(super) fn compile(source: &Arc<SourceFile>, surroundings: &Surroundings, limits: &Limits) -> Compiled {
@@ -50,7 +54,7 @@ pub(super) fn compile(source: &Arc<SourceFile>, surroundings: &Surroundings, lim
             resources.extend(fields.into_iter().take(room).filter_map(declare));
         }
     }
-    Compiled { source: source.clone(), resources, diagnostics: report.found, unread }
+    Compiled { source: source.clone(), resources, diagnostics: report.found, unread, seal: None }
 }
 
 /// `None` if the one that is given cannot be used.
@@ -68,6 +72,12 @@ fn sections(document: Node, unread: &mut Vec<Kind>, report: &mut Report) -> Vec<
         report.error(document.at, format!("a config document is a mapping with keys such as workflows; {NOT_OURS}"));
         return Vec::new();
     };
+    if let Some(Field { at, .. }) = fields.iter().find(|field| secret_file::is_misplaced(field)) {
+        let hint = "put them in a file named *.sops.yaml, and encrypt that with sops";
+        report.error_unquoted(*at, format!("secrets cannot be declared here; {hint}, or {NOT_OURS}"));
+        unread.push(Kind::Secret);
+        return Vec::new();
+    }
     if let Some(at) = foreign_key(&fields) {
         let hint =
             if fields.iter().any(|field| field.key == "tests") { "name a file of tests *.test.yaml" } else { NOT_OURS };
@@ -108,7 +118,8 @@ fn sections(document: Node, unread: &mut Vec<Kind>, report: &mut Report) -> Vec<
 
 /// The first unknown key of a document in which nothing looks like ours.
 fn foreign_key(fields: &[Field]) -> Option<Position> {
-    let is_ours = |key: &str| QHOOK_UNSUPPORTED.contains(&key) || !suggestion(key, SECTIONS).is_empty();
+    let is_ours =
+        |key: &str| key == "secrets" || QHOOK_UNSUPPORTED.contains(&key) || !suggestion(key, SECTIONS).is_empty();
     let is_neutral = |key: &str| key.starts_with("x-") || QHOOK_SETTINGS.contains(&key);
     // A Compose file's `services` is as close to `sources` as a typo would be.
     if fields.iter().any(|field| field.key != "services" && is_ours(&field.key)) {

@@ -127,6 +127,7 @@ impl Loading<'_, '_> {
         check_branch_fields(node, self.report);
         let steps = self.body(node, BodyKind::Steps, reach);
         let branch = BranchForm { steps: steps.stand_in(), ..decode(node, self.report)? };
-        (branch.url.is_some() || !branch.steps.is_empty()).then(|| (branch, steps.put_back(node)))
+        (branch.url.is_some() || branch.connection.is_some() || !branch.steps.is_empty())
+            .then(|| (branch, steps.put_back(node)))
     }
 }

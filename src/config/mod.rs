@@ -2,6 +2,7 @@
 
 mod bodies;
 mod check_call;
+mod check_connection;
 mod check_events;
 mod check_expr;
 mod check_fields;
@@ -24,6 +25,7 @@ mod outline;
 mod reach;
 mod resource;
 mod schema;
+mod secret_file;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -38,6 +40,7 @@ pub use export::export;
 pub use resource::reserved;
 pub use schema::{editor_schema, schema};
 
+use crate::model::sops::AgeKey;
 use crate::model::{Key, Limits, State};
 use diagnostic::{Position, SourceFile};
 use document::Compiled;
@@ -60,6 +63,10 @@ pub fn is_test_file(path: &str) -> bool {
     ends_with_one_of(path, &[".test.yaml", ".test.yml"])
 }
 
+fn is_secret_file(path: &str) -> bool {
+    ends_with_one_of(path, &[".sops.yaml", ".sops.yml"])
+}
+
 fn is_proto_file(path: &str) -> bool {
     ends_with_one_of(path, &[".proto"])
 }
@@ -75,6 +82,11 @@ impl Loaded {
     /// The file that declares each resource.
     pub fn origins(&self) -> impl Iterator<Item = (&Key, &str)> {
         self.files.iter().flat_map(|file| file.resources.iter().map(|declared| (&declared.key, &*file.source.path)))
+    }
+
+    /// What is wrong with its SOPS files that only a key can tell.
+    pub fn verify_secrets(&self, key: &mut AgeKey) -> Vec<Diagnostic> {
+        self.files.iter().filter_map(|file| secret_file::verify(file, key)).collect()
     }
 
     /// Points findings that name only a resource at the place where it is declared.
@@ -135,7 +147,10 @@ impl Loader {
         }
         let (mut compiled, mut resources) = (Vec::new(), 0);
         for file in self.files.values_mut() {
-            let compile = || Arc::new(document::compile(&file.source, &self.surroundings, &self.limits));
+            let compile = || match is_secret_file(&file.source.path) {
+                true => Arc::new(secret_file::compile(&file.source, &self.limits)),
+                false => Arc::new(document::compile(&file.source, &self.surroundings, &self.limits)),
+            };
             let file = file.compiled.get_or_insert_with(compile);
             diagnostics.extend(file.diagnostics.clone());
             if let Some(excess) = file.resources.get(self.limits.max_resources - resources) {
@@ -159,7 +174,8 @@ impl Loader {
         for (path, bytes) in files {
             if !self.files.contains_key(path) && !is_test_file(path) && !is_proto_file(path) {
                 let source = Arc::new(SourceFile::new(path, bytes));
-                let vars = vars::declared_in(&source, &self.limits);
+                let vars =
+                    if is_secret_file(path) { Some(Vec::new()) } else { vars::declared_in(&source, &self.limits) };
                 self.files.insert(path.clone(), Remembered { bytes: bytes.clone(), source, vars, compiled: None });
             }
         }

@@ -12,10 +12,11 @@ use super::decode::decode;
 use super::diagnostic::{Position, Report};
 use super::reach::Reach;
 use super::yaml::{Field, Node, Shape};
-use super::{Surroundings, check_source, check_workflow, outline};
+use super::{Surroundings, check_connection, check_source, check_workflow, outline};
 use crate::model::key::Unsupported;
 use crate::model::{
     BUILT_IN_ROLES, Definition, Handler, Hook, Key, Kind, Name, OWNER, Principal, Resource, StepType, WorkflowName,
+    drop_defaults,
 };
 
 pub(super) struct Declared {
@@ -25,8 +26,17 @@ pub(super) struct Declared {
     pub definition: Option<Arc<Definition>>,
     /// The resources that it names, and where.
     pub uses: Vec<(Key, Position)>,
+    /// The headers that its calls set, each with that call's connection.
+    pub headers: Vec<(Key, Field)>,
     /// Kept for hooks and principals, which have more checks against the whole tree.
     pub node: Option<Node>,
+}
+
+impl Declared {
+    /// One that names no other.
+    pub fn plain(key: Key, at: Position, definition: Arc<Definition>) -> Self {
+        Self { key, at, definition: Some(definition), uses: Vec::new(), headers: Vec::new(), node: None }
+    }
 }
 
 pub(super) fn declare(
@@ -48,11 +58,18 @@ pub(super) fn declare(
         // A missing field is reported at the resource's name.
         node.at = at;
     }
-    let mut uses = uses(kind, &node);
+    let (mut uses, mut headers) = (uses(kind, &node), Vec::new());
+    for (connection, call) in calls_through_connections(kind, &node) {
+        let set = call.get("headers").map_or(&[][..], Node::fields);
+        headers.extend(set.iter().map(|header| (connection.clone(), header.clone())));
+        uses.push((connection, call.place_of("connection")));
+    }
     let resource = match kind {
         Kind::Role => decode(&mut node, report).map(Resource::Role),
         Kind::Principal => principal(&mut node, report).map(Resource::Principal),
+        Kind::Secret => decode(&mut node, report).map(Resource::Secret),
         Kind::Source => check_source::load(&mut node, report).map(Box::new).map(Resource::Source),
+        Kind::Connection => check_connection::load(&mut node, report).map(Arc::new).map(Resource::Connection),
         Kind::Workflow => check_workflow::load(&mut node, surroundings, report).map(Box::new).map(Resource::Workflow),
         Kind::Handler => handler(&mut node, surroundings, report).map(Box::new).map(Resource::Handler),
         Kind::Hook => hook(&mut node, report).map(Resource::Hook),
@@ -67,7 +84,7 @@ pub(super) fn declare(
         Key::new(kind, &name)
     };
     let node = matches!(kind, Kind::Hook | Kind::Principal).then_some(node);
-    Some(Declared { key, at, definition: resource.map(Definition::new), uses, node })
+    Some(Declared { key, at, definition: resource.map(Definition::new), uses, headers, node })
 }
 
 pub fn reserved(kind: Kind, name: &str) -> Option<String> {
@@ -113,6 +130,19 @@ fn uses(kind: Kind, node: &Node) -> Vec<(Key, Position)> {
     }
 }
 
+/// The handler, or the steps and branches, that name a connection.
+fn calls_through_connections(kind: Kind, node: &Node) -> impl Iterator<Item = (Key, &Node)> {
+    let steps = match kind {
+        Kind::Workflow => outline::all_steps(node),
+        Kind::Handler => vec![node],
+        _ => Vec::new(),
+    };
+    let calls = steps.into_iter().flat_map(|step| step.items_of("branches").iter().chain([step]));
+    calls.filter_map(|call| {
+        Some((Key::new(Kind::Connection, &call.get("connection")?.text()?.parse::<Name>().ok()?), call))
+    })
+}
+
 fn principal(node: &mut Node, report: &mut Report) -> Option<Principal> {
     let mut principal: Principal = decode(node, report)?;
     for (key, item) in principal.keys.iter().zip(node.items_of("keys")) {
@@ -143,8 +173,11 @@ fn handler(node: &mut Node, surroundings: &Surroundings, report: &mut Report) ->
     let is_grpc = node.get("type").and_then(Node::text) == Some("grpc");
     let table = [("http", vec!["method", "encoding", "sign"]), ("grpc", vec!["rpc", "proto", "proto_files"])];
     let r#type = if is_grpc { StepType::Grpc } else { StepType::Http };
-    check_field_table(node, "handler", r#type.as_str(), &table, &[], report);
+    check_field_table(node, "handler", r#type.as_str(), &table, &["url"], report);
     let mut handler: Handler = decode(node, report)?;
+    if handler.connection.is_none() {
+        drop_defaults(&mut handler.timeout, &mut handler.retry);
+    }
     load_proto(&handler.rpc, &mut handler.proto, &mut handler.proto_files, node, surroundings, report);
     let workflow = handler.to_workflow();
     check_subscription(&workflow, node, report);

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use super::document::QHOOK_SETTINGS;
 use super::outline::BODY_KEYS;
+use crate::model::sops::EncryptedSecret;
 use crate::model::{
-    BUILT_IN_ROLES, Handler, Hook, Method, Name, Principal, Role, RunStatus, Source, SourceType, StepType, SyncOutcome,
-    TaskEvent, WorkflowForm,
+    AuthType, BUILT_IN_ROLES, Connection, Handler, Hook, Method, Name, Principal, Role, RunStatus, Source, SourceType,
+    StepType, SyncOutcome, TaskEvent, WorkflowForm,
 };
 
 const NAME: &str = "^([A-Za-z0-9_.-]{1,128}|.*\\$\\{.*)$";
@@ -30,6 +31,10 @@ struct Document {
     vars: Section<Value>,
     /// Where events come from, by name.
     sources: Section<Source>,
+    /// Services that calls go to, by name.
+    connections: Section<Connection>,
+    /// Encrypted secrets, as `export` writes them. Declare others in a file named `*.sops.yaml`.
+    secrets: Section<EncryptedSecret>,
     /// Workflows, by name.
     workflows: Section<WorkflowForm>,
     /// One-step deliveries of events, by name.
@@ -62,6 +67,7 @@ pub fn schema() -> Value {
         }
     }
     schema["properties"]["vars"]["additionalProperties"] = json!({"type": ["string", "number", "boolean", "null"]});
+    schema["properties"]["secrets"]["doNotSuggest"] = true.into();
     for key in QHOOK_SETTINGS {
         schema["properties"][key] =
             json!({"description": "A qhook setting. It is ignored, with a warning.", "doNotSuggest": true});
@@ -76,6 +82,7 @@ pub fn schema() -> Value {
     // The derived schema cannot see the default of `finally`, whose type is generic.
     definitions["Workflow"]["required"] = json!(["steps"]);
     definitions["Branch"]["oneOf"] = one_of(["url", "steps"]);
+    definitions["Handler"]["allOf"] = json!([has("url")]);
 
     let endings = [RunStatus::WORDS, TaskEvent::WORDS, SyncOutcome::WORDS].concat().join("|");
     let selector = json!({
@@ -96,13 +103,22 @@ pub fn schema() -> Value {
     for (holder, bodies) in [("Workflow", &["finally"][..]), ("Step", &BODY_KEYS), ("Branch", &["steps"])] {
         bodies.iter().for_each(|body| definitions[holder]["properties"][body]["minItems"] = 1.into());
     }
-    for optional in ["Retry", "Role"] {
+    for optional in ["Retry", "Role", "Tls"] {
         definitions[optional]["type"] = json!(["object", "null"]);
     }
     let lowercase_method = format!("{VARIABLE}|^({})$", Method::WORDS.join("|").to_lowercase());
-    let words =
-        ["Scheme", "Durability", "Encoding", "Backoff", "OnFailure", "WhenBusy", "Algorithm", "SignatureEncoding"]
-            .map(|name| (name, VARIABLE));
+    let words = [
+        "Scheme",
+        "Durability",
+        "Encoding",
+        "Backoff",
+        "OnFailure",
+        "WhenBusy",
+        "Algorithm",
+        "SignatureEncoding",
+        "ClientAuth",
+    ]
+    .map(|name| (name, VARIABLE));
     for (name, pattern) in words.into_iter().chain([("Method", &*lowercase_method)]) {
         definitions[name] = json!({"anyOf": [definitions[name], {"type": "string", "pattern": pattern}]});
     }
@@ -116,11 +132,19 @@ pub fn schema() -> Value {
     definitions["Step"]["allOf"] = rules.into();
     let sources = SourceType::all().map(|it| (it.as_str(), it.fields(), it.required_fields()));
     definitions["Source"]["allOf"] = rules_by_type(&mut definitions["Source"], sources, None).into();
+    let credentials = AuthType::all().map(|it| (it.as_str(), it.fields(), it.required_fields()));
+    definitions["Auth"]["allOf"] = rules_by_type(&mut definitions["Auth"], credentials, None).into();
     schema
 }
 
 fn one_of(fields: [&str; 2]) -> Value {
-    fields.into_iter().map(|field| json!({"required": [field]})).collect()
+    fields.into_iter().map(has).collect()
+}
+
+/// A connection has a `url` of its own.
+fn has(field: &str) -> Value {
+    let required = |field| json!({"required": [field]});
+    if field == "url" { json!({"anyOf": [required(field), required("connection")]}) } else { required(field) }
 }
 
 /// Says which fields an object may and must have for each word of its `type`. An editor offers the fields of every
@@ -138,7 +162,8 @@ fn rules_by_type<'a>(
         }
         let field = |name: &str| if is_common(name) { true.into() } else { object["properties"][name].clone() };
         let fields: Value = fields.into_iter().map(|name| (name, field(name))).collect();
-        let then = json!({"title": word, "properties": fields, "additionalProperties": false, "required": required});
+        let mut then = if required == ["url"] { has("url") } else { json!({"required": required}) };
+        (then["title"], then["properties"], then["additionalProperties"]) = (word.into(), fields, false.into());
         json!({"if": condition, "then": then})
     });
     let rules = rules.collect();

@@ -9,8 +9,10 @@ use crate::base::suggestion;
 use crate::lang::{Reference, SecretRef, next_reference};
 use crate::model::Limits;
 
-/// The fields whose text leaves the daemon, or is a source's key.
-const TAKE_SECRETS: [&str; 7] = ["url", "query", "headers", "sign", "input", "transform", "secret"];
+/// The fields whose text leaves the daemon, or is a key.
+const TAKE_SECRETS: [&str; 8] = ["url", "query", "headers", "sign", "input", "transform", "secret", "tls"];
+/// Those of a connection's `auth` that take none.
+const PLAIN_IN_AUTH: [&str; 5] = ["type", "scopes", "audience", "client_auth", "key_id"];
 /// Shorter names are often one letter apart on purpose.
 const SHORTEST_TELLING_NAME: usize = 5;
 
@@ -148,6 +150,11 @@ impl Vars {
                         key if holds_steps(key) => self.forbid_misplaced_secrets(&field.value, report),
                         "input" if makes_a_payload(node) => self.forbid_secrets(&field.value, report),
                         "proto_files" => {}
+                        "auth" => {
+                            let plain = PLAIN_IN_AUTH.into_iter().filter_map(|key| field.value.get(key));
+                            plain.for_each(|value| self.forbid_secrets(value, report));
+                            self.warn_of_misspellings(&field.value, report);
+                        }
                         key if TAKE_SECRETS.contains(&key) => self.warn_of_misspellings(&field.value, report),
                         _ => self.forbid_secrets(&field.value, report),
                     }
@@ -182,7 +189,7 @@ impl Vars {
                 let mut hint = suggestion(&name, self.by_name.keys().map(String::as_str));
                 if hint.is_empty() {
                     hint = "; declare it under vars, since a secret may stand only in a call's url, query, headers, \
-                            sign and input, and in a source's secret"
+                            sign and input, in a source's secret, and in a connection's address and credentials"
                         .into();
                 }
                 report.sole_error(at, format!("${{{name}}} is not a variable, and a secret cannot stand here{hint}"));

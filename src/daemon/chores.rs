@@ -1,6 +1,7 @@
-//! What the daemon does by the clock: cron sources and retention.
+//! What the daemon does by the clock: cron sources, retention, and following `secrets.dir`.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::time::{Instant, sleep};
@@ -8,15 +9,37 @@ use tokio::time::{Instant, sleep};
 use crate::base::{Duration, Result, Time};
 use crate::model::Kind;
 use crate::ops::Service;
-use crate::runtime::now;
+use crate::runtime::{SecretFolder, now};
 use crate::store::Duty;
 
 /// Ticks are kept by the wall clock, which can jump, so it is read at least this often.
 const LOOK_EVERY: Duration = Duration::seconds(1);
+const SECRETS_EVERY: Duration = Duration::millis(500);
 
 pub fn start(service: &Arc<Service>) {
     tokio::spawn(cron(service.clone()));
     tokio::spawn(retention(service.clone()));
+    if let Some(folder) = service.settings.secrets.dir.clone() {
+        tokio::spawn(follow_secrets(service.clone(), folder));
+    }
+}
+
+/// Each replica has its own folder. While that cannot be read, the last values stay.
+async fn follow_secrets(service: Arc<Service>, folder: PathBuf) {
+    let mut was_readable = true;
+    loop {
+        sleep(SECRETS_EVERY.into()).await;
+        let secrets = service.snapshot().secrets.clone();
+        let read = tokio::task::block_in_place(|| SecretFolder::read(&folder, secrets.folder()));
+        match (std::mem::replace(&mut was_readable, read.is_ok()), read) {
+            (_, Ok(files)) if files != *secrets.folder() => {
+                // If the store is failing, the next look finds the same change.
+                drop(service.writer.write(move |work| work.take_in_folder(&files)).done().await);
+            }
+            (true, Err(error)) => tracing::warn!("{error}"),
+            _ => {}
+        }
+    }
 }
 
 async fn our_turn(service: &Service) {

@@ -14,9 +14,9 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::base::{Error, Result};
 use crate::ops::{Service, Syncing, start_syncing};
-use crate::runtime::{Vault, now};
+use crate::runtime::{SecretFolder, Vault, now, read_age_key};
 use crate::server::console::Console;
-use crate::settings::Settings;
+use crate::settings::{Secrets, Settings};
 use crate::store::{Beacon, Duty, Location, Lock, Store};
 use crate::tree::{Address, Reader};
 use replica::Replica;
@@ -97,6 +97,11 @@ pub fn serve(options: Options, runtime: &Handle, ready: impl FnOnce(&Service, &C
     let address = listener.local_addr().map_err(cannot_listen)?;
     let url = local_url(address);
 
+    // Otherwise a mistake in these would show only when a secret is needed.
+    let Secrets { age_key_file, dir } = &settings.secrets;
+    dir.as_ref().map(|folder| SecretFolder::read(folder, &SecretFolder::default())).transpose()?;
+    age_key_file.as_ref().map(|file| read_age_key(Some(file))).transpose().map_err(Error::invalid)?;
+
     let opened = match store {
         Location::Postgres(address) => Store::connect(address)?,
         Location::File(path) => match access(path)? {
@@ -112,7 +117,7 @@ pub fn serve(options: Options, runtime: &Handle, ready: impl FnOnce(&Service, &C
     let mut service = Service::open(
         opened,
         settings.clone(),
-        Vault::from_environment(store.file()),
+        Vault::from_environment(store.file(), &settings.secrets),
         Some(public_url),
         runtime.clone(),
     )?;

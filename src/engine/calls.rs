@@ -6,7 +6,7 @@ use super::event::StepEvent;
 use super::results::{failure_fields, round_fields};
 use super::{Answer, Input, Instance, Phase, RecordedEvent, Round, steps};
 use crate::base::{Duration, Json, Time};
-use crate::model::{Call, Failure, OnItemFailure, Repeat, Step};
+use crate::model::{Call, Connection, Failure, OnItemFailure, Repeat, Step};
 
 #[derive(Clone, Debug)]
 pub struct CallError {
@@ -29,6 +29,8 @@ pub struct CallEnd {
     pub derived: Option<Json>,
     /// Whether the backend may have carried it out, whatever its outcome.
     pub may_have_effect: bool,
+    /// For how long the service wants no call through its connection.
+    pub hold: Option<Duration>,
 }
 
 impl CallEnd {
@@ -75,9 +77,9 @@ pub fn call_prefix(step: &Step, item: u32, round: u32) -> String {
 /// `jitter` is a random number below 1, and `max_bytes` the limit on all results of a step together.
 pub fn call_ended(
     at: &mut Instance,
-    step: &Step,
+    (step, through): (&Step, Option<&Connection>),
     (item, round, attempt): (u32, &Round, u32),
-    CallEnd { outcome, derived, may_have_effect }: CallEnd,
+    CallEnd { outcome, derived, may_have_effect, .. }: CallEnd,
     (now, jitter): (Time, f64),
     max_bytes: usize,
 ) -> Verdict {
@@ -87,7 +89,7 @@ pub fn call_ended(
     let outcome = match outcome {
         Ok(answer) => Ok(answer),
         Err(CallError { failure, retry_after, is_final }) => {
-            let retry = call.filter(|_| goes_on && !is_final).map(|call| &call.retry);
+            let retry = call.filter(|_| goes_on && !is_final).map(|call| call.retry(through));
             match retry.and_then(|retry| retry.delay(&failure, attempt, retry_after, jitter)) {
                 Some(delay) => return Verdict::Retry { at: now.after(delay), error: failure.message },
                 None => Err(failure),

@@ -16,7 +16,8 @@ pub fn sensitive_parts(paths: &[Path], result: &Json, budget: &Budget) -> Result
 }
 
 pub(super) fn host_of(call: &Call, context: Context) -> String {
-    let host = call.url.revealed_host(|secret| context.secrets.value_of(secret));
+    let connection = call.connection.as_ref().and_then(|name| context.config.connection(name));
+    let host = connection.map_or(&call.url, |it| &it.url).revealed_host(|secret| context.secrets.value_of(secret));
     format!("{:032x}", digest(&[&host.unwrap_or_default()]))
 }
 

@@ -36,12 +36,12 @@ pub use redact::{Derived, REDACTED, Redactor, SENSITIVE, Sensitive, looks_redact
 pub use redrive::{Ended, Redrive, prepare_redrive, resume_body};
 pub use request::{Body, Request};
 pub use results::{Answer, Cursor, NextPage, Round, result_field, round_fields};
-pub use run::{Debouncing, Origin, Run, RunState, Trigger};
+pub use run::{Approval, Debouncing, Origin, Run, RunState, Trigger};
 pub use scope::RunScope;
 
 use crate::base::{Id, Json, Result, Time};
 use crate::lang::SecretRef;
-use crate::model::{Failure, Limits, Workflow, WorkflowName};
+use crate::model::{Failure, Limits, State, Workflow, WorkflowName};
 
 pub trait SecretValues: Sync {
     fn value_of(&self, secret: &SecretRef) -> std::result::Result<String, String>;
@@ -56,6 +56,8 @@ pub struct Context<'a> {
     pub redactor: &'a Redactor,
     /// The engine asks only to tell which host an address names.
     pub secrets: &'a dyn SecretValues,
+    /// It is read for the same reason.
+    pub config: &'a State,
 }
 
 pub struct World<'a> {

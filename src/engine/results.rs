@@ -70,7 +70,8 @@ impl Answer {
 pub(super) fn series(call: &Call) -> String {
     let Some(pages) = call.pages() else { return String::new() };
     let listing = Json::of(&(&call.url, &call.query, &call.input, &pages.items, &pages.query));
-    format!("{:08x}", digest(&[&listing.text()]) as u32)
+    let listing = listing.text();
+    format!("{:08x}", digest(&Vec::from_iter([&*listing].into_iter().chain(call.connection.as_deref()))) as u32)
 }
 
 /// A result as it is stored, and as [`Data::results`](super::Data::results) has it.

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::instance::{Activity, Census};
-use super::{Frame, FrameId, WaitingFor};
-use crate::base::{Id, Json, Time, is_default};
+use super::{Data, Frame, FrameId, WaitingFor};
+use crate::base::{Id, Json, Node, Time, is_default};
 use crate::lang::{Budget, Event, EventScope, RequestParts};
 use crate::model::token::{Token, TokenKind};
 use crate::model::{Actor, Failure, RunStatus, WhenBusy, Workflow, WorkflowName};
@@ -89,6 +89,14 @@ pub struct Origin {
     pub beginning: Option<Id>,
 }
 
+/// A gate that has been passed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub workflow: WorkflowName,
+    pub step: String,
+    pub by: Vec<String>,
+}
+
 /// A queued run's wait for its key to be quiet.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Debouncing {
@@ -128,6 +136,9 @@ pub struct RunState {
     /// For a child, the frame of its parent that has started it, unless that is the root.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parent_frame: Option<Id>,
+    /// For a child, the gates that the steps which have led to it stand behind.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approvals_of_parents: Vec<Approval>,
     /// How often it has moved to a newer definition.
     #[serde(default, skip_serializing_if = "is_default")]
     pub epoch: u32,
@@ -174,6 +185,7 @@ impl RunState {
             has_failed_cleanup: false,
             unclean_children: BTreeSet::new(),
             parent_frame: None,
+            approvals_of_parents: Vec::new(),
             slot: None,
             dedupe: None,
             debouncing: None,
@@ -245,6 +257,16 @@ impl Run {
         self.state.parent_frame = Some(frame).filter(|frame| *frame != parent.id);
         self.state.origin.beginning = None;
         self.state.origin.first_trigger = Some(parent.first_trigger().clone().into());
+    }
+
+    /// The gates that a frame with this data stands behind: those of the run's parents, and then its own.
+    pub fn approvals(&self, data: &Data) -> [Vec<Approval>; 2] {
+        let own = data.kept.approvals.iter().map(|(step, decision)| {
+            let by = decision.node().get("by").into_iter().flat_map(Node::items);
+            let by = by.map(|subject| subject.as_text().into_owned()).collect();
+            Approval { workflow: self.workflow.clone(), step: step.clone(), by }
+        });
+        [self.state.approvals_of_parents.clone(), own.collect()]
     }
 
     /// The revision that this child has to move to, if its parent was redriven with `--latest` since it began.

@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode
 use url::Url;
 
 use super::text::Part;
-use super::{Filled, Scope, SecretRef, Text};
+use super::{Expr, Filled, Scope, SecretRef, Text};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const IN_SEGMENTS: &AsciiSet = &RESERVED.remove(b'/');
@@ -18,16 +18,19 @@ const IN_QUERY_VALUE: &AsciiSet = &CONTROLS.add(b'#').add(b'&').add(b'+');
 /// HTTP libraries refuse anything longer.
 pub const MAX_LENGTH: usize = 65_000;
 
-#[derive(Clone, Debug, PartialEq)]
+/// The default is the empty path, which names a connection's own `url`.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct UrlTemplate {
     text: Text,
     /// `name:port`, unless a secret has a say in it.
     host: Option<String>,
+    /// If false it is a path, or starts with a placeholder, and means something only below a connection's `url`.
+    is_absolute: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FilledUrl {
-    /// All that comes before the first placeholder, which alone decides the host.
+    /// All that comes before the first placeholder, which alone decides the host, or else that placeholder's value.
     base: Filled,
     rest: Option<Filled>,
 }
@@ -71,7 +74,9 @@ fn is_whole_segment(before: &str, after: &str) -> bool {
 fn parse_http(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).map_err(|error| match error {
         _ if text.starts_with('$') => "write a variable or a secret as ${NAME}, with the braces".into(),
-        url::ParseError::RelativeUrlWithoutBase => "it has no scheme; start it with http:// or https://".into(),
+        url::ParseError::RelativeUrlWithoutBase => {
+            "it has no scheme; start it with http:// or https://, or with / for a path below a connection".into()
+        }
         other => other.to_string(),
     })?;
     if !matches!(url.scheme(), "http" | "https") {
@@ -89,9 +94,18 @@ impl UrlTemplate {
         self.host.as_deref()
     }
 
+    pub fn is_absolute(&self) -> bool {
+        self.is_absolute
+    }
+
+    /// The address of one that has no placeholder.
+    pub fn reveal(&self, value_of: impl Fn(&SecretRef) -> Result<String, String>) -> Result<Url, String> {
+        self.base().reveal(value_of)
+    }
+
     /// The `name:port`, whether or not a secret has a say in it.
     pub fn revealed_host(&self, value_of: impl Fn(&SecretRef) -> Result<String, String>) -> Option<String> {
-        self.host.clone().or_else(|| Some(host_of(&self.base().reveal(value_of).ok()?)))
+        self.host.clone().or_else(|| Some(host_of(&self.reveal(value_of).ok()?)))
     }
 
     fn base(&self) -> FilledUrl {
@@ -108,15 +122,27 @@ impl UrlTemplate {
 
     pub fn fill(&self, scope: &dyn Scope) -> Result<FilledUrl, String> {
         let (mut url, mut empties) = (self.base(), Vec::new());
-        for part in self.text.parts.iter().skip_while(|part| !matches!(part, Part::Placeholder { .. })) {
+        let text_of = |expr: &Expr| {
+            let missing = || format!("the URL needs {}, which is missing", expr.quoted());
+            let text = expr.present_text(scope)?.ok_or_else(missing)?;
+            Ok::<_, String>(text[..text.ceil_char_boundary(MAX_LENGTH + 1)].to_owned())
+        };
+        let mut parts = self.text.parts.iter().skip_while(|part| !matches!(part, Part::Placeholder { .. }));
+        if let Some(Part::Placeholder { expr, .. }) = self.text.parts.first() {
+            let given = text_of(expr)?;
+            if given.len() > MAX_LENGTH || !(given.starts_with('/') || parse_http(&given).is_ok()) {
+                return Err(format!("{} is neither an address nor a path that starts with /", expr.quoted()));
+            }
+            url.base.push(&given);
+            parts.next();
+        }
+        for part in parts {
             let rest = url.rest.get_or_insert_default();
             match part {
                 Part::Literal(text) => rest.push(text),
                 Part::Secret(secret) => rest.push_secret(secret),
                 Part::Placeholder { expr, keeps_slashes } => {
-                    let missing = || format!("the URL needs {}, which is missing", expr.quoted());
-                    let text = expr.present_text(scope)?.ok_or_else(missing)?;
-                    let text = &text[..text.ceil_char_boundary(MAX_LENGTH + 1)];
+                    let text = &text_of(expr)?;
                     if *keeps_slashes && text.split('/').any(|segment| matches!(segment, "" | "." | "..")) {
                         return Err(format!("{} has a segment that is empty, . or ..", expr.quoted()));
                     }
@@ -145,6 +171,16 @@ impl FilledUrl {
         let Some(rest) = &self.rest else { return false };
         let (before, after) = ([&self.base.text, &rest.text[..at]].concat(), &rest.text[at..]);
         is_whole_segment(&before, after)
+    }
+
+    /// Puts a path below `base`, which has no query. Whether the result lies below that is for the caller to check.
+    pub fn below(self, base: &Url) -> Self {
+        let prefix = match self.base.text.chars().next() {
+            None => base.as_str(),
+            Some('/') => base.as_str().trim_end_matches('/'),
+            Some(_) => "",
+        };
+        Self { base: self.base.between(prefix, ""), ..self }
     }
 
     /// The real address. Errors never quote it, since it may hold a secret.
@@ -183,7 +219,11 @@ impl FromStr for UrlTemplate {
 
     fn from_str(source: &str) -> Result<Self, String> {
         let text = Text::parse(source.trim(), true)?;
-        let (mut sample, mut secret_host) = (String::new(), false);
+        let is_absolute = match text.parts.first() {
+            Some(Part::Literal(start)) => !start.starts_with('/'),
+            first => matches!(first, Some(Part::Secret(_))),
+        };
+        let (mut sample, mut secret_host) = (String::from(if is_absolute { "" } else { "http://base/" }), false);
         for part in &*text.parts {
             let host_has_ended = sample
                 .split_once("://")
@@ -205,7 +245,7 @@ impl FromStr for UrlTemplate {
             };
         }
         let url = parse_http(&sample).map_err(|problem| format!("{source:?} is not a valid URL: {problem}"))?;
-        Ok(Self { text, host: (!secret_host).then(|| host_of(&url)) })
+        Ok(Self { text, host: (is_absolute && !secret_host).then(|| host_of(&url)), is_absolute })
     }
 }
 

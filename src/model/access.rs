@@ -29,11 +29,12 @@ const fn verbs(words: &'static [&'static str]) -> Slot {
     Slot::Word("action", words)
 }
 
-const SHAPES: [Shape; 8] = [
+const SHAPES: [Shape; 9] = [
     ("workflow", &[NAMESPACE, NAME, verbs(&["register", "run", "read"])]),
     ("workflow", &[NAMESPACE, NAME, verbs(&["task"]), Slot::Name("step"), verbs(&["approve"])]),
     ("hook", &[NAME, verbs(&["create", "read", "update", "delete", "retry"])]),
     ("source", &[NAME, verbs(&["manage", "send", "read"])]),
+    ("connection", &[NAME, verbs(&["manage", "use"])]),
     ("secret", &[NAME, verbs(&["read", "manage"])]),
     ("principal", &[Slot::Name("subject"), verbs(&["manage", "impersonate"])]),
     ("role", &[NAME, verbs(&["manage"])]),
@@ -71,6 +72,10 @@ impl Permission {
 
     pub fn source(name: &str, action: &str) -> Self {
         Self::of(&["source", name, action])
+    }
+
+    pub fn connection(name: &str, action: &str) -> Self {
+        Self::of(&["connection", name, action])
     }
 
     pub fn secret(name: &str, action: &str) -> Self {
@@ -195,7 +200,8 @@ impl Actor {
     /// Whether it may read the config, or change any part of it. Nobody else has a reason to send a tree.
     pub fn has_say_in_config(&self) -> bool {
         let rights = ["workflow:*:*:register", "hook:*:create", "hook:*:update", "hook:*:delete", "sync:*:read"];
-        let managing = ["source", "principal", "role", "sync"].map(|domain| Permission::of(&[domain, "*", "manage"]));
+        let managing = ["source", "connection", "secret", "principal", "role", "sync"];
+        let managing = managing.map(|domain| Permission::of(&[domain, "*", "manage"]));
         let mut rights = rights.map(|right| Permission::of(&[right])).into_iter().chain(managing);
         rights.any(|right| self.holds_some(&right))
     }

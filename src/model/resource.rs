@@ -8,7 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{HANDLERS, Handler, Hook, Principal, Role, Source, Step, Workflow, WorkflowForm, WorkflowName};
+use super::sops::EncryptedSecret;
+use super::{
+    Call, Connection, HANDLERS, Handler, Hook, Name, Principal, Role, Source, Step, Workflow, WorkflowForm,
+    WorkflowName,
+};
 use crate::base::words;
 use crate::lang::SecretRef;
 
@@ -17,7 +21,9 @@ words! {
     Kind {
         Role = "role",
         Principal = "principal",
+        Secret = "secret",
         Source = "source",
+        Connection = "connection",
         Workflow = "workflow",
         Handler = "handler",
         Hook = "hook",
@@ -72,7 +78,9 @@ impl fmt::Display for Key {
 pub enum Resource {
     Role(Role),
     Principal(Principal),
+    Secret(EncryptedSecret),
     Source(Box<Source>),
+    Connection(Arc<Connection>),
     Workflow(Box<WorkflowForm>),
     Handler(Box<Handler>),
     Hook(Hook),
@@ -99,7 +107,9 @@ impl Definition {
         let resource = match kind {
             Kind::Role => Resource::Role(serde_json::from_str(json)?),
             Kind::Principal => Resource::Principal(serde_json::from_str(json)?),
+            Kind::Secret => Resource::Secret(serde_json::from_str(json)?),
             Kind::Source => Resource::Source(serde_json::from_str(json)?),
+            Kind::Connection => Resource::Connection(serde_json::from_str(json)?),
             Kind::Workflow => Resource::Workflow(serde_json::from_str(json)?),
             Kind::Handler => Resource::Handler(serde_json::from_str(json)?),
             Kind::Hook => Resource::Hook(serde_json::from_str(json)?),
@@ -137,6 +147,23 @@ impl Definition {
         if let Resource::Source(source) = &self.resource { Some(source) } else { None }
     }
 
+    pub fn connection(&self) -> Option<&Arc<Connection>> {
+        if let Resource::Connection(connection) = &self.resource { Some(connection) } else { None }
+    }
+
+    pub fn secret(&self) -> Option<&EncryptedSecret> {
+        if let Resource::Secret(secret) = &self.resource { Some(secret) } else { None }
+    }
+
+    /// The connections that its own calls name.
+    pub fn connections(&self) -> impl Iterator<Item = &Name> {
+        self.calls().filter_map(|call| call.connection.as_ref())
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.steps().flat_map(Step::calls)
+    }
+
     /// All its steps, at any depth.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
         self.workflow().into_iter().flat_map(|workflow| workflow.all_steps())
@@ -149,9 +176,8 @@ impl Definition {
 
     /// The secrets that it refers to itself.
     pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
-        let calls = self.steps().flat_map(Step::calls);
-        let texts = calls.flat_map(|call| call.texts()).chain(self.source().and_then(|source| source.secret.as_ref()));
-        texts.flat_map(|text| text.secrets())
+        let texts = self.calls().flat_map(Call::texts).chain(self.source().and_then(|source| source.secret.as_ref()));
+        texts.chain(self.connection().into_iter().flat_map(|it| it.texts())).flat_map(|text| text.secrets())
     }
 
     pub fn to_yaml(&self) -> serde_yaml::Value {

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{
-    Actor, BUILT_IN_ROLES, Definition, Hook, Key, Kind, OWNER, Permission, Principal, PrincipalType, WorkflowName,
+    Actor, BUILT_IN_ROLES, Connection, Definition, Hook, Key, Kind, OWNER, Permission, Principal, PrincipalType,
+    WorkflowName,
 };
 
 #[derive(Clone, Debug)]
@@ -24,7 +25,7 @@ impl PartialEq for Entry {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
     pub entries: BTreeMap<Key, Entry>,
-    /// Hooks and principals that were stopped by hand. A stop outlasts its resource, so that deleting and
+    /// Hooks, principals and connections that were stopped by hand. A stop outlasts its resource, so that deleting and
     /// declaring it again does not lift it.
     pub stops: BTreeSet<Key>,
 }
@@ -62,6 +63,14 @@ impl State {
 
     pub fn principal(&self, subject: &str) -> Option<&Principal> {
         self.named(Kind::Principal, subject)?.principal()
+    }
+
+    pub fn connection(&self, name: &str) -> Option<&Arc<Connection>> {
+        self.named(Kind::Connection, name)?.connection()
+    }
+
+    pub fn connections(&self) -> impl Iterator<Item = (&Key, &Connection)> {
+        self.of_kind(Kind::Connection).filter_map(|(key, entry)| Some((key, &**entry.definition.connection()?)))
     }
 
     /// Whether the key names a hook that exists, is enabled and is not stopped.

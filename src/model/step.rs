@@ -1,11 +1,11 @@
 //! A step as everything but the loader sees it: with only the fields that its type takes, and all that it needs.
 
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use super::proto::{ProtoFiles, Rpc};
 use super::step_form::{BranchForm, Choice, MAX_CONCURRENCY, TIMEOUT};
 use super::{
-    Body, BodyKind, Catch, Delay, Encoding, EventRule, Group, Headers, Items, Map, Method, Name, OnFailure,
+    Body, BodyKind, Catch, Connection, Delay, Encoding, EventRule, Group, Headers, Items, Map, Method, Name, OnFailure,
     OnItemFailure, Pages, Poll, ResultPath, Retry, Sensitivity, StepForm, StepType, Task, WorkflowName,
 };
 use crate::base::Duration;
@@ -70,16 +70,18 @@ pub struct Branch {
 /// The request of a step, a branch or a handler.
 #[derive(Debug)]
 pub struct Call {
+    pub connection: Option<Name>,
+    /// It is absolute unless there is a connection.
     pub url: UrlTemplate,
     pub query: Option<Query>,
     pub headers: Headers,
     pub input: Option<Template>,
     pub protocol: Protocol,
-    /// For one attempt.
-    pub timeout: Duration,
-    pub retry: Retry,
-    pub follows_redirects: bool,
+    /// As written. The methods of these names give what holds.
+    pub timeout: Option<Duration>,
+    pub retry: Option<Retry>,
     pub succeed_if: Option<Condition>,
+    pub follows_redirects: bool,
     pub result: Option<Template>,
     pub repeat: Option<Repeat>,
 }
@@ -194,13 +196,14 @@ impl StepForm {
             _ => Protocol::Http { method: self.method, encoding: self.encoding, sign: self.sign.clone() },
         };
         Some(Call {
-            url: self.url.clone()?,
+            url: address(&self.url, &self.connection)?,
+            connection: self.connection.clone(),
             query: self.query.clone(),
             headers: self.headers.clone(),
             input: self.input.clone(),
             protocol,
-            timeout: self.timeout.unwrap_or(TIMEOUT),
-            retry: self.retry.clone().unwrap_or_default(),
+            timeout: self.timeout,
+            retry: self.retry.clone(),
             follows_redirects: self.follow_redirects,
             succeed_if: self.succeed_if.clone(),
             result: self.result.clone(),
@@ -210,17 +213,18 @@ impl StepForm {
 
     fn branch(&self, branch: &BranchForm) -> Option<Branch> {
         let (name, input) = (branch.name.clone(), branch.input.as_ref().or(self.input.as_ref()));
-        let Some(url) = &branch.url else {
+        let Some(url) = address(&branch.url, &branch.connection) else {
             return Some(Branch { name, task: Task::Body(body(&branch.steps, input)?) });
         };
         let call = Call {
-            url: url.clone(),
+            url,
+            connection: branch.connection.clone(),
             query: branch.query.clone(),
             headers: branch.headers.clone(),
             input: input.cloned(),
             protocol: Protocol::Http { method: branch.method, encoding: branch.encoding, sign: branch.sign.clone() },
-            timeout: self.timeout.unwrap_or(TIMEOUT),
-            retry: branch.retry.as_ref().or(self.retry.as_ref()).cloned().unwrap_or_default(),
+            timeout: self.timeout,
+            retry: branch.retry.as_ref().or(self.retry.as_ref()).cloned(),
             follows_redirects: branch.follow_redirects,
             succeed_if: branch.succeed_if.clone(),
             result: branch.result.clone(),
@@ -228,6 +232,11 @@ impl StepForm {
         };
         Some(Branch { name, task: Task::Call(call.into()) })
     }
+}
+
+/// `None` if there is no call.
+fn address(url: &Option<UrlTemplate>, connection: &Option<Name>) -> Option<UrlTemplate> {
+    url.clone().or_else(|| connection.as_ref().map(|_| UrlTemplate::default()))
 }
 
 pub(super) fn lower_all(forms: &[StepForm]) -> Option<Vec<Step>> {
@@ -356,6 +365,21 @@ impl Next {
 impl Call {
     pub fn method(&self) -> Method {
         if let Protocol::Http { method, .. } = self.protocol { method } else { Method::Post }
+    }
+
+    /// For one attempt. Here and below, `through` is its connection.
+    pub fn timeout(&self, through: Option<&Connection>) -> Duration {
+        self.timeout.or_else(|| through?.timeout).unwrap_or(TIMEOUT)
+    }
+
+    pub fn retry<'a>(&'a self, through: Option<&'a Connection>) -> &'a Retry {
+        static USUAL: LazyLock<Retry> = LazyLock::new(Retry::default);
+        self.retry.as_ref().or_else(|| through?.retry.as_ref()).unwrap_or(&USUAL)
+    }
+
+    pub fn succeed_if<'a>(&'a self, through: Option<&'a Connection>) -> Option<&'a Condition> {
+        let through = through.filter(|_| matches!(self.protocol, Protocol::Http { .. }));
+        self.succeed_if.as_ref().or_else(|| through?.succeed_if.as_ref())
     }
 
     pub fn pages(&self) -> Option<&Pages> {

@@ -76,7 +76,7 @@ impl<'a> Sites<'a> {
         self.add("headers", Stage::Request, call.headers.values().flat_map(Text::exprs));
         self.add("input", Stage::Request, call.input.iter().flat_map(Template::exprs));
         self.add("succeed_if", Stage::Response, call.succeed_if.iter().flat_map(Condition::exprs));
-        self.add("retry", Stage::Response, call.retry.r#if.iter().flat_map(Condition::exprs));
+        self.add("retry", Stage::Response, call.retry(None).r#if.iter().flat_map(Condition::exprs));
         self.add("result", Stage::Response, call.result.iter().flat_map(Template::exprs));
         match &call.repeat {
             Some(Repeat::Poll(poll)) => self.add("poll", Stage::Response, poll.until.exprs()),

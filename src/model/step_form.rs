@@ -52,12 +52,12 @@ impl StepType {
         const FLOW: &[&str] = &["goto", "end"];
         const RESULT: &[&str] = &["input", "result_path", "output", "sensitive", "undo"];
         const CALLS: &[&str] = &["retry", "timeout"];
-        const REQUEST: &[&str] = &["url", "method", "headers", "encoding", "sign"];
+        const REQUEST: &[&str] = &["connection", "url", "method", "headers", "encoding", "sign"];
         const API: &[&str] = &["query", "follow_redirects", "succeed_if", "result", "poll", "pages"];
         const ITEMS: &[&str] = &["items", "items_path", "as", "max_concurrency", "on_item_failure", "steps"];
         let groups: &[&[&str]] = match self {
             Self::Http => &[FLOW, RESULT, CALLS, REQUEST, API],
-            Self::Grpc => &[FLOW, RESULT, CALLS, &["url", "headers", "rpc", "proto", "proto_files"]],
+            Self::Grpc => &[FLOW, RESULT, CALLS, &["connection", "url", "headers", "rpc", "proto", "proto_files"]],
             Self::Choice => &[&["choices", "default"]],
             Self::Group => &[FLOW, RESULT, CALLS, &["steps", "finally"]],
             Self::Parallel => &[FLOW, RESULT, CALLS, &["branches", "on_item_failure"]],
@@ -74,6 +74,7 @@ impl StepType {
         [EVERY, &groups.concat()].concat()
     }
 
+    /// A `connection` can stand for a `url`.
     pub fn required_fields(self) -> &'static [&'static str] {
         match self {
             Self::Http | Self::Grpc => &["url"],
@@ -125,11 +126,13 @@ words! {
     }
 }
 
-pub(super) const TIMEOUT: Duration = Duration::seconds(30);
+pub const TIMEOUT: Duration = Duration::seconds(30);
 pub(super) const MAX_CONCURRENCY: u32 = 10;
 
-pub(super) fn is_default_timeout(timeout: &Option<Duration>) -> bool {
-    timeout.is_none_or(|timeout| timeout == TIMEOUT)
+/// Leaves out what only spells out a call's defaults, so that it does not change the hash.
+pub fn drop_defaults(timeout: &mut Option<Duration>, retry: &mut Option<Retry>) {
+    timeout.take_if(|timeout| *timeout == TIMEOUT);
+    retry.take_if(|retry| is_default(retry));
 }
 
 fn is_default_concurrency(limit: &Option<u32>) -> bool {
@@ -160,7 +163,11 @@ pub struct StepForm {
     /// How long to wait for the decision, before a `timeout` error. Default: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_timeout: Option<Duration>,
-    /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere.
+    /// The connection to call through, which gives the host, the credentials and some defaults.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<Name>,
+    /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere. With a
+    /// `connection` it is a path below that one's `url`, or starts with a placeholder whose value lies below it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<UrlTemplate>,
     /// The HTTP method. `GET` and `HEAD` send no body, and `DELETE` only its `input`. Default: `POST`.
@@ -317,7 +324,11 @@ pub struct BranchForm {
     /// The steps to run, in place of a `url`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StepForm>,
-    /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere.
+    /// The connection to call through, which gives the host, the credentials and some defaults.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<Name>,
+    /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere. With a
+    /// `connection` it is a path below that one's `url`, or starts with a placeholder whose value lies below it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<UrlTemplate>,
     /// The HTTP method. `GET` and `HEAD` send no body, and `DELETE` only its `input`. Default: `POST`.
@@ -361,11 +372,11 @@ pub struct BranchForm {
 }
 
 impl StepForm {
-    /// Leaves out what only spells out a default, so that it does not change the hash. Only calls have these defaults.
+    /// Only calls have defaults for these, and a connection may give others.
     pub fn normalise(&mut self) {
-        if !matches!(self.r#type, StepType::Group | StepType::Await) {
-            self.timeout.take_if(|timeout| *timeout == TIMEOUT);
-            self.retry.take_if(|retry| is_default(retry));
+        let has_connection = self.connection.is_some() || self.branches.iter().any(|it| it.connection.is_some());
+        if !matches!(self.r#type, StepType::Group | StepType::Await) && !has_connection {
+            drop_defaults(&mut self.timeout, &mut self.retry);
         }
     }
 

@@ -8,6 +8,10 @@ use subtle::ConstantTimeEq;
 use crate::base::Id;
 
 pub const PREFIXES: [&str; 3] = ["hwt_", "hwr_", "hwc_"];
+/// What the `kid` of each identity token starts with, so that the redactor knows those too.
+pub const KEY_ID_PREFIX: &str = "hookwright-";
+/// `{"typ":"JWT","alg":"RS256","kid":"hookwright-` in base64.
+pub const IDENTITY_PREFIX: &str = "eyJ0eXAiOiJKV1QiLCJhbGciOiJSUzI1NiIsImtpZCI6Imhvb2t3cmlnaHQt";
 pub const LENGTH: usize = 4 + 16 + 32;
 
 #[derive(Clone, Copy, PartialEq)]

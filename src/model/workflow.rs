@@ -10,7 +10,6 @@ use serde_json::Value;
 use super::body::Index;
 use super::proto::ProtoFiles;
 use super::step::lower_all;
-use super::step_form::is_default_timeout;
 use super::{
     Concurrency, Debounce, Dedupe, Encoding, EventRule, EventTypes, Headers, Listener, Method, Name, Retry, Step,
     StepForm, StepType, is_yes, yes,
@@ -263,8 +262,13 @@ pub struct Handler {
     /// The protocol. Default: `http`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub r#type: HandlerType,
-    /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere.
-    pub url: UrlTemplate,
+    /// The connection to call through, which gives the host, the credentials and some defaults.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<Name>,
+    /// The address to call. Placeholders may follow the host, and `${NAME}` secrets may stand anywhere. With a
+    /// `connection` it is a path below that one's `url`, or starts with a placeholder whose value lies below it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<UrlTemplate>,
     /// The HTTP method. `GET` and `HEAD` send no body, and `DELETE` only its `transform`. Default: `POST`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub method: Method,
@@ -290,11 +294,11 @@ pub struct Handler {
     #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
     pub transform: Option<Template>,
     /// The time allowed for each attempt. Default: 30s.
-    #[serde(skip_serializing_if = "is_default_timeout")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
     /// When a failed call is made again. Default: 5 attempts, 10s apart at first, doubling.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub retry: Retry,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
     /// An expression or a path. Events that repeat its value are delivered once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotency_key: Option<Expr>,
@@ -305,7 +309,8 @@ impl Handler {
         let handler = self.clone();
         let mut step = StepForm::named("deliver");
         step.r#type = if handler.r#type == HandlerType::Grpc { StepType::Grpc } else { StepType::Http };
-        step.url = Some(handler.url);
+        step.connection = handler.connection;
+        step.url = handler.url;
         step.method = handler.method;
         step.headers = handler.headers;
         step.encoding = handler.encoding;
@@ -315,7 +320,7 @@ impl Handler {
         step.proto_files = handler.proto_files;
         step.input = handler.transform;
         step.timeout = handler.timeout;
-        step.retry = Some(handler.retry);
+        step.retry = handler.retry;
         Workflow {
             source: Some(handler.source),
             events: handler.events,

@@ -1,18 +1,16 @@
-//! Principals, tokens and secrets.
+//! Principals and tokens.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, Page, Paging, Service, unique_id};
 use crate::base::{Duration, Error, Id, Result};
-use crate::lang::SecretRef;
 use crate::model::token::{Token, TokenKind};
 use crate::model::{Key, Kind, Name, OWNER, Permission, PrincipalType, State};
 use crate::plan::edit::{self, existing};
 use crate::runtime::{Work, token_hash};
-use crate::store::{StoredSecret, StoredToken};
+use crate::store::StoredToken;
 
-const LONGEST_SECRET: usize = 64 * 1024;
 /// Any token can make more, and all are kept in memory. Only an admin may have made more than this.
 const MOST_TOKENS_MADE: usize = 10_000;
 /// How the `created_by` of a session's token ends.
@@ -52,13 +50,6 @@ pub struct NewToken {
     pub token: String,
     #[serde(flatten)]
     pub record: StoredToken,
-}
-
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewSecret {
-    #[schemars(length(min = 1))]
-    pub value: String,
 }
 
 fn principal_view(state: &State, key: &Key) -> Result<PrincipalView> {
@@ -199,37 +190,5 @@ impl Service {
         self.require_in_person(caller, (!is_own).then(Permission::everything), "revoke another subject's token")?;
         let token = found?.clone();
         self.writer.write(move |work| work.delete_tokens(&[token.id]).map(|()| token.clone())).wait()
-    }
-
-    pub fn secrets(&self, caller: &Caller, paging: &Paging) -> Result<Page<StoredSecret>> {
-        self.require_in_person(caller, [Permission::everything()], "list secrets")?;
-        let mut secrets = self.store.read(|tx| tx.secrets())?;
-        secrets.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(paging.of_sorted(secrets.into_iter(), |secret| secret.name.clone()))
-    }
-
-    pub fn set_secret(&self, caller: &Caller, name: String, NewSecret { value }: NewSecret) -> Result<StoredSecret> {
-        self.require_in_person(caller, [Permission::secret(&name, "manage")], format_args!("set the secret {name}"))?;
-        if !SecretRef::is_name(&name) {
-            return Err(Error::invalid(format!("{name:?} is not a valid name; use ASCII letters, digits, _, - and .")));
-        }
-        if !(1..=LONGEST_SECRET).contains(&value.len()) {
-            return Err(Error::invalid(format!(
-                "a secret is from 1 to {LONGEST_SECRET} bytes long, and this has {}",
-                value.len()
-            )));
-        }
-        let updated_by = caller.actor.to_string();
-        self.writer.write(move |work| work.set_secret(&name, &value, updated_by.clone())).wait()
-    }
-
-    pub fn delete_secret(&self, caller: &Caller, name: String) -> Result<super::Removal> {
-        self.require_in_person(
-            caller,
-            [Permission::secret(&name, "manage")],
-            format_args!("delete the secret {name}"),
-        )?;
-        let removal = super::Removal { name: name.clone(), deleted: true };
-        self.writer.write(move |work| work.delete_secret(&name)).wait().map(|()| removal)
     }
 }

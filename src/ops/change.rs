@@ -11,7 +11,7 @@ use super::replay::Replayed;
 use super::{Caller, Service};
 use crate::base::{Error, ErrorKind, Id, Result};
 use crate::config::{Diagnostic, Diagnostics, Loaded};
-use crate::model::{Key, Kind, Permission, RunStatus, State, WorkflowName};
+use crate::model::{Key, Kind, Permission, RunStatus, WorkflowName};
 use crate::plan::{self, Change, Plan, Verb, Version};
 use crate::runtime::{Catalog, Snapshot, Work};
 use crate::store::Revision;
@@ -145,7 +145,10 @@ impl Service {
         let _turn = (!proposal.only_plan).then(|| self.planning.lock());
         let snapshot = self.snapshot();
         let caller = Caller { actor: caller.actor_in(snapshot.state()), ..caller.clone() };
-        let plan = make(&snapshot.catalog, &caller)?;
+        let mut plan = make(&snapshot.catalog, &caller)?;
+        if plan::depends_on_runs(snapshot.state(), &plan.target) {
+            plan.heed_runs(snapshot.state(), &self.store.read(|tx| tx.definitions_in_use())?, &caller.actor);
+        }
         let mut report = self.describe(&snapshot, &plan, &caller, proposal)?;
         report.failure = self.obstacle(&mut report, &plan, &caller, proposal);
         if report.failure.is_none() && !proposal.only_plan {
@@ -161,7 +164,7 @@ impl Service {
         let may_read = caller.real(snapshot.state()).actor.holds(&Permission::sync("read"));
         let live_runs = self.live_runs(&plan.changes)?;
         let mut findings = plan.findings.clone();
-        let changes = plan.changes.iter().map(|Change { key, before, after, needs, missing }| {
+        let changes = plan.changes.iter().map(|Change { key, before, after, needs, missing, .. }| {
             let mut view = ChangeView::new(key, before.as_ref(), after.as_ref());
             if !may_read {
                 view.diff.clear();
@@ -178,7 +181,7 @@ impl Service {
             ChangeView { needs: strings(needs), missing: strings(missing), ..view }
         });
         let changes = changes.collect();
-        findings.warnings.extend(unset_secrets(snapshot, &plan.target));
+        findings.extend(self.check_secrets(snapshot, plan, proposal)?);
         if let Some(loaded) = proposal.loaded {
             let said: BTreeSet<&str> = loaded.diagnostics.warnings.iter().map(|warning| &*warning.message).collect();
             let fatal: BTreeSet<String> = findings.errors.iter().map(|error| error.message.clone()).collect();
@@ -264,6 +267,7 @@ impl Service {
                 revision.created_at = work.now;
                 work.tx.add_revision(&revision, &changes)?;
                 work.set_catalog(catalog.clone());
+                work.take_in_secrets_of(&changes)?;
                 clean_up(work, &changes)?;
                 if base == 0 {
                     work.tx.set_meta(STORE_ID, &format!("{:032x}", rand::random::<u128>()))?;
@@ -296,6 +300,11 @@ fn clean_up_after(work: &mut Work, change: &Change, queued: &BTreeSet<WorkflowNa
             let tokens = work.snapshot.tokens.values().filter(|token| *token.subject == *key.name);
             let tokens: Vec<Id> = tokens.map(|token| token.id).collect();
             work.delete_tokens(&tokens)
+        }
+        Kind::Connection => {
+            let connection = after.as_ref().and_then(|it| it.entry.definition.connection());
+            connection.is_none_or(|it| it.rate_limit.is_none()).then(|| work.tx.delete_pace(&key.name)).transpose()?;
+            if after.is_none() { work.end_hold(&key.name) } else { Ok(()) }
         }
         Kind::Source => work.reset_cron(&key.name),
         Kind::Workflow => {
@@ -333,17 +342,4 @@ fn refused_action(plan: &Plan, proposal: &Proposal) -> String {
         actions.splice(MOST_NAMED.., [more]);
     }
     if actions.is_empty() { format!("apply {}", proposal.source) } else { actions.join(", ") }
-}
-
-fn unset_secrets(snapshot: &Snapshot, state: &State) -> Vec<Diagnostic> {
-    if let Some(locked) = &snapshot.secrets.locked {
-        return vec![Diagnostic::new(&locked.message)];
-    }
-    let mut first_users = BTreeMap::new();
-    for (key, entry) in &state.entries {
-        for problem in entry.definition.secrets().filter_map(|secret| snapshot.secrets.value_of(secret).err()) {
-            first_users.entry(problem).or_insert(key);
-        }
-    }
-    first_users.into_iter().map(|(problem, key)| Diagnostic::about(key, problem)).collect()
 }

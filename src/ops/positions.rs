@@ -4,11 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::gates::Gate;
-use super::{RunDetail, cleanup_title};
+use super::{ConnectionStanding, RunDetail, cleanup_title};
 use crate::base::{Id, Result, Time};
 use crate::engine::{InnerFrame, Instance, Phase, Redactor, Run, WaitingFor};
 use crate::model::{BodyKind, EventRule, Step, TaskEvent, Workflow};
-use crate::store::{AwaitedRetry, CurrentRound, Tx};
+use crate::runtime::{Snapshot, now};
+use crate::store::{AwaitedRetry, CurrentRound, Lane, Tx};
 
 const MOST_BODIES: u32 = 50;
 const MOST_FAILED_CLEANUPS: u32 = 100;
@@ -39,6 +40,8 @@ pub struct Position {
     pub retries: Vec<AwaitedRetry>,
     /// Some of the step's calls that poll or page, and are past their first round.
     pub rounds: Vec<CurrentRound>,
+    /// The connections at which calls of the step wait their turn.
+    pub connections: Vec<ConnectionStanding>,
     /// Shown only to someone who may run the workflow.
     pub callback_token: Option<String>,
     pub callback_url: Option<String>,
@@ -103,7 +106,7 @@ impl RunDetail {
 /// What it takes to describe the frames of one run to one caller.
 pub(super) struct View<'a> {
     pub workflow: &'a Workflow,
-    pub redactor: &'a Redactor,
+    pub snapshot: &'a Snapshot,
     pub public_url: Option<&'a str>,
     pub shows_tokens: bool,
 }
@@ -148,7 +151,13 @@ impl View<'_> {
             }
             _ => {}
         }
-        retries.iter_mut().for_each(|retry| retry.error = self.redactor.text(&retry.error).into_owned());
+        retries
+            .iter_mut()
+            .for_each(|retry| retry.error = self.snapshot.secrets.redactor.text(&retry.error).into_owned());
+        let has_connection = step.is_some_and(|step| step.calls().any(|call| call.connection.is_some()));
+        let lanes = if has_connection { tx.lanes_awaited_by(id, now())? } else { Vec::new() };
+        let connections =
+            lanes.iter().filter_map(Lane::connection).map(|name| ConnectionStanding::of(name, self.snapshot));
         Ok(Position {
             step: step.map(|step| step.name.to_string()),
             item: at.item().map(Into::into),
@@ -161,6 +170,7 @@ impl View<'_> {
             items,
             retries,
             rounds: tx.current_rounds(id, MOST_RETRIES)?,
+            connections: connections.collect(),
             callback_url: self.public_url.zip(token.as_ref()).map(|(base, token)| format!("{base}/callback/{token}")),
             callback_token: token,
         })

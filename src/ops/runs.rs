@@ -162,7 +162,7 @@ impl Service {
             let definition = (!run.status.has_ended()).then(|| tx.definition(kind, &run.definition)).transpose()?;
             let view = definition.as_ref().and_then(|it| it.workflow()).map(|workflow| View {
                 workflow,
-                redactor,
+                snapshot: &snapshot,
                 public_url,
                 shows_tokens,
             });

@@ -209,6 +209,9 @@ impl Service {
                 then.managed = true;
                 is_restored
             });
+            // An old value may have been replaced because it had leaked.
+            tree.entries.retain(|key, _| key.kind != Kind::Secret);
+            tree.entries.extend(catalog.state.of_kind(Kind::Secret).map(|(key, entry)| (key.clone(), entry.clone())));
             Ok(plan(&catalog.state, catalog.state.with_tree(&tree), &caller.actor))
         })
     }

@@ -12,6 +12,9 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 fn text(version: Option<&Version>) -> String {
     let Some(version) = version else { return String::new() };
+    if version.entry.definition.secret().is_some() {
+        return format!("value: (encrypted, {})\n", &version.entry.definition.hash[..12]);
+    }
     let yaml = serde_yaml::to_string(&version.entry.definition.to_yaml()).expect("plain values are YAML");
     let mut text = indent_lists(&yaml);
     if !version.entry.managed {

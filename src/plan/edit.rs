@@ -1,4 +1,4 @@
-//! Plans for the commands that change one hook or principal.
+//! Plans for the commands that change one hook, principal or connection.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -73,6 +73,7 @@ pub fn lift_command(key: &Key) -> String {
 fn command(Key { kind, name }: &Key, switch: &str) -> String {
     match kind {
         Kind::Hook => format!("hookwright hook update {name} --{switch}"),
+        Kind::Connection => format!("hookwright {kind} {} {name}", if switch == "enable" { "resume" } else { "pause" }),
         _ => format!("hookwright {kind} {switch} {name}"),
     }
 }
@@ -171,4 +172,8 @@ pub fn switch_principal(state: &State, key: &Key, enabled: bool, actor: &Actor) 
         return Err(Error::conflict(format!("{key} {fault} in the config tree; edit it there")));
     }
     Ok(plan(state, with_stop(state, key, !enabled), actor))
+}
+
+pub fn switch_connection(state: &State, key: &Key, paused: bool, actor: &Actor) -> Result<Plan> {
+    existing(state, key).map(|_| plan(state, with_stop(state, key, paused), actor))
 }

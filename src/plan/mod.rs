@@ -11,10 +11,11 @@ pub mod tests;
 pub mod walk;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::base::words;
 use crate::config::{Diagnostic, Diagnostics};
-use crate::model::{Actor, Entry, Key, Permission, State};
+use crate::model::{Actor, Definition, Entry, Key, Kind, Permission, State, WorkflowName};
 use rights::Rights;
 
 pub use diff::diff;
@@ -47,6 +48,32 @@ pub struct Change {
     pub after: Option<Version>,
     pub needs: BTreeSet<Permission>,
     pub missing: Vec<Permission>,
+    /// The subjects whose permissions it goes by.
+    pub judged_as: Vec<String>,
+}
+
+/// A definition that some run can still make calls by, itself or through a child.
+pub struct InUse {
+    pub workflow: WorkflowName,
+    pub definition: Arc<Definition>,
+    /// That of the run.
+    pub principal: Option<String>,
+}
+
+/// Whether what runs have [in use](InUse) has a say in who may get from one state to the other.
+pub fn depends_on_runs(current: &State, target: &State) -> bool {
+    target.of_kind(Kind::Connection).any(|(key, entry)| current.entries.get(key) != Some(entry))
+}
+
+impl Plan {
+    /// Adds what its changes need because of those runs.
+    pub fn heed_runs(&mut self, current: &State, in_use: &[InUse], actor: &Actor) {
+        let rights = Rights::new(current, &self.target, in_use);
+        for change in self.changes.iter_mut().filter(|change| change.key.kind == Kind::Connection) {
+            change.needs = rights.needs(&change.key, &actor.subject);
+            change.missing = actor.lacks(&change.needs);
+        }
+    }
 }
 
 impl Verb {
@@ -76,13 +103,20 @@ pub struct Plan {
 
 /// The actor's permissions must be those from `current`, so that no change can authorise itself.
 pub fn plan(current: &State, target: State, actor: &Actor) -> Plan {
-    let rights = Rights::new(current, &target);
+    let rights = Rights::new(current, &target, &[]);
     let mut keys = current.differences(&target);
     keys.extend(current.stops.symmetric_difference(&target.stops));
     let changes = keys.into_iter().map(|key| {
         let needs = rights.needs(key, &actor.subject);
         let (before, after) = (Version::of(current, key), Version::of(&target, key));
-        Change { key: key.clone(), before, after, missing: actor.lacks(&needs), needs }
+        Change {
+            key: key.clone(),
+            before,
+            after,
+            missing: actor.lacks(&needs),
+            needs,
+            judged_as: vec![actor.subject.clone()],
+        }
     });
     let changes: Vec<Change> = changes.collect();
     let mut findings = check_hooks(current, &target);

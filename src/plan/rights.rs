@@ -2,14 +2,19 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use crate::model::{Definition, Hook, Key, Kind, Name, Permission, Principal, PrincipalType, State, WorkflowName};
+use super::InUse;
+use crate::model::{
+    Call, Definition, Hook, Key, Kind, Name, Permission, Principal, PrincipalType, State, WorkflowName,
+};
 
 type Needs = BTreeSet<Permission>;
 
 pub(super) struct Rights<'a> {
     before: &'a State,
     after: &'a State,
+    in_use: &'a [InUse],
     /// For each workflow, the principals that hooks run it as, directly or through `workflow` steps.
     runs_as: OnceCell<BTreeMap<WorkflowName, BTreeSet<&'a Name>>>,
 }
@@ -37,8 +42,8 @@ pub(super) fn arms_hook(before: &State, after: &State, key: &Key) -> bool {
 }
 
 impl<'a> Rights<'a> {
-    pub fn new(before: &'a State, after: &'a State) -> Self {
-        Self { before, after, runs_as: OnceCell::new() }
+    pub fn new(before: &'a State, after: &'a State, in_use: &'a [InUse]) -> Self {
+        Self { before, after, in_use, runs_as: OnceCell::new() }
     }
 
     /// `subject` matters only because anyone may change their own keys.
@@ -49,6 +54,8 @@ impl<'a> Rights<'a> {
                 key.workflow_name().map_or([Permission::everything()].into(), |name| self.for_workflow(&name))
             }
             Kind::Hook => self.for_hook(key),
+            Kind::Connection => self.for_connection(key),
+            Kind::Secret => [Permission::secret(&key.name, "manage")].into(),
             Kind::Source => {
                 new.into_iter().flat_map(|it| secrets(it)).chain([Permission::source(&key.name, "manage")]).collect()
             }
@@ -74,8 +81,41 @@ impl<'a> Rights<'a> {
         }
         needs.extend(definition.children().map(|child| Permission::workflow(child, "run")));
         let family = self.after.family(name);
-        needs.extend(family.iter().filter_map(|member| self.after.runnable(member)).flat_map(|it| secrets(it)));
-        needs.extend(self.runs_as().get(name).into_iter().flatten().map(|subject| Permission::impersonate(subject)));
+        for member in family.iter().filter_map(|member| self.after.runnable(member)) {
+            needs.extend(secrets(member).chain(member.connections().map(|it| Permission::connection(it, "use"))));
+        }
+        needs.extend(self.grants_for(name));
+        needs
+    }
+
+    fn grants_for(&self, workflow: &WorkflowName) -> impl Iterator<Item = Permission> {
+        self.runs_as().get(workflow).into_iter().flatten().map(|subject| Permission::impersonate(subject))
+    }
+
+    /// A call uses its connection as that is now, so a change reaches into other people's workflows and runs.
+    fn for_connection(&self, key: &Key) -> Needs {
+        let mut needs = Needs::from([Permission::connection(&key.name, "manage")]);
+        let is_only_paused_or_resumed = self.before.entries.get(key) == self.after.entries.get(key);
+        let Some(definition) = self.after.get(key).filter(|_| !is_only_paused_or_resumed) else { return needs };
+        needs.extend(secrets(definition));
+        let old = self.before.connection(&key.name);
+        let changes_calls = |new: &&Arc<_>| old.is_none_or(|old| !old.differs_only_in_pace_from(new));
+        let Some(new) = definition.connection().filter(changes_calls) else { return needs };
+        let has_moved = old.is_none_or(|old| old.leads_elsewhere_than(new));
+        let audience = new.identity_audience();
+        let reaims_identity =
+            audience.is_some() && (has_moved || old.and_then(|it| it.identity_audience()) != audience);
+
+        // A run can still start on the old config while this is being applied.
+        let declared = self.before.runnables().chain(self.after.runnables()).map(|(name, it)| (name, it, None));
+        let live = self.in_use.iter().map(|it| (it.workflow.clone(), &it.definition, it.principal.as_deref()));
+        for (workflow, user, principal) in declared.chain(live) {
+            for call in user.calls().filter(|call| call.connection.as_deref() == Some(&*key.name)) {
+                needs.extend(self.grants_for(&workflow).chain(principal.map(Permission::impersonate)));
+                needs.extend(secrets_sent_by(call).filter(|_| has_moved));
+                needs.extend(reaims_identity.then(|| Permission::workflow(&workflow, "register")));
+            }
+        }
         needs
     }
 
@@ -141,6 +181,10 @@ impl<'a> Rights<'a> {
 
 fn secrets(definition: &Definition) -> impl Iterator<Item = Permission> {
     definition.secrets().map(|secret| Permission::secret(&secret.name, "read"))
+}
+
+fn secrets_sent_by(call: &Call) -> impl Iterator<Item = Permission> {
+    call.texts().flat_map(|text| text.secrets()).map(|secret| Permission::secret(&secret.name, "read"))
 }
 
 /// Keys count by their whole text: another copy of an OpenPGP key may lack its revocation or its expiry.

@@ -8,9 +8,10 @@ mod branch;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::branch::Branch;
+use super::InUse;
 use super::rights::Rights;
 use crate::base::Time;
 use crate::model::key::{Signature, Verdict};
@@ -49,6 +50,8 @@ impl From<Actor> for Signer {
 
 pub struct Walk<'a> {
     stored: &'a State,
+    /// To be set before the first commit for which that [matters](super::depends_on_runs).
+    pub in_use: Option<Vec<InUse>>,
     branch: Branch,
     granted: State,
     /// The state as of the last commit that loaded.
@@ -56,12 +59,20 @@ pub struct Walk<'a> {
     /// The commits since then, all of whose signers answer for the next changes.
     answerable: Vec<(String, Signer)>,
     objections: BTreeMap<Key, Vec<Objection>>,
-    signers: Vec<String>,
+    signers: Signers,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Signers {
+    /// Those of the commits that changed something.
+    pub all: BTreeSet<String>,
+    /// The subjects that the last change to each resource was judged as.
+    pub by_resource: BTreeMap<Key, Vec<String>>,
 }
 
 pub enum Judgement {
-    /// The head may be applied. The signers are those of the commits that changed something.
-    Granted { signers: Vec<String> },
+    /// The head may be applied.
+    Granted(Signers),
     /// Each resource in which the head differs from what was granted, and why.
     Refused { head: State, objections: Vec<(Key, Vec<Objection>)> },
 }
@@ -71,12 +82,13 @@ impl<'a> Walk<'a> {
         let (granted, previous) = (stored.clone(), stored.clone());
         Self {
             stored,
+            in_use: None,
             branch,
             granted,
             previous,
             answerable: Vec::new(),
             objections: BTreeMap::new(),
-            signers: Vec::new(),
+            signers: Signers::default(),
         }
     }
 
@@ -125,7 +137,7 @@ impl<'a> Walk<'a> {
                 };
             }
             let count = carried.len();
-            let rights = Rights::new(&self.granted, &candidate);
+            let rights = Rights::new(&self.granted, &candidate, self.in_use.as_deref().unwrap_or_default());
             carried.retain(|key| {
                 let objections = objections(&self.answerable, &rights, key);
                 let is_allowed = objections.is_empty();
@@ -134,7 +146,10 @@ impl<'a> Walk<'a> {
             });
             if carried.len() == count {
                 self.granted = candidate;
-                self.signers.extend(self.answerable.iter().map(|(_, signer)| signer.actor.to_string()));
+                let actors = self.answerable.iter().map(|(_, signer)| &signer.actor);
+                let subjects = Vec::from_iter(BTreeSet::from_iter(actors.clone().map(|actor| actor.subject.clone())));
+                self.signers.all.extend(actors.map(Actor::to_string));
+                self.signers.by_resource.extend(carried.into_iter().map(|key| (key, subjects.clone())));
                 break;
             }
         }
@@ -150,9 +165,7 @@ impl<'a> Walk<'a> {
         if !objections.is_empty() {
             return Judgement::Refused { head, objections };
         }
-        self.signers.sort();
-        self.signers.dedup();
-        Judgement::Granted { signers: self.signers }
+        Judgement::Granted(self.signers)
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::case::{Event, SecretValues};
 use crate::base::{Json, Time, suggestion};
-use crate::lang::RequestParts;
+use crate::lang::{RequestParts, UrlTemplate};
 use crate::model::{Item, Kind, Limits, SourceType, State};
 use crate::runtime::NewEvent;
 
@@ -49,8 +49,10 @@ pub fn stand_ins(state: &State) -> HashMap<String, String> {
     let definitions = || state.entries.values().map(|entry| &entry.definition);
     let needed = definitions().flat_map(|definition| definition.secrets()).filter(|secret| secret.default.is_none());
     let mut values: HashMap<_, _> = needed.map(|it| (it.name.to_string(), format!("${{{}}}", it.name))).collect();
-    let steps = definitions().flat_map(|definition| definition.steps());
-    for url in steps.flat_map(|step| step.calls()).map(|call| call.url.text()) {
+    let of_calls = definitions().flat_map(|definition| definition.calls()).map(|call| &call.url);
+    let of_connections =
+        state.connections().flat_map(|(_, it)| it.auth.iter().flat_map(|auth| &auth.token_url).chain([&it.url]));
+    for url in of_calls.chain(of_connections).map(UrlTemplate::text) {
         for name in url.secrets().filter(|secret| secret.default.is_none()).map(|secret| secret.name.to_string()) {
             let (word, written) = (format!("secret-{}", name.to_lowercase().replace('_', "-")), url.to_string());
             let begins_it = written.starts_with(&format!("${{{name}}}"));

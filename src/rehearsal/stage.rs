@@ -16,10 +16,10 @@ use super::names::{Place, find_workflow};
 use super::record::Record;
 use super::{Tree, opening};
 use crate::base::{Duration, Error, Id, Json, Result, Time};
-use crate::calls::{self, Attempt, Prepared, Response, Unread};
+use crate::calls::{self, Attempt, Exchange, Prepared, Response, Unread};
 use crate::engine::{self, FrameId, Input, Instance, Origin, Phase, Trigger, WaitingFor};
 use crate::model::{Key, OWNER, Permission, RunStatus, SyncOutcome, WorkflowName};
-use crate::runtime::{Call, Core, End, NewEvent, NewRun, Setup, Vault, Work};
+use crate::runtime::{Call, Core, End, NewEvent, NewRun, Permit, Setup, Vault, Work};
 use crate::store::{Owner, RunFilter, Store, Tx};
 
 /// 2030-01-01T00:00:00Z.
@@ -33,6 +33,8 @@ enum Cue {
     Events(Vec<NewEvent>),
     Sync(SyncOutcome, Json),
     Start(WorkflowName, Json),
+    /// A request under a rate limit has left.
+    Sent(Permit),
     Answer(Box<Call>, End),
     /// A decision or a callback, for one visit of a step. It comes to nothing if the run has moved on.
     Reply(Wait, Box<dyn Fn() -> Input + Send + Sync>),
@@ -235,7 +237,9 @@ impl<'a> Stage<'a> {
             self.cue(Duration::ZERO, Cue::Answer(Box::new(call), end));
             return Ok(());
         }
-        let mut next = Some(calls::prepare(&call.attempt, self.core.context(), self.now, &budget));
+        let (prepared, credentials) = calls::prepare_offline(&call.attempt, self.core.context(), self.now, &budget);
+        let mut next = Some(prepared);
+        call.permit.iter().for_each(|permit| self.cue(Duration::ZERO, Cue::Sent(permit.clone())));
         let derived = next.iter().flatten().find_map(|request| request.derived.clone());
         let (mut delay, mut response) = (Duration::ZERO, Response::None(Unread::TooLate));
         // A redirect that is followed takes the next answer.
@@ -250,8 +254,8 @@ impl<'a> Stage<'a> {
                 }
             }
         }
-        let end =
-            calls::judge(&call.attempt, (&response, derived.as_ref()), self.core.context(), self.now + delay, &budget);
+        let exchange = Exchange { response, derived, credentials };
+        let end = calls::judge(&call.attempt, &exchange, self.core.context(), self.now + delay, &budget);
         self.cue(delay, Cue::Answer(Box::new(call), End::Answered(end)));
         Ok(())
     }
@@ -365,6 +369,7 @@ fn perform(cue: &Cue, work: &mut Work, owner: Owner) -> Result<Option<Json>> {
             };
             work.start(new).map(drop)
         }
+        Cue::Sent(permit) => work.use_permit(permit, work.now),
         Cue::Answer(call, end) => work.end_call(call, owner, end.clone()),
         Cue::Reply(wait, input) => match work.current(wait.frame)? {
             Some(at) if Wait::of(&at) == Some(*wait) => work.feed(wait.frame, input()),

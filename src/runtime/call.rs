@@ -1,14 +1,19 @@
 //! What a run has done away from the writer once its transaction has committed: an attempt at a call, or a move.
 
+use super::Permit;
 use super::slots::Slot;
 use crate::base::{Id, Result, Time};
 use crate::calls::Attempt;
 use crate::engine::{self, CallEnd, Context, Evaluated, World};
-use crate::store::StoredCall;
+use crate::store::{Provenance, StoredCall};
 
 pub struct Call {
     pub stored: StoredCall,
     pub attempt: Attempt,
+    /// For its first request, under a rate limit.
+    pub permit: Option<Permit>,
+    /// Set if it is to have an identity token.
+    pub(super) provenance: Option<Provenance>,
     /// For a child that the move may start.
     pub(super) spare_id: Id,
     /// Held until the outcome is being saved, which bounds how many calls a crash can repeat.

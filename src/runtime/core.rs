@@ -10,7 +10,7 @@ use super::pump::FailedRow;
 use super::sharing::Sharing;
 use super::slots::Slots;
 use super::work::{Agenda, Memory};
-use super::{Call, Snapshot, Vault, Work, retention, secrets, without_panics};
+use super::{Call, Snapshot, Vault, Work, former_secrets, retention, without_panics};
 use crate::base::{Duration, Error, ErrorKind, Id, Ids, Result, Time};
 use crate::engine::Context;
 use crate::settings::Settings;
@@ -83,10 +83,15 @@ impl Core {
             ))
         });
         if is_active {
-            moved.clone().or(snapshot.secrets.locked.clone()).map_or(Ok(()), Err)?;
+            moved.clone().or(snapshot.secrets.unusable()).map_or(Ok(()), Err)?;
             vault.declare_key(&mut tx)?;
             let newest = share.as_ref().map_or(ids.last(), |share| share.first_id);
-            secrets::remember_environment(&mut tx, &vault, newest.plus(1))?;
+            former_secrets::remember_outside(
+                &mut tx,
+                &vault,
+                snapshot.secrets.of_variables_and_files(),
+                newest.plus(1),
+            )?;
             retention::start_clock(&mut tx, ids.last())?;
         }
         // Where there are replicas, a call is queued again when its owner's lease ends.
@@ -105,6 +110,7 @@ impl Core {
             owner: is_active.then_some(owner),
             agenda: Agenda { has_due_waits: true, ..Agenda::default() },
             definitions: Default::default(),
+            turns: Default::default(),
             settings,
             public_url,
             vault,
@@ -129,7 +135,7 @@ impl Core {
     }
 
     pub fn context(&self) -> Context<'_> {
-        self.snapshot.secrets.context(&self.settings().limits, self.public_url())
+        self.snapshot.context(&self.settings().limits, self.public_url())
     }
 
     /// Whose name the calls are made in.
@@ -165,8 +171,8 @@ impl Core {
     /// When [`Core::commit`] next has something to do without being given a job.
     pub fn next_due(&self, now: Time) -> Option<Time> {
         self.memory.owner?;
-        let Agenda { timers, deliveries, has_due_waits, hosts, is_current } = &self.memory.agenda;
-        let calls = hosts.iter().filter(|(host, _)| self.memory.slots.room(host) > 0).map(|(_, due)| *due);
+        let Agenda { timers, deliveries, has_due_waits, queues, is_current } = &self.memory.agenda;
+        let calls = queues.next_start(&self.memory.slots).into_iter();
         let due =
             calls.chain(*timers).chain(*deliveries).chain((!is_current || *has_due_waits).then_some(now)).min()?;
         Some(if self.is_resting(now) { due.max(self.resting_until) } else { due })

@@ -1,4 +1,4 @@
-//! Queues calls by host, starts them as slots come free, and saves how they end.
+//! Starts or queues each call, and saves how they end.
 
 use std::sync::Arc;
 
@@ -6,14 +6,13 @@ use rand::RngExt;
 use sha2::{Digest, Sha256};
 
 use super::follow_up::FollowUp;
-use super::pump::FailedRow;
 use super::runs::Open;
-use super::{Call, End, Work, slots};
+use super::{Call, End, Permit, Work};
 use crate::base::{Error, Json, Result, Time};
 use crate::calls::Attempt;
 use crate::engine::{self, Answer, CallEnd, Data, FrameId, Input, Instance, Phase, Round, Verdict};
 use crate::model::{Step, Workflow};
-use crate::store::{Owner, StoredCall};
+use crate::store::{Lane, Owner, StoredCall, Target};
 
 /// A run that is under way goes ahead of its host's queue, since finishing is better than starting. At each such
 /// step it queues like the rest, so that a loop cannot keep its slot for good.
@@ -22,16 +21,31 @@ const LONGEST_HOST: usize = 260;
 /// Small results are joined each time that a map has finished this many items, or a call this many rounds.
 const JOINED_AT_ONCE: u32 = 512;
 
+/// What has come of a queued call's turn.
+pub(super) enum Start {
+    Launched,
+    /// Its frame no longer waits for it.
+    Dropped,
+    /// Its run has moved instead, which may have dropped other calls that were read with it.
+    RunMoved,
+}
+
 impl Work<'_> {
     /// For the frame's evaluation if it waits for one, and otherwise for this round and item of its step.
     pub(super) fn add_call(&mut self, Open { at, data, workflow, .. }: &Open, item: u32, round: Round) -> Result<()> {
         let step = at.step(workflow);
-        let host = match at.frame().is_evaluating {
-            true => format!("evaluation of {}", at.run.workflow),
-            false => self.host_of(step_of(at, workflow)?, item),
+        let target = match at.frame().is_evaluating {
+            true => Target::workers_of(&at.run.workflow),
+            false => self.target_of(step_of(at, workflow)?, item),
         };
         let is_under_way = !step.is_some_and(Step::fans_out) && at.frame().entered % QUEUES_EVERY != 1;
-        let call = StoredCall::new(self.new_id(), at.frame_id(), item, round, slots::queue_for(&host, data.size()));
+        let call = StoredCall::new(
+            self.new_id(),
+            at.frame_id(),
+            item,
+            round,
+            Lane::new(&target, &at.run.workflow, data.size()),
+        );
         self.begin_call(call, (at, data, workflow), is_under_way)
     }
 
@@ -51,80 +65,72 @@ impl Work<'_> {
         is_under_way: bool,
     ) -> Result<()> {
         let agenda = &self.memory.agenda;
-        let others_wait = !agenda.is_current || agenda.hosts.get(&call.host).is_some_and(|due| *due <= self.now);
+        let others_wait = || !agenda.is_current || agenda.queues.has_rivals_of(&call.lane, self.now);
+        let is_paced = call.lane.connection().is_some_and(|name| {
+            self.snapshot.closed_until(name, self.now).is_some()
+                || self.snapshot.state().connection(name).is_some_and(|connection| connection.is_paced())
+        });
         match self.memory.owner {
-            Some(owner) if (is_under_way || !others_wait) && self.memory.slots.room(&call.host) > 0 => {
+            Some(owner) if !is_paced && (is_under_way || !others_wait()) && self.memory.slots.room(&call.lane) > 0 => {
                 call.began = Some(self.now);
                 // No time is earlier, so after a crash it goes first, whatever the clock then says.
                 self.tx.add_call(&call, Some(owner), Time::default())?;
-                self.launch(call, of.0.clone(), of.1.clone(), of.2.clone(), false);
-                Ok(())
+                self.launch(call, (of.0.clone(), of.1.clone(), of.2.clone()), false, None)
             }
+            // It takes no other workflow's turn, but goes ahead of its own workflow's later runs.
+            _ if is_paced && is_under_way => self.queue(call, of.0.run.created_at.min(self.now)),
             _ => self.queue(call, self.now),
         }
     }
 
-    /// The host's name and port, or a hash of them if they come from a secret or are too long for an index.
-    fn host_of(&self, step: &Step, item: u32) -> String {
+    /// A host is its name and port, or a hash of them if they come from a secret or are too long for an index.
+    fn target_of(&self, step: &Step, item: u32) -> Target {
+        if let Some(connection) = step.call(item).and_then(|call| call.connection.as_ref()) {
+            return Target::of_connection(connection);
+        }
         let url = step.call(item).map(|call| &call.url);
-        url.and_then(|url| url.host()).filter(|host| host.len() <= LONGEST_HOST).map(Into::into).unwrap_or_else(|| {
-            let host = url.and_then(|url| url.revealed_host(|secret| self.snapshot.secrets.value_of(secret)));
-            hex::encode(&Sha256::digest(host.unwrap_or_default())[..8])
-        })
+        url.and_then(|url| url.host()).filter(|host| host.len() <= LONGEST_HOST).map(Target::host).unwrap_or_else(
+            || {
+                let host = url.and_then(|url| url.revealed_host(|secret| self.snapshot.secrets.value_of(secret)));
+                Target::host(hex::encode(&Sha256::digest(host.unwrap_or_default())[..8]))
+            },
+        )
     }
 
     fn queue(&mut self, call: StoredCall, due: Time) -> Result<()> {
         self.tx.add_call(&call, None, due)?;
-        self.memory.agenda.hosts.entry(call.host).and_modify(|first| *first = due.min(*first)).or_insert(due);
+        self.memory.agenda.queues.add(call.lane, due);
         Ok(())
     }
 
-    fn launch(&mut self, stored: StoredCall, at: Instance, data: Data, workflow: Arc<Workflow>, is_repeat: bool) {
+    fn launch(
+        &mut self,
+        stored: StoredCall,
+        (at, data, workflow): (Instance, Data, Arc<Workflow>),
+        is_repeat: bool,
+        permit: Option<Permit>,
+    ) -> Result<()> {
         let (item, number, began) = (stored.item, stored.attempt, stored.began.unwrap_or(self.now));
-        let attempt = Attempt { at, data, workflow, item, round: stored.round.clone(), number, began, is_repeat };
-        let slot = Some(self.memory.slots.take(&stored.host, stored.of.run, attempt.data.size())).into();
+        let connection = stored.lane.connection().and_then(|name| self.snapshot.state().connection(name)).cloned();
+        let attempt =
+            Attempt { at, data, workflow, connection, item, round: stored.round.clone(), number, began, is_repeat };
+        let provenance = self.provenance_for(&attempt)?;
+        let slot = Some(self.memory.slots.take(&stored.lane, stored.of.run, attempt.data.size())).into();
         let spare_id = if attempt.at.frame().is_evaluating { self.new_id() } else { stored.id };
-        self.calls.push(Call { stored, attempt, spare_id, slot });
-    }
-
-    pub(super) fn start_queued_calls(&mut self) -> Result<()> {
-        let Some(owner) = self.memory.owner else { return Ok(()) };
-        let due = self.memory.agenda.hosts.iter().filter(|(_, due)| **due <= self.now);
-        let mut hosts: Vec<(Time, String)> = due.map(|(host, due)| (*due, host.clone())).collect();
-        hosts.sort();
-        for (_, host) in hosts {
-            let room = self.memory.slots.room(&host);
-            if room == 0 {
-                continue;
-            }
-            let calls = self.tx.due_calls(&host, self.now, room)?;
-            let found = calls.len();
-            for (of, call) in calls {
-                self.current_row = Some(FailedRow::Run(of.run));
-                if !self.start_call(call?, owner)? || self.memory.slots.room(&host) == 0 || self.tx.is_heavy() {
-                    break;
-                }
-            }
-            self.current_row = None;
-            match self.tx.next_call_due(&host)?.map(|at| self.next_look(at, found)) {
-                Some(due) => self.memory.agenda.hosts.insert(host, due),
-                None => self.memory.agenda.hosts.remove(&host),
-            };
-        }
+        self.calls.push(Call { stored, attempt, permit, provenance, spare_id, slot });
         Ok(())
     }
 
-    /// False if its run has moved instead, which may have dropped other calls that were read with it.
-    fn start_call(&mut self, mut call: StoredCall, owner: Owner) -> Result<bool> {
+    pub(super) fn start_call(&mut self, mut call: StoredCall, owner: Owner, permit: Option<Permit>) -> Result<Start> {
         if self.heed_cancels(call.of.run)? {
-            return self.follow_up().map(|()| false);
+            return self.follow_up().map(|()| Start::RunMoved);
         }
         let Some(mut at) = self.tx.instance(call.of)?.filter(Instance::is_live) else {
-            return self.tx.delete_calls(call.of).map(|()| true);
+            return self.tx.delete_calls(call.of).map(|()| Start::Dropped);
         };
         // Its time is up, which drops its calls.
         if at.is_due(self.now) {
-            return self.feed(call.of, Input::Tick).map(|()| false);
+            return self.feed(call.of, Input::Tick).map(|()| Start::RunMoved);
         }
         let (workflow, mut data) = (self.workflow_of(&at.run)?, self.tx.data_of(&at)?);
         if at.frame().needs_results() {
@@ -139,8 +145,7 @@ impl Work<'_> {
         }
         call.began.get_or_insert(self.now);
         self.tx.take_call(&call, owner)?;
-        self.launch(call, at, data, workflow, is_repeat);
-        Ok(true)
+        self.launch(call, (at, data, workflow), is_repeat, permit).map(|()| Start::Launched)
     }
 
     /// Saves the outcome of what `owner` did, and goes on from there.
@@ -148,6 +153,12 @@ impl Work<'_> {
         // Its run's end may wake a parent, or the next in a queue.
         self.tx.postpone_if_heavy()?;
         call.slot.lock().take();
+        self.memory.agenda.queues.note_end(&call.stored.lane);
+        if let (End::Answered(CallEnd { hold: Some(hold), .. }), Some(connection)) =
+            (&end, call.stored.lane.connection())
+        {
+            self.extend_hold(connection, *hold)?;
+        }
         self.heed_cancels(call.stored.of.run)?.then(|| self.follow_up()).transpose()?;
         let Some(mut at) = self.tx.instance(call.stored.of)? else { return Ok(()) };
         let input = match (self.tx.settle_call(&call.stored, owner)?, end) {
@@ -180,9 +191,16 @@ impl Work<'_> {
     ) -> Result<Option<Input>> {
         let (chance, max_bytes) = ((self.now, self.memory.random.random()), self.settings().limits.max_payload_bytes);
         // The data is the same for as long as the step's calls are under way.
-        let (step, Attempt { data, workflow, .. }) = (attempt.step(), attempt);
+        let (step, Attempt { data, workflow, connection, .. }) = (attempt.step(), attempt);
         let is_private = matches!(at.frame().phase, Phase::FanOut(_)) && self.is_private(attempt, &end);
-        match engine::call_ended(at, step, (stored.item, &stored.round, stored.attempt), end, chance, max_bytes) {
+        match engine::call_ended(
+            at,
+            (step, connection.as_deref()),
+            (stored.item, &stored.round, stored.attempt),
+            end,
+            chance,
+            max_bytes,
+        ) {
             Verdict::Step(input) => return Ok(Some(input)),
             Verdict::Retry { at: due, error } => {
                 self.queue(StoredCall { attempt: stored.attempt + 1, last_error: Some(error), ..stored.clone() }, due)?;
@@ -193,7 +211,7 @@ impl Work<'_> {
             Verdict::Repeat { fields, round, at: due } => {
                 self.keep_result(stored.of, &fields, is_private, round.number)?;
                 self.save_progress(at)?;
-                let call = StoredCall::new(self.new_id(), stored.of, stored.item, round, stored.host.clone());
+                let call = StoredCall::new(self.new_id(), stored.of, stored.item, round, stored.lane.clone());
                 if due > self.now {
                     self.queue(call, due)?
                 } else {
@@ -207,8 +225,8 @@ impl Work<'_> {
                 self.keep_result(stored.of, &fields, is_private, unfinished)?;
                 self.save_progress(at)?;
                 if let Some(item) = next {
-                    let host = slots::queue_for(&self.host_of(step, item), data.size());
-                    let call = StoredCall::new(self.new_id(), stored.of, item, Round::default(), host);
+                    let lane = Lane::new(&self.target_of(step, item), &at.run.workflow, data.size());
+                    let call = StoredCall::new(self.new_id(), stored.of, item, Round::default(), lane);
                     self.begin_call(call, (at, data, workflow), false)?;
                 }
             }

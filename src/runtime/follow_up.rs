@@ -3,7 +3,9 @@
 use super::runs::{Open, OpenOrWhyNot};
 use super::{NewRun, Work};
 use crate::base::{Id, Result};
-use crate::engine::{Cancel, Data, FailedCleanup, FrameId, Input, NewBody, Origin, Redrive, Run, Sensitive, Trigger};
+use crate::engine::{
+    Approval, Cancel, Data, FailedCleanup, FrameId, Input, NewBody, Origin, Redrive, Run, Sensitive, Trigger,
+};
 use crate::model::WorkflowName;
 
 /// What one frame's transition makes another do. It waits until the first is saved. Each frame that is named here is
@@ -13,7 +15,7 @@ pub(super) enum FollowUp {
     /// Tell it if none of its calls is left.
     CheckDrained(FrameId),
     StartChild(FrameId, Box<NewChild>),
-    ResumeChild(FrameId, Id),
+    ResumeChild(FrameId, Id, Vec<Approval>),
     CancelChild(FrameId, Id, Box<Cancel>),
     StartBody {
         parent: FrameId,
@@ -34,6 +36,7 @@ pub(super) struct NewChild {
     pub data: Data,
     pub sensitive: bool,
     pub drains: bool,
+    pub approvals: Vec<Approval>,
 }
 
 impl FollowUp {
@@ -44,7 +47,7 @@ impl FollowUp {
             | Self::CheckDrained(id)
             | Self::Look(id)
             | Self::StartChild(id, _)
-            | Self::ResumeChild(id, _)
+            | Self::ResumeChild(id, ..)
             | Self::StartBody { parent: id, .. }
             | Self::StopBodies(id, _)
             | Self::StartUndo(id, _)
@@ -80,11 +83,12 @@ impl Work<'_> {
                 let (id, child) = (new.id, self.create_child(&run, parent.frame, *new)?);
                 self.admit_child(id, parent, child)
             }
-            FollowUp::ResumeChild(parent, id) => {
+            FollowUp::ResumeChild(parent, id, approvals) => {
                 let child = match self.tx.run(parent.run)?.zip(self.tx.run(id)?) {
                     None => Err(format!("the child run {id} no longer exists")),
                     Some((run, child)) if let Err(refusal) = self.may_run_child(&run, &child.workflow) => Err(refusal),
-                    Some((run, child)) => {
+                    Some((run, mut child)) => {
+                        child.state.approvals_of_parents = approvals;
                         let revision = child.revision_to_follow(&run);
                         self.reopen(child, Redrive::Steps, revision)?
                     }
@@ -114,7 +118,7 @@ impl Work<'_> {
     }
 
     fn create_child(&mut self, parent: &Run, frame: Id, new: NewChild) -> Result<OpenOrWhyNot> {
-        let NewChild { id, workflow, data: Data { input, sensitive: known, .. }, sensitive, drains } = new;
+        let NewChild { id, workflow, data: Data { input, sensitive: known, .. }, sensitive, drains, approvals } = new;
         if let Err(refusal) = self.may_run_child(parent, &workflow) {
             return Ok(Err(refusal));
         }
@@ -126,6 +130,7 @@ impl Work<'_> {
         let mut child =
             self.create(id, parent.revision, NewRun { workflow, definition, input, principal, trigger, origin })?;
         child.at.run.descend_from(parent, frame, sensitive);
+        child.at.run.state.approvals_of_parents = approvals;
         child.at.frame_mut().always_drains = drains;
         child.data.sensitive = Sensitive::of(known.layers);
         Ok(Ok(child))

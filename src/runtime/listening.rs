@@ -204,10 +204,8 @@ impl Work<'_> {
         payload: &Json,
         budget: &Budget,
     ) -> std::result::Result<bool, String> {
-        let context = self
-            .snapshot
-            .secrets
-            .context(&self.settings().limits, self.memory.public_url.as_deref().unwrap_or_default());
+        let context =
+            self.snapshot.context(&self.settings().limits, self.memory.public_url.as_deref().unwrap_or_default());
         let verdict = match is_step {
             true => rule.is_for(&RunScope::new((at, data), self.now, &Derived::default(), context, budget), payload),
             false => rule.is_for(&EventScope { now: self.now, ..at.run.event_scope(&data.input, budget) }, payload),

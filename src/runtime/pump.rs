@@ -4,6 +4,7 @@
 use std::time::{Duration, Instant};
 
 use super::Work;
+use super::pacing::provisional;
 use super::work::Agenda;
 use crate::base::{self, Error, ErrorKind, Id, Result, Time};
 use crate::engine::{FrameId, Input};
@@ -36,7 +37,7 @@ impl Work<'_> {
                 timers: self.tx.next_wake()?,
                 deliveries: self.tx.next_delivery_due()?,
                 has_due_waits: !self.snapshot.subscriptions.is_empty() && !self.tx.due_waits(1)?.is_empty(),
-                hosts: self.tx.queued_hosts()?.into_iter().collect(),
+                queues: self.tx.queued_lanes(None)?.into_iter().collect(),
                 is_current: true,
             };
         }
@@ -66,6 +67,7 @@ impl Work<'_> {
     pub(super) fn follow_the_clock_back(&mut self) -> Result<()> {
         self.memory.agenda.is_current = false;
         self.tx.hasten_calls(self.now)?;
+        self.tx.hasten_permits(provisional(self.now))?;
         self.tx.hasten_deliveries(self.now)
     }
 

@@ -202,7 +202,7 @@ impl Work<'_> {
     }
 
     fn carry_out(&mut self, open: &Open, effect: Effect) -> Result<()> {
-        let id = open.at.frame_id();
+        let (id, approvals) = (open.at.frame_id(), || open.at.run.approvals(&open.data).concat());
         let follow_up = match effect {
             Effect::Call(item, round) => return self.add_call(open, item, round),
             Effect::Evaluate => return self.add_call(open, 0, Default::default()),
@@ -221,9 +221,12 @@ impl Work<'_> {
             Effect::StopListening => return self.tx.delete_waits(id),
             Effect::StartChild { id: child, workflow, input, sensitive, drains } => {
                 let data = Data::new(input, open.data.sensitive.clone());
-                FollowUp::StartChild(id, NewChild { id: child, workflow, data, sensitive, drains }.into())
+                FollowUp::StartChild(
+                    id,
+                    NewChild { id: child, workflow, data, sensitive, drains, approvals: approvals() }.into(),
+                )
             }
-            Effect::ResumeChild(child) => FollowUp::ResumeChild(id, child),
+            Effect::ResumeChild(child) => FollowUp::ResumeChild(id, child, approvals()),
             Effect::CancelChild(child, cancel) => FollowUp::CancelChild(id, child, cancel),
             Effect::StartBody { body, may_be_kept } => FollowUp::StartBody { parent: id, body, may_be_kept },
             Effect::StopBodies(cancel) => FollowUp::StopBodies(id, cancel),

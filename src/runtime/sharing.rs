@@ -43,9 +43,10 @@ impl Sharing {
         let mut tx = Tx::new(connection);
         if share.generation != snapshot.generation {
             *snapshot = Arc::new(Snapshot::load(&mut tx, &memory.vault, share.generation, Some(snapshot))?);
+            memory.agenda.is_current = false;
         }
         // A replica with the wrong key would fail every run that needs a secret. It leaves them to the others.
-        snapshot.secrets.locked.clone().filter(|_| memory.public_url.is_some()).map_or(Ok(()), Err)?;
+        snapshot.secrets.unusable().filter(|_| memory.public_url.is_some()).map_or(Ok(()), Err)?;
         tx.prepare_to_settle(&self.ending).map(|()| Ids::after(Id(share.first_id.0 - 1)))
     }
 
@@ -60,10 +61,9 @@ impl Sharing {
         if self.shortfall(ids) > 0 {
             return Err(Error::unavailable("the transaction has run out of ids"));
         }
-        let has_backlog = || memory.agenda.hosts.values().any(|due| *due <= now);
         let is_quiet = now < self.alerted_at || self.alerted_at + ALERT_EVERY <= now;
         // A daemon sees to what it makes due itself, for as long as it has room.
-        if has_written && (memory.owner.is_none() || (is_quiet && has_backlog())) {
+        if has_written && (memory.owner.is_none() || (is_quiet && memory.agenda.queues.has_backlog(now))) {
             self.alerted_at = now;
             connection.alert_others();
         }

@@ -9,9 +9,10 @@ use subtle::ConstantTimeEq;
 use super::subscriptions::Subscriptions;
 use super::{Secrets, Vault};
 use crate::base::{Id, Result, Time};
+use crate::engine::Context;
 use crate::engine::hooks::Index;
 use crate::model::token::Token;
-use crate::model::{Definition, Permission, State, WorkflowName};
+use crate::model::{Definition, Limits, Permission, State, WorkflowName};
 use crate::store::{StoredToken, Tx};
 
 /// The config of one revision, indexed.
@@ -45,6 +46,8 @@ pub struct Snapshot {
     pub tokens: Arc<BTreeMap<Id, StoredToken>>,
     pub secrets: Arc<Secrets>,
     pub(super) subscriptions: Arc<Subscriptions>,
+    /// By connection, until when its service wants no calls.
+    pub(super) holds: Arc<BTreeMap<String, Time>>,
     /// That of a shared store when it was read.
     pub generation: i64,
 }
@@ -65,18 +68,23 @@ impl Snapshot {
             Some(earlier) => earlier.catalog.clone(),
             None => Arc::new(Catalog::new(revision, tx.state()?)),
         };
-        let secrets = Arc::new(Secrets::load(tx, vault, earlier.map(|earlier| &*earlier.secrets))?);
+        let secrets = Arc::new(Secrets::load(tx, vault, &catalog.state, earlier.map(|earlier| &*earlier.secrets))?);
         Ok(Self {
             catalog,
             tokens: load_tokens(tx)?,
             secrets,
             subscriptions: Subscriptions::load(tx)?.into(),
+            holds: tx.holds()?.into(),
             generation,
         })
     }
 
     pub fn state(&self) -> &State {
         &self.catalog.state
+    }
+
+    pub fn context<'a>(&'a self, limits: &'a Limits, public_url: &'a str) -> Context<'a> {
+        Context { limits, public_url, redactor: &self.secrets.redactor, secrets: &*self.secrets, config: self.state() }
     }
 
     /// A token, the one that made it, and so on.

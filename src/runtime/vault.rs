@@ -1,4 +1,4 @@
-//! The key that encrypts secrets in the store, and the secrets that the environment gives.
+//! The key that encrypts secrets in the store, and what else the environment gives for secrets.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -11,8 +11,11 @@ use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};
 use sha2::{Digest, Sha256};
 
+use super::SecretFolder;
 use crate::base::{Error, Result};
 use crate::lang::without_final_newline;
+use crate::model::sops::AgeKey;
+use crate::settings;
 use crate::store::{StoredSecret, Tx, beside};
 
 const KEY_VARIABLE: &str = "HOOKWRIGHT_KEY";
@@ -27,10 +30,23 @@ pub struct Vault {
     pub key: Option<String>,
     pub key_file: Option<PathBuf>,
     pub outside: HashMap<String, String>,
+    pub age_key_file: Option<PathBuf>,
+    /// As it was when this process began.
+    pub folder: SecretFolder,
+}
+
+/// `file` is `secrets.age_key_file`. It is read each time, so a new key needs no restart.
+pub fn read_age_key(file: Option<&Path>) -> std::result::Result<AgeKey, String> {
+    let file = file.ok_or("there is no key to decrypt it with; set secrets.age_key_file")?;
+    let bytes = std::fs::read(file).map_err(|cause| Error::io("read secrets.age_key_file", file)(cause).message)?;
+    let key = encoding_rs::UTF_8.decode(&bytes).0.parse();
+    key.map_err(|why| format!("secrets.age_key_file {} is not what age-keygen writes: {why}", file.display()))
 }
 
 impl Vault {
-    pub fn from_environment(store: Option<&Path>) -> Self {
+    /// A command may lack the daemon's `secrets.dir`, and then does without.
+    pub fn from_environment(store: Option<&Path>, settings: &settings::Secrets) -> Self {
+        let folder = settings.dir.as_ref().and_then(|folder| SecretFolder::read(folder, &SecretFolder::default()).ok());
         let outside = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.to_str()?.strip_prefix(SECRET_PREFIX)?.into(), without_final_newline(value.to_str()?).into()))
         });
@@ -38,10 +54,12 @@ impl Vault {
             key: std::env::var(KEY_VARIABLE).ok().filter(|key| !key.trim().is_empty()),
             key_file: store.map(|store| beside(store, ".key")),
             outside: outside.collect(),
+            age_key_file: settings.age_key_file.clone(),
+            folder: folder.unwrap_or_default(),
         }
     }
 
-    fn describe_key(&self) -> String {
+    pub(super) fn describe_key(&self) -> String {
         match (&self.key, &self.key_file) {
             (None, Some(file)) => file.display().to_string(),
             _ => KEY_VARIABLE.into(),

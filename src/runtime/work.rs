@@ -1,6 +1,6 @@
 //! One transaction in progress, and what it will cause once it commits.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use rand::Rng;
@@ -8,6 +8,7 @@ use rand::Rng;
 use super::follow_up::FollowUp;
 use super::metrics::Note;
 use super::pump::FailedRow;
+use super::queues::Queues;
 use super::slots::Slots;
 use super::{Call, Catalog, Snapshot, Vault, snapshot, without_panics};
 use crate::base::{Error, Id, Result, Time};
@@ -15,7 +16,7 @@ use crate::engine::{self, Data, Input, Instance, Outcome, Run, World};
 use crate::model::{Key, OWNER, Workflow, WorkflowName};
 use crate::plan::Change;
 use crate::settings::Settings;
-use crate::store::{Owner, Revision, Tx};
+use crate::store::{Lane, Owner, Revision, Target, Tx};
 
 /// How many steps one operation may enter before its runs yield to others.
 const FUEL: u32 = 256;
@@ -31,7 +32,7 @@ pub(super) struct Agenda {
     pub deliveries: Option<Time>,
     /// False only if there are none, also while the rest is not current.
     pub has_due_waits: bool,
-    pub hosts: BTreeMap<String, Time>,
+    pub queues: Queues,
     /// False at the start and after a rollback, until it has been read from the store.
     pub is_current: bool,
 }
@@ -48,6 +49,8 @@ pub(super) struct Memory {
     pub random: Box<dyn Rng + Send>,
     pub agenda: Agenda,
     pub slots: Arc<Slots>,
+    /// The lane that has had the last turn at each target.
+    pub turns: HashMap<Target, Lane>,
     /// Who makes calls. `None` for a command without a daemon, and for a daemon that is shutting down.
     pub owner: Option<Owner>,
     /// Definitions that runs still use, by hash.
@@ -104,7 +107,7 @@ impl<'a> Work<'a> {
         // Without a daemon no step is entered, so the callback addresses that steps hand out are always a daemon's.
         self.fuel *= u32::from(public_url.is_some());
         let (context, before) =
-            (self.snapshot.secrets.context(&settings.limits, public_url.as_deref().unwrap_or_default()), self.fuel);
+            (self.snapshot.context(&settings.limits, public_url.as_deref().unwrap_or_default()), self.fuel);
         let mut world = World { context, now: self.now, new_id: &mut || self.tx.new_id(), fuel: &mut self.fuel };
         let outcome = without_panics(|| engine::advance(at, data, workflow, input, &mut world));
         self.burnt += before - self.fuel;
@@ -131,6 +134,8 @@ impl<'a> Work<'a> {
 
     pub fn set_catalog(&mut self, catalog: Arc<Catalog>) {
         Arc::make_mut(&mut self.snapshot).catalog = catalog;
+        // A connection may now let through what it has held.
+        self.memory.agenda.is_current = false;
     }
 
     /// Makes a tree the first revision of an empty store, with no checks. It is for stores that are thrown away.

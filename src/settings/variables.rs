@@ -6,7 +6,7 @@ use config::Map;
 use regex::Regex;
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
-use super::{Hooks, Limits, Log, Replicas, Retention, Server, Steps, Sync};
+use super::{Hooks, Limits, Log, Replicas, Retention, Secrets, Server, Steps, Sync};
 
 const PREFIX: &str = "HOOKWRIGHT_";
 /// Those that are read elsewhere, without the prefix.
@@ -22,6 +22,7 @@ static SETTINGS: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
         ("server", keys::<Server>()),
         ("sync", keys::<Sync>()),
         ("steps", keys::<Steps>()),
+        ("secrets", keys::<Secrets>()),
         ("hooks", keys::<Hooks>()),
         ("retention", keys::<Retention>()),
         ("replicas", keys::<Replicas>()),
@@ -69,9 +70,6 @@ fn meant_by(name: &str) -> Option<String> {
     if strsim::osa_distance(given.get(..program.len())?, &program) > program.len() / 2 {
         return None;
     }
-    if let Some(secret) = name.strip_prefix(PREFIX).and_then(|rest| rest.strip_prefix("SECRETS_")) {
-        return Some(format!("SECRET_{}", secret.trim_start_matches('_')));
-    }
     let settings = SETTINGS.iter().flat_map(|(section, key)| {
         let variable = format!("{section}__{key}").to_uppercase();
         [(letters(&variable), variable.clone()), (letters(key), variable)]
@@ -85,7 +83,9 @@ fn meant_by(name: &str) -> Option<String> {
         (edits <= (spelling.len() / 4).max(1) || (is_its_start && given.len() >= program.len() + TELLING_START))
             .then_some((edits, variable))
     });
-    near.min_by_key(|(edits, _)| *edits).map(|(_, variable)| variable)
+    let secret = name.strip_prefix(PREFIX).and_then(|rest| rest.strip_prefix("SECRETS_"));
+    let secret = secret.map(|secret| format!("SECRET_{}", secret.trim_start_matches('_')));
+    near.min_by_key(|(edits, _)| *edits).map(|(_, variable)| variable).or(secret)
 }
 
 /// The keys of a section, which its derived `Deserialize` tells any deserializer.

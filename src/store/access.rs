@@ -1,4 +1,4 @@
-//! Tokens, secrets, and the record of refusals.
+//! Tokens, secrets, signing keys, and the record of refusals.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,15 +21,24 @@ pub struct StoredToken {
     pub expires_at: Option<Time>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "Secret")]
+#[derive(Clone, Debug)]
 pub struct StoredSecret {
     pub name: String,
     /// The encrypted value.
-    #[serde(skip)]
     pub sealed: String,
     pub updated_by: String,
     pub updated_at: Time,
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredSigningKey {
+    pub id: String,
+    /// Its public half.
+    pub jwk: serde_json::Value,
+    /// The encrypted private half, until it is retired.
+    pub sealed: Option<String>,
+    pub created_at: Time,
+    pub retired_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -81,6 +90,12 @@ impl Tx<'_> {
         })
     }
 
+    /// Whether anything would be lost with the store's key.
+    pub fn has_sealed_values(&mut self) -> Result<bool> {
+        let sql = "SELECT name FROM secrets UNION ALL SELECT id FROM signing_keys WHERE sealed IS NOT NULL LIMIT 1";
+        Ok(self.value::<String>(sql, &[])?.is_some())
+    }
+
     pub fn put_secret(&mut self, secret: &StoredSecret) -> Result<()> {
         let sql = "INSERT INTO secrets VALUES (?1, ?2, ?3, ?4) ON CONFLICT (name) DO UPDATE
             SET sealed = excluded.sealed, updated_by = excluded.updated_by, updated_at = excluded.updated_at";
@@ -89,6 +104,33 @@ impl Tx<'_> {
 
     pub fn delete_secret(&mut self, name: &str) -> Result<bool> {
         Ok(self.count_written(Table::Secrets, "DELETE FROM secrets WHERE name = ?1", cells![name])? > 0)
+    }
+
+    /// Newest first.
+    pub fn signing_keys(&mut self) -> Result<Vec<StoredSigningKey>> {
+        let sql = "SELECT id, jwk, sealed, created_at, retired_at FROM signing_keys ORDER BY created_at DESC";
+        self.all(sql, &[], |row| {
+            Ok(StoredSigningKey {
+                id: row.next()?,
+                jwk: row.json()?,
+                sealed: row.next()?,
+                created_at: row.next()?,
+                retired_at: row.next()?,
+            })
+        })
+    }
+
+    pub fn add_signing_key(&mut self, key: &StoredSigningKey) -> Result<()> {
+        let StoredSigningKey { id, jwk, sealed, created_at, retired_at } = key;
+        let sql = "INSERT INTO signing_keys VALUES (?1, ?2, ?3, ?4, ?5)";
+        self.write(Table::SigningKeys, sql, cells![id, to_json(jwk), sealed, created_at, retired_at])
+    }
+
+    /// Retires the one in use, and deletes those that were retired before `cutoff`.
+    pub fn retire_signing_key(&mut self, now: Time, cutoff: Time) -> Result<()> {
+        self.write(Table::SigningKeys, "DELETE FROM signing_keys WHERE retired_at < ?1", cells![cutoff])?;
+        let sql = "UPDATE signing_keys SET sealed = NULL, retired_at = ?1 WHERE retired_at IS NULL";
+        self.write(Table::SigningKeys, sql, cells![now])
     }
 
     pub fn add_refusal(&mut self, refusal: &Refusal) -> Result<()> {

@@ -1,10 +1,10 @@
-//! The calls that runs are waiting for, in a queue for each host.
+//! The calls that runs are waiting for, each in its lane.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Table;
 use super::sql::{FromJson, Text, Tx, cells, to_json};
+use super::{Lane, Table, Target};
 use crate::base::{Id, Result, Time};
 use crate::engine::{FrameId, Round};
 
@@ -20,7 +20,7 @@ pub struct StoredCall {
     pub of: FrameId,
     pub item: u32,
     pub attempt: u32,
-    pub host: String,
+    pub lane: Lane,
     /// Set from a failed attempt until the next begins.
     pub last_error: Option<String>,
     /// When its first attempt began, if it has.
@@ -30,8 +30,8 @@ pub struct StoredCall {
 
 impl StoredCall {
     /// The first attempt at a round.
-    pub fn new(id: Id, of: FrameId, item: u32, round: Round, host: String) -> Self {
-        Self { id, of, item, attempt: 1, host, last_error: None, began: None, round }
+    pub fn new(id: Id, of: FrameId, item: u32, round: Round, lane: Lane) -> Self {
+        Self { id, of, item, attempt: 1, lane, last_error: None, began: None, round }
     }
 }
 
@@ -68,7 +68,7 @@ pub struct AwaitedRetry {
 impl Tx<'_> {
     /// Without an owner it is queued.
     pub fn add_call(&mut self, call: &StoredCall, owner: Option<Owner>, due: Time) -> Result<()> {
-        let StoredCall { id, of: FrameId { run, frame }, item, attempt, host, last_error, began, round } = call;
+        let StoredCall { id, of: FrameId { run, frame }, item, attempt, lane, last_error, began, round } = call;
         let sql = "INSERT INTO calls VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)";
         let (owner, round) = (owner.map(|owner| owner.0), (round.number > 0).then(|| to_json(round)));
         // The address of a next page can hold a credential.
@@ -76,41 +76,59 @@ impl Tx<'_> {
         self.write_row(
             Table::Calls,
             sql,
-            cells![id, run, item, attempt, owner, host, due, last_error, began, round, frame],
+            cells![id, run, item, attempt, owner, lane.0, due, last_error, began, round, frame],
         )
     }
 
-    /// The calls whose turn it is at a host, each with its frame. One that cannot be read is an error by itself.
-    pub fn due_calls(&mut self, host: &str, now: Time, limit: u32) -> Result<Vec<(FrameId, Result<StoredCall>)>> {
+    /// The calls whose turn it is in a lane, each with its frame. One that cannot be read is an error by itself.
+    pub fn due_calls(&mut self, lane: &Lane, now: Time, limit: u32) -> Result<Vec<(FrameId, Result<StoredCall>)>> {
         let sql = "SELECT calls.id, run, frame, item, attempt, last_error, began, round FROM calls /*lock JOIN runs ON runs.id = run */
-            WHERE replica IS NULL AND host = ?1 AND due <= ?2 ORDER BY due, calls.id LIMIT ?3
+            WHERE replica IS NULL AND lane = ?1 AND due <= ?2 ORDER BY due, calls.id LIMIT ?3
             /*lock FOR UPDATE SKIP LOCKED */";
-        let due = self.all(sql, cells![host, now, limit], |row| {
-            let (id, of, host) = (row.next()?, FrameId { run: row.next()?, frame: row.next()? }, host.into());
+        let due = self.all(sql, cells![lane.0, now, limit], |row| {
+            let (id, of, lane) = (row.next()?, FrameId { run: row.next()?, frame: row.next()? }, lane.clone());
             let rest = || {
                 let (item, attempt, last_error, began) = (row.next()?, row.next()?, row.next()?, row.next()?);
                 let round = row.next::<Option<FromJson<Round>>>()?.map(|round| round.0).unwrap_or_default();
-                Ok(StoredCall { id, of, item, attempt, host, last_error, began, round })
+                Ok(StoredCall { id, of, item, attempt, lane, last_error, began, round })
             };
             Ok((of, rest()))
         })?;
         self.preload_frames(&Vec::from_iter(due.iter().map(|(of, _)| *of)), &[]).map(|()| due)
     }
 
-    pub fn next_call_due(&mut self, host: &str) -> Result<Option<Time>> {
-        self.value("SELECT min(due) FROM calls WHERE replica IS NULL AND host = ?1", cells![host])
+    pub fn next_call_due(&mut self, lane: &Lane) -> Result<Option<Time>> {
+        self.value("SELECT min(due) FROM calls WHERE replica IS NULL AND lane = ?1", cells![lane.0])
     }
 
-    /// Each host that has queued calls, and when its first is due. It reads one row a host.
-    pub fn queued_hosts(&mut self) -> Result<Vec<(String, Time)>> {
-        let sql = "SELECT host, due FROM calls WHERE replica IS NULL AND host > ?1 ORDER BY host, due LIMIT 1";
-        let mut hosts: Vec<(String, Time)> = Vec::new();
-        while let Some(next) =
-            self.one(sql, cells![hosts.last().map_or("", |(host, _)| host)], |row| Ok((row.next()?, row.next()?)))?
-        {
-            hosts.push(next);
-        }
-        Ok(hosts)
+    /// Each lane that has queued calls, at one target or at any, and when its first is due. It reads two rows a lane.
+    pub fn queued_lanes(&mut self, target: Option<&Target>) -> Result<Vec<(Lane, Time)>> {
+        let sql = "WITH RECURSIVE lanes (name) AS (
+                SELECT min(lane) FROM calls WHERE replica IS NULL AND lane > ?1
+                UNION ALL SELECT (SELECT min(lane) FROM calls WHERE replica IS NULL AND lane > name)
+                FROM lanes WHERE name < ?2)
+            SELECT name, (SELECT min(due) FROM calls WHERE replica IS NULL AND lane = name) FROM lanes WHERE name < ?2";
+        let [first, last] = target.map_or([String::new(), char::MAX.into()], Target::bounds);
+        self.all(sql, cells![first, last], |row| Ok((Lane(row.next()?), row.next()?)))
+    }
+
+    /// Those of all replicas.
+    pub fn count_calls_in_flight(&mut self, target: &Target) -> Result<u32> {
+        let sql = "SELECT count(*) FROM calls WHERE replica IS NOT NULL AND lane > ?1 AND lane < ?2";
+        let [first, last] = target.bounds();
+        Ok(self.value(sql, cells![first, last])?.unwrap_or(0))
+    }
+
+    pub fn count_due_calls(&mut self, target: &Target, now: Time) -> Result<u64> {
+        let sql = "SELECT count(*) FROM calls WHERE replica IS NULL AND lane > ?1 AND lane < ?2 AND due <= ?3";
+        let [first, last] = target.bounds();
+        Ok(self.value(sql, cells![first, last, now])?.unwrap_or(0))
+    }
+
+    /// Those in which a frame has calls that only wait their turn.
+    pub fn lanes_awaited_by(&mut self, of: FrameId, now: Time) -> Result<Vec<Lane>> {
+        let sql = "SELECT DISTINCT lane FROM calls WHERE run = ?1 AND frame = ?2 AND replica IS NULL AND due <= ?3";
+        self.all(sql, cells![of.run, of.frame, now], |row| row.next().map(Lane))
     }
 
     pub fn awaited_retries(&mut self, of: FrameId, limit: u32) -> Result<Vec<AwaitedRetry>> {

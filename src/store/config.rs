@@ -1,5 +1,6 @@
 //! Resources, revisions, and the small records that go with them.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -9,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::Table;
 use super::sql::{Columns, FromJson, Tx, cells, to_json, unreadable};
 use crate::base::{Id, Result, Time};
-use crate::model::{Definition, Entry, Key, Kind, State};
-use crate::plan::{Change, Version};
+use crate::model::{Definition, Entry, Key, Kind, State, WorkflowName};
+use crate::plan::{Change, InUse, Version};
 
 pub(super) const MOVED_TO: &str = "moved_to";
 
@@ -24,6 +25,15 @@ pub struct Revision {
     pub created: u64,
     pub updated: u64,
     pub deleted: u64,
+}
+
+/// Where a resource came from, as it stood after a revision.
+#[derive(Clone, Default)]
+pub struct Provenance {
+    /// That of the revision.
+    pub commit: Option<String>,
+    /// The subjects that the last change to it was judged as.
+    pub changed_by: Vec<String>,
 }
 
 pub struct StoredChange {
@@ -124,13 +134,13 @@ impl Tx<'_> {
             sql,
             cells![number, created_at, actor, source, commit, created, updated, deleted],
         )?;
-        for Change { key, before, after, .. } in changes {
+        for Change { key, before, after, judged_as, .. } in changes {
             let (kind, name) = (key.kind, &*key.name);
             let hash = after.as_ref().map(|after| &after.entry.definition.hash);
             let (managed, stopped) =
                 after.as_ref().map_or((false, false), |after| (after.entry.managed, after.stopped));
-            let sql = "INSERT INTO changes VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
-            self.write(Table::Changes, sql, cells![kind, name, number, hash, managed, stopped])?;
+            let sql = "INSERT INTO changes VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
+            self.write(Table::Changes, sql, cells![kind, name, number, hash, managed, stopped, judged_as.join(" ")])?;
             let Some(after) = after else {
                 self.write(
                     Table::Resources,
@@ -157,11 +167,41 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Newest first, from `up_to` down.
+    pub fn provenance(&mut self, key: &Key, revision: u64) -> Result<Provenance> {
+        let sql = "SELECT (SELECT commit_id FROM revisions WHERE number = ?3), judged_as FROM changes
+            WHERE kind = ?1 AND name = ?2 AND revision <= ?3 ORDER BY revision DESC LIMIT 1";
+        let found = self.one(sql, cells![key.kind, &*key.name, revision], |row| {
+            let (commit, subjects): (_, String) = (row.next()?, row.next()?);
+            Ok(Provenance { commit, changed_by: subjects.split_whitespace().map(Into::into).collect() })
+        });
+        found.map(Option::unwrap_or_default)
+    }
+
+    /// The definitions of the runs that are live or can be redriven or cleaned up, and of their children.
+    pub fn definitions_in_use(&mut self) -> Result<Vec<InUse>> {
+        let sql = "SELECT DISTINCT workflow, revision, principal FROM run_data JOIN runs ON runs.id = frame";
+        let mut pending: Vec<(WorkflowName, u64, Option<String>)> =
+            self.all(sql, &[], |row| Ok((row.next()?, row.next()?, row.next()?)))?;
+        let (mut seen, mut in_use) = (HashSet::new(), HashMap::new());
+        while let Some(next) = pending.pop() {
+            let (workflow, revision, principal) = next.clone();
+            if seen.insert(next)
+                && let Some(version) = self.version_at(&Key::runnable(&workflow), revision)?
+            {
+                let definition = version.entry.definition;
+                pending.extend(definition.children().map(|child| (child.clone(), revision, principal.clone())));
+                let identity = (workflow.clone(), definition.hash.clone(), principal.clone());
+                in_use.insert(identity, InUse { workflow, definition, principal });
+            }
+        }
+        Ok(in_use.into_values().collect())
+    }
+
     pub fn commit_of(&mut self, revision: u64) -> Result<Option<String>> {
         self.value("SELECT commit_id FROM revisions WHERE number = ?1", cells![revision])
     }
 
+    /// Newest first, from `up_to` down.
     pub fn revisions(&mut self, up_to: u64, limit: u32) -> Result<Vec<Revision>> {
         let sql = "SELECT number, created_at, actor, source, commit_id, created, updated, deleted FROM revisions
             WHERE number <= ?1 ORDER BY number DESC LIMIT ?2";

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::sql::{Connection, FromJson, Tx, cells, unreadable};
-use super::{Local, StoredCall, Table};
+use super::{Lane, Local, StoredCall, Table, Target};
 use crate::base::{Error, ErrorKind, Id, Json, Result, from_json, number};
 use crate::engine::{Arrived, Data, FrameId, Phase, Round, Run, RunState, Sensitive, result_field};
 use crate::lang::{Budget, EventScope, Expr, Path, Root};
@@ -213,12 +213,13 @@ fn carry_calls(tx: &mut Tx, run: &mut Run, step: &Step, calls: OldCalls) -> Resu
     for offset in (0..calls.count).step_by(RUNS_AT_A_TIME as usize) {
         let last = calls.first.plus(calls.count.min(offset + RUNS_AT_A_TIME) - 1);
         let rows = tx.all(sql, cells![calls.first.plus(offset), last], |row| {
-            let (id, item, attempt, host, last_error) =
+            let (id, item, attempt, host, last_error): (_, _, _, String, _) =
                 (row.next()?, row.next()?, row.next()?, row.next()?, row.next()?);
+            let lane = Lane::new(&Target::host(host), &run.workflow, 0);
             let call = StoredCall {
                 attempt,
                 last_error,
-                ..StoredCall::new(id, FrameId::root(run.id), item, Round::default(), host)
+                ..StoredCall::new(id, FrameId::root(run.id), item, Round::default(), lane)
             };
             Ok((call, row.next::<i64>()?, row.next()?, row.next::<Option<String>>()?))
         })?;

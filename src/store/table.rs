@@ -30,6 +30,9 @@ pub enum Table {
     Listeners,
     Waits,
     Dedupes,
+    Permits,
+    Holds,
+    SigningKeys,
 }
 
 impl Table {
@@ -40,12 +43,16 @@ impl Table {
             Self::Uses => "document",
             Self::Effects | Self::RawEvents | Self::EventKeys => "event",
             Self::Listeners | Self::Waits => "run",
+            Self::Permits => "number",
             _ => "id",
         }
     }
 
     /// Whether every process has a copy, which a write makes stale.
     pub fn is_kept_in_memory(self) -> bool {
-        matches!(self, Self::Revisions | Self::Tokens | Self::Secrets | Self::Subscriptions)
+        matches!(
+            self,
+            Self::Revisions | Self::Tokens | Self::Secrets | Self::Subscriptions | Self::Holds | Self::SigningKeys
+        )
     }
 }

@@ -3,6 +3,7 @@
 mod authoring;
 mod authority;
 mod commands;
+mod connections;
 mod console;
 mod engine;
 mod events;

@@ -54,7 +54,7 @@ pub enum SecretCommand {
         /// The NAME in ${NAME}
         name: Name,
     },
-    /// List the names of the secrets in the store
+    /// List where each secret comes from, and which are used but not set
     List,
     /// Delete a secret
     Delete {

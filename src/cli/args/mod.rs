@@ -1,6 +1,7 @@
 //! The command line. Doc comments here are the help text.
 
 mod access;
+mod connections;
 mod events;
 mod hooks;
 mod runs;
@@ -14,6 +15,7 @@ use clap::parser::ValueSource;
 use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 pub use access::{PrincipalCommand, SecretCommand, TokenCommand};
+pub use connections::{ConnectionCommand, IdentityCommand};
 pub use events::{EventFilters, EventsCommand};
 pub use hooks::{HookCommand, HookFields};
 pub use runs::{DecisionArgs, RunsCommand};
@@ -238,6 +240,12 @@ pub enum Command {
     /// Manage hooks and their deliveries
     #[command(subcommand)]
     Hook(HookCommand),
+    /// List connections, check their credentials, and pause them
+    #[command(subcommand)]
+    Connection(ConnectionCommand),
+    /// Manage the key that signs runs' identity tokens
+    #[command(subcommand)]
+    Identity(IdentityCommand),
     /// List principals, ask what one can do, and stop one
     #[command(subcommand)]
     Principal(PrincipalCommand),

@@ -88,7 +88,7 @@ impl Node<'_> {
             Self::End(step) => [Some(format!("of {}", step.name)), None],
             Self::Gate(step) => [limit(step.gate.as_ref().and_then(|gate| gate.timeout)), None],
             Self::Step(Step {
-                action: Action::Call(Call { url, repeat, protocol: Protocol::Http { method, .. }, .. }),
+                action: Action::Call(Call { connection, url, repeat, protocol: Protocol::Http { method, .. }, .. }),
                 ..
             }) => {
                 let verb = match repeat {
@@ -96,7 +96,10 @@ impl Node<'_> {
                     Some(Repeat::Poll(_)) => "poll ",
                     Some(Repeat::Pages(_)) => "pages of ",
                 };
-                [Some(format!("{verb}{method}")), url.host().map(without_usual_port)]
+                [
+                    Some(format!("{verb}{method}")),
+                    connection.as_deref().map(Into::into).or(url.host().map(without_usual_port)),
+                ]
             }
             Self::Step(step) => {
                 let more = match &step.action {

@@ -1,4 +1,4 @@
-//! How a tree's sources, workflows and hooks connect.
+//! How a tree's sources, workflows, connections and hooks are linked.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,6 +18,10 @@ impl Chart {
                 (Some(source), _) => chart.node(Shape::Terminal, None, &[&key.name, &describe(source)]),
                 (_, Some(hook)) if hook.enabled => chart.node(Shape::Flag, Some(Tone::Attention), &[&key.name, "hook"]),
                 (_, Some(_)) => chart.node(Shape::Flag, Some(Tone::Faint), &[&key.name, "disabled hook"]),
+                _ if let Some(connection) = entry.definition.connection() => {
+                    let rate = connection.rate_limit.map(|rate| format!(", {rate}")).unwrap_or_default();
+                    chart.node(Shape::Subroutine, Some(Tone::Faint), &[&key.name, &format!("connection{rate}")])
+                }
                 _ if let Some(name) = key.workflow_name() => chart.node(Shape::Box, None, &[&name]),
                 _ => continue,
             };
@@ -35,6 +39,11 @@ impl Chart {
                     if let Listener::Step(step) = listener { format!("wakes step {step}") } else { "cancels".into() };
                 if let Some(source) = nodes.get(&Key::new(Kind::Source, &rule.source)) {
                     chart.edge(*source, node, true, &[&rule.events.to_string(), &what]);
+                }
+            }
+            for connection in BTreeSet::from_iter(definition.connections()) {
+                if let Some(connection) = nodes.get(&Key::new(Kind::Connection, connection)) {
+                    chart.edge(node, *connection, true, &[]);
                 }
             }
             for step in workflow.all_steps() {

@@ -15,7 +15,23 @@ sources:
     headers: [X-Team]
     split: "{{ input.alerts }}"
   night: { type: cron, schedule: "30 2 * * *", timezone: Europe/Berlin }
+connections:
+  forge:
+    url: https://${HOST}/v3?tenant=1
+    auth: { type: github_app, app_id: 1234, installation_id: 42, private_key: "${APP_KEY}" }
+    headers: { Accept: application/json }
+    retry: *patient
+    timeout: 5s
+    succeed_if: response.body.ok
+    rate_limit: 5/s
+    max_concurrency: 2
+    tls: { ca: "${CA}", certificate: "${CERTIFICATE}", key: "${CLIENT_KEY}" }
+  directory:
+    url: ${DIRECTORY}
+    auth: { type: oauth2, token_url: "https://id.example/t", client_id: 007, client_secret: "${S}", client_auth: body, scopes: a }
+  deployer: { url: https://deploy.example, auth: { type: identity, audience: deployer } }
 workflows:
+  report: { steps: [{ name: tell, connection: forge, url: "{{ input.url }}/comments", timeout: 30s, retry: {} }] }
   fulfil:
     description: |
       Takes an order

@@ -1,4 +1,5 @@
 mod bodies;
+mod connections;
 mod events;
 mod expressions;
 mod fuzz;

@@ -28,15 +28,19 @@ fn every_field_has_a_description_and_no_object_takes_unknown_keys() {
     }
 }
 
+fn url_or_connection() -> Value {
+    json!({"anyOf": [{"required": ["url"]}, {"required": ["connection"]}]})
+}
+
 #[test]
 fn each_step_type_has_its_own_fields() {
     let every = "name type if requires_approval approval_timeout catch on_failure";
     let result = "goto end input result_path output sensitive undo";
-    let request = format!("{result} retry timeout url method headers encoding sign");
+    let request = format!("{result} retry timeout connection url method headers encoding sign");
     let terms = "query follow_redirects succeed_if result poll pages";
     let cases = [
-        ("http", format!("{request} {terms}"), json!(["url"])),
-        ("grpc", format!("{result} retry timeout url headers rpc proto proto_files"), json!(["url"])),
+        ("http", format!("{request} {terms}"), Value::Null),
+        ("grpc", format!("{result} retry timeout connection url headers rpc proto proto_files"), Value::Null),
         ("choice", "choices default".into(), json!(["choices"])),
         ("parallel", format!("{result} retry timeout branches on_item_failure"), json!(["branches"])),
         ("group", format!("{result} retry timeout steps finally"), json!(["steps"])),
@@ -56,6 +60,7 @@ fn each_step_type_has_its_own_fields() {
         assert_eq!(rule["additionalProperties"], false);
         assert_eq!(allowed, every.split(' ').chain(fields.split(' ')).collect(), "{type}");
         assert_eq!(rule["required"], required, "{type}");
+        assert_eq!(rule["anyOf"] == url_or_connection()["anyOf"], required.is_null(), "{type}");
         taken.extend(allowed);
     }
     assert_eq!(taken, fields_of(step));
@@ -69,12 +74,12 @@ fn a_workflow_needs_only_its_steps() {
 #[test]
 fn fields_that_exclude_each_other_are_marked() {
     let definitions = &schema()["definitions"];
-    let one_of = |first: &str, second: &str| json!([{"required": [first]}, {"required": [second]}]);
+    let call_or_steps = json!([url_or_connection(), {"required": ["steps"]}]);
     let rules = definitions["Step"]["allOf"].as_array().unwrap().iter();
     let of_a_map = rules.filter(|rule| rule["if"]["properties"]["type"]["const"] == "map");
     let pairs: Vec<Value> = of_a_map.filter_map(|rule| rule["then"].get("oneOf").cloned()).collect();
-    assert_eq!(pairs, [one_of("items", "items_path"), one_of("url", "steps")]);
-    assert_eq!(definitions["Branch"]["oneOf"], one_of("url", "steps"));
+    assert_eq!(pairs, [json!([{"required": ["items"]}, {"required": ["items_path"]}]), call_or_steps.clone()]);
+    assert_eq!(definitions["Branch"]["oneOf"], call_or_steps);
 }
 
 #[test]

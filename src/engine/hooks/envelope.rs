@@ -85,7 +85,7 @@ pub fn possible_keys(name: &WorkflowName, workflow: &Workflow) -> Vec<String> {
     let mut keys = Vec::new();
     for step in workflow.all_steps() {
         let waits = matches!(step.r#type(), StepType::Wait | StepType::Callback | StepType::Await);
-        let retries = step.calls().map(|call| &call.retry).chain(step.group().and_then(|it| it.retry.as_ref()));
+        let retries = step.calls().map(|call| call.retry(None)).chain(step.group().and_then(|it| it.retry.as_ref()));
         let groups: [(bool, &[Task]); 5] = [
             (true, &[Task::Started, Task::Completed, Task::Failed, Task::Cancelled]),
             (retries.into_iter().any(|retry| retry.goes_beyond(1)), &[Task::RetryStarted]),

@@ -39,8 +39,9 @@ const REWRITING: usize = 8 * cost::SCAN;
 pub struct Redactor {
     /// Tells what this one has found out from what one with other secrets has.
     id: u64,
-    /// The token prefixes, and then every spelling of every secret.
+    /// The token prefixes, of which that of identity tokens is the first, and then every spelling of every secret.
     automaton: Automaton,
+    prefixes: usize,
 }
 
 /// What a search of a document for secrets and tokens has found.
@@ -59,10 +60,20 @@ struct Redacted {
 
 impl Redactor {
     pub fn new<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::with_prefixes(&token::PREFIXES, secrets)
+    }
+
+    /// For what a run goes on with. It leaves our own API, run and callback tokens, which the run may need.
+    pub fn of_credentials<'a>(credentials: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::with_prefixes(&[], credentials)
+    }
+
+    fn with_prefixes<'a>(prefixes: &[&str], secrets: impl IntoIterator<Item = &'a str>) -> Self {
         static COUNT: AtomicU64 = AtomicU64::new(0);
+        let prefixes = [&[token::IDENTITY_PREFIX], prefixes].concat();
         let spellings = secrets.into_iter().flat_map(spellings::of_secret);
-        let automaton = Automaton::new(token::PREFIXES.map(String::from).into_iter().chain(spellings));
-        Self { id: COUNT.fetch_add(1, Ordering::Relaxed), automaton }
+        let automaton = Automaton::new(prefixes.iter().map(|prefix| String::from(*prefix)).chain(spellings));
+        Self { id: COUNT.fetch_add(1, Ordering::Relaxed), automaton, prefixes: prefixes.len() }
     }
 
     /// For what belongs to no run.
@@ -71,9 +82,16 @@ impl Redactor {
     }
 
     fn text_with<'a>(&self, text: &'a str, known: Option<&Known>) -> Cow<'a, str> {
+        let mut jwt_end = 0;
         let hits = self.automaton.find(text).filter_map(|(needle, range)| {
-            if needle >= token::PREFIXES.len() {
+            if needle >= self.prefixes {
                 return Some((range, REDACTED));
+            }
+            if needle == 0 {
+                let is_in_jwt = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.".contains(byte);
+                jwt_end = jwt_end.max(range.end);
+                jwt_end += text.bytes().skip(jwt_end).take_while(is_in_jwt).count();
+                return Some((range.start..jwt_end, REDACTED));
             }
             let range = range.start..range.start + token::LENGTH;
             text.get(range.clone())?.parse::<Token>().is_ok().then_some((range, REDACTED))
@@ -148,7 +166,7 @@ impl Redactor {
             budget.allows(document.text().len() * REWRITING).then_some(())?;
             found.redacted = document.replaced(|scalar| {
                 let text = Some(&*scalar.text).filter(|text| finds_any(text))?;
-                let secrets = self.automaton.find(text).filter(|(needle, _)| *needle >= token::PREFIXES.len());
+                let secrets = self.automaton.find(text).filter(|(needle, _)| *needle >= self.prefixes);
                 found.secrets.extend(secrets.map(|(_, range)| text[range].to_owned()));
                 changed(self.text(text))
             });

@@ -52,7 +52,6 @@ fn a_value_that_is_missing_or_would_move_the_request_is_an_error() {
 #[test]
 fn no_placeholder_can_choose_the_host() {
     let templates = [
-        "{{$.v}}",
         "http://{{$.v}}/a",
         "http://h{{$.v}}",
         "http://h:{{$.v}}/",

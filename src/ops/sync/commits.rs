@@ -6,6 +6,7 @@ use super::advice;
 use super::syncer::{Candidate, Halt, Synced, Syncer, valid};
 use crate::model::OWNER;
 use crate::ops::{Authority, SyncRecord, git_access};
+use crate::plan::depends_on_runs;
 use crate::plan::walk::{Branch, Claims, Judgement, Walk};
 use crate::runtime::now;
 use crate::tree::git::{Commit, Mirror};
@@ -82,11 +83,14 @@ impl Syncer<'_> {
             };
             let tree = files.as_ref().and_then(|files| self.loader.load(files).state);
             previous = files.filter(|_| tree.is_some());
+            if walk.in_use.is_none() && tree.as_ref().is_some_and(|tree| depends_on_runs(&catalog.state, tree)) {
+                walk.in_use = Some(self.service.store.read(|tx| tx.definitions_in_use())?);
+            }
             walk.step(&claims, tree.as_ref(), now());
         }
         let candidate = self.load(head)?;
         match walk.finish(valid(&candidate.loaded, Some(head))?) {
-            Judgement::Granted { signers } => {
+            Judgement::Granted(signers) => {
                 self.apply(began, Some(head), &candidate, &Authority::Signers { revision: catalog.revision, signers })
             }
             Judgement::Refused { head: wanted, objections } => {

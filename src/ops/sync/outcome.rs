@@ -9,6 +9,7 @@ use crate::ops::caller::record_refusal;
 use crate::ops::trees::Landing;
 use crate::ops::{Caller, Proposal, Report, Service, SyncRecord};
 use crate::plan::plan;
+use crate::plan::walk::Signers;
 use crate::tree::SourceId;
 
 /// On whose word a synced tree is applied.
@@ -16,7 +17,7 @@ pub enum Authority {
     /// This subject must hold what the changes need.
     Subject(String),
     /// At this revision, the signers of the commits were found to hold all that is needed.
-    Signers { revision: u64, signers: Vec<String> },
+    Signers { revision: u64, signers: Signers },
 }
 
 /// A sync that did not get through.
@@ -74,7 +75,7 @@ impl Service {
         };
         let by = match authority {
             Authority::Subject(_) => actor.to_string(),
-            Authority::Signers { signers, .. } => signers.join(", "),
+            Authority::Signers { signers, .. } => Vec::from_iter(signers.all.iter().map(String::as_str)).join(", "),
         };
         let (began, landing) =
             (began.clone(), Landing::new(source, commit.map(Into::into), (loaded, submodules), by.clone()));
@@ -93,9 +94,16 @@ impl Service {
             })),
             ..Proposal::default()
         };
-        self.enact(&Caller::internal(actor), &proposal, |catalog, caller| match authority {
-            Authority::Signers { revision, .. } if *revision != catalog.revision => Err(overtaken()),
-            _ => Ok(plan(&catalog.state, catalog.state.with_tree(tree), &caller.actor)),
+        self.enact(&Caller::internal(actor), &proposal, |catalog, caller| {
+            let mut plan = plan(&catalog.state, catalog.state.with_tree(tree), &caller.actor);
+            match authority {
+                Authority::Signers { revision, .. } if *revision != catalog.revision => return Err(overtaken()),
+                Authority::Signers { signers, .. } => plan.changes.iter_mut().for_each(|change| {
+                    change.judged_as = signers.by_resource.get(&change.key).cloned().unwrap_or_default();
+                }),
+                Authority::Subject(_) => {}
+            }
+            Ok(plan)
         })
     }
 

@@ -1,16 +1,17 @@
 //! Keeps the store equal to the source. A wake-up only says "look again": each sync reads the whole tree.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::advice;
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::{Diagnostic, Loaded, Loader};
 use crate::model::{OWNER, State, SyncOutcome};
 use crate::ops::{Authority, Service, SyncFailure, SyncRecord, Syncing, Wake};
-use crate::runtime::now;
+use crate::runtime::{SecretSource, now};
 use crate::store::Duty;
 use crate::tree::watch::Watch;
 use crate::tree::{Contents, SourceError, folder};
@@ -46,7 +47,11 @@ struct Situation {
     commit: Option<String>,
     revision: u64,
     record: SyncRecord,
+    keys: Keys,
 }
+
+/// What else decides whether a tree's secrets can be taken: the names in the store, and the age key's time of change.
+type Keys = (BTreeSet<String>, Option<SystemTime>);
 
 /// A tree that is up for applying.
 pub(super) struct Candidate {
@@ -161,14 +166,14 @@ impl Syncer<'_> {
             Ok(commit) => commit,
             Err(halt) => return self.conclude(&record, Err(halt)).map(drop),
         };
-        let situation = Situation { commit, revision, record };
+        let situation = Situation { commit, revision, record, keys: self.keys() };
         if self.settled.as_ref() == Some(&situation) {
             if situation.record.failure.is_none() {
                 *self.syncing.last_synced.lock() = now();
             }
             return Ok(());
         }
-        let Situation { commit, record: began, .. } = situation;
+        let Situation { commit, record: began, keys, .. } = situation;
         let applied = match &commit {
             Some(head) => self.apply_commits(&began, head),
             None => self.apply_folder(&began),
@@ -178,14 +183,20 @@ impl Syncer<'_> {
         let record = self.service.sync_record()?;
         self.settled = match outcome {
             SyncOutcome::Applied if record.applied.commit == commit => {
-                Some(Situation { commit, revision: revision.max(record.applied.revision), record })
+                Some(Situation { commit, revision: revision.max(record.applied.revision), record, keys })
             }
             SyncOutcome::Refused | SyncOutcome::Invalid if record.failure.is_some() => {
-                Some(Situation { commit, revision, record })
+                Some(Situation { commit, revision, record, keys })
             }
             _ => None,
         };
         Ok(())
+    }
+
+    fn keys(&self) -> Keys {
+        let (secrets, file) = (&self.service.snapshot().secrets, self.service.settings.secrets.age_key_file.as_ref());
+        let stored = secrets.sources().filter(|(_, source)| *source == SecretSource::Store);
+        (stored.map(|(name, _)| name.into()).collect(), file.and_then(|file| file.metadata().ok()?.modified().ok()))
     }
 
     /// Fetches a repository and gives its head, or reads a folder.

@@ -20,10 +20,11 @@ pub const SECRETS: [Word; 2] = ["S1", "S2"];
 /// Every permission there is. The name `other` stands for all that are not listed.
 static PERMISSIONS: LazyLock<Vec<String>> = LazyLock::new(|| {
     let workflows = ["a:one", "a:two", "b:one", "a:other", "b:other", "other:one"];
-    let domains: [(Word, &[Word], &[Word]); 7] = [
+    let domains: [(Word, &[Word], &[Word]); 8] = [
         ("workflow", &workflows, &["register", "run", "read", "task:other:approve"]),
         ("hook", &HOOKS, &["create", "read", "update", "delete"]),
         ("source", &["app"], &["manage", "send", "read"]),
+        ("connection", &["api"], &["manage", "use"]),
         ("secret", &SECRETS, &["read", "manage"]),
         ("principal", &SUBJECTS, &["manage", "impersonate"]),
         ("role", &ROLES, &["manage"]),
@@ -72,8 +73,20 @@ pub struct Flow {
     pub secret: Option<Word>,
     pub child: Option<Word>,
     pub subscribes: bool,
+    /// Whether its request goes through the one connection.
+    pub is_connected: bool,
     /// Which kind of body its steps stand in. No right depends on that.
     pub place: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Service {
+    /// Its address, a header that routes, and the authority that it trusts. Each can lead to another party.
+    pub place: [u8; 3],
+    pub secret: Option<Word>,
+    /// That of its identity tokens, if it sends any.
+    pub audience: Option<u8>,
+    pub rate: u8,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -94,6 +107,11 @@ pub struct World {
     pub hooks: BTreeMap<Word, Watcher>,
     /// The secret that the one source verifies with.
     pub source_secret: Option<Word>,
+    pub connection: Option<Service>,
+    /// The version of each secret that the tree declares.
+    pub sealed: BTreeMap<Word, u8>,
+    /// Runs on a workflow as it once was, each with its principal.
+    pub runs: Vec<(Word, Flow, Option<Word>)>,
     pub stops: BTreeSet<Word>,
 }
 
@@ -134,11 +152,47 @@ impl World {
             for secret in self.reach(name).into_iter().filter_map(|(_, flow)| flow.secret) {
                 note(format!("{name} as {flow:?} uses {secret}"), &format!("secret:{secret}:read"));
             }
+            if self.reach(name).iter().any(|(_, flow)| flow.is_connected) {
+                note(format!("{name} as {flow:?} calls through the connection"), "connection:api:use");
+            }
             if let Some(child) = flow.child {
                 note(format!("{name} as {flow:?} starts its child"), &format!("workflow:{}:run", segments(child)));
             }
             if flow.subscribes {
                 note(format!("{name} as {flow:?} gets the source's events"), "source:app:read");
+            }
+        }
+        if let Some(service @ Service { place, audience, .. }) = &self.connection {
+            for secret in service.secret.iter() {
+                note(format!("{service:?} uses {secret}"), &format!("secret:{secret}:read"));
+            }
+            let of_hooks = self.hooks.values().flat_map(|hook| {
+                self.reach(hook.workflow).into_iter().map(|(name, flow)| (name, flow, Some(hook.principal)))
+            });
+            let declared = self.flows.iter().map(|(name, flow)| (*name, flow, None));
+            let users = self
+                .runs
+                .iter()
+                .map(|(name, flow, principal)| (*name, flow, *principal))
+                .chain(declared)
+                .chain(of_hooks);
+            for (name, flow, principal) in users.filter(|(_, flow, _)| flow.is_connected) {
+                for secret in flow.secret.iter() {
+                    note(format!("{secret} goes to {place:?}"), &format!("secret:{secret}:read"));
+                }
+                for audience in audience.iter() {
+                    note(
+                        format!("{name}'s token for {audience} goes to {place:?}"),
+                        &format!("workflow:{}:register", segments(name)),
+                    );
+                }
+                for principal in principal.iter() {
+                    let answerer = Service { rate: 0, ..service.clone() };
+                    note(
+                        format!("{answerer:?} steers runs as {principal}"),
+                        &format!("principal:{principal}:impersonate"),
+                    );
+                }
             }
         }
         if let Some(secret) = self.source_secret {
@@ -182,6 +236,7 @@ impl World {
         let is_switched = |name| self.stops.contains(name) != after.stops.contains(name);
         let roles = ROLES.into_iter().filter(|role| self.roles.get(role) != after.roles.get(role));
         let flows = WORKFLOWS.into_iter().filter(|name| self.flows.get(name) != after.flows.get(name));
+        let sealed = SECRETS.into_iter().filter(|name| self.sealed.get(name) != after.sealed.get(name));
         let people = SUBJECTS.into_iter().filter(move |subject| {
             let [old, new] = [self, after].map(|world| {
                 let mut person = world.people.get(subject).cloned()?;
@@ -199,6 +254,8 @@ impl World {
             .chain(flows.map(|name| format!("workflow:{}:register", segments(name))))
             .chain(people.map(|subject| format!("principal:{subject}:manage")))
             .chain(hooks)
+            .chain((self.connection != after.connection || is_switched("api")).then(|| "connection:api:manage".into()))
+            .chain(sealed.map(|name| format!("secret:{name}:manage")))
             .chain((self.source_secret != after.source_secret).then(|| "source:app:manage".into()))
     }
 }

@@ -84,5 +84,6 @@ fn the_built_in_roles_hold_what_they_are_said_to() {
         assert_eq!(actor.has_say_in_config(), role != "worker");
     }
     assert!(ann_with(&["workflow:a:*"]).has_say_in_config());
-    assert!(!ann_with(&["workflow:*:*:run", "secret:*"]).has_say_in_config());
+    assert!(["secret:KEY:manage", "connection:api:manage"].iter().all(|it| ann_with(&[it]).has_say_in_config()));
+    assert!(!ann_with(&["workflow:*:*:run", "secret:*:read", "connection:*:use"]).has_say_in_config());
 }

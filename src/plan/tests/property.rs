@@ -7,17 +7,26 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use super::model::{Flow, HOOKS, Person, ROLES, SECRETS, SUBJECTS, WORKFLOWS, Watcher, Word, World};
+use super::model::{Flow, HOOKS, Person, ROLES, SECRETS, SUBJECTS, Service, WORKFLOWS, Watcher, Word, World};
 use super::{KEYS, PLACES};
 use crate::model::{Actor, Definition, Entry, Key, Kind, State};
-use crate::plan::{Plan, edit, plan};
+use crate::plan::{InUse, Plan, edit, plan};
 
 const CHANGES_PER_SEED: usize = 20;
 const SELECTORS: [Word; 4] = ["execution:*", "execution:a:one:failed", "task:b:*:*:failed", "sync:*"];
 /// Those that let a change begin are held more often than those that guard it, so that many changes hinge on a guard.
-const BASIC: [Word; 6] =
-    ["workflow:*:*:register", "hook:*", "source:*:manage", "principal:*:manage", "role:*:manage", "workflow:*:*:run"];
-const GUARDS: [Word; 16] = [
+const BASIC: [Word; 7] = [
+    "connection:api:manage",
+    "workflow:*:*:register",
+    "hook:*",
+    "source:*:manage",
+    "principal:*:manage",
+    "role:*:manage",
+    "workflow:*:*:run",
+];
+const GUARDS: [Word; 18] = [
+    "connection:api:use",
+    "connection:*",
     "workflow:*",
     "workflow:a:*",
     "workflow:*:one:read",
@@ -68,6 +77,7 @@ impl Dice {
             secret: self.maybe(&SECRETS),
             child: self.maybe(&WORKFLOWS),
             subscribes: self.chance(0.3),
+            is_connected: self.chance(0.4),
             place: self.0.random_range(0..PLACES.len()),
         }
     }
@@ -95,6 +105,10 @@ impl Dice {
         }
         world.flows = self.some(&WORKFLOWS, 0.85).into_iter().map(|name| (name, self.flow())).collect();
         world.hooks = self.some(&HOOKS, 0.7).into_iter().map(|name| (name, self.hook(name == "h1"))).collect();
+        world.connection = self.chance(0.8).then(Service::default);
+        for name in self.some(&WORKFLOWS, 0.3) {
+            world.runs.push((name, self.flow(), self.maybe(&SUBJECTS[2..])));
+        }
         world
     }
 
@@ -120,11 +134,20 @@ impl Dice {
         }
     }
 
+    fn edit_connection(&mut self, service: &mut Service) {
+        match self.0.random_range(0..7) {
+            part @ 0..3 => service.place[part] ^= 1,
+            3 => service.secret = self.maybe(&SECRETS),
+            4 | 5 => service.audience = self.chance(0.8).then(|| self.0.random_range(0..2)),
+            _ => service.rate += 1,
+        }
+    }
+
     /// One edit of the tree.
     fn edit(&mut self, world: &mut World) {
         let (role, subject) = (self.pick(&ROLES), self.pick(&SUBJECTS));
         let (workflow, hook) = (self.pick(&WORKFLOWS), self.pick(&HOOKS));
-        match self.0.random_range(0..32) {
+        match self.0.random_range(0..42) {
             0..5 => self.toggle(world.roles.entry(role).or_default(), &[&BASIC[..], &GUARDS, &["*"]].concat()),
             5 => drop(world.roles.remove(role)),
             6..15 => self.edit_person(world.people.entry(subject).or_default()),
@@ -134,6 +157,9 @@ impl Dice {
             22 => drop(world.flows.remove(workflow)),
             23 => world.source_secret = self.maybe(&SECRETS),
             24 => world.hooks.retain(|name, it| *name != hook || !it.managed),
+            25..33 => self.edit_connection(world.connection.get_or_insert_default()),
+            33 => world.connection = None,
+            34 => *world.sealed.entry(self.pick(&SECRETS)).or_default() += 1,
             _ => {
                 let declared = world.hooks.entry(hook).or_insert_with(|| self.hook(true));
                 declared.managed = true;
@@ -145,6 +171,37 @@ impl Dice {
 
 fn hook_fields(Watcher { on, workflow, principal, attempts, enabled, .. }: &Watcher) -> Value {
     json!({"on": on, "workflow": workflow, "principal": principal, "max_attempts": attempts, "enabled": enabled})
+}
+
+fn flow_fields(it: &Flow) -> Value {
+    let path = format!("/{}", it.secret.map(|secret| format!("${{{secret}}}")).unwrap_or_default());
+    let mut steps = vec![match it.is_connected {
+        true => json!({"name": "call", "connection": "api", "url": format!("/{}{path}", it.host)}),
+        false => json!({"name": "call", "url": format!("https://h{}.example{path}", it.host)}),
+    }];
+    steps.extend(it.child.map(|child| json!({"name": "child", "type": "workflow", "workflow": child})));
+    let mut workflow: Value = PLACES[it.place].replace("STEPS", &json!(steps).to_string()).parse().unwrap();
+    workflow["source"] = it.subscribes.then_some("app").into();
+    workflow
+}
+
+fn connection_fields(Service { place: [host, site, authority], secret, audience, rate }: &Service) -> Value {
+    json!({
+        "url": format!("https://h{host}.example"),
+        "headers": {"Host": site.to_string(), "X-Key": secret.map(|secret| format!("${{{secret}}}")).unwrap_or_default()},
+        "tls": {"ca": authority.to_string()},
+        "auth": audience.map(|audience| json!({"type": "identity", "audience": audience.to_string()})),
+        "rate_limit": format!("{}/s", rate + 1),
+    })
+}
+
+fn in_use(world: &World) -> Vec<InUse> {
+    let of_run = |(name, flow, principal): &(Word, Flow, Option<Word>)| InUse {
+        workflow: name.parse().unwrap(),
+        definition: Definition::from_json(Kind::Workflow, &flow_fields(flow).to_string()).unwrap(),
+        principal: principal.map(Into::into),
+    };
+    world.runs.iter().map(of_run).collect()
 }
 
 /// Turns worlds into states, and parses each definition once.
@@ -172,14 +229,20 @@ impl Renderer {
             });
         }
         for (name, it) in &world.flows {
-            add(Kind::Workflow, *name, true, format!("{it:?}"), &|| {
-                let path = it.secret.map(|secret| format!("${{{secret}}}")).unwrap_or_default();
-                let mut steps = vec![json!({"name": "call", "url": format!("https://h{}.example/{path}", it.host)})];
-                steps.extend(it.child.map(|child| json!({"name": "child", "type": "workflow", "workflow": child})));
-                let mut workflow: Value = PLACES[it.place].replace("STEPS", &json!(steps).to_string()).parse().unwrap();
-                workflow["source"] = it.subscribes.then_some("app").into();
-                workflow
-            });
+            add(Kind::Workflow, *name, true, format!("{it:?}"), &|| flow_fields(it));
+        }
+        if let Some(it) = &world.connection {
+            add(Kind::Connection, "api", true, format!("{it:?}"), &|| connection_fields(it));
+        }
+        for (name, version) in &world.sealed {
+            let encrypted = format!("ENC[AES256_GCM,data:,iv:{}=,tag:{}==,type:str]", "A".repeat(43), "A".repeat(22));
+            add(
+                Kind::Secret,
+                *name,
+                true,
+                version.to_string(),
+                &|| json!({"encrypted": encrypted, "data_keys": [version.to_string()]}),
+            );
         }
         for (name, it) in &world.hooks {
             add(Kind::Hook, *name, it.managed, format!("{it:?}"), &|| hook_fields(it));
@@ -188,7 +251,11 @@ impl Renderer {
             Some(secret) => json!({"type": "webhook", "verify": "github", "secret": format!("${{{secret}}}")}),
             None => json!({"type": "event"}),
         });
-        let kind_of = |name| if HOOKS.contains(name) { Kind::Hook } else { Kind::Principal };
+        let kind_of = |name: &Word| match *name {
+            "api" => Kind::Connection,
+            _ if HOOKS.contains(name) => Kind::Hook,
+            _ => Kind::Principal,
+        };
         State { stops: world.stops.iter().map(|name| Key::new(kind_of(name), name)).collect(), ..state }
     }
 }
@@ -199,6 +266,10 @@ fn propose(dice: &mut Dice, renderer: &mut Renderer, world: &mut World, state: &
     let (key, patch) = (Key::new(Kind::Hook, name), |fields| serde_json::from_value(fields).unwrap());
     let switch = |stops: &mut BTreeSet<Word>, name| if enable { stops.remove(name) } else { stops.insert(name) };
     match (dice.0.random_range(0..10), world.hooks.get_mut(name)) {
+        (0, _) if dice.chance(0.2) => {
+            switch(&mut world.stops, "api");
+            edit::switch_connection(state, &Key::new(Kind::Connection, "api"), !enable, actor).ok()
+        }
         (0, _) => {
             switch(&mut world.stops, subject);
             edit::switch_principal(state, &Key::new(Kind::Principal, subject), enable, actor).ok()
@@ -241,12 +312,13 @@ fn explore(seeds: u64, overlooked: impl Fn(&str) -> bool) -> Result<(u64, u64), 
     for seed in 0..seeds {
         let mut dice = Dice(StdRng::seed_from_u64(seed));
         let mut world = dice.world();
-        let mut state = renderer.state(&world);
+        let (mut state, runs) = (renderer.state(&world), in_use(&world));
         for _ in 0..CHANGES_PER_SEED {
             let (subject, mut after) = (dice.pick(&SUBJECTS), world.clone());
             let actor = state.actor(subject);
             let is_admin = actor.permissions.iter().any(|held| held.to_string() == "*");
-            let Some(plan) = propose(&mut dice, &mut renderer, &mut after, &state, &actor) else { continue };
+            let Some(mut plan) = propose(&mut dice, &mut renderer, &mut after, &state, &actor) else { continue };
+            plan.heed_runs(&state, if overlooked("live runs") { &[] } else { &runs }, &actor);
             let mut missing = plan.changes.iter().flat_map(|change| &change.missing);
             if missing.any(|permission| !overlooked(&permission.to_string())) {
                 assert!(!is_admin, "seed {seed}: an admin was refused");
@@ -280,6 +352,10 @@ fn the_model_catches_a_planner_that_overlooks_any_one_kind_of_permission() {
         ("principal:", ":manage"),
         ("role:", ":manage"),
         ("secret:", ":read"),
+        ("secret:", ":manage"),
+        ("connection:", ":use"),
+        ("connection:", ":manage"),
+        ("live", "runs"),
         ("source:", ":read"),
         ("source:", ":manage"),
         ("workflow:", ":register"),

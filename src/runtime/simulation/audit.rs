@@ -8,6 +8,7 @@ use super::cleanup::{Coverage, Witness};
 use super::events::{self, Tally};
 use super::faults::Disk;
 use super::outside::{FORCE, SECRET, frames, history, runs};
+use super::pacing::Service;
 use super::scenario::{HOOKS, Scenario};
 use crate::base::{Id, Node, Result};
 use crate::calls::Attempt;
@@ -28,6 +29,7 @@ pub struct Ledger {
     pub witness: Witness,
     pub coverage: Coverage,
     pub tally: Tally,
+    pub service: Service,
     keys: BTreeMap<String, Purpose>,
     purposes: BTreeMap<Purpose, String>,
     /// Each call and attempt whose outcome is saved.
@@ -85,7 +87,7 @@ impl Ledger {
             events.iter().filter_map(|event| event.value.as_ref()).for_each(|value| check_pages(value.node()));
             all.push((run, events));
         }
-        assert_eq!((tx.next_wake()?, tx.next_delivery_due()?, tx.queued_hosts()?), (None, None, Vec::new()));
+        assert_eq!((tx.next_wake()?, tx.next_delivery_due()?, tx.queued_lanes(None)?), (None, None, Vec::new()));
         assert_eq!(self.events.len(), scenario.events.len(), "an event was accepted twice");
         if scenario.is_steered {
             return events::audit(tx, &all, is_steady, &mut self.tally).map(|()| Vec::new());
@@ -155,7 +157,7 @@ pub fn check_caps(tx: &mut Tx, scenario: &Scenario, in_flight: &[&Call]) -> Resu
     let caps = &scenario.settings.steps;
     assert!(in_flight.len() <= caps.max_in_flight as usize, "too many calls are in flight");
     for call in in_flight {
-        let to_host = in_flight.iter().filter(|other| other.stored.host == call.stored.host).count();
+        let to_host = in_flight.iter().filter(|other| other.stored.lane.target() == call.stored.lane.target()).count();
         assert!(to_host <= caps.max_per_host as usize, "a host has too many calls");
     }
     let live = [tx.count_runs(RunStatus::Running)?, tx.count_runs(RunStatus::Paused)?].concat();

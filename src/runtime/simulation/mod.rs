@@ -7,6 +7,7 @@ mod cleanup;
 mod events;
 mod faults;
 mod outside;
+mod pacing;
 mod scenario;
 mod trial;
 
@@ -151,6 +152,26 @@ fn events_that_race_runs_crashes_and_cancels_are_neither_missed_nor_taken_twice(
 #[test]
 fn events_find_their_runs_after_a_crash_on_either_side_of_any_commit() {
     println!("{} crash points", seeds(0..2).map(|seed| crash_everywhere(&Scenario::with_events(seed, 6))).sum::<u32>());
+}
+
+#[test]
+fn a_connection_keeps_its_limits_and_its_holds_through_crashes_and_changes_no_result() {
+    let (mut holds, mut waits) = (0, 0);
+    for seed in seeds(0..6) {
+        let scenario = Scenario::paced(seed, 3, false);
+        play(&scenario, Faults::Storm, Some(&play(&scenario, Faults::None, None).0));
+        let (scenario, _blame) = (Scenario::paced(seed, 4, true), Blame(seed, Faults::Crashes));
+        let mut trial = Trial::new(&scenario, Faults::Crashes);
+        trial.play();
+        trial.audit();
+        (holds, waits) = (holds + trial.ledger.service.holds, waits + trial.ledger.service.waits);
+    }
+    println!("{holds} holds, {waits} requests that waited for their window");
+    assert!((holds > 0 && waits > 0) || seeds(0..6).count() < 6, "the scenarios leave a promise untried");
+    println!(
+        "{} crash points",
+        seeds(1..2).map(|seed| crash_everywhere(&Scenario::paced(seed, 1, false))).sum::<u32>()
+    );
 }
 
 #[test]

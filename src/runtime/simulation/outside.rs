@@ -8,7 +8,7 @@ use serde_json::json;
 use super::cleanup::{Witness, is_end};
 use super::scenario::{ATTEMPTS, Scenario};
 use crate::base::{Id, Result, Time};
-use crate::calls::{self, Attempt, HttpResponse, Prepared, Response, Unread};
+use crate::calls::{self, Attempt, Exchange, HttpResponse, Prepared, Response, Unread};
 use crate::engine::{
     CallEnd, Cancel, Context, Decision, FrameId, Input, Instance, Phase, RecordedEvent, Redrive, Run, Trigger,
 };
@@ -59,7 +59,8 @@ pub fn answer(
     witness: &mut Witness,
 ) -> Result<CallEnd> {
     let (now, budget) = (Time::default(), &context.limits.budget());
-    let (response, derived) = match calls::prepare(call, context, now, budget) {
+    let (prepared, credentials) = calls::prepare_offline(call, context, now, budget);
+    let (response, derived) = match prepared {
         Ok(request) => {
             let response = respond(tx, scenario, call, &request)?;
             witness.see(call, &request, &response);
@@ -67,7 +68,7 @@ pub fn answer(
         }
         Err(refusal) => (Response::None(Unread::Failed(refusal)), None),
     };
-    Ok(calls::judge(call, (&response, derived.as_ref()), context, now, budget))
+    Ok(calls::judge(call, &Exchange { response, derived, credentials }, context, now, budget))
 }
 
 /// Any call may fail a few times. In some steps one call fails for good, in one round, until a redrive or for ever.
@@ -75,7 +76,7 @@ fn respond(tx: &mut Tx, scenario: &Scenario, call: &Attempt, request: &Prepared)
     let (visit, item) = (dice((scenario.seed, request.url.path(), place(&call.at))), call.item);
     let http = |status: u16, body: String| {
         let (url, status) = (request.url.clone(), status.try_into().unwrap());
-        let headers = [(RETRY_AFTER, 7.into())].into_iter().filter(|_| status == 503).collect();
+        let headers = [(RETRY_AFTER, 7.into())].into_iter().filter(|_| status == 503 || status == 429).collect();
         let (body, max_bytes) = (body.into(), request.max_answer_bytes);
         Ok(Response::Http(HttpResponse { url, status, headers, body, unread: None, max_bytes }.into()))
     };
@@ -100,6 +101,7 @@ fn respond(tx: &mut Tx, scenario: &Scenario, call: &Attempt, request: &Prepared)
         return match dice((visit, item, call.number)) % 3 {
             0 => Ok(Response::None(Unread::Failed(Failure::new(ErrorType::Network, "reset")))),
             1 => Ok(Response::None(Unread::TooLate)),
+            _ if call.connection.is_some() && call.call().retry(None).errors.len() == 1 => http(429, "too many".into()),
             _ => http(503, "busy".into()),
         };
     }

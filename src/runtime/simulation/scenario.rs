@@ -6,7 +6,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use super::outside;
+use super::{outside, pacing};
 use crate::config;
 use crate::model::State;
 use crate::runtime::NewEvent;
@@ -53,6 +53,11 @@ impl Scenario {
         Generator::new(seed, true, false).scenario(seed, events)
     }
 
+    /// One of either kind whose calls to one of the two hosts go through a connection with limits.
+    pub fn paced(seed: u64, events: u32, is_racy: bool) -> Self {
+        Generator { is_paced: true, ..Generator::new(seed, is_racy, seed.is_multiple_of(3)) }.scenario(seed, events)
+    }
+
     /// One of either kind that has bodies, undos and `finally`.
     pub fn nested(seed: u64, events: u32, is_racy: bool) -> Self {
         Generator::new(seed, is_racy, true).scenario(seed, events)
@@ -64,6 +69,7 @@ struct Generator {
     is_racy: bool,
     is_nested: bool,
     is_sequential: bool,
+    is_paced: bool,
 }
 
 /// The body that steps are being made for.
@@ -79,7 +85,7 @@ struct Place<'a> {
 impl Generator {
     fn new(seed: u64, is_racy: bool, is_nested: bool) -> Self {
         let is_sequential = !is_racy && is_nested && seed.is_multiple_of(2);
-        Self { random: StdRng::seed_from_u64(seed), is_racy, is_nested, is_sequential }
+        Self { random: StdRng::seed_from_u64(seed), is_racy, is_nested, is_sequential, is_paced: false }
     }
 
     fn below(&mut self, bound: u32) -> u32 {
@@ -115,8 +121,16 @@ impl Generator {
         settings.steps.max_per_host = 1 + self.below(4);
         settings.steps.max_in_flight = 1 + self.below(12);
         settings.hooks.drain_batch_size = 1 + self.below(3);
-        let files = [("app.yaml", app), ("ops.yaml", ops)];
-        let files = files.map(|(name, file)| (name.to_owned(), Arc::from(file.to_string().as_bytes())));
+        let connection = json!({
+            "url": "http://host-0",
+            "auth": {"type": "bearer", "token": "${KEY}"},
+            "rate_limit": format!("{}/m", pacing::REQUESTS_A_MINUTE),
+            "max_concurrency": pacing::AT_ONCE,
+        });
+        let files = [("app.yaml", app), ("ops.yaml", ops), ("api.yaml", json!({"connections": {"api": connection}}))];
+        let start = if self.is_paced { r#""connection":"api","url":"/"# } else { r#""url":"http://host-0/"# };
+        let write = |file: Value| file.to_string().replace(r#""url":"http://host-0/"#, start);
+        let files = files.map(|(name, file)| (name.to_owned(), Arc::from(write(file).as_bytes())));
         let loaded = config::load(&files.into(), &settings.limits);
         let state = loaded.state.unwrap_or_else(|| panic!("seed {seed}: {:?}", loaded.diagnostics.errors));
         let event = |number| {

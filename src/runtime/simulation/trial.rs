@@ -16,7 +16,7 @@ use crate::base::{Duration, ErrorKind, Id, Result, Time};
 use crate::engine::Instance;
 use crate::model::{OWNER, State};
 use crate::plan;
-use crate::runtime::{Call, Catalog, Core, End, Job, NewEvent, Setup, Vault, Work};
+use crate::runtime::{Call, Catalog, Core, End, Job, NewEvent, Permit, Setup, Vault, Work};
 use crate::store::Owner;
 
 const START: Time = Time(1_800_000_000_000);
@@ -37,6 +37,8 @@ enum Task {
         is_in_flight: bool,
     },
     Errand(Box<Instance>, Errand),
+    /// A request under a rate limit has left at this time.
+    Sent(Permit, Time),
 }
 
 impl Task {
@@ -54,6 +56,7 @@ impl Task {
                 work.end_call(call, owner, end.clone())
             }
             Self::Errand(seen, errand) => errand.run(work, seen),
+            Self::Sent(permit, at) => work.use_permit(permit, *at),
         }
     }
 }
@@ -163,9 +166,10 @@ impl<'a> Trial<'a> {
                 }
                 (Task::Send { accepted, .. }, Ok(())) => self.ledger.events.extend(*accepted),
                 (Task::Answer { call, end, counts, .. }, Ok(())) => {
+                    self.ledger.service.note_end(end, self.now);
                     self.ledger.save(call, *counts && matches!(end, End::Answered(end) if end.outcome.is_ok()))
                 }
-                (Task::Errand(..), Ok(())) => {}
+                (Task::Errand(..) | Task::Sent(..), Ok(())) => {}
             }
             if let Task::Answer { is_in_flight, .. } = &mut task {
                 *is_in_flight = false;
@@ -176,6 +180,10 @@ impl<'a> Trial<'a> {
         }
         for call in committed.calls {
             self.disk.read(|tx| self.ledger.check_call(tx, &call, owner));
+            if call.stored.lane.connection().is_some() {
+                self.ledger.service.receive(in_flight(&self.tasks), self.now, self.faults != Faults::Storm);
+                self.tasks.push(Task::Sent(call.permit.clone().expect("it has a rate limit"), self.now));
+            }
             let end = match call.is_evaluation() {
                 true => call.evaluate(self.core.context(), self.now).unwrap(),
                 false => {

@@ -185,6 +185,13 @@ impl Head {
         })
     }
 
+    /// For one that takes no token and no parameters.
+    pub fn open(self, operation: fn(&Service) -> Result<serde_json::Value>) -> Route {
+        self.raw::<Nothing, Nothing, crate::base::Json, _>(move |State(service): State<Arc<Service>>| {
+            blocking(move || Ok(axum::Json(operation(&service)?).into_response()))
+        })
+    }
+
     pub fn list<P: Wire, R: Serialize + JsonSchema + 'static>(
         self,
         operation: fn(&Service, &Caller, &P, &Paging) -> Result<Page<R>>,

@@ -13,7 +13,7 @@ use super::route::Who::{Anyone, Holder};
 use super::route::{Nothing, Route, route};
 use crate::base::Json;
 use crate::model::Permission;
-use crate::ops::{Service, Started};
+use crate::ops::{JWKS_PATH, Service, Started};
 use crate::runtime::Accepted;
 
 const GET: Method = Method::GET;
@@ -46,7 +46,10 @@ parameters! {
 }
 
 pub fn table() -> Vec<Route> {
-    [intake(), events(), runs(), hooks(), config(), access(), operating()].into_iter().flatten().collect()
+    [intake(), events(), runs(), hooks(), config(), connections(), access(), operating()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn intake() -> Vec<Route> {
@@ -165,6 +168,25 @@ fn config() -> Vec<Route> {
     ]
 }
 
+fn connections() -> Vec<Route> {
+    let manage = Holder("connection:<name>:manage");
+    vec![
+        route(GET, "/connections", "List connections", Holder("sync:*:read"))
+            .list(|s, who, _: &Nothing, page| s.connections(who, page)),
+        route(POST, "/connections/{name}/check", "Get a connection's credentials, and say what went wrong", manage)
+            .json(|s, who, p: Named, _: Nothing| s.check_connection(who, p.name)),
+        route(POST, "/connections/{name}/pause", "Hold a connection's calls", manage)
+            .json(|s, who, p: Named, _: Nothing| s.switch_connection(who, p.name, true)),
+        route(POST, "/connections/{name}/resume", "Let a connection's calls through again", manage)
+            .json(|s, who, p: Named, _: Nothing| s.switch_connection(who, p.name, false)),
+        route(GET, "/.well-known/openid-configuration", "Describe the issuer of identity tokens", Anyone("nothing"))
+            .open(Service::openid_configuration),
+        route(GET, JWKS_PATH, "List the keys that sign identity tokens", Anyone("nothing")).open(Service::jwks),
+        route(POST, "/identity/rotate", "Replace the key that signs identity tokens", Holder("*"))
+            .json(|s, who, _: Nothing, _: Nothing| s.rotate_identity(who)),
+    ]
+}
+
 fn access() -> Vec<Route> {
     let (admin, own) = (Holder("*"), Holder("*, unless it is about the caller"));
     let (principal, secret) = (Holder("principal:<subject>:manage"), Holder("secret:<NAME>:manage"));
@@ -182,7 +204,7 @@ fn access() -> Vec<Route> {
         route(GET, "/tokens", "List tokens", admin).list(|s, who, _: &Nothing, page| s.tokens(who, page)),
         route(DELETE, "/tokens/{id}", "Revoke a token and those made with it", own)
             .json(|s, who, p: ById, _: Nothing| s.revoke_token(who, &p.id)),
-        route(GET, "/secrets", "List the names of secrets", admin)
+        route(GET, "/secrets", "List the secrets that are set or used, without their values", admin)
             .list(|s, who, _: &Nothing, page| s.secrets(who, page)),
         route(PUT, "/secrets/{name}", "Set a secret", secret)
             .json(|s, who, p: Named, value| s.set_secret(who, p.name, value)),

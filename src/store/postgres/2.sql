@@ -33,10 +33,10 @@ ALTER TABLE calls RENAME TO old_calls;
 ALTER INDEX calls_pkey RENAME TO old_calls_pkey;
 CREATE TABLE calls (
     id bigint PRIMARY KEY, run bigint NOT NULL, item bigint NOT NULL, attempt bigint NOT NULL,
-    replica bigint, host text COLLATE "C" NOT NULL, due bigint NOT NULL, last_error text, began bigint, round text,
+    replica bigint, lane text COLLATE "C" NOT NULL, due bigint NOT NULL, last_error text, began bigint, round text,
     frame bigint NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
-CREATE INDEX calls_by_turn ON calls (host, due, id) WHERE replica IS NULL;
+CREATE INDEX calls_by_turn ON calls (lane, due, id) WHERE replica IS NULL;
 CREATE INDEX calls_in_flight ON calls (replica) WHERE replica IS NOT NULL;
 CREATE INDEX calls_by_run ON calls (run, frame);
 CREATE TABLE results (id bigint PRIMARY KEY, frame bigint NOT NULL, loose bigint NOT NULL, fields text NOT NULL)
@@ -76,3 +76,15 @@ CREATE TABLE dedupes (
     key text COLLATE "C" PRIMARY KEY, run bigint NOT NULL, began_at bigint NOT NULL, ends_at bigint NOT NULL
 );
 CREATE INDEX dedupes_by_end ON dedupes (ends_at);
+
+ALTER TABLE changes ADD COLUMN judged_as text NOT NULL DEFAULT '';
+UPDATE changes SET judged_as = split_part(actor, ' ', 1) FROM revisions WHERE number = revision AND actor NOT LIKE '%,%';
+
+CREATE TABLE permits (
+    connection text COLLATE "C", number bigint, used_at bigint NOT NULL, PRIMARY KEY (connection, number)
+) WITH (autovacuum_vacuum_scale_factor = 0.02);
+CREATE INDEX permits_by_use ON permits (connection, used_at);
+CREATE TABLE holds (connection text COLLATE "C" PRIMARY KEY, ends_at bigint NOT NULL);
+CREATE TABLE signing_keys (
+    id text COLLATE "C" PRIMARY KEY, jwk text NOT NULL, sealed text, created_at bigint NOT NULL, retired_at bigint
+);

@@ -26,13 +26,13 @@ macro_rules! tables {
     };
 }
 
-const TABLES: [Copied; 28] = tables! {
+const TABLES: [Copied; 31] = tables! {
     Meta "meta": "?1, ?2",
     Definitions "definitions": "?1, ?2",
     Resources "resources": "?1, ?2, ?3, ?4",
     Stops "stops": "?1, ?2",
     Revisions "revisions": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8",
-    Changes "changes": "?1, ?2, ?3, ?4, ?5, ?6",
+    Changes "changes": "?1, ?2, ?3, ?4, ?5, ?6, ?7",
     Tokens "tokens": "?1, ?2, ?3, ?4, ?5, ?6, ?7",
     Secrets "secrets": "?1, ?2, ?3, ?4",
     Refusals "refusals": "?1, ?2, ?3, ?4, ?5",
@@ -55,6 +55,9 @@ const TABLES: [Copied; 28] = tables! {
     Listeners "listeners": "?1, ?2, ?3",
     Waits "waits": "?1, ?2, ?3, ?4, ?5, ?6",
     Dedupes "dedupes": "?1, ?2, ?3, ?4",
+    Permits "permits": "?1, ?2, ?3",
+    Holds "holds": "?1, ?2",
+    SigningKeys "signing_keys": "?1, ?2, ?3, ?4, ?5",
 };
 
 /// A table's rows, summed up so that their order does not matter.

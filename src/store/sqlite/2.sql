@@ -36,10 +36,10 @@ DROP INDEX calls_by_turn;
 ALTER TABLE calls RENAME TO old_calls;
 CREATE TABLE calls (
     id INTEGER NOT NULL, run INTEGER NOT NULL, item INTEGER NOT NULL, attempt INTEGER NOT NULL, replica INTEGER,
-    host TEXT NOT NULL, due INTEGER NOT NULL, last_error TEXT, began INTEGER, round TEXT, frame INTEGER NOT NULL,
+    lane TEXT NOT NULL, due INTEGER NOT NULL, last_error TEXT, began INTEGER, round TEXT, frame INTEGER NOT NULL,
     PRIMARY KEY (run, frame, id)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX calls_by_turn ON calls (host, due, id) WHERE replica IS NULL;
+CREATE INDEX calls_by_turn ON calls (lane, due, id) WHERE replica IS NULL;
 -- So that a restart does not read the backlog.
 CREATE INDEX calls_in_flight ON calls (replica) WHERE replica IS NOT NULL;
 -- The results of a step's branches or items so far. Small ones are `loose` until they are joined into one row.
@@ -85,3 +85,21 @@ CREATE TABLE dedupes (
     key TEXT PRIMARY KEY, run INTEGER NOT NULL, began_at INTEGER NOT NULL, ends_at INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX dedupes_by_end ON dedupes (ends_at);
+
+-- The subjects that a change was judged as, with spaces between. Format 1 tells only if its revision had one actor.
+ALTER TABLE changes ADD COLUMN judged_as TEXT NOT NULL DEFAULT '';
+UPDATE changes SET judged_as = coalesce((
+    SELECT substr(actor, 1, instr(actor || ' ', ' ') - 1) FROM revisions WHERE number = revision AND actor NOT LIKE '%,%'
+), '');
+
+-- One for each request that still counts against a connection's `rate_limit`. `pacing.rs` explains them.
+CREATE TABLE permits (
+    connection TEXT NOT NULL, number INTEGER NOT NULL, used_at INTEGER NOT NULL, PRIMARY KEY (connection, number)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX permits_by_use ON permits (connection, used_at);
+-- Until when a service has asked to be left alone.
+CREATE TABLE holds (connection TEXT PRIMARY KEY, ends_at INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+-- The keys of identity tokens. One that is retired keeps only its public half.
+CREATE TABLE signing_keys (
+    id TEXT PRIMARY KEY, jwk TEXT NOT NULL, sealed TEXT, created_at INTEGER NOT NULL, retired_at INTEGER
+) STRICT;

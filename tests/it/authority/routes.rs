@@ -9,7 +9,9 @@ use crate::support::daemon::Answer;
 use crate::support::{Backend, Daemon, Site, Value, assert_has, json, text};
 
 /// The only routes that may answer without a token.
-const PUBLIC: [&str; 8] = [
+const PUBLIC: [&str; 10] = [
+    "GET /.well-known/openid-configuration",
+    "GET /.well-known/jwks.json",
     "POST /webhooks/{source}",
     "PUT /webhooks/{source}",
     "GET /webhooks/{source}",
@@ -21,7 +23,7 @@ const PUBLIC: [&str; 8] = [
 ];
 /// Beside reading, a run's token may do only this.
 const OPEN_TO_RUNS: [&str; 5] = ["/events/", "/workflows/", "/approve", "/reject", "/plan"];
-const DOMAINS: [&str; 7] = ["workflow", "hook", "source", "secret", "principal", "role", "sync"];
+const DOMAINS: [&str; 8] = ["workflow", "hook", "source", "connection", "secret", "principal", "role", "sync"];
 
 /// A request, its body, all that it needs, and the status of its success. Words in capitals are filled in.
 const CASES: &[(&str, &str, &str, u16)] = &[
@@ -78,6 +80,11 @@ const CASES: &[(&str, &str, &str, u16)] = &[
     ("PUT /secrets/KEY", r#"{"value": "a value"}"#, "secret:KEY:manage", 200),
     ("GET /secrets", "", "*", 200),
     ("DELETE /secrets/KEY", "", "secret:KEY:manage", 200),
+    ("GET /connections", "", "sync:*:read", 200),
+    ("POST /connections/api/check", "", "connection:api:manage", 200),
+    ("POST /connections/api/pause", "", "connection:api:manage", 200),
+    ("POST /connections/api/resume", "", "connection:api:manage", 200),
+    ("POST /identity/rotate", "", "*", 200),
     ("GET /backup", "", "*", 200),
 ];
 
@@ -85,6 +92,8 @@ const CONFIG: &str = r#"
 namespace: ops
 sources:
   app: { type: event }
+connections:
+  api: { url: BACKEND, auth: { type: bearer, token: "${API}" } }
 workflows:
   cause: { steps: [{ name: work, type: pass }] }
   fails: { steps: [{ name: work, type: fail }] }

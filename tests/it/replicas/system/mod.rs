@@ -1,4 +1,5 @@
 mod bodies;
+mod connections;
 mod events;
 mod faults;
 mod lost_commit;

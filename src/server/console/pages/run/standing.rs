@@ -151,6 +151,15 @@ impl Standing<'_> {
                     p { "It takes " (rule) @if let Some(condition) = &rule.r#match { ", if " code { (condition) } } "." }
                 }
             }
+            @for connection in &at.connections {
+                section.panel.waiting {
+                    header { h2 { "Waiting for a connection at " (place(at)) } }
+                    p {
+                        "It calls through " code { (connection.name) } ", " (connection.reason())
+                        @if let Some(until) = connection.held_until { " " (moment(until)) } "."
+                    }
+                }
+            }
             @for round in &at.rounds {
                 section.panel.waiting {
                     header {
