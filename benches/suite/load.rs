@@ -33,7 +33,7 @@ struct Arrivals {
     awaited_count: usize,
 }
 
-/// Sends events, and answers the calls that they cause: `/hang` never, `/token` with a new token, a path under `/jobs`
+/// Sends events, and answers the calls that they cause: `/hang` never, `/token` and `/oauth` with a new token, a path under `/jobs`
 /// with a report, `/pages?N` with the first of N pages, and any other with its own body.
 pub struct Rig {
     pub url: String,
@@ -147,6 +147,7 @@ async fn answer(
     }
     let own = match path {
         "/token" => Some(format!(r#"{{"token":"{0:032x}{0:032x}","expires_in":3600}}"#, rand::random::<u128>()).into()),
+        "/oauth" => Some(format!(r#"{{"access_token":"{:032x}","expires_in":3600}}"#, rand::random::<u128>()).into()),
         _ => path.starts_with("/jobs/").then(|| ANSWER.as_bytes().into()),
     };
     let body = request.into_body().collect().await?.to_bytes();

@@ -4,6 +4,7 @@ mod awaits;
 mod backlog;
 mod baseline;
 mod bodies;
+mod connections;
 mod expressions;
 mod git;
 mod latency;
@@ -32,6 +33,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("latency", latency::measure),
     ("backlog", backlog::measure),
     ("awaits", awaits::measure),
+    ("connections", connections::measure),
     ("map", map::measure),
     ("bodies", bodies::measure),
     ("loops", loops::measure),
