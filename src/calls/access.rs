@@ -13,10 +13,8 @@ use crate::model::{Auth, AuthType, Connection, Failure, Tls};
 
 #[derive(PartialEq)]
 pub struct Access {
-    /// No request leaves it. It has no query.
+    /// No request leaves it, and each has its query.
     pub(super) base: Url,
-    /// That of the connection's `url`, which each call gets.
-    pub(super) query: Option<String>,
     /// With `Authorization`, unless that takes a grant.
     pub(super) headers: HeaderMap,
     pub grant: Option<Grant>,
@@ -80,9 +78,8 @@ impl Access {
     }
 
     fn reveal(connection: &Connection, values: &Revealer) -> Result<Self, String> {
-        let mut base = values.url(Some(&connection.url))?;
-        let (query, origin) = (base.query().map(String::from), base.origin().ascii_serialization());
-        base.set_query(None);
+        let base = values.url(Some(&connection.url))?;
+        let origin = base.origin().ascii_serialization();
         // A host's name is no credential, and answers are full of addresses that a run has to follow.
         let mut credentials = values.secrets_in(connection.url.text());
         credentials.retain(|secret| !origin.contains(secret.trim_end_matches('/')));
@@ -92,7 +89,7 @@ impl Access {
             headers.insert(header, header_value(name, values.text(Some(text))?)?);
             credentials.extend(values.secrets_in(text));
         }
-        let mut access = Self { base, query, headers, grant: None, tls: values.pem(&connection.tls)?, credentials };
+        let mut access = Self { base, headers, grant: None, tls: values.pem(&connection.tls)?, credentials };
         connection.auth.iter().try_for_each(|auth| access.add_auth(auth, values)).map(|()| access)
     }
 
@@ -103,7 +100,11 @@ impl Access {
             AuthType::Basic => {
                 ("Basic", BASE64_STANDARD.encode([text(&auth.username)?, text(&auth.password)?].join(":")))
             }
-            _ => return self.grant_of(auth, values).map(|grant| self.grant = Some(grant)),
+            _ => {
+                let proofs = auth.client_secret.iter().chain(&auth.private_key);
+                self.credentials.extend(proofs.flat_map(|text| values.secrets_in(text)));
+                return self.grant_of(auth, values).map(|grant| self.grant = Some(grant));
+            }
         };
         self.headers.insert(AUTHORIZATION, header_value("Authorization", format!("{scheme} {proof}"))?);
         self.credentials.extend(auth.texts().flat_map(|(_, text)| values.secrets_in(text)).chain([proof]));
@@ -127,6 +128,7 @@ impl Access {
                 let (mut url, installation) = (self.base.clone(), percent_encode(text(&auth.installation_id)?.trim()));
                 let base = self.base.path().trim_end_matches('/');
                 url.set_path(&format!("{base}/app/installations/{installation}/access_tokens"));
+                url.set_query(None);
                 TokenSource::GithubApp { url, app_id: text(&auth.app_id)?.trim().into(), pem: text(&auth.private_key)? }
             }
             _ => return Ok(Grant::Identity { audience: auth.audience.clone().unwrap_or_default() }),

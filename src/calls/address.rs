@@ -53,15 +53,17 @@ pub fn of_page(mut first: Url, next: &NextPage) -> Result<Url, String> {
     match next {
         NextPage::Url(next) => resolve(&first, next, "the next page"),
         NextPage::Query(pairs) => {
-            let is_replaced = |field: &str| {
-                form_urlencoded::parse(field.as_bytes()).any(|(name, _)| pairs.iter().any(|(ours, _)| *ours == name))
-            };
-            let others: Vec<&str> =
-                first.query().unwrap_or_default().split('&').filter(|it| !is_replaced(it)).collect();
-            first.set_query(Some(&others.join("&")));
+            let others = fields_but(&first, |name| pairs.iter().any(|(ours, _)| ours == name));
+            first.set_query(Some(&others));
             add_query(&mut first, pairs).map(|()| first)
         }
     }
+}
+
+/// Its query as it is written, without the fields of those names.
+fn fields_but(url: &Url, is_left_out: impl Fn(&str) -> bool) -> String {
+    let is_kept = |field: &&str| !form_urlencoded::parse(field.as_bytes()).any(|(name, _)| is_left_out(&name));
+    Vec::from_iter(url.query().unwrap_or_default().split('&').filter(is_kept)).join("&")
 }
 
 /// An address that an answer has named, with the credentials of the one that was asked. Errors quote neither.
@@ -75,13 +77,18 @@ pub fn resolve(asked: &Url, named: &str, what: &str) -> Result<Url, String> {
     Ok(url.clone())
 }
 
-/// Errors quote neither address, since either may hold a secret.
-pub fn confine(url: &Url, base: &Url, what: &str) -> Result<(), String> {
+/// Gives it the query of `base`, in place of any fields of the same names. Errors quote neither address, since either
+/// may hold a secret.
+pub fn confine(mut url: Url, base: &Url, what: &str) -> Result<Url, String> {
     let rest = url.path().strip_prefix(base.path().trim_end_matches('/'));
     let is_below = rest.is_some_and(|rest| rest.is_empty() || (rest.starts_with('/') && !may_climb(rest)));
     let is_at_home = (url.scheme(), url.host(), url.port()) == (base.scheme(), base.host(), base.port());
     if is_at_home && is_below && url.username().is_empty() && url.password().is_none() {
-        return Ok(());
+        if let Some(fixed) = base.query().filter(|query| !query.is_empty()) {
+            let others = fields_but(&url, |name| base.query_pairs().any(|(ours, _)| ours == name));
+            url.set_query(Some(&[fixed, &others].join(if others.is_empty() { "" } else { "&" })));
+        }
+        return Ok(url);
     }
     Err(format!("{what} does not lie below the connection's url, which its credentials must not leave"))
 }
@@ -114,8 +121,7 @@ impl Prepared {
             [CONTENT_LENGTH, CONTENT_TYPE].into_iter().for_each(|name| drop(self.headers.remove(name)));
         }
         let url = resolve(&self.url, &String::from_utf8_lossy(location.as_bytes()), "the redirect");
-        let confined = |url| self.base.iter().try_for_each(|base| confine(&url, base, "the redirect")).map(|()| url);
-        let url = url.and_then(confined);
+        let url = url.and_then(|url| self.base.iter().try_fold(url, |url, base| confine(url, base, "the redirect")));
         Some(url.map(|url| Self { url, redirects_left: Some(left), ..self }).map_err(Failure::data))
     }
 }

@@ -55,10 +55,11 @@ pub fn judge(attempt: &Attempt, exchange: &Exchange, context: Context, now: Time
     let may_have_effect =
         outcome.is_ok() || (attempt.is_repeat && was_sent) || (response.may_have_effect() && !is_refused);
     let outcome = outcome.map_err(|mut error| {
+        let is_cut = matches!(response, Response::Http(response) if response.is_cut_in_errors());
         if let Some(credentials) = credentials {
             error.failure.message = credentials.text(&error.failure.message).into();
         }
-        CallError { failure: redacted(error.failure, attempt, &scope), ..error }
+        CallError { failure: redacted(error.failure, is_cut, attempt, &scope), ..error }
     });
     outcome.iter().filter_map(Answer::value).for_each(|value| drop(context.redactor.json(value)));
     // It holds other workflows' calls too, so this step has no say in how long.
@@ -105,7 +106,7 @@ pub(super) fn unless_discarded(
 }
 
 /// The error as it may be stored.
-fn redacted(mut failure: Failure, attempt: &Attempt, scope: &RunScope) -> Failure {
+fn redacted(mut failure: Failure, is_cut: bool, attempt: &Attempt, scope: &RunScope) -> Failure {
     let (step, redactor, mut sensitive) = (attempt.step(), scope.context.redactor, scope.sensitive.clone());
     // What it holds is as secret as a result, and is never learnt.
     let is_hidden = attempt.at.is_sensitive_at(step) || sensitive.learn_derived(scope.derived, scope.budget).is_err();
@@ -116,7 +117,8 @@ fn redacted(mut failure: Failure, attempt: &Attempt, scope: &RunScope) -> Failur
     let body = failure.body.take().filter(|_| !is_hidden).and_then(|body| Json::from_text(body).ok());
     failure.body = body.map(|body| redactor.json_with(&body, &sensitive, scope.budget).text().into_owned());
     failure.message.insert_str(0, &call_prefix(step, attempt.item, attempt.round.number));
-    redactor.failure(failure, &sensitive, scope.budget)
+    let is_cut = is_cut && !is_hidden && failure.status.is_some();
+    redactor.partial_failure(failure, is_cut, &sensitive, scope.budget)
 }
 
 fn decode(attempt: &Attempt, message: &[u8], max_depth: usize, budget: &Budget) -> Result<Option<Json>, CallError> {

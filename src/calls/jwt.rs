@@ -4,8 +4,8 @@ use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde::Serialize;
 
-const UNFIT: &str =
-    "the private key is not an RSA key of 2048 bits or more, or a P-256 key in PKCS #8, as unencrypted PEM";
+const UNFIT: &str = "the private key is not an RSA key of 2048 bits or more, or a P-256 key in PKCS #8, as unencrypted PEM; \
+    `openssl pkcs8 -topk8 -nocrypt` converts one";
 
 pub struct PrivateKey {
     key: EncodingKey,

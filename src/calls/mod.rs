@@ -28,5 +28,5 @@ pub use network::{Network, causes};
 pub use prepare::{Prepared, prepare, prepare_offline};
 pub use response::{HttpResponse, Response, Unread};
 pub use token::{Token, TokenSource};
-pub use transport::{Pacer, Ticket};
+pub use transport::{Pacer, Ticket, Unwanted};
 pub use unpack::{UnpackError, unpack};

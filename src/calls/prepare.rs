@@ -83,9 +83,6 @@ fn build(
     let reveal = |json: Filled| Json::from_text(json.reveal(|secret| Ok(Template::escape(&value_of(secret)?).into()))?);
     let mut url = access.into_iter().fold(request.url, |url, access| url.below(&access.base)).reveal(value_of)?;
     let mut headers = headers(attempt, access, &request.headers, context)?;
-    if let Some(query) = access.and_then(|access| access.query.as_deref()) {
-        url.set_query(Some(&Vec::from_iter([query].into_iter().chain(url.query())).join("&")));
-    }
     if let Some(query) = request.query {
         address::add_query(&mut url, &address::pairs(reveal(query)?.node())?)?;
     }
@@ -93,7 +90,11 @@ fn build(
         url = address::of_page(url, &cursor.next)?;
     }
     if let Some(access) = access {
-        address::confine(&url, &access.base, if attempt.round.cursor.is_some() { "the next page" } else { "the URL" })?;
+        url = address::confine(
+            url,
+            &access.base,
+            if attempt.round.cursor.is_some() { "the next page" } else { "the URL" },
+        )?;
     }
     let json = match request.body.filter(|_| call.method().takes_body()) {
         None => None,

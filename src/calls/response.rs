@@ -148,14 +148,23 @@ impl HttpResponse {
 
     /// The status is the news. A body that breaks off, is late or is damaged is reported as far as it can be read.
     pub(super) fn refusal(&self, now: Time) -> CallError {
-        let Self { status, headers, body, .. } = self;
-        let mut body = body[..body.len().min(ERROR_BODY_BYTES)].to_vec();
-        let _ = unpack(headers, &mut body, ERROR_BODY_BYTES);
-        let text = ContentType::of(headers).encoding().unwrap_or(UTF_8).decode(&body).0;
+        let (status, (text, _)) = (self.status, self.start(ERROR_BODY_BYTES));
         let why = if status.is_success() { ", but succeed_if is false" } else { "" };
         let separator = if text.trim().is_empty() { "" } else { ": " };
         let message = format!("HTTP {status}{why}{separator}{}", text.trim_end());
         CallError { retry_after: self.retry_after(now), ..Failure::status(status.as_u16(), message).into() }
+    }
+
+    /// The text of up to so many bytes of its body, and whether there are more.
+    pub(super) fn start(&self, most: usize) -> (String, bool) {
+        let mut body = self.body[..self.body.len().min(most)].to_vec();
+        let is_cut = matches!(unpack(&self.headers, &mut body, most), Err(UnpackError::TooLarge));
+        let text = ContentType::of(&self.headers).encoding().unwrap_or(UTF_8).decode(&body).0;
+        (text.into(), is_cut || self.body.len() > most)
+    }
+
+    pub(super) fn is_cut_in_errors(&self) -> bool {
+        self.start(ERROR_BODY_BYTES).1
     }
 
     fn header(&self, name: impl AsHeaderName) -> Option<&str> {

@@ -18,13 +18,22 @@ pub type Ticket = Box<dyn Send + Sync>;
 /// Keeps requests under a rate limit. A redirect is one more.
 pub trait Pacer: Send {
     /// Waits until another may leave.
-    fn admit(&mut self) -> impl Future<Output = Option<Ticket>> + Send;
+    fn admit(&mut self) -> impl Future<Output = Result<Option<Ticket>, Unwanted>> + Send;
+}
+
+/// Its step has stopped while it waited.
+pub struct Unwanted;
+
+impl From<Unwanted> for Unread {
+    fn from(_: Unwanted) -> Self {
+        Self::Failed(Failure::new(ErrorType::Network, "its step stopped while a request waited for the rate limit"))
+    }
 }
 
 /// No limit.
 impl Pacer for () {
-    async fn admit(&mut self) -> Option<Ticket> {
-        None
+    async fn admit(&mut self) -> Result<Option<Ticket>, Unwanted> {
+        Ok(None)
     }
 }
 
@@ -43,7 +52,7 @@ impl Network {
         request.json = None;
         let sent = match (self.check_literal(&request.url), request.rpc.take()) {
             (Err(denied), _) => Err(Unread::Failed(denied)),
-            (_, Some(path)) => Box::pin(self.send_grpc(request, &path, portion, pacer.admit().await)).await,
+            (_, Some(path)) => Box::pin(self.send_grpc(request, &path, portion, pacer)).await,
             (_, None) => self.send_and_follow(request, portion, pacer).await,
         };
         sent.unwrap_or_else(Response::None)
@@ -57,7 +66,7 @@ impl Network {
     ) -> Result<Response, Unread> {
         let mut time_left = request.timeout.into();
         loop {
-            let (sent, ticket) = (request.redirects_left.map(|_| request.clone()), pacer.admit().await);
+            let (sent, ticket) = (request.redirects_left.map(|_| request.clone()), pacer.admit().await?);
             let deadline = Instant::now() + time_left;
             let response = self.send_http(request, deadline, portion, ticket).await?;
             time_left = deadline - Instant::now();
@@ -96,8 +105,9 @@ impl Network {
         request: Prepared,
         path: &str,
         portion: &mut Portion,
-        ticket: Option<Ticket>,
+        pacer: &mut impl Pacer,
     ) -> Result<Response, Unread> {
+        let ticket = pacer.admit().await?;
         let deadline = Instant::now() + request.timeout.into();
         let Prepared { url, headers, body, timeout, max_answer_bytes, needs_answer, .. } = request;
         let reading = Reading { max_bytes: max_answer_bytes, is_needed: needs_answer, portion };

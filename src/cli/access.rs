@@ -132,7 +132,7 @@ pub fn secret(context: &mut Context, command: SecretCommand) -> Result<Exit> {
                         cell(users),
                     ]
                 });
-                screen.table(["NAME", "FROM", "SET", "BY", "USED BY"], rows, "No secrets are set or used.");
+                screen.table(["NAME", "FROM", "STORED AT", "BY", "USED BY"], rows, "No secrets are set or used.");
             })
         }
         SecretCommand::Delete { name } => {

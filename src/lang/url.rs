@@ -75,7 +75,7 @@ fn parse_http(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).map_err(|error| match error {
         _ if text.starts_with('$') => "write a variable or a secret as ${NAME}, with the braces".into(),
         url::ParseError::RelativeUrlWithoutBase => {
-            "it has no scheme; start it with http:// or https://, or with / for a path below a connection".into()
+            "it has no scheme; start it with http:// or https://, or, in a call with a connection, with /".into()
         }
         other => other.to_string(),
     })?;
@@ -173,11 +173,12 @@ impl FilledUrl {
         is_whole_segment(&before, after)
     }
 
-    /// Puts a path below `base`, which has no query. Whether the result lies below that is for the caller to check.
+    /// Puts a path below that of `base`. Whether the result lies below that is for the caller to check.
     pub fn below(self, base: &Url) -> Self {
+        let base = &base[..url::Position::AfterPath];
         let prefix = match self.base.text.chars().next() {
-            None => base.as_str(),
-            Some('/') => base.as_str().trim_end_matches('/'),
+            None => base,
+            Some('/') => base.trim_end_matches('/'),
             Some(_) => "",
         };
         Self { base: self.base.between(prefix, ""), ..self }

@@ -107,7 +107,9 @@ impl Service {
         command: String,
         make: impl FnOnce(&State, &Actor) -> Result<Plan>,
     ) -> Result<Report> {
-        let proposal = Proposal { source: command, ..Proposal::default() };
+        // All else is still as that commit has it, and runs go on naming it.
+        let commit = self.store.read(|tx| tx.commit_of(self.snapshot().catalog.revision))?;
+        let proposal = Proposal { source: command, commit, ..Proposal::default() };
         self.enact(caller, &proposal, |catalog, caller| make(&catalog.state, &caller.actor))?.into_result()
     }
 

@@ -122,9 +122,10 @@ pub fn plan(current: &State, target: State, actor: &Actor) -> Plan {
     let mut findings = check_hooks(current, &target);
     findings.warnings.extend(cycles::warnings(&target));
     for key in target.stops.iter().filter(|key| target.entries.contains_key(key)) {
+        let state = if matches!(key.kind, Kind::Hook | Kind::Principal) { "stopped" } else { "paused" };
         findings
             .warnings
-            .push(Diagnostic::about(key, format!("it is stopped; `{}` lifts that", edit::lift_command(key))));
+            .push(Diagnostic::about(key, format!("it is {state}; `{}` lifts that", edit::lift_command(key))));
     }
     Plan { mass_delete: mass_delete(current, &changes), changes, target, findings }
 }

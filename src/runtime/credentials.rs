@@ -136,13 +136,8 @@ impl Link {
         let signed = tokio::task::spawn_blocking(move || claims.sign(&*signing_key(&writer)?, now())).await;
         let signed = signed.unwrap_or_else(|_| Err(Error::unavailable("hookwright is shutting down")));
         let token = signed.map_err(|error| no_identity(&self.name, &error))?;
-        Ok(Bearer {
-            header: bearer_header(&token),
-            token,
-            redactor: self.redactor.clone(),
-            good_until: Time::default(),
-        }
-        .into())
+        let redactor = self.access.redactor([&*token]).into();
+        Ok(Bearer { header: bearer_header(&token), token, redactor, good_until: Time::default() }.into())
     }
 }
 
@@ -168,7 +163,7 @@ pub fn check_credentials(
     let own = access.has_own_tls().then(|| usual.for_connection(&access)).transpose();
     let own = own.map_err(|problem| Access::unusable(name, &problem))?;
     Ok(match &access.grant {
-        None => "all that it needs is set".into(),
+        None => "all that it needs is set; only a call can tell whether the service takes that".into(),
         Some(Grant::Identity { audience }) => {
             signing_key(writer).map_err(|error| no_identity(name, &error))?;
             format!("its tokens for {audience} can be signed")

@@ -9,9 +9,12 @@ use super::turns::Round;
 use super::{Snapshot, Work};
 use crate::base::{Duration, Result, Time};
 use crate::model::{Key, Kind, RateLimit, State};
+use crate::store::StoredCall;
 
 /// How far ahead a permit is dated. After a crash, nobody says when its request left.
 const TIME_TO_LEAVE: Duration = Duration::seconds(5);
+/// How often one whose request has not left is dated ahead again.
+pub(super) const RENEWAL: Duration = Duration::seconds(2);
 /// An older permit is renewed first, so that there is time to connect.
 const FRESH: Duration = Duration::seconds(1);
 /// Requests take different times on their way, so a permit counts a twentieth of a window longer, and at most this.
@@ -27,6 +30,15 @@ pub struct Permit {
     connection: Arc<str>,
     number: u64,
     granted_at: Time,
+}
+
+/// What a call that is under way is told when it asks for a permit.
+pub(super) enum Ruling {
+    /// With when to ask again, if it must wait.
+    Permit(Permit, Option<Time>),
+    NoLimit,
+    /// Its step has stopped.
+    Unwanted,
 }
 
 impl Permit {
@@ -101,13 +113,16 @@ impl Work<'_> {
     }
 
     /// For a call that is under way, and has a further request to make or has been slow to make its first. It gets
-    /// its place in line at once, so that a backlog cannot starve it. The time is when to ask again, if it must wait.
-    pub(super) fn ask_for_permit(
-        &mut self,
-        name: &str,
-        held: Option<&Permit>,
-    ) -> Result<Option<(Permit, Option<Time>)>> {
-        let Some(rate) = self.snapshot.state().connection(name).and_then(|it| it.rate_limit) else { return Ok(None) };
+    /// its place in line at once, so that a backlog cannot starve it.
+    pub(super) fn ask_for_permit(&mut self, call: &StoredCall, held: Option<&Permit>) -> Result<Ruling> {
+        let is_wanted = self.tx.instance(call.of)?.is_some_and(|at| at.is_live() && !at.frame().is_stopping);
+        if !is_wanted || !self.tx.has_call(call)? {
+            return Ok(Ruling::Unwanted);
+        }
+        let name = call.lane.connection().unwrap_or_default();
+        let Some(rate) = self.snapshot.state().connection(name).and_then(|it| it.rate_limit) else {
+            return Ok(Ruling::NoLimit);
+        };
         let mut pace = self.tx.pace(name)?;
         self.tx.delete_permits_used_by(name, &mut pace, self.now - counts_for(rate))?;
         let number = match held {
@@ -119,7 +134,8 @@ impl Work<'_> {
         self.tx.save_pace(name, &pace)?;
         let must_wait = self.tx.count_permits_before(name, number)? >= rate.count.into();
         let again = must_wait.then(|| self.next_free_permit(name, rate)).transpose()?;
-        Ok(Some((Permit::new(name, number, self.now), again.map(|at| at.min(provisional(self.now))))))
+        let again = again.max(self.snapshot.closed_until(name, self.now)).map(|at| at.min(self.now + RENEWAL));
+        Ok(Ruling::Permit(Permit::new(name, number, self.now), again))
     }
 
     /// Its request has left, or never will.

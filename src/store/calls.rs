@@ -217,6 +217,11 @@ impl Tx<'_> {
         self.write(Table::Calls, sql, cells![of.run, of.frame])
     }
 
+    pub fn has_call(&mut self, call: &StoredCall) -> Result<bool> {
+        let sql = "SELECT id FROM calls WHERE run = ?1 AND frame = ?2 AND id = ?3";
+        Ok(self.value::<Id>(sql, cells![call.of.run, call.of.frame, call.id])?.is_some())
+    }
+
     pub fn has_calls(&mut self, of: FrameId) -> Result<bool> {
         let sql = "SELECT id FROM calls WHERE run = ?1 AND frame = ?2 LIMIT 1";
         Ok(self.value::<Id>(sql, cells![of.run, of.frame])?.is_some())

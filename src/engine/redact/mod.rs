@@ -33,6 +33,8 @@ pub const SENSITIVE: &str = "[REDACTED:sensitive]";
 const LONGEST_ERROR: usize = 500;
 /// An error is searched this far. Even if all of that is redacted, the rest is not shown.
 const SEARCHED_ERROR: usize = 64 * 1024;
+/// A private key is shorter.
+const NEAR_A_CUT: usize = 4096;
 /// What it costs to look at each string and number of a document, by the byte.
 const REWRITING: usize = 8 * cost::SCAN;
 
@@ -114,11 +116,23 @@ impl Redactor {
     }
 
     /// Redacts first and shortens after, so that the cut cannot leave half a secret.
-    pub fn failure(&self, mut failure: Failure, sensitive: &Sensitive, budget: &Budget) -> Failure {
+    pub fn failure(&self, failure: Failure, sensitive: &Sensitive, budget: &Budget) -> Failure {
+        self.partial_failure(failure, false, sensitive, budget)
+    }
+
+    /// `is_cut` says that its message is only the start of a text, and so may end in half a secret. That end is never
+    /// shown, however much redaction takes out before it.
+    pub fn partial_failure(
+        &self,
+        mut failure: Failure,
+        is_cut: bool,
+        sensitive: &Sensitive,
+        budget: &Budget,
+    ) -> Failure {
         let searched = &failure.message[..failure.message.floor_char_boundary(SEARCHED_ERROR)];
         let clean = self.text_with(searched, sensitive.known(budget).as_ref());
-        let shown =
-            if searched.len() < failure.message.len() && clean.len() < searched.len() / 2 { REDACTED } else { &clean };
+        let shown = if is_cut || searched.len() < failure.message.len() { before_the_cut(&clean) } else { &clean };
+        let shown = if shown.is_empty() && !clean.is_empty() { REDACTED } else { shown };
         failure.message = shortened(shown, LONGEST_ERROR);
         failure
     }
@@ -193,6 +207,11 @@ impl Redactor {
             });
         document.keep_derived(Arc::new(Redacted { by: self.id, sensitive: sensitive.clone(), copy })).copy.clone()
     }
+}
+
+/// Of a redacted text that was cut off before, the part that cannot end in half a secret.
+pub fn before_the_cut(text: &str) -> &str {
+    &text[..text.floor_char_boundary(text.len().saturating_sub(NEAR_A_CUT))]
 }
 
 /// Whether something may have been taken out of a value that is on record.

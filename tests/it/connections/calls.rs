@@ -258,3 +258,50 @@ tests:
     assert!(backend.all().is_empty());
     assert_has(site.ok(&["graph", "config"]), "connection, 1/h");
 }
+
+#[test]
+fn its_query_is_on_every_request_and_no_step_page_or_redirect_replaces_it() {
+    let (backend, yaml) = (Backend::start(), "
+connections: { api: { url: 'BACKEND/v1?tenant=7' } }
+workflows:
+  list: { steps: [{ name: list, connection: api, method: GET, url: /a, query: { tenant: 8, q: 1 }, pages: {}, follow_redirects: true }] }
+");
+    backend.on("/v1/a", |_| reply(200, &[("link", "</v1/b?page=2&tenant=9>; rel=next")], "[1]"));
+    backend.on("/v1/b", |_| reply(307, &[("location", "/v1/c")], ""));
+    backend.on("/v1/c", |_| Reply::json(json!([2])));
+    let site = site(yaml, &backend);
+    assert_eq!(run(&site.serve(), "list", json!({}), "completed")["output"], json!([1, 2]));
+    let queries = Vec::from_iter(backend.all().into_iter().map(|request| request.query));
+    assert_eq!(queries, ["tenant=7&q=1", "tenant=7&page=2", "tenant=7"]);
+}
+
+#[test]
+fn no_credential_gets_out_in_another_spelling_or_by_straddling_the_end_of_an_error() {
+    use base64::prelude::*;
+    let (backend, yaml) = (
+        Backend::start(),
+        r#"
+connections:
+  api: { url: BACKEND, auth: { type: bearer, token: "${TOKEN}" } }
+  oauth: { url: BACKEND, auth: { type: oauth2, token_url: BACKEND/token, client_id: me, client_secret: "${TOKEN}" } }
+  own: { url: BACKEND, auth: { type: identity, audience: me } }
+workflows:
+  cut: { steps: [{ name: call, connection: api, url: /cut, retry: { max: 1 } }] }
+  secret: { steps: [{ name: call, connection: oauth, url: /me }, { name: on, url: BACKEND/elsewhere }] }
+  encoded: { steps: [{ name: call, connection: own, url: /encoded }] }
+"#,
+    );
+    // Redaction takes this for an identity token, and so shrinks it to one word.
+    let padding = "eyJ0eXAiOiJKV1QiLCJhbGciOiJSUzI1NiIsImtpZCI6Imhvb2t3cmlnaHQt";
+    let length = 16 * 1024 - TOKEN.len();
+    backend.on("/cut", move |_| Reply::text(400, format!("{padding:A<length$} {TOKEN}")));
+    backend.on("/token", |_| Reply::json(json!({"access_token": "a-fetched-token"})));
+    backend.on("/me", |_| Reply::json(json!({"secret": TOKEN})));
+    backend.on("/encoded", |it| Reply::json(json!(BASE64_STANDARD.encode(super::bearer(it)))));
+    let site = site(yaml, &backend);
+    let daemon = site.serve();
+    assert_lacks(run(&daemon, "cut", json!({}), "failed").to_string(), &TOKEN[..10]);
+    run(&daemon, "secret", json!({}), "completed");
+    assert_eq!(backend.requests("/elsewhere")[0].json(), json!({"secret": "[REDACTED]"}));
+    assert_has(text(&run(&daemon, "encoded", json!({}), "completed")["output"]), "[REDACTED]");
+}

@@ -111,6 +111,9 @@ roles: { user: { permissions: ['connection:deployer:use'] } }";
     repo.ok(&["runs", "approve", text(&waiting["id"])]);
     backend.wait("/w", 2);
     assert_eq!(origin(), json!([["dev"], 2, first]));
+    ["pause", "resume"].iter().for_each(|verb| drop(repo.ok(&["connection", verb, "deployer"])));
+    run(&daemon, "w", json!({}), "completed");
+    assert_eq!(origin(), json!([["lead"], 5, second]));
 }
 
 #[test]

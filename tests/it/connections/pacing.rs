@@ -172,3 +172,19 @@ fn a_pause_outlasts_syncs_and_crashes_and_costs_no_attempt() {
     assert_eq!(backend.all().len(), 1);
     assert_has(site.fails(1, &["connection", "pause", "apo"]), "did you mean \"api\"");
 }
+
+#[test]
+fn a_redirect_that_waits_for_the_limit_is_dropped_with_its_step() {
+    let backend = Backend::start();
+    backend.on("/bulk", |_| reply(307, &[("location", "/moved")], ""));
+    let yaml =
+        config("rate_limit: 1/h").replace("bulk: { steps", "bulk: { finally: [{ name: last, type: pass }], steps");
+    let site = Site::with_config(&yaml, &backend);
+    let daemon = site.serve();
+    let id = daemon.start_run("default/bulk", json!([1]));
+    backend.wait("/bulk", 1);
+    site.ok(&["runs", "cancel", &id]);
+    // It has a `finally`, so it ends only once its call has.
+    daemon.wait_run(&id, "cancelled");
+    assert_eq!(backend.count("/moved"), 0);
+}

@@ -78,7 +78,8 @@ workflows:
 
 #[test]
 fn a_slow_handshake_does_not_bring_two_requests_into_one_window() {
-    let delay = Duration::from_millis(900);
+    // Longer than a permit is dated ahead, and a window.
+    let delay = Duration::from_millis(6500);
     let (site, times) = site_and_server(
         r#"
 connections: { api: { url: "${SERVER}", rate_limit: 1/s, tls: { ca: "${CA}", certificate: "${CERTIFICATE}", key: "${KEY}" } } }
