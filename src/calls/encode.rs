@@ -29,16 +29,25 @@ pub fn body(encoding: Encoding, json: &Json, budget: &Budget) -> Result<(&'stati
     if encoding != Encoding::Json || json.documents().nth(1).is_some() {
         Found::open(json, budget)?.read(budget)?;
     }
-    Ok(match encoding {
-        Encoding::Json => ("application/json", Bytes::from_owner(Text(json.flattened()))),
-        Encoding::Text => ("text/plain; charset=utf-8", json.node().as_text().into_owned().into()),
+    let bytes = match encoding {
+        Encoding::Json => Bytes::from_owner(Text(json.flattened())),
+        Encoding::Text => json.node().as_text().into_owned().into(),
         Encoding::Form if !json.node().is(JsonType::Object) => return Err("a form needs an object as its body".into()),
         Encoding::Form => {
             let mut form = String::new();
             json.node().fields().try_for_each(|(name, value)| add_field(&mut form, &mut name.into(), value, budget))?;
-            ("application/x-www-form-urlencoded", form.into())
+            form.into()
         }
-    })
+    };
+    Ok((content_type(encoding), bytes))
+}
+
+pub fn content_type(encoding: Encoding) -> &'static str {
+    match encoding {
+        Encoding::Json => "application/json",
+        Encoding::Text => "text/plain; charset=utf-8",
+        Encoding::Form => "application/x-www-form-urlencoded",
+    }
 }
 
 /// Nested values get the bracketed names that Stripe, Rails and PHP read: `a[b]` and `a[0]`. A name that ends in `[]`

@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use prost::Message;
 
+use super::record::Recorder;
 use super::response::{READING, SWELLING, unfit};
 use super::terms::Terms;
 use super::{Attempt, HttpResponse, Response, Unread};
 use crate::base::{Json, Time};
-use crate::engine::{Answer, CallEnd, CallError, Context, Derived, Redactor, RunScope, SENSITIVE, call_prefix};
+use crate::engine::{
+    Answer, CallEnd, CallError, CallRecord, Context, Derived, Redactor, RunScope, SENSITIVE, call_prefix,
+};
 use crate::lang::Budget;
 use crate::model::proto::qhook;
 use crate::model::{Connection, ErrorType, Failure, Protocol};
@@ -20,11 +23,13 @@ pub struct Exchange {
     pub derived: Option<Json>,
     /// Those of the connection. They are taken out before the run sees anything, since it has no right to them.
     pub credentials: Option<Arc<Redactor>>,
+    /// That of the request, if one was made.
+    pub record: Option<Arc<CallRecord>>,
 }
 
 impl Exchange {
     pub fn of(response: Response) -> Self {
-        Self { response, derived: None, credentials: None }
+        Self { response, derived: None, credentials: None, record: None }
     }
 
     pub(super) fn without_credentials(&self, json: Json) -> Json {
@@ -34,7 +39,7 @@ impl Exchange {
 
 /// A result has been searched for secrets, and an error is redacted.
 pub fn judge(attempt: &Attempt, exchange: &Exchange, context: Context, now: Time, budget: &Budget) -> CallEnd {
-    let Exchange { response, derived, credentials } = exchange;
+    let Exchange { response, derived, credentials, record } = exchange;
     let all_derived = Derived::default();
     let scope = RunScope::new((&attempt.at, &attempt.data), now, &all_derived, context, budget);
     let outcome = match response {
@@ -66,7 +71,14 @@ pub fn judge(attempt: &Attempt, exchange: &Exchange, context: Context, now: Time
     let hold = |connection: &Connection| {
         Some(response.hold(now)?.min(connection.retry.clone().unwrap_or_default().max_interval))
     };
+    let record = record.as_deref().map(|request| CallRecord {
+        status: response.status(),
+        duration: now - request.at,
+        failure: outcome.as_ref().err().map(|it| Recorder::new(attempt, &scope).failure(exchange, &it.failure).into()),
+        ..request.clone()
+    });
     CallEnd {
+        record: record.map(Arc::new),
         outcome,
         derived: all_derived.to_json(),
         may_have_effect,

@@ -7,10 +7,11 @@ use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
+use super::record::Recorder;
 use super::{Access, Attempt, address, encode};
 use crate::base::{Duration, Json, Time};
-use crate::engine::{Body, Context, Derived, Redactor, Request, RunScope};
-use crate::lang::{Budget, Filled, Template, cost};
+use crate::engine::{Body, CallRecord, Context, Derived, Redactor, Request, RunScope};
+use crate::lang::{Budget, Filled, FilledUrl, SecretRef, Template, cost};
 use crate::model::{Failure, Method, Protocol, webhook};
 
 #[derive(Clone)]
@@ -35,6 +36,8 @@ pub struct Prepared {
     pub redirects_left: Option<u8>,
     /// What it holds that was computed from sensitive values, and that the answer may repeat.
     pub derived: Option<Json>,
+    /// Its part of the attempt's record.
+    pub record: Option<Arc<CallRecord>>,
 }
 
 /// For a call that is not really made, and so needs no token.
@@ -76,30 +79,16 @@ fn build(
     now: Time,
     budget: &Budget,
 ) -> Result<Prepared, String> {
-    let (call, value_of) = (attempt.call(), |secret: &_| context.secrets.value_of(secret));
+    let (call, value_of) = (attempt.call(), |secret: &SecretRef| context.secrets.value_of(secret));
     let derived = Derived::default();
     let scope = RunScope::new((&attempt.at, &attempt.data), attempt.now(), &derived, context, budget);
     let request = Request::of(attempt.step(), attempt.item, &scope)?;
-    let reveal = |json: Filled| Json::from_text(json.reveal(|secret| Ok(Template::escape(&value_of(secret)?).into()))?);
-    let mut url = access.into_iter().fold(request.url, |url, access| url.below(&access.base)).reveal(value_of)?;
+    let url = address(attempt, &request, access.map(|access| &access.base), &value_of)?;
     let mut headers = headers(attempt, access, &request.headers, context)?;
-    if let Some(query) = request.query {
-        address::add_query(&mut url, &address::pairs(reveal(query)?.node())?)?;
-    }
-    if let Some(cursor) = &attempt.round.cursor {
-        url = address::of_page(url, &cursor.next)?;
-    }
-    if let Some(access) = access {
-        url = address::confine(
-            url,
-            &access.base,
-            if attempt.round.cursor.is_some() { "the next page" } else { "the URL" },
-        )?;
-    }
-    let json = match request.body.filter(|_| call.method().takes_body()) {
+    let json = match request.body.as_ref().filter(|_| call.method().takes_body()) {
         None => None,
-        Some(Body::Value(json)) => Some(json),
-        Some(Body::Filled(filled)) => Some(reveal(filled)?),
+        Some(Body::Value(json)) => Some(json.clone()),
+        Some(Body::Filled(filled)) => Some(revealed(filled, &value_of)?),
     };
     budget.refill();
     let (body, rpc) = match &call.protocol {
@@ -132,7 +121,8 @@ fn build(
     };
     // qhook's answer says whether the call succeeded.
     let needs_answer = matches!(call.protocol, Protocol::Grpc(None)) || !attempt.discards_answer();
-    Ok(Prepared {
+    let prepared = Prepared {
+        record: None,
         method: call.method(),
         timeout: attempt.timeout(),
         base: access.filter(|_| call.follows_redirects).map(|access| access.base.clone()),
@@ -146,7 +136,33 @@ fn build(
         body,
         json,
         needs_answer,
-    })
+    };
+    let record = Recorder::new(attempt, &scope).request(&request, access, &prepared, now)?;
+    Ok(Prepared { record: Some(record.into()), ..prepared })
+}
+
+type ValueOf<'a> = &'a dyn Fn(&SecretRef) -> Result<String, String>;
+
+fn revealed(json: &Filled, value_of: ValueOf) -> Result<Json, String> {
+    Json::from_text(json.reveal(|secret| Ok(Template::escape(&value_of(secret)?).into()))?)
+}
+
+/// `base` is the `url` of its connection.
+pub(super) fn address(
+    attempt: &Attempt,
+    request: &Request,
+    base: Option<&Url>,
+    value_of: ValueOf,
+) -> Result<Url, String> {
+    let mut url = base.into_iter().fold(request.url.clone(), FilledUrl::below).reveal(value_of)?;
+    if let Some(query) = &request.query {
+        address::add_query(&mut url, &address::pairs(revealed(query, value_of)?.node())?)?;
+    }
+    if let Some(cursor) = &attempt.round.cursor {
+        url = address::of_page(url, &cursor.next)?;
+    }
+    let what = if attempt.round.cursor.is_some() { "the next page" } else { "the URL" };
+    base.into_iter().try_fold(url, |url, base| address::confine(url, base, what))
 }
 
 pub(super) fn header_value(name: &str, value: String) -> Result<HeaderValue, String> {

@@ -16,7 +16,7 @@ use crate::lang::{Budget, cost};
 use crate::model::{ErrorType, Failure};
 
 /// How much of a failed response goes into its error. It is redacted before it is shortened for the record.
-pub(super) const ERROR_BODY_BYTES: usize = 16 * 1024;
+const ERROR_BODY_BYTES: usize = 16 * 1024;
 /// What a byte of an answer costs, to check, index and search it.
 pub(super) const READING: usize = 2 * cost::SCAN;
 /// How much larger a packed answer is taken to be, on trial.

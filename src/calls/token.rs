@@ -157,6 +157,7 @@ impl Petition<'_> {
             reads_refusals: true,
             redirects_left: None,
             derived: None,
+            record: None,
         })
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use super::allowance::{FREE_BYTES, Portion};
 use super::grpc::{self, GrpcError, Reading};
 use super::network::transport_failure;
-use super::response::ERROR_BODY_BYTES;
+use super::record::REFUSAL_BYTES;
 use super::{HttpResponse, Network, Prepared, Response, Unread};
 use crate::model::{ErrorType, Failure};
 
@@ -90,7 +90,7 @@ impl Network {
         let request = request.body(body_with(body, ticket));
         let mut response = timeout_at(deadline, request.send()).await.map_err(|_| Unread::TooLate)?.map_err(broken)?;
         let (status, mut body) = (response.status(), Vec::new());
-        let max_bytes = if status.is_success() || reads_refusals { max_answer_bytes } else { ERROR_BODY_BYTES };
+        let max_bytes = if status.is_success() || reads_refusals { max_answer_bytes } else { REFUSAL_BYTES };
         let unread = if status.is_success() && response.content_length().is_some_and(|it| it > max_bytes as u64) {
             Some(Unread::TooLarge(max_bytes))
         } else {

@@ -271,6 +271,10 @@ impl Client {
             cursor = response.headers().get(NEXT_CURSOR).and_then(|value| value.to_str().ok()).map(String::from);
             items.extend(self.parse::<Vec<T>>(self.succeeded(response)?)?);
             if cursor.is_none() || items.len() >= limit as usize {
+                if cursor.is_some() {
+                    let note = format!("note: the list is cut at {limit}; --limit shows more");
+                    Screen::new().styled(style::DIM, note).end().to_stderr();
+                }
                 return Ok(items);
             }
         }

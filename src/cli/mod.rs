@@ -2,6 +2,8 @@
 
 mod access;
 mod args;
+mod bulk;
+mod calls;
 mod client;
 mod committed;
 mod config;
@@ -19,8 +21,10 @@ mod runs;
 mod screen;
 mod serve;
 mod standing;
+mod steer;
 mod sync;
 mod timeline;
+mod workflows;
 
 use std::io::{IsTerminal, Read};
 use std::path::PathBuf;
@@ -108,6 +112,7 @@ fn run(Cli { command, global }: Cli) -> Result<Exit> {
         }
         Command::Events(command) => events::run(context, command),
         Command::Runs(command) => runs::run(context, command),
+        Command::Workflow(command) => workflows::run(context, command),
         Command::Hook(command) => hooks::run(context, command),
         Command::Connection(command) => connections::run(context, command),
         Command::Identity(command) => connections::identity(context, command),

@@ -7,15 +7,18 @@ use std::time::Duration;
 use http::{HeaderMap, Method};
 use serde::Serialize;
 
-use super::args::{DecisionArgs, RunsCommand};
+use super::args::RunsCommand;
 use super::client::{Route, route};
 use super::screen::{Screen, cell, moment, optional, status_style, style};
 use super::timeline::Timeline;
-use super::{Context, Exit};
+use super::workflows::workflow_route;
+use super::{Context, Exit, calls, steer};
 use crate::base::{Error, ErrorKind, Id, Json, Result};
 use crate::engine::hooks::DeliveryStatus;
-use crate::model::RunStatus;
-use crate::ops::{CancelOptions, Decision, RedriveOptions, RunDetail, Started};
+use crate::lang::Budget;
+use crate::model::{Params, RunStatus, WorkflowName};
+use crate::ops::{CancelOptions, RedriveOptions, RunDetail, Started, WorkflowView};
+use crate::rehearsal::Transcript;
 use crate::store::RunSummary;
 use crate::tree::shell_word;
 
@@ -138,66 +141,78 @@ fn follow(context: &mut Context, id: &str, until_end: bool) -> Result<RunDetail>
 }
 
 pub fn run(context: &mut Context, command: RunsCommand) -> Result<Exit> {
-    let client = &mut context.client;
-    let (run, done): (RunSummary, _) = match command {
-        RunsCommand::List { status, workflow, limit } => {
-            // A name without its namespace means default/, which should not pass for a workflow that never ran.
-            let none = workflow.as_ref().map_or("No runs.".into(), |workflow| format!("No runs of {workflow}."));
-            let runs = client.list(route("/runs").query("status", status).query("workflow", workflow), limit.limit)?;
-            return context.show(&runs, |screen, runs| draw_list(screen, runs, &none));
+    match command {
+        RunsCommand::List { filters, limit } => {
+            let runs = context.client.list(filters.route(), limit.limit)?;
+            context.show(&runs, |screen, runs| draw_list(screen, runs))
         }
-        RunsCommand::Show { id, follow: until_end } => {
+        RunsCommand::Show { id, curl: Some(number), .. } => calls::curl(context, &id, number),
+        RunsCommand::Show { id, calls: true, .. } => calls::list(context, &id),
+        RunsCommand::Show { id, follow: until_end, .. } => {
             let run = follow(context, &id, until_end)?;
-            return context.show(&run, |_, _| {});
+            context.show(&run, |_, _| {})
         }
-        RunsCommand::Start { workflow, json, wait, idempotency_key } => {
-            let (body, (namespace, name)) = (payload(context, json)?, workflow.parts());
-            let route = route("/workflows").segment(namespace).segment(name).segment("runs");
+        RunsCommand::Start { workflow, json, params, wait, idempotency_key } => {
+            let (body, route) =
+                (input_for(context, &workflow, json, &params)?, workflow_route(&workflow).segment("runs"));
             let started: Started = context.client.send_bytes(Method::POST, route, with_key(idempotency_key)?, body)?;
             if started.duplicate && !wait {
                 return context.tell(&started, format!("This repeats run {}, so nothing starts.", started.run_id));
             }
-            return announce(context, &started, &[started.run_id], wait);
+            announce(context, &started, &[started.run_id], wait)
         }
-        RunsCommand::Rerun { id, wait } => {
-            let started: Started = client.call(Method::POST, run_route(&id)?.segment("rerun"))?;
-            return announce(context, &started, &[started.run_id], wait);
+        RunsCommand::ToTest { id } => {
+            let transcript: Transcript = context.client.get(run_route(&id)?.segment("test"))?;
+            transcript.warning.iter().for_each(|warning| warn(warning));
+            context.show(&transcript, |screen, it| _ = screen.lines(&it.yaml))
         }
-        RunsCommand::Cancel { id, force } => {
-            let run: RunSummary =
-                client.send(Method::POST, run_route(&id)?.segment("cancel"), &CancelOptions { force })?;
-            if !run.status.has_ended() {
-                let sentence = format!("Cancelled run {} of {}. It ends once it has cleaned up.", run.id, run.workflow);
-                return context.tell(&run, sentence);
-            }
-            (run, "Cancelled")
+        RunsCommand::Rerun { which, wait } => steer::rerun(context, which, wait),
+        RunsCommand::Cancel { which, force } => steer::cancel(context, &which, &CancelOptions { force }),
+        RunsCommand::Redrive { which, latest, cleanup, new_keys, from } => {
+            steer::redrive(context, &which, &RedriveOptions { latest, cleanup, new_keys, from })
         }
-        RunsCommand::Redrive { id, latest, cleanup } => (
-            client.send(Method::POST, run_route(&id)?.segment("redrive"), &RedriveOptions { latest, cleanup })?,
-            "Redrove",
-        ),
-        RunsCommand::Approve(args) => (decide(context, args, "approve")?, "Approved"),
-        RunsCommand::Reject(args) => (decide(context, args, "reject")?, "Rejected"),
-    };
-    context.tell(&run, format!("{done} run {} of {}. It is {}.", run.id, run.workflow, run.status))
+        RunsCommand::Skip { id, reason, result } => steer::skip(context, &id, reason, result),
+        RunsCommand::Approve(args) => steer::decide(context, args, true),
+        RunsCommand::Reject(args) => steer::decide(context, args, false),
+    }
 }
 
-fn decide(
+pub fn warn(text: &str) {
+    Screen::new().styled(style::NOTE, "warning").text(": ").line(text).to_stderr();
+}
+
+/// One that does not fit is refused here, since its run could only fail.
+fn input_for(
     context: &mut Context,
-    DecisionArgs { id, step, item, visit, reason }: DecisionArgs,
-    verb: &str,
-) -> Result<RunSummary> {
-    let run = run_route(&id)?;
-    let gate = if let Some(step) = step { run.segment("steps").segment(step) } else { run };
-    context.client.send(Method::POST, gate.segment(verb), &Decision { reason, item, visit })
+    workflow: &WorkflowName,
+    json: Option<String>,
+    typed: &[(String, String)],
+) -> Result<Vec<u8>> {
+    let body = payload(context, json)?;
+    let declared = match context.client.get::<WorkflowView>(workflow_route(workflow)) {
+        // The start is refused too, and says what that needs.
+        Err(error) if error.kind == ErrorKind::Forbidden => return Ok(body),
+        view => view?.params,
+    };
+    if declared.is_empty() && typed.is_empty() {
+        return Ok(body);
+    }
+    let (params, typed) =
+        (Params { all: &declared, noun: "parameter" }, typed.iter().map(|(name, text)| (&**name, &**text)));
+    let input = params.with_typed(context.parse(&body, "the input")?, typed, context.settings.limits.max_depth);
+    let input = input.and_then(|input| params.check(&input, &Budget::unlimited()).map(|()| input));
+    input
+        .map(|input| input.text().as_bytes().into())
+        .map_err(|problem| Error::invalid(format!("the input does not fit {workflow}: {problem}")))
 }
 
-fn draw_list(screen: &mut Screen, runs: &[RunSummary], none: &str) {
+fn draw_list(screen: &mut Screen, runs: &[RunSummary]) {
     let rows = runs.iter().map(|run| {
         let (status, started) =
             ((status_style(run.status), run.status.to_string()), (style::DIM, moment(run.created_at)));
         let took = optional(run.ended_at.map(|end| (end - run.created_at).rounded()));
-        [cell(run.id), cell(&run.workflow), status, started, took, optional(run.principal.as_ref()), cell(run.revision)]
+        let (principal, title) = (optional(run.principal.as_ref()), optional(run.caption.title.as_ref()));
+        [cell(run.id), cell(&run.workflow), status, started, took, principal, cell(run.revision), title]
     });
-    screen.table(["ID", "WORKFLOW", "STATUS", "STARTED", "TOOK", "PRINCIPAL", "REVISION"], rows, none);
+    screen.table(["ID", "WORKFLOW", "STATUS", "STARTED", "TOOK", "PRINCIPAL", "REVISION", "TITLE"], rows, "No runs.");
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use super::screen::{Screen, cell, moment, status_style, style};
 use crate::base::{Time, shortened};
 use crate::engine::{Trigger, WaitingFor};
-use crate::model::{ErrorType, RunStatus};
-use crate::ops::{Position, RunDetail, decision_command};
+use crate::model::{ErrorType, Param, RunStatus};
+use crate::ops::{GateView, Position, RunDetail, decision_command};
 
 const LONGEST_OUTPUT: usize = 2000;
 /// Of the bodies that need nobody, how many the footer names for each thing that they can be doing.
@@ -42,6 +42,7 @@ impl News {
         if run.summary.status == RunStatus::Paused && newest > self.hinted_at {
             self.hinted_at = newest;
             fields(screen, "Waiting", style::PLAIN, wait(run, &run.position));
+            run.position.approval.iter().for_each(|gate| terms(screen, gate));
         }
         fields(screen, "Waiting", style::PLAIN, debounce(run).filter(|text| self.others.insert(text.clone())));
         let retry_due = run.position.retries.iter().map(|retry| retry.due).max();
@@ -137,7 +138,10 @@ fn cleaning_up(screen: &mut Screen, run: &RunDetail) {
 
 fn under_way(screen: &mut Screen, run: &RunDetail) {
     let (urgent, others): (Vec<_>, Vec<_>) = run.positions().iter().partition(|at| at.needs_someone());
-    fields(screen, "Waiting", style::PLAIN, urgent.into_iter().filter_map(|at| wait(run, at)));
+    for at in urgent {
+        fields(screen, "Waiting", style::PLAIN, wait(run, at));
+        at.approval.iter().for_each(|gate| terms(screen, gate));
+    }
     if run.may_wait_for_more() {
         screen.field("Waiting", (style::DIM, "perhaps in more bodies, which are listed as these go on".into()));
     }
@@ -158,7 +162,10 @@ fn wait(run: &RunDetail, at: &Position) -> Option<String> {
     let what = match at.waiting_for? {
         WaitingFor::Approval => {
             let command = decision_command("approve", run.summary.id, at.step.as_ref()?, at.item.as_deref(), at.visit);
-            format!("for approval: {command}")
+            let fields = at.approval.iter().filter(|gate| gate.values.is_none()).flat_map(|gate| &gate.fields);
+            let fields =
+                fields.filter(|it| it.required && it.default.is_none()).map(|it| format!(" --field {}=…", it.name));
+            format!("for approval: {command}{}", String::from_iter(fields))
         }
         WaitingFor::Callback => {
             let address = at.callback_url.clone().or(at.callback_token.as_ref().map(|it| format!("/callback/{it}")));
@@ -170,9 +177,40 @@ fn wait(run: &RunDetail, at: &Position) -> Option<String> {
             let condition = rule.r#match.as_ref().map(|it| format!(", if {it}")).unwrap_or_default();
             format!("at {} for {rule}{condition}", place(at))
         }
+        WaitingFor::Resume => {
+            format!(
+                "before {}, while its workflow is paused: hookwright workflow resume {}",
+                place(at),
+                run.summary.workflow
+            )
+        }
         WaitingFor::Time | WaitingFor::Child | WaitingFor::Call => format!("at {}", place(at)),
     };
     Some(what + &at.waiting_until.map(|until| format!(" (until {})", moment(until))).unwrap_or_default())
+}
+
+fn terms(screen: &mut Screen, gate: &GateView) {
+    for (position, line) in gate.message.iter().flat_map(|message| message.lines()).enumerate() {
+        screen.field(if position == 0 { "Message" } else { "" }, cell(line));
+    }
+    if gate.count > 1 {
+        let by = if gate.approved_by.is_empty() {
+            String::new()
+        } else {
+            format!(", by {}", gate.approved_by.join(" and "))
+        };
+        screen.field("Approvals", cell(format_args!("{} of {}{by}", gate.approved_by.len(), gate.count)));
+    }
+    let declared = gate.fields.iter().map(|Param { name, r#type, default, description, .. }| {
+        let default = default.as_ref().map(|it| format!(", by default {}", it.0)).unwrap_or_default();
+        format!("{name} ({type}{default}) {}", description.as_deref().unwrap_or_default()).trim_end().to_owned()
+    });
+    fields(
+        screen,
+        "Fields",
+        style::PLAIN,
+        gate.values.as_ref().map_or_else(|| declared.collect(), |it| vec![it.0.to_string()]),
+    );
 }
 
 fn debounce(run: &RunDetail) -> Option<String> {
@@ -223,8 +261,12 @@ fn failed_cleanups(screen: &mut Screen, run: &RunDetail) {
 }
 
 fn way_on(screen: &mut Screen, run: &RunDetail) {
+    fields(screen, "Rerun as", style::PLAIN, run.reruns.iter().map(ToString::to_string));
     let Some(r#type) = run.error_type else { return };
-    if run.is_undone {
+    if run.is_at_fail_step && !run.is_undone {
+        let command = format!("hookwright runs redrive {} --from STEP", run.summary.id);
+        screen.field("To go on", cell(command + " (a plain redrive would only fail again)"));
+    } else if run.is_undone {
         // A child is started only by its parent.
         let id = if let Trigger::Parent(parent) = run.trigger { parent } else { run.summary.id };
         screen.field("To run again", cell(format_args!("hookwright runs rerun {id}")));

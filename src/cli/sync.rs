@@ -7,6 +7,7 @@ use super::client::route;
 use super::screen::{Screen, cell, moment, style};
 use super::{Context, Exit, config};
 use crate::base::Result;
+use crate::model::Kind;
 use crate::ops::{Status, SyncState, TreeRequest};
 use crate::plan::edit::lift_command;
 
@@ -94,7 +95,8 @@ fn draw(screen: &mut Screen, status: &Status, target: &str) {
         );
     }
     for key in &status.stops {
-        screen.field("Stopped", cell(format_args!("{key}; `{}{target}` lifts that", lift_command(key))));
+        let label = if matches!(key.kind, Kind::Hook | Kind::Principal) { "Stopped" } else { "Paused" };
+        screen.field(label, cell(format_args!("{key}; `{}{target}` lifts that", lift_command(key))));
     }
     if !status.unmanaged_hooks.is_empty() {
         screen.field("Unmanaged", cell(status.unmanaged_hooks.join(", ")));

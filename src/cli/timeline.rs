@@ -92,7 +92,9 @@ impl Timeline {
             _ => status.as_str(),
         };
         let how = if event.forced { ", with force, so nothing more was cleaned up" } else { "" };
-        let by = event.by.as_ref().map(|by| format!("by {by}{how}")).unwrap_or_default();
+        let from = event.from.as_ref().map(|step| format!(", from {step}")).unwrap_or_default();
+        let keys = if event.new_keys { ", with new keys" } else { "" };
+        let by = event.by.as_ref().map(|by| format!("by {by}{how}{from}{keys}")).unwrap_or_default();
         Some((status_style(status).bold(), '●', format!("run {what}"), by))
     }
 }
@@ -115,9 +117,11 @@ fn task_line(step: &str, event: &RecordedEvent, at: Time, place: &Place, later: 
             (style::NOTE, '↻', format!("attempt {}", event.attempt.unwrap_or(2)), format!("after: {value}"))
         }
         TaskEvent::AwaitingApproval => (style::NOTE, '?', "awaits approval".into(), String::new()),
+        TaskEvent::PartlyApproved => (style::NOTE, '✓', "partly approved".into(), decision(event)),
+        TaskEvent::Skipped => (style::NOTE, '·', "skipped".into(), decision(event)),
         TaskEvent::Approved => (style::GOOD, '✓', "approved".into(), decision(event)),
         TaskEvent::Rejected => (style::BAD, '✗', "rejected".into(), decision(event)),
-        task @ (TaskEvent::Paused | TaskEvent::Resumed | TaskEvent::Cancelled | TaskEvent::Skipped) => {
+        task @ (TaskEvent::Paused | TaskEvent::Resumed | TaskEvent::Cancelled) => {
             (style::NOTE, '·', task.to_string(), String::new())
         }
     };
@@ -136,15 +140,25 @@ fn is_told_by_next(start: &RecordedEvent, later: &[RecordedEvent]) -> bool {
 fn decision(event: &RecordedEvent) -> String {
     let Some(value) = event.value.as_ref().map(Json::to_value) else { return String::new() };
     format!(
-        "by {}{}",
+        "by {}{}{}",
         value["by"].as_str().unwrap_or_default(),
-        value["reason"].as_str().map(|reason| format!(": {reason}")).unwrap_or_default()
+        value["reason"].as_str().map(|reason| format!(": {reason}")).unwrap_or_default(),
+        value
+            .get("fields")
+            .map(|fields| format!(" {}", shortened(&fields.to_string(), LONGEST_VALUE)))
+            .unwrap_or_default()
     )
 }
 
 fn header(screen: &mut Screen, run: &RunDetail) {
     let summary = &run.summary;
     screen.field("Run", (style::STRONG, format!("{}  {}", summary.id, summary.workflow)));
+    summary.caption.title.iter().for_each(|title| _ = screen.field("Title", cell(title)));
+    let labels = summary.caption.labels.iter().map(|(name, value)| format!("{name}={value}"));
+    labels
+        .reduce(|all, label| all + "  " + &label)
+        .into_iter()
+        .for_each(|labels| _ = screen.field("Labels", cell(labels)));
     let cause = match &run.trigger {
         Trigger::Event { source, id } => {
             format!("the event {} from {source} ({id})", run.event_type.as_deref().unwrap_or_default())

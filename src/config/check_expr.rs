@@ -11,10 +11,11 @@ use super::yaml::{Node, Shape};
 use crate::lang::{Condition, Expr, Flaw, Template, Text, UrlTemplate};
 
 /// The fields of a map that are not evaluated for an item.
-const BESIDE_THE_ITEMS: [&str; 5] = ["if", "items", "items_path", "output", "undo"];
+const BESIDE_THE_ITEMS: [&str; 6] = ["if", "approval", "items", "items_path", "output", "undo"];
 
 /// The fields that are no bodies, and have fields with expressions of their own.
-const WITH_FIELDS: [&str; 8] = ["choices", "retry", "poll", "pages", "concurrency", "dedupe", "debounce", "cancel_on"];
+const WITH_FIELDS: [&str; 9] =
+    ["approval", "choices", "retry", "poll", "pages", "concurrency", "dedupe", "debounce", "cancel_on"];
 
 #[derive(Clone, Copy)]
 struct Syntax {
@@ -66,7 +67,7 @@ pub(super) fn pinpoint(node: &mut Node, around: &[&str], report: &mut Report) {
                         TEMPLATE
                     }
                     "input" | "output" | "transform" | "result" | "query" | "items" | "split" | "reply" => TEXT,
-                    "headers" | "error" | "seconds" | "key" => TEXT,
+                    "headers" | "error" | "seconds" | "key" | "message" | "exclude" | "title" | "labels" => TEXT,
                     "url" => URL,
                     _ => continue,
                 };

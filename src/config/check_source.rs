@@ -26,6 +26,9 @@ pub(super) fn load(node: &mut Node, report: &mut Report) -> Option<Source> {
     }
     let mut source: Source = decode(node, report)?;
     check_proof(&source, node, report);
+    if source.vouches_for_users {
+        check_vouching(&source, node, report);
+    }
     check_headers(&source, node, report);
     source.headers = source.headers.iter().map(|name| name.to_ascii_lowercase()).collect();
     for flaw in source.schedule.iter().flat_map(Schedule::flaws) {
@@ -42,6 +45,16 @@ pub(super) fn load(node: &mut Node, report: &mut Report) -> Option<Source> {
         }
     }
     Some(source)
+}
+
+fn check_vouching(source: &Source, node: &Node, report: &mut Report) {
+    if source.verify.is_some_and(|scheme| scheme != Scheme::Slack) {
+        report.error(node.place_of_key("vouches_for_users"), "only a source with verify: slack can vouch for users");
+    }
+    if source.secret.as_ref().is_some_and(|text| text.secrets().all(|secret| secret.default.is_some())) {
+        let message = "whoever can read this file could approve as anyone; write ${NAME}, with no default";
+        report.error(node.place_of("secret"), message);
+    }
 }
 
 fn check_proof(source: &Source, node: &Node, report: &mut Report) {

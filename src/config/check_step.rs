@@ -21,14 +21,11 @@ pub(super) fn check_step(
     surroundings: &Surroundings,
     report: &mut Report,
 ) {
+    super::check_people::check_gate(form, node, report);
     form.normalise();
     load_proto(&form.rpc, &mut form.proto, &mut form.proto_files, node, surroundings, report);
     if form.end && form.goto.is_some() {
         report.error(node.place_of("goto"), "a step cannot both end its body and go to another; remove goto or end");
-    }
-    if form.approval_timeout.is_some() && !form.requires_approval && node.get("requires_approval").is_none() {
-        report
-            .error(node.place_of("approval_timeout"), "there is no approval to wait for; add requires_approval: true");
     }
     if form.max_concurrency == Some(0) {
         report.error(node.place_of("max_concurrency"), "max_concurrency is at least 1");

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, btree_map};
 use std::sync::Arc;
 
-use super::diagnostic::{Diagnostics, Position, SourceFile};
+use super::diagnostic::{Diagnostics, SourceFile};
 use super::document::Compiled;
 use super::resource::Declared;
 use super::yaml::{Field, Node};
@@ -183,13 +183,13 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// A key or an address belongs to one principal, or a commit's signer would be a guess.
+    /// A key, an address or an account belongs to one principal, or who has signed or clicked would be a guess.
     fn check_identities(
         &mut self,
         resource: &'a Declared,
         source: &SourceFile,
         node: &Node,
-        owners: &mut HashMap<&'a str, &'a Key>,
+        owners: &mut HashMap<String, &'a Key>,
     ) {
         let Some(principal) = resource.definition.as_ref().and_then(|definition| definition.principal()) else {
             return;
@@ -197,9 +197,10 @@ impl<'a> Tree<'a> {
         let keys =
             principal.keys.iter().flat_map(|key| key.fingerprints()).map(|id| ("key", id, node.place_of("keys")));
         let emails = principal.emails.iter().map(|email| ("address", email, node.place_of("emails")));
-        let identities: Vec<(&str, &String, Position)> = keys.chain(emails).collect();
-        for (what, identity, at) in identities {
-            if let Some(other) = owners.insert(identity, &resource.key).filter(|other| **other != resource.key) {
+        let accounts = principal.known_accounts().map(|it| ("account", it.to_string(), node.place_of("accounts")));
+        for (what, identity, at) in keys.chain(emails).map(|(what, id, at)| (what, id.clone(), at)).chain(accounts) {
+            if let Some(other) = owners.insert(identity.clone(), &resource.key).filter(|other| **other != resource.key)
+            {
                 let message = format!("the {what} {identity} also belongs to {other}; each belongs to one principal");
                 self.found.errors.push(source.diagnostic(at, message));
             }

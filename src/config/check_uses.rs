@@ -35,7 +35,9 @@ impl Names {
         Self {
             steps: names(|_| true),
             gates: names(|step| {
-                step.get("requires_approval").and_then(Node::text).is_some_and(|it| !it.eq_ignore_ascii_case("false"))
+                let flag = step.get("requires_approval").and_then(Node::text);
+                flag.is_some_and(|it| !it.eq_ignore_ascii_case("false"))
+                    || step.fields().iter().any(|it| it.key == "approval")
             }),
             callbacks: names(is_callback),
         }

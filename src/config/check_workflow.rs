@@ -23,7 +23,8 @@ pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Re
         report.error(node.at, "a workflow needs at least one step; list them under steps");
     }
     let names = Names::of(&steps);
-    let workflow = load_workflow(node, names, surroundings, report)?;
+    let mut workflow = load_workflow(node, names, surroundings, report)?;
+    super::check_people::check_workflow(&mut workflow, node, report);
     check_subscription(&workflow, node, report);
     if workflow.timeout == Some(Duration::ZERO) {
         report.error(node.place_of("timeout"), "a timeout of 0 would fail every run; leave it out for no limit");
@@ -63,7 +64,6 @@ fn check_connections(workflow: &Node, all_steps: &[&Node], report: &mut Report) 
             }
         }
     });
-    unique_names(workflow.items_of("params"), "parameter", report);
 }
 
 fn unique_names<'a>(

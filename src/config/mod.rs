@@ -8,6 +8,7 @@ mod check_expr;
 mod check_fields;
 mod check_grpc;
 mod check_order;
+mod check_people;
 mod check_sensitive;
 mod check_source;
 mod check_step;

@@ -157,6 +157,15 @@ fn principal(node: &mut Node, report: &mut Report) -> Option<Principal> {
     for email in node.items_of("emails").iter().filter(|email| !email.text().is_some_and(|text| text.contains('@'))) {
         report.error(email.at, "this is not an e-mail address");
     }
+    for account in node.get("accounts").map_or(&[][..], Node::fields) {
+        let id = account.value.text().unwrap_or_default();
+        if id.trim().is_empty() || id.trim().starts_with('@') {
+            report.error(
+                account.value.at,
+                "an account is the name or the id that the service gives, with no @ before it",
+            );
+        }
+    }
     Some(principal)
 }
 

@@ -103,7 +103,7 @@ pub fn schema() -> Value {
     for (holder, bodies) in [("Workflow", &["finally"][..]), ("Step", &BODY_KEYS), ("Branch", &["steps"])] {
         bodies.iter().for_each(|body| definitions[holder]["properties"][body]["minItems"] = 1.into());
     }
-    for optional in ["Retry", "Role", "Tls"] {
+    for optional in ["Approval", "Retry", "Role", "Tls"] {
         definitions[optional]["type"] = json!(["object", "null"]);
     }
     let lowercase_method = format!("{VARIABLE}|^({})$", Method::WORDS.join("|").to_lowercase());

@@ -108,8 +108,8 @@ impl Machine<'_, '_> {
             counted_as: None,
             frame: Frame { phase, always_drains: self.must_drain(), ..Frame::default() },
         };
-        let (arrived, answer, callbacks, items, shown) = Default::default();
-        let kept = Kept { arrived, answer, callbacks, items, shown, ..kept.clone() };
+        let (arrived, answer, callbacks, items, shown, ballot, skip) = Default::default();
+        let kept = Kept { arrived, answer, callbacks, items, shown, ballot, skip, ..kept.clone() };
         let data = Data { payload: payload.clone(), kept, ..Data::new(input.clone(), sensitive.shared()) };
         NewBody { inner, data }
     }

@@ -2,6 +2,9 @@
 //!
 //! This needs no payload, so the cost of finishing one item does not grow with the size of its map.
 
+use std::sync::Arc;
+
+use super::CallRecord;
 use super::event::StepEvent;
 use super::results::{failure_fields, round_fields};
 use super::{Answer, Input, Instance, Phase, RecordedEvent, Round, steps};
@@ -31,6 +34,8 @@ pub struct CallEnd {
     pub may_have_effect: bool,
     /// For how long the service wants no call through its connection.
     pub hold: Option<Duration>,
+    /// Set if a request was made.
+    pub record: Option<Arc<CallRecord>>,
 }
 
 impl CallEnd {

@@ -152,7 +152,7 @@ impl<'a> Machine<'a, '_> {
         if !resumable {
             self.drop_leftovers();
         }
-        self.data.kept.arrived = None;
+        (self.data.kept.arrived, self.data.kept.skip) = (None, None);
         match &mut self.at.inner {
             Some(inner) => inner.definition = Some(self.at.run.definition.clone()),
             None => self.end_run(&ending),

@@ -6,7 +6,7 @@ use std::convert::Infallible;
 
 use serde::{Deserialize, Serialize};
 
-use super::Sensitive;
+use super::{Ballot, Decision, Sensitive};
 use crate::base::Json;
 use crate::lang::{Found, Scope};
 use crate::model::{Failure, Items, RunStatus};
@@ -67,6 +67,11 @@ pub struct Kept<V = Json> {
     /// The items of the maps around it that have an `as`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub aliases: BTreeMap<String, V>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ballot: Option<Box<Ballot>>,
+    /// For the current step, until the frame enters that again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip: Option<Box<Skip<V>>>,
     /// Set in a `finally`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<RunStatus>,
@@ -96,11 +101,12 @@ pub enum Arrived<V = Json> {
     Interrupt,
 }
 
+/// Someone's word that a failed step is to be taken as done.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Decision {
-    pub approved: bool,
+pub struct Skip<V = Json> {
     pub by: String,
-    pub reason: Option<String>,
+    pub reason: String,
+    pub result: Option<V>,
 }
 
 impl Data {
@@ -143,11 +149,12 @@ impl Data {
 
     /// Whether it may hold what must leave the store's files with it. What has just arrived has not been searched.
     pub fn is_private(&self) -> bool {
-        let Kept { arrived, answer, inherited, .. } = &self.kept;
+        let Kept { arrived, answer, inherited, skip, .. } = &self.kept;
         !self.sensitive.is_empty()
             || !self.pool.is_empty()
             || arrived.is_some()
             || answer.is_some()
+            || skip.is_some()
             || !inherited.is_empty()
     }
 }
@@ -167,6 +174,8 @@ impl<V> Default for Kept<V> {
             shown: BTreeMap::new(),
             item: None,
             aliases: BTreeMap::new(),
+            ballot: None,
+            skip: None,
             outcome: None,
         }
     }
@@ -205,6 +214,8 @@ impl<V> Kept<V> {
             shown,
             item,
             aliases,
+            ballot,
+            skip,
             outcome,
         } = self;
         [arrived, answer].into_iter().all(Option::is_none)
@@ -213,6 +224,8 @@ impl<V> Kept<V> {
             && inherited.is_empty()
             && shown.is_empty()
             && item.is_none()
+            && ballot.is_none()
+            && skip.is_none()
             && outcome.is_none()
     }
 
@@ -244,6 +257,14 @@ impl<V> Kept<V> {
             shown: shown.collect::<Result<_, E>>()?,
             item: self.item.as_ref().map(|(index, item)| Ok((*index, map(item)?))).transpose()?,
             aliases: aliases?,
+            ballot: self.ballot.clone(),
+            skip: match self.skip.as_deref() {
+                None => None,
+                Some(Skip { by, reason, result }) => {
+                    let result = result.as_ref().map(&mut map).transpose()?;
+                    Some(Skip { by: by.clone(), reason: reason.clone(), result }.into())
+                }
+            },
             outcome: self.outcome,
             arrived: arrived?,
             answer: answer?,

@@ -4,9 +4,8 @@ use std::borrow::Cow;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::{Decision, Instance, Run};
+use super::{Instance, Redriving, Run, variables};
 use crate::base::{Id, Json, Time, is_default};
 use crate::model::{BodyKind, ErrorType, Failure, RunStatus, Step, TaskEvent};
 
@@ -21,14 +20,30 @@ pub(super) enum RunEvent {
 }
 
 pub(super) enum StepEvent {
-    AwaitingApproval { payload: Json },
-    Decided(Decision),
+    AwaitingApproval {
+        payload: Json,
+        message: Option<String>,
+    },
+    PartlyApproved(Json),
+    Approved(Json),
+    Rejected(Json),
+    /// Its `if` is false.
     Skipped,
+    SkippedBy {
+        by: String,
+        reason: String,
+    },
     Started,
-    RetryStarted { attempt: u32, item: Option<String>, last_error: String },
+    RetryStarted {
+        attempt: u32,
+        item: Option<String>,
+        last_error: String,
+    },
     Paused,
     Resumed,
-    Completed { result: Option<Json> },
+    Completed {
+        result: Option<Json>,
+    },
     Failed(Failure),
     Cancelled,
 }
@@ -69,7 +84,16 @@ pub struct RecordedEvent {
     /// The event that an `await` step has completed with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub event_id: Option<Id>,
-    /// Who or what cancelled the run.
+    /// What a gate tells its approvers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// For a redrive, the earlier step that it has gone back to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// For a redrive, whether it has changed the idempotency keys.
+    #[serde(skip_serializing_if = "is_default")]
+    pub new_keys: bool,
+    /// Who or what cancelled or redrove the run, or skipped the step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
     /// Set if that was by force, so that its undos and its `finally` were left out or cut short.
@@ -100,6 +124,10 @@ impl Run {
                 (RunStatus::Cancelled, RecordedEvent { by: Some(by), forced, ..Default::default() })
             }
         };
+        let fields = match self.state.redriving.take().map(|it| *it) {
+            Some(Redriving { by, from, new_keys }) => RecordedEvent { by: Some(by), from, new_keys, ..fields },
+            None => fields,
+        };
         self.status = status;
         RecordedEvent { id: self.next_event(), r#type: status.as_str().into(), ..fields }
     }
@@ -108,12 +136,15 @@ impl Run {
 impl Instance {
     pub(super) fn note(&mut self, step: &Step, event: StepEvent) -> RecordedEvent {
         let (r#type, fields) = match event {
-            StepEvent::AwaitingApproval { payload } => {
-                (TaskEvent::AwaitingApproval, RecordedEvent::of_value(Some(payload)))
+            StepEvent::AwaitingApproval { payload, message } => {
+                (TaskEvent::AwaitingApproval, RecordedEvent { message, ..RecordedEvent::of_value(Some(payload)) })
             }
-            StepEvent::Decided(Decision { approved, by, reason }) => {
-                let r#type = if approved { TaskEvent::Approved } else { TaskEvent::Rejected };
-                (r#type, RecordedEvent::of_value(Some(json!({"by": by, "reason": reason}).into())))
+            StepEvent::PartlyApproved(value) => (TaskEvent::PartlyApproved, RecordedEvent::of_value(Some(value))),
+            StepEvent::Approved(value) => (TaskEvent::Approved, RecordedEvent::of_value(Some(value))),
+            StepEvent::Rejected(value) => (TaskEvent::Rejected, RecordedEvent::of_value(Some(value))),
+            StepEvent::SkippedBy { by, reason } => {
+                let value = Some(variables::decision(&by, Some(&reason)));
+                (TaskEvent::Skipped, RecordedEvent { by: Some(by), value, ..RecordedEvent::default() })
             }
             StepEvent::Skipped => (TaskEvent::Skipped, RecordedEvent::default()),
             StepEvent::Started => (TaskEvent::Started, RecordedEvent::default()),

@@ -31,6 +31,12 @@ pub struct Frame {
     /// Whether the current step's `if` has held. A redrive does not ask again, or it could skip a step that is half done.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_met_condition: bool,
+    /// How it stands with the gate of its current step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gate: GateState,
+    /// Set while it would go on, but for a pause of its workflow.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_held: bool,
     /// Set if it has moved to another definition in the middle of a sensitive step, until it leaves that step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stays_sensitive: bool,
@@ -135,6 +141,17 @@ pub enum Phase {
     },
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GateState {
+    #[default]
+    Closed,
+    Asked,
+    Approved,
+    /// Its `if` was false.
+    Waived,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FanOut {
     /// The items that have not been started, in order.
@@ -187,6 +204,8 @@ words! {
         Time = "time",
         Child = "child",
         Call = "call",
+        /// Its workflow is paused.
+        Resume = "resume",
     }
 }
 
@@ -200,7 +219,14 @@ impl Frame {
     /// Whether it needs nothing but its turn on the writer.
     pub(super) fn can_move(&self) -> bool {
         use Phase::{Approved, Closing, Opening, Ready, Resuming};
-        matches!(self.phase, Opening | Ready { .. } | Approved | Resuming | Closing) && !self.is_evaluating
+        matches!(self.phase, Opening | Ready { .. } | Approved | Resuming | Closing)
+            && !self.is_evaluating
+            && !self.is_held
+    }
+
+    /// For its current step.
+    pub(super) fn is_past_gate_of(&self, step: &Step) -> bool {
+        step.gate.is_none() || matches!(self.gate, GateState::Approved | GateState::Waived)
     }
 
     /// For its current step. Where nothing could undo that, nothing is noted.
@@ -225,6 +251,7 @@ impl Frame {
     /// `None` if it only waits for its turn, or for the frames inside it.
     pub fn waiting_for(&self) -> Option<WaitingFor> {
         match self.phase {
+            _ if self.is_held => Some(WaitingFor::Resume),
             Phase::Child(_) => Some(WaitingFor::Child),
             Phase::Callback { .. } if !self.is_stopping => Some(WaitingFor::Callback),
             Phase::Approval { .. } => Some(WaitingFor::Approval),

@@ -39,8 +39,15 @@ impl Machine<'_, '_> {
     fn react(&mut self, input: Input) -> Result<()> {
         let is_due = self.at.frame().waiting_until().is_some_and(|at| at <= self.world.now);
         match (self.frame().phase.clone(), input) {
-            (_, Input::Queue) => self.change_status(RunEvent::Queued),
-            (_, Input::Admit) if self.at.run.status == RunStatus::Queued => self.change_status(RunEvent::Running),
+            (_, Input::Queue) => {
+                self.frame().is_held =
+                    self.at.run.debouncing().is_none() && self.at.is_held_by(self.world.context.config);
+                self.change_status(RunEvent::Queued);
+            }
+            (_, Input::Admit) if self.at.run.status == RunStatus::Queued => {
+                self.frame().is_held = self.at.is_held_by(self.world.context.config);
+                (!self.at.frame().is_held).then(|| self.change_status(RunEvent::Running));
+            }
             (_, Input::Cancel(cancel)) => self.stop(Cause::Cancelled(*cancel))?,
             (_, Input::Callback { step, body }) => self.receive_callback(step, body)?,
             (Phase::Backoff { attempt, error, .. }, Input::Tick) if is_due => {

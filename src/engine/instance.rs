@@ -10,7 +10,7 @@ use super::run::digest;
 use super::{Frame, Phase, Run, WaitingFor};
 use crate::base::{Id, Time, is_default};
 use crate::model::token::{Token, TokenKind};
-use crate::model::{BodyKind, BodyName, Step, Workflow};
+use crate::model::{BodyKind, BodyName, State, Step, Workflow};
 
 /// The root frame has its run's id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -142,6 +142,12 @@ impl Instance {
         !self.run.status.has_ended() && !matches!(self.frame().phase, Phase::Dormant | Phase::Ended { .. })
     }
 
+    /// Whether its workflow is paused. Cleaning up goes on.
+    pub fn is_held_by(&self, config: &State) -> bool {
+        let is_cleanup = self.inner.as_ref().map_or(self.frame().ending.is_some(), |inner| inner.is_cleanup);
+        config.is_paused(&self.run.workflow) && !is_cleanup
+    }
+
     /// Whether a [`Tick`](super::Input::Tick) has something to do.
     pub fn is_due(&self, now: Time) -> bool {
         self.wake_at().into_iter().chain(self.outer_deadline()).any(|at| at <= now)
@@ -235,6 +241,7 @@ impl Instance {
     pub fn idempotency_key(&self, item: &str, round: u32) -> String {
         let mut visit = format!("{}.{}", self.run.state.epoch, self.frame().visit);
         visit.extend((round > 0).then(|| format!(".{round}")));
+        visit.extend((self.run.state.renewals > 0).then(|| format!("/{}", self.run.state.renewals)));
         format!("{:032x}", digest(&[&self.run.state.seed, "call", &visit, item]))
     }
 }

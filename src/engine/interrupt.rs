@@ -47,6 +47,7 @@ impl Machine<'_, '_> {
         if frame.ending.is_some() && !is_forced {
             return Ok(());
         }
+        frame.is_held = false;
         // A redriven run that ends before it gets its turn has still to repeat the same visit.
         let ending = Ending::new(cause, frame.phase == Phase::Ready { again: true });
         (frame.ending, frame.deadline) =

@@ -10,7 +10,7 @@ use super::scope::RunScope;
 use super::{
     Cause, Data, Derived, Effect, Ending, Frame, Instance, Outcome, Phase, RecordedEvent, World, steps, variables,
 };
-use crate::base::{Error, Json, JsonType, Result};
+use crate::base::{Error, Json, JsonType, Result, shortened};
 use crate::lang::{Budget, Template, cost};
 use crate::model::{Failure, Name, Next, OnFailure, ResultPath, RunStatus, Step, Workflow};
 
@@ -19,6 +19,8 @@ const COST_PER_FUEL: usize = 10_000;
 /// A payload with more parts, or fewer bytes, is cheaper as one document.
 const MOST_PARTS: usize = 32;
 const FEWEST_BYTES_IN_PARTS: usize = 512;
+/// With some words around it, it still fits a block of a Slack message.
+const LONGEST_MESSAGE: usize = 2500;
 
 pub(super) struct Machine<'a, 'w> {
     pub at: &'a mut Instance,
@@ -68,7 +70,13 @@ impl<'a> Machine<'a, '_> {
         if is_woken && self.at.frame().activity() == Some(Activity::Busy) {
             self.change_status(RunEvent::Running);
         }
+        // One that is queued is let go by whoever knows of its concurrency slot.
+        self.frame().is_held &= self.at.run.status == RunStatus::Queued;
         while self.at.run.status != RunStatus::Queued && self.frame().can_move() {
+            if self.is_before_step() && self.at.is_held_by(self.world.context.config) {
+                self.frame().is_held = true;
+                break;
+            }
             if *self.world.fuel == 0 && self.frame().phase != Phase::Resuming {
                 break;
             }
@@ -88,6 +96,10 @@ impl<'a> Machine<'a, '_> {
             }
         }
         Ok(())
+    }
+
+    fn is_before_step(&self) -> bool {
+        matches!(self.at.frame().phase, Phase::Ready { .. } | Phase::Approved)
     }
 
     fn defer_move(&mut self) {
@@ -131,6 +143,7 @@ impl<'a> Machine<'a, '_> {
                 }
                 if !again {
                     self.count_visit();
+                    self.outcome.effects.extend(self.checkpoint(step).map(Effect::Checkpoint));
                 }
                 steps::enter(self, step)
             }
@@ -162,7 +175,7 @@ impl<'a> Machine<'a, '_> {
         let (entered, limit) = (self.at.frame().entered, self.world.context.limits.max_steps_per_run);
         if entered == 0 && self.at.inner.is_none() {
             self.check_limits(&self.data.input)?;
-            self.workflow.check_params(&self.data.input).map_err(Failure::data)?;
+            self.workflow.params().check(&self.data.input, &self.budget).map_err(Failure::data)?;
             let event = self.at.run.event_scope(&self.data.input, &self.budget);
             let unfit = |key| move |problem| Failure::data(format!("{key}: {problem}"));
             self.workflow
@@ -221,6 +234,7 @@ impl<'a> Machine<'a, '_> {
     fn leave(&mut self, step: &Step) {
         let frame = self.frame();
         (frame.phase, frame.child, frame.woken_by) = (Phase::default(), None, None);
+        frame.gate = Default::default();
         (frame.has_met_condition, frame.stays_sensitive, frame.has_undone) = (false, false, false);
         self.drop_leftovers();
         steps::leave(self, step);
@@ -351,6 +365,11 @@ impl<'a> Machine<'a, '_> {
         if let Some(value) = event.value.as_mut().filter(|_| event.error_type.is_none()) {
             *value =
                 self.world.context.redactor.json_with(value, &self.data.sensitive.with(&self.data.pool), &self.budget);
+        }
+        if let Some(message) = &mut event.message {
+            let sensitive = self.data.sensitive.with(&self.data.pool);
+            *message =
+                shortened(&self.world.context.redactor.text_of_run(message, &sensitive, &self.budget), LONGEST_MESSAGE);
         }
         self.outcome.events.push(event);
     }

@@ -2,8 +2,11 @@
 //!
 //! Nothing here touches a clock, a socket or the store. Time and ids come in through [`World`].
 
+mod ballot;
 mod bodies;
+mod call_record;
 mod calls;
+mod caption;
 mod cleanup;
 mod confinement;
 mod data;
@@ -18,24 +21,29 @@ mod redact;
 mod redrive;
 mod request;
 mod results;
+mod rewind;
 mod run;
 mod scope;
 mod steps;
 pub mod variables;
 mod warning;
 
+pub use ballot::{Ballot, Decision, Voter};
 pub use bodies::{Aftermath, BodyEnd, NewBody};
+pub use call_record::{CallRecord, Excerpt, FailureRecord, LONGEST_BODY};
 pub use calls::{CallEnd, CallError, Verdict, call_ended, call_prefix, retry_began};
+pub use caption::Caption;
 pub use cleanup::{GIVEN_UP, give_up, pause_if_idle, wake_undo};
 pub use confinement::sensitive_parts;
-pub use data::{Arrived, Data, Decision, Kept, Shown};
+pub use data::{Arrived, Data, Kept, Shown, Skip};
 pub use event::RecordedEvent;
 pub use frame::{Cancel, Cause, Ending, FanOut, Frame, Phase, WaitingFor};
 pub use instance::{FrameId, InnerFrame, Instance};
-pub use redact::{Derived, REDACTED, Redactor, SENSITIVE, Sensitive, looks_redacted};
-pub use redrive::{Ended, Redrive, prepare_redrive, resume_body};
+pub use redact::{Derived, REDACTED, Redactor, SENSITIVE, Sensitive, before_the_cut, looks_redacted};
+pub use redrive::{Ended, Redrive, Redriving, prepare_redrive, resume_body};
 pub use request::{Body, Request};
 pub use results::{Answer, Cursor, NextPage, Round, result_field, round_fields};
+pub use rewind::{Checkpoint, Checkpoints, rewind};
 pub use run::{Approval, Debouncing, Origin, Run, RunState, Trigger};
 pub use scope::RunScope;
 
@@ -168,6 +176,7 @@ pub enum Effect {
     /// Give the frame around it [`Input::BodyFailing`] or [`Input::ChildFailing`].
     WarnParent,
     KeepUndo(Box<NewBody>),
+    Checkpoint(Box<Checkpoint>),
     /// Have [`wake_undo`] start the newest of its undos.
     StartUndo(Box<Data>),
     /// Have [`resume_body`] take up an undo or a `finally` that has failed.

@@ -13,6 +13,15 @@ pub enum Redrive {
     Cleanup,
 }
 
+/// Who has asked for a redrive, and for what beside the usual.
+#[derive(Clone, Debug, Default)]
+pub struct Redriving {
+    pub by: String,
+    /// An earlier step to go back to.
+    pub from: Option<String>,
+    pub new_keys: bool,
+}
+
 /// A frame that is to be taken up again.
 pub struct Ended<'a> {
     pub at: &'a mut Instance,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::instance::{Activity, Census};
-use super::{Data, Frame, FrameId, WaitingFor};
+use super::{Caption, Checkpoints, Data, Frame, FrameId, Redriving, WaitingFor};
 use crate::base::{Id, Json, Node, Time, is_default};
 use crate::lang::{Budget, Event, EventScope, RequestParts};
 use crate::model::token::{Token, TokenKind};
@@ -142,6 +142,19 @@ pub struct RunState {
     /// How often it has moved to a newer definition.
     #[serde(default, skip_serializing_if = "is_default")]
     pub epoch: u32,
+    /// How often a redrive has given it new idempotency keys.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub renewals: u32,
+    /// Set from a redrive until the event that tells of it.
+    #[serde(skip)]
+    pub redriving: Option<Box<Redriving>>,
+    /// The newest runs that repeat it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reruns: Vec<Id>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checkpoints: Checkpoints,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caption: Option<Arc<Caption>>,
     /// A hash of the workflow and its concurrency key.
     #[serde(default, skip_serializing_if = "is_default")]
     pub slot: Option<String>,
@@ -178,6 +191,11 @@ impl RunState {
             root: Frame::default(),
             events: 0,
             epoch: 0,
+            renewals: 0,
+            redriving: None,
+            reruns: Vec::new(),
+            checkpoints: Checkpoints::None,
+            caption: None,
             visits: 0,
             has_frames: false,
             has_pool: false,
@@ -253,7 +271,7 @@ impl Run {
     pub fn descend_from(&mut self, parent: &Run, frame: Id, sensitive: bool) {
         self.state.all_sensitive = sensitive;
         self.state.confines = parent.state.confines;
-        self.state.epoch = parent.state.epoch;
+        (self.state.epoch, self.state.renewals) = (parent.state.epoch, parent.state.renewals);
         self.state.parent_frame = Some(frame).filter(|frame| *frame != parent.id);
         self.state.origin.beginning = None;
         self.state.origin.first_trigger = Some(parent.first_trigger().clone().into());
@@ -331,7 +349,11 @@ impl Run {
         // A key that is an error fails the run at its first step.
         let key = concurrency.key_of(&self.event_scope(input, &Budget::on_the_writer())).unwrap_or_default();
         self.state.slot = Some(format!("{:032x}", digest(&[&self.workflow, key.as_deref().unwrap_or_default()])));
-        if key.is_some() && workflow.check_params(input).is_ok() { concurrency.when_busy } else { WhenBusy::Queue }
+        if key.is_some() && workflow.params().check(input, &Budget::on_the_writer()).is_ok() {
+            concurrency.when_busy
+        } else {
+            WhenBusy::Queue
+        }
     }
 
     /// The API token that acts as the run's principal.

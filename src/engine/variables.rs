@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::RecordedEvent;
-use crate::base::{Id, Json, Time};
+use crate::base::{Id, Json, Node, Time};
 use crate::lang::{Budget, Value};
 use crate::model::{Actor, Failure, RunStatus, TaskEvent};
 
@@ -48,8 +48,21 @@ pub fn by_step<'a>(values: &'a BTreeMap<String, Json>, budget: &Budget) -> Resul
     Value::record(fields.collect::<Result<Vec<_>, String>>()?, budget)
 }
 
-pub(super) fn approval(by: &str, reason: Option<&str>) -> Json {
-    json!({"by": [Actor::subject_in(by)], "reason": reason}).into()
+pub(super) fn approval(by: &[String], reason: Option<&str>, fields: Option<Json>) -> Json {
+    let mut approval = Json::from(json!({"by": by, "reason": reason}));
+    approval.put(&["fields"], fields.unwrap_or_else(|| Json::object([])));
+    approval.flattened().into()
+}
+
+/// The value of the event that tells of one.
+pub(super) fn decision(by: &str, reason: Option<&str>) -> Json {
+    json!({"by": by, "reason": reason}).into()
+}
+
+/// The subjects that have approved so far, from the value of such an event.
+pub fn approvers(decision: Node) -> Vec<String> {
+    let last = || decision.get("by").map(|by| Actor::subject_in(&by.as_text()).into()).into_iter().collect();
+    decision.get("approvers").map_or_else(last, |all| all.items().map(|it| it.as_text().into()).collect())
 }
 
 pub(super) fn error(Failure { r#type, status, message, body, step }: &Failure) -> Json {
@@ -67,6 +80,8 @@ pub struct Recollection {
     pub error: Option<Json>,
     /// A step that has failed, and its visit. It loses its result once the run goes on from that.
     failed: Option<(String, Option<u32>)>,
+    /// The last that was given at a gate which needs more approvals.
+    reason: Option<String>,
 }
 
 impl Recollection {
@@ -89,10 +104,16 @@ impl Recollection {
                 let failure = event.error_type.map(|r#type| Failure::new(r#type, value.node().as_text()));
                 self.error = failure.map(|failure| error(&Failure { step: Some(step.clone()), ..failure }));
             }
-            TaskEvent::AwaitingApproval => drop(self.approvals.remove(step)),
+            TaskEvent::AwaitingApproval => {
+                self.approvals.remove(step);
+                self.reason = None;
+            }
+            TaskEvent::PartlyApproved => self.reason = text("reason").map(String::from).or(self.reason.take()),
             TaskEvent::Approved => {
-                self.approvals
-                    .insert(step.clone(), approval(&text("by").unwrap_or_default(), text("reason").as_deref()));
+                let (reason, fields) =
+                    (text("reason").map(String::from).or(self.reason.take()), value.node().get("fields"));
+                let approval = approval(&approvers(value.node()), reason.as_deref(), fields.map(Node::to_json));
+                self.approvals.insert(step.clone(), approval);
             }
             _ => {}
         }

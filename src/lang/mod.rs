@@ -22,6 +22,7 @@ pub use condition::Condition;
 pub use expr::Expr;
 pub use matching::{Match, index_key};
 pub use path::{Path, Root};
+pub use regex::Regex;
 pub use template::{Query, Template};
 pub use text::{Filled, Reference, SecretRef, Text, next_reference, without_final_newline};
 

@@ -97,6 +97,10 @@ impl Text {
         self.parts.iter().filter_map(|part| if let Part::Secret(secret) = part { Some(secret) } else { None })
     }
 
+    pub fn leading_secret(&self) -> Option<&SecretRef> {
+        if let Some(Part::Secret(secret)) = self.parts.first() { Some(secret) } else { None }
+    }
+
     pub(super) fn source(&self) -> &str {
         &self.source
     }

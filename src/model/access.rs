@@ -1,6 +1,6 @@
 //! Who may do what: principals, roles, permissions, and the actor that every check is made against.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::key::PublicKey;
 use super::pattern::{self, Shape, Slot};
-use super::{Name, WorkflowName, is_yes, yes};
+use super::{Name, Person, WorkflowName, is_yes, yes};
 use crate::base::{is_default, string_form, words};
 
 /// The built-in subject: whoever can open the store.
@@ -153,9 +153,18 @@ pub struct Principal {
     /// The author addresses by which a forge that vouches for authors knows this principal.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub emails: BTreeSet<String>,
+    /// Who it is elsewhere, as in `{ slack: U024BE7LH, github: octocat }`, for a gate's `exclude` and for Slack's buttons.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub accounts: BTreeMap<Name, String>,
     /// For a forge's key: a merge that it signs is judged as the principal who has the author's address.
     #[serde(default, skip_serializing_if = "is_default")]
     pub vouches_for_authors: bool,
+}
+
+impl Principal {
+    pub fn known_accounts(&self) -> impl Iterator<Item = Person> {
+        self.accounts.iter().map(|(kind, id)| Person::account(kind, id))
+    }
 }
 
 /// A named set of permissions.

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Workflow;
-use crate::base::{Duration, Json, Time, is_default, words};
+use super::{Params, Workflow};
+use crate::base::{Duration, Time, is_default, words};
 use crate::lang::{EventScope, Text};
 
 /// Drops the events that repeat one which has started a run.
@@ -106,16 +106,17 @@ pub struct Keys {
 }
 
 impl Workflow {
-    /// A run whose input does not fit fails at once, so no other must be dropped or cancelled for it.
-    pub fn check_params(&self, input: &Json) -> Result<(), String> {
-        self.params.iter().try_for_each(|param| param.check(input.node()))
+    /// A run whose input does not fit them fails at once, so no other must be dropped or cancelled for it.
+    pub fn params(&self) -> Params<'_> {
+        Params { all: &self.params, noun: "parameter" }
     }
 
     /// A key that cannot be evaluated is no reason to lose an event.
     pub fn keys_of(&self, event: &EventScope) -> Keys {
-        let mut remarks = Vec::new();
+        let (mut remarks, input) = (Vec::new(), self.params().with_defaults(event.payload.clone()));
+        let event = &EventScope { payload: &input, ..*event };
         let mut key = |field: &str, key: &Option<Text>| {
-            let found = self.check_params(event.payload).and_then(|()| key_of(key.as_ref(), event));
+            let found = self.params().check(&input, event.budget).and_then(|()| key_of(key.as_ref(), event));
             found.map_err(|why| remarks.push(format!("{field} does not apply: {why}"))).ok()
         };
         let dedupe = self.dedupe.as_ref().and_then(|it| key("dedupe", &it.key));

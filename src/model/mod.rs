@@ -10,10 +10,12 @@ mod call_form;
 mod connection;
 mod event_rule;
 mod failure;
+mod gate;
 mod hook;
 pub mod key;
 mod limits;
 mod name;
+mod param;
 mod pattern;
 pub mod proto;
 mod resource;
@@ -39,14 +41,16 @@ pub use call_form::{Pages, Poll};
 pub use connection::{Auth, AuthType, ClientAuth, Connection, RateLimit, Tls};
 pub use event_rule::{EventRule, EventTypes, Listener, Subscription};
 pub use failure::{Attempts, Catch, ErrorType, Failure, OnFailure, OnItemFailure, Retry};
+pub use gate::{Gate, GateForm, Person};
 pub use hook::Hook;
 pub use limits::Limits;
 pub use name::{HANDLERS, Name, WorkflowName};
+pub use param::{Literal, Param, ParamType, Params};
 pub use resource::{Definition, Key, Kind, Resource};
 pub use selector::{RunStatus, Selector, SyncOutcome, TaskEvent};
 pub use source::{Item, Source, SourceType};
 pub use state::{Entry, State};
-pub use step::{Action, Branch, Call, Gate, GrpcMethod, Next, Protocol, Repeat, Step};
+pub use step::{Action, Branch, Call, GrpcMethod, Next, Protocol, Repeat, Step};
 pub use step_exprs::{Site, Stage};
 pub use step_form::{BranchForm, Choice, Encoding, Headers, Method, StepForm, StepType, TIMEOUT, drop_defaults};
 pub use step_values::{Delay, ResultPath, Sensitivity};
@@ -95,6 +99,6 @@ where
 }
 
 /// The schema that goes with [`one_or_many`].
-fn one_or_many_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+pub fn one_or_many_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": ["string", "array", "null"], "items": {"type": "string"}})
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Number, Value};
 use sha2::{Digest, Sha256};
 
 use super::sops::EncryptedSecret;
@@ -181,7 +181,30 @@ impl Definition {
     }
 
     pub fn to_yaml(&self) -> serde_yaml::Value {
-        to_yaml(serde_json::from_str(&self.json).unwrap_or_default())
+        to_yaml(self.to_value())
+    }
+
+    /// Whether [`Self::to_yaml`] has each number as one. It has the others as text.
+    pub fn has_exact_yaml(&self) -> bool {
+        has_exact_yaml(&self.to_value())
+    }
+
+    pub fn to_value(&self) -> Value {
+        serde_json::from_str(&self.json).unwrap_or_default()
+    }
+}
+
+/// `None` if the YAML writer would spell it otherwise, as it would `1.10`, or round it.
+fn as_yaml(number: &Number) -> Option<serde_yaml::Number> {
+    number.as_str().parse().ok().filter(|it: &serde_yaml::Number| it.to_string() == number.as_str())
+}
+
+fn has_exact_yaml(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => as_yaml(number).is_some(),
+        Value::Array(items) => items.iter().all(has_exact_yaml),
+        Value::Object(fields) => fields.values().all(has_exact_yaml),
+        _ => true,
     }
 }
 
@@ -190,7 +213,7 @@ fn to_yaml(value: Value) -> serde_yaml::Value {
     match value {
         Value::Null => serde_yaml::Value::Null,
         Value::Bool(flag) => flag.into(),
-        Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Into::into),
+        Value::Number(number) => as_yaml(&number).map_or_else(|| number.to_string().into(), serde_yaml::Value::Number),
         Value::String(text) => text.into(),
         Value::Array(items) => items.into_iter().map(to_yaml).collect(),
         Value::Object(fields) => {

@@ -33,6 +33,7 @@ words! {
         Paused = "paused",
         Resumed = "resumed",
         AwaitingApproval = "awaiting_approval",
+        PartlyApproved = "partly_approved",
         Approved = "approved",
         Rejected = "rejected",
         Cancelled = "cancelled",

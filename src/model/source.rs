@@ -29,9 +29,11 @@ impl SourceType {
     pub fn fields(self) -> Vec<&'static str> {
         match self {
             Self::Event => vec!["type", "public", "event_type", "headers", "split"],
-            Self::Webhook => {
-                [&["type", "verify", "secret", "event_type", "headers", "split"], &Source::HMAC_FIELDS[..]].concat()
-            }
+            Self::Webhook => [
+                &["type", "verify", "secret", "vouches_for_users", "event_type", "headers", "split"],
+                &Source::HMAC_FIELDS[..],
+            ]
+            .concat(),
             Self::Cron => vec!["type", "schedule", "timezone"],
         }
     }
@@ -60,6 +62,9 @@ pub struct Source {
     /// The key that the provider signs with, as `${NAME}`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret: Option<Text>,
+    /// For `slack`: a click on a button decides a gate, as the principal with that account. It needs `*`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub vouches_for_users: bool,
     /// For `hmac`, the header that has the signature. Default: `X-Webhook-Signature`. For `token`, one that may have the
     /// secret.
     #[serde(skip_serializing_if = "Option::is_none")]

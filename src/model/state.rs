@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{
-    Actor, BUILT_IN_ROLES, Connection, Definition, Hook, Key, Kind, OWNER, Permission, Principal, PrincipalType,
-    WorkflowName,
+    Actor, BUILT_IN_ROLES, Connection, Definition, Hook, Key, Kind, OWNER, Permission, Person, Principal,
+    PrincipalType, WorkflowName,
 };
 
 #[derive(Clone, Debug)]
@@ -25,7 +25,7 @@ impl PartialEq for Entry {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
     pub entries: BTreeMap<Key, Entry>,
-    /// Hooks, principals and connections that were stopped by hand. A stop outlasts its resource, so that deleting and
+    /// What was stopped or paused by hand. A stop outlasts its resource, so that deleting and
     /// declaring it again does not lift it.
     pub stops: BTreeSet<Key>,
 }
@@ -63,6 +63,32 @@ impl State {
 
     pub fn principal(&self, subject: &str) -> Option<&Principal> {
         self.named(Kind::Principal, subject)?.principal()
+    }
+
+    /// The subject that is known so.
+    pub fn subject_of(&self, person: &Person) -> Option<&str> {
+        match person {
+            Person::Subject(subject) if subject == OWNER => Some(OWNER),
+            _ => self.principals().find(|(key, it)| person.is(&key.name, Some(it))).map(|(key, _)| &*key.name),
+        }
+    }
+
+    /// The secrets with which a click could be forged, and so any principal's decision at a gate.
+    pub fn vouching_secrets(&self) -> impl Iterator<Item = &str> {
+        let sources = self.of_kind(Kind::Source).map(|(_, entry)| &entry.definition);
+        let vouching = sources.filter(|it| it.source().is_some_and(|source| source.vouches_for_users));
+        vouching.flat_map(|source| source.secrets()).map(|secret| &*secret.name)
+    }
+
+    /// What it takes to set or delete a secret.
+    pub fn right_to_set(&self, secret: &str) -> Permission {
+        let vouches = self.vouching_secrets().any(|name| name == secret);
+        if vouches { Permission::everything() } else { Permission::secret(secret, "manage") }
+    }
+
+    /// Its runs stay held if it is deleted, since it may have been paused for the harm that they do.
+    pub fn is_paused(&self, workflow: &WorkflowName) -> bool {
+        !self.stops.is_empty() && self.stops.contains(&Key::runnable(workflow))
     }
 
     pub fn connection(&self, name: &str) -> Option<&Arc<Connection>> {

@@ -5,8 +5,8 @@ use std::sync::{LazyLock, OnceLock};
 use super::proto::{ProtoFiles, Rpc};
 use super::step_form::{BranchForm, Choice, MAX_CONCURRENCY, TIMEOUT};
 use super::{
-    Body, BodyKind, Catch, Connection, Delay, Encoding, EventRule, Group, Headers, Items, Map, Method, Name, OnFailure,
-    OnItemFailure, Pages, Poll, ResultPath, Retry, Sensitivity, StepForm, StepType, Task, WorkflowName,
+    Body, BodyKind, Catch, Connection, Delay, Encoding, EventRule, Gate, Group, Headers, Items, Map, Method, Name,
+    OnFailure, OnItemFailure, Pages, Poll, ResultPath, Retry, Sensitivity, StepForm, StepType, Task, WorkflowName,
 };
 use crate::base::Duration;
 use crate::lang::{Condition, Expr, Query, Template, Text, UrlTemplate};
@@ -30,11 +30,6 @@ pub struct Step {
     pub undo: Vec<Step>,
     /// Whether it, or any step inside it, has an `undo` or a `finally`.
     pub cleans_up: bool,
-}
-
-#[derive(Debug)]
-pub struct Gate {
-    pub timeout: Option<Duration>,
 }
 
 /// Where a run goes once a step is done, unless a choice or a `catch` says otherwise.
@@ -156,7 +151,8 @@ impl StepForm {
         let mut step = Step {
             name: self.name.clone(),
             condition: self.r#if.clone(),
-            gate: self.requires_approval.then_some(Gate { timeout: self.approval_timeout }),
+            gate: (self.approval.clone().or_else(|| self.requires_approval.then(Box::default)))
+                .map(|terms| Gate { terms: *terms, timeout: self.approval_timeout }),
             action,
             result_path: self.result_path.clone(),
             output: self.output.clone(),
@@ -308,6 +304,11 @@ impl Step {
     pub fn passes_on_any_failure(&self) -> bool {
         let is_retried = self.group().is_some_and(|group| group.retry.is_some());
         self.catch.is_empty() && self.on_failure != OnFailure::Continue && !is_retried
+    }
+
+    /// Whether it only makes one request, and so checks nothing that a skip could defeat.
+    pub fn is_plain_call(&self) -> bool {
+        matches!(&self.action, Action::Call(call) if call.succeed_if.is_none() && call.repeat.is_none())
     }
 
     /// A branch's name, or an item's index.

@@ -1,6 +1,6 @@
 //! Every expression of a step, and what each has to go by.
 
-use super::{Action, Call, Delay, Repeat, Step};
+use super::{Action, Call, Delay, Gate, Repeat, Step};
 use crate::lang::{Condition, Expr, Template, Text};
 
 pub struct Site<'a> {
@@ -36,6 +36,7 @@ impl Step {
     pub fn sites(&self) -> Vec<Site<'_>> {
         let mut sites = Sites::default();
         sites.add("if", Stage::Start, self.condition.iter().flat_map(Condition::exprs));
+        sites.add("approval", Stage::Start, self.gate.iter().flat_map(Gate::exprs));
         sites.add_action(&self.action);
         sites.add("output", Stage::End, self.output.iter().flat_map(Template::exprs));
         for at in 0..self.branches().len().max(1) {

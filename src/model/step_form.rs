@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::proto::ProtoFiles;
 use super::{
-    Catch, Delay, EventTypes, Name, OnFailure, OnItemFailure, Pages, Poll, ResultPath, Retry, Sensitivity, WorkflowName,
+    Catch, Delay, EventTypes, GateForm, Name, OnFailure, OnItemFailure, Pages, Poll, ResultPath, Retry, Sensitivity,
+    WorkflowName,
 };
 use crate::base::{Duration, is_default, words};
 use crate::lang::{Condition, Expr, Query, Template, Text, UrlTemplate};
@@ -48,7 +49,8 @@ words! {
 impl StepType {
     /// The fields that a step of this type takes. The loader and the schema both go by this table.
     pub fn fields(self) -> Vec<&'static str> {
-        const EVERY: &[&str] = &["name", "type", "if", "requires_approval", "approval_timeout", "catch", "on_failure"];
+        const EVERY: &[&str] =
+            &["name", "type", "if", "requires_approval", "approval", "approval_timeout", "catch", "on_failure"];
         const FLOW: &[&str] = &["goto", "end"];
         const RESULT: &[&str] = &["input", "result_path", "output", "sensitive", "undo"];
         const CALLS: &[&str] = &["retry", "timeout"];
@@ -139,9 +141,12 @@ fn is_default_concurrency(limit: &Option<u32>) -> bool {
     limit.is_none_or(|limit| limit == MAX_CONCURRENCY)
 }
 
-/// A bare `pages:` asks for paging too. Taking it for none would give the first page as the whole list.
-fn even_if_empty<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Box<Pages>>, D::Error> {
-    Box::deserialize(deserializer).map(Some)
+/// A bare `pages:` or `approval:` counts too. Taking it for none would give the first page as the whole list, or leave
+/// a step without its gate.
+fn even_if_empty<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
 }
 
 /// One step of a workflow.
@@ -160,6 +165,9 @@ pub struct StepForm {
     /// Pause before the step until someone with `workflow:<ns>:<name>:task:<step>:approve` decides.
     #[serde(default, skip_serializing_if = "is_default")]
     pub requires_approval: bool,
+    /// The same gate, with a condition, a message, several approvers, exclusions or fields.
+    #[serde(default, deserialize_with = "even_if_empty", skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Box<GateForm>>,
     /// How long to wait for the decision, before a `timeout` error. Default: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_timeout: Option<Duration>,
@@ -374,6 +382,7 @@ pub struct BranchForm {
 impl StepForm {
     /// Only calls have defaults for these, and a connection may give others.
     pub fn normalise(&mut self) {
+        self.requires_approval &= self.approval.is_none();
         let has_connection = self.connection.is_some() || self.branches.iter().any(|it| it.connection.is_some());
         if !matches!(self.r#type, StepType::Group | StepType::Await) && !has_connection {
             drop_defaults(&mut self.timeout, &mut self.retry);

@@ -148,8 +148,9 @@ fn an_input_that_does_not_fit_names_the_parameter() {
         ),
     ];
     for (param, input, expected) in cases {
-        let param: workflow::Param = serde_json::from_value(param).unwrap();
-        assert_eq!(param.check(Json::of(&input).node()).err().as_deref(), expected);
-        assert_eq!(param.check(Json::of(&json!({"p": param.sample()})).node()), Ok(()));
+        let all: [Param; 1] = [serde_json::from_value(param).unwrap()];
+        let check = |input| Params { all: &all, noun: "parameter" }.check(&Json::of(&input), &Budget::unlimited());
+        assert_eq!(check(input).err().as_deref(), expected);
+        assert_eq!(check(json!({"p": all[0].sample()})), Ok(()));
     }
 }

@@ -1,20 +1,19 @@
 //! Workflows, and the handlers that stand for one-step workflows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::body::Index;
 use super::proto::ProtoFiles;
 use super::step::lower_all;
 use super::{
-    Concurrency, Debounce, Dedupe, Encoding, EventRule, EventTypes, Headers, Listener, Method, Name, Retry, Step,
-    StepForm, StepType, is_yes, yes,
+    Concurrency, Debounce, Dedupe, Encoding, EventRule, EventTypes, Headers, Listener, Method, Name, Param, Retry,
+    Step, StepForm, StepType,
 };
-use crate::base::{Duration, JsonType, Node, is_default, words};
+use crate::base::{Duration, is_default, words};
 use crate::lang::{Condition, EventScope, Expr, Template, Text, UrlTemplate, Variable};
 
 /// Steps that carry a JSON payload from one to the next.
@@ -25,6 +24,12 @@ pub struct Workflow<S = Step> {
     /// What the workflow is for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
+    /// What a run is called in lists: text with placeholders over `input` and `event`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<Text>,
+    /// Texts with such placeholders, by which `runs list --label` finds a run.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<Name, Text>,
     /// The source whose events start it. A hook's target or a child workflow needs none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Name>,
@@ -93,6 +98,8 @@ impl WorkflowForm {
     pub fn lower(&self) -> Option<Workflow> {
         let mut workflow = Workflow {
             description: self.description.clone(),
+            title: self.title.clone(),
+            labels: self.labels.clone(),
             source: self.source.clone(),
             events: self.events.clone(),
             filter: self.filter.clone(),
@@ -172,67 +179,6 @@ words! {
         Durable = "durable",
         /// The record is dropped once the run completes. It still survives a crash, and a failed run is kept.
         Transient = "transient",
-    }
-}
-
-words! {
-    #[derive(Default)]
-    ParamType {
-        #[default]
-        String = "string",
-        Number = "number",
-        Integer = "integer",
-        Boolean = "boolean",
-        Object = "object",
-        Array = "array",
-    }
-}
-
-/// A field of the workflow's input.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Param {
-    /// The key, at the top of the input.
-    pub name: String,
-    /// Its JSON type. Default: `string`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub r#type: ParamType,
-    /// Whether it must be present and not null. Default: true.
-    #[serde(default = "yes", skip_serializing_if = "is_yes")]
-    pub required: bool,
-}
-
-impl Param {
-    /// A value that fits.
-    pub fn sample(&self) -> Value {
-        match self.r#type {
-            ParamType::String => "example".into(),
-            ParamType::Number | ParamType::Integer => 42.into(),
-            ParamType::Boolean => true.into(),
-            ParamType::Object => serde_json::json!({}),
-            ParamType::Array => serde_json::json!([]),
-        }
-    }
-
-    pub fn check(&self, input: Node) -> Result<(), String> {
-        let Some(value) = input.get(&self.name).filter(|value| !value.is_null()) else {
-            return if self.required {
-                Err(format!("the required parameter {:?} is missing", self.name))
-            } else {
-                Ok(())
-            };
-        };
-        let fits = match self.r#type {
-            ParamType::String => value.is(JsonType::String),
-            ParamType::Number => value.is(JsonType::Number),
-            ParamType::Integer => {
-                value.as_number().and_then(|it| it.parse::<f64>().ok()).is_some_and(|it| it.fract() == 0.0)
-            }
-            ParamType::Boolean => value.is(JsonType::Boolean),
-            ParamType::Object => value.is(JsonType::Object),
-            ParamType::Array => value.is(JsonType::Array),
-        };
-        if fits { Ok(()) } else { Err(format!("the parameter {:?} must be of type {}", self.name, self.r#type)) }
     }
 }
 
@@ -328,6 +274,8 @@ impl Handler {
             idempotency_key: handler.idempotency_key,
             steps: vec![step],
             description: None,
+            title: None,
+            labels: BTreeMap::new(),
             dedupe: None,
             debounce: None,
             cancel_on: Vec::new(),

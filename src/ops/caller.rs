@@ -2,10 +2,11 @@
 
 use super::Service;
 use crate::base::{Error, ErrorKind, Id, Result, Time, shortened};
+use crate::engine::Voter;
 use crate::model::token::{Token, TokenKind};
 use crate::model::{self, Actor, Key, OWNER, Permission, PrincipalType, State};
 use crate::plan::edit::existing;
-use crate::runtime::{Work, now};
+use crate::runtime::{Snapshot, Work, now};
 use crate::store::Refusal;
 
 /// How many missing permissions a refusal's sentence names. Its `missing` has them all.
@@ -29,6 +30,14 @@ impl Caller {
     /// Who is really asking, whoever they act as.
     pub(super) fn real(&self, state: &State) -> Self {
         Self { actor: state.actor(self.actor.via.as_ref().unwrap_or(&self.actor.subject)), ..self.clone() }
+    }
+
+    pub(super) fn voter(&self, snapshot: &Snapshot) -> Result<Voter> {
+        let token =
+            self.token.map(|(id, _)| snapshot.tokens.get(&id).ok_or_else(|| unauthenticated("the token is revoked")));
+        let makers = token.transpose()?.into_iter().flat_map(|token| snapshot.lineage(token)).map(|link| &link.subject);
+        let behind = makers.chain(&self.actor.via).cloned().collect();
+        Ok(Voter { subject: self.actor.subject.clone(), behind, is_run: self.hop.is_some() })
     }
 
     /// The actor with the permissions that it has in `state`.

@@ -291,6 +291,11 @@ fn clean_up(work: &mut Work, changes: &[Change]) -> Result<()> {
 /// `queued` are the workflows that have runs in a queue.
 fn clean_up_after(work: &mut Work, change: &Change, queued: &BTreeSet<WorkflowName>) -> Result<()> {
     let Change { key, before, after, .. } = change;
+    if let Some(workflow) = key.workflow_name().filter(|_| before.as_ref().is_some_and(|it| it.stopped))
+        && !work.snapshot.state().is_paused(&workflow)
+    {
+        work.resume_workflow(&workflow)?;
+    }
     match key.kind {
         Kind::Hook if before.is_some() && !work.snapshot.state().is_firing(key) => {
             let reason = crate::engine::hooks::why_silent(work.snapshot.state(), key);

@@ -124,9 +124,7 @@ impl Service {
     pub fn switch_connection(&self, caller: &Caller, name: String, paused: bool) -> Result<ConnectionStanding> {
         let (key, verb) = (Key::new(Kind::Connection, &name), if paused { "pause" } else { "resume" });
         self.require(caller, [Permission::connection(&name, "manage")], format_args!("{verb} {key}"))?;
-        self.edit(caller, format!("connection {verb} {name}"), |state, actor| {
-            edit::switch_connection(state, &key, paused, actor)
-        })?;
+        self.edit(caller, format!("connection {verb} {name}"), |state, actor| edit::pause(state, &key, paused, actor))?;
         if !paused {
             self.writer.write(move |work| work.end_hold(&key.name)).wait()?;
         }

@@ -1,35 +1,20 @@
-//! Approving and rejecting. A decision is for one gate, so one that is late or sent twice never passes the next.
+//! Which gate a decision is for. It is for only one, so one that is late or sent twice never passes the next.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::{Caller, Service};
+use super::Service;
 use crate::base::{Error, Id, Result};
-use crate::engine::{self, FrameId, Input, Instance, RecordedEvent, Run, WaitingFor};
-use crate::model::{Permission, TaskEvent, Workflow};
-use crate::store::RunSummary;
+use crate::engine::{FrameId, Instance, RecordedEvent, Run, WaitingFor};
+use crate::model::{TaskEvent, Workflow};
 
-const LONGEST_REASON: usize = 4000;
 /// How many gates a refusal spells out.
 const MOST_LISTED: usize = 5;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Decision {
-    pub reason: Option<String>,
-    /// The `item` of the `awaiting_approval` event that is answered. It is needed once the step has asked for another.
-    pub item: Option<String>,
-    /// The `visit` of that event. It is needed once a loop has brought the run to the same gate again.
-    pub visit: Option<u32>,
-}
 
 /// Where a run waits for approval, and what a decision must say to be for that.
 #[derive(Clone)]
 pub(super) struct Gate {
-    frame: FrameId,
-    step: String,
+    pub frame: FrameId,
+    pub step: String,
     item: Option<String>,
-    current_visit: u32,
+    pub current_visit: u32,
     /// Whether a decision that names no step can have been meant for no other.
     is_first: bool,
     /// The same for one that names its item.
@@ -95,45 +80,8 @@ impl Service {
         Ok(definition.workflow().and_then(|workflow| Gate::of(&at, workflow, &[])).map(|gate| gate.step))
     }
 
-    pub fn decide(
-        &self,
-        caller: &Caller,
-        id: &str,
-        named: Option<String>,
-        approved: bool,
-        Decision { reason, item, visit }: Decision,
-    ) -> Result<RunSummary> {
-        let run = self.find_run(id)?;
-        let (id, verb) = (run.id, if approved { "approve" } else { "reject" });
-        let Some(step) = named.clone().map_or_else(|| self.first_gate(&run, item.as_deref()), |step| Ok(Some(step)))?
-        else {
-            let any_gate = Permission::approve(&run.workflow, "*");
-            if !caller.actor.holds_some(&any_gate) {
-                self.require(caller, [any_gate], format_args!("{verb} run {id}"))?;
-            }
-            return Err(Error::conflict(format!("run {id} is {}, and is not waiting for approval", run.status)));
-        };
-        let needed = Permission::approve(&run.workflow, &step);
-        self.require(caller, [needed], format_args!("{verb} the step {step} of run {id}"))?;
-        if reason.as_ref().is_some_and(|reason| reason.len() > LONGEST_REASON) {
-            return Err(Error::invalid(format!("a reason is at most {LONGEST_REASON} bytes long")));
-        }
-        let gate = self.gate_meant(&run, verb, (&step, named.is_some()), item.as_deref(), visit)?;
-        let (by, moved_on) = (caller.actor.to_string(), not_waiting(id, &step, ""));
-        self.steer(id, move |work, _| {
-            let is_there = |at: &Instance| at.frame().waiting_for() == Some(WaitingFor::Approval);
-            work.current(gate.frame)?
-                .filter(|at| is_there(at) && at.frame().visit == gate.current_visit)
-                .ok_or_else(|| moved_on.clone())?;
-            work.feed(
-                gate.frame,
-                Input::Decision(engine::Decision { approved, by: by.clone(), reason: reason.clone() }),
-            )
-        })
-    }
-
     /// The one that a decision is for, if it says enough.
-    fn gate_meant(
+    pub(super) fn gate_meant(
         &self,
         run: &Run,
         verb: &str,
@@ -176,6 +124,6 @@ impl Service {
     }
 }
 
-fn not_waiting(run: Id, step: &str, detail: &str) -> Error {
+pub(super) fn not_waiting(run: Id, step: &str, detail: &str) -> Error {
     Error::conflict(format!("run {run} is not waiting for approval at the step {step}{detail}"))
 }

@@ -4,12 +4,13 @@
 //! take in events, which are the hot path.
 
 mod access;
-mod attention;
+mod call_log;
 mod callbacks;
 mod caller;
 mod change;
 mod connections;
 mod events;
+mod finding;
 mod gates;
 mod hooks;
 mod identity;
@@ -20,10 +21,14 @@ mod replay;
 mod replicas;
 mod revisions;
 mod runs;
+mod search;
 mod secrets;
+mod skipping;
 mod steering;
 mod sync;
 mod trees;
+mod voting;
+mod workflows;
 
 use std::sync::Arc;
 
@@ -33,21 +38,26 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use access::*;
+pub use call_log::*;
 pub use caller::*;
 pub use change::*;
 pub use connections::*;
 pub use events::*;
+pub use finding::*;
 pub use gates::*;
 pub use hooks::*;
 pub use identity::*;
 pub use nesting::*;
-pub use positions::Position;
+pub use positions::{GateView, Position};
 pub use revisions::*;
 pub use runs::*;
 pub use secrets::*;
-pub use steering::{CancelOptions, RedriveOptions};
+pub use skipping::SkipOptions;
+pub use steering::{CancelOptions, RedriveOptions, Redriven};
 pub use sync::*;
 pub use trees::*;
+pub use voting::*;
+pub use workflows::*;
 
 use crate::base::{Error, Id, Json, Result};
 use crate::calls::Network;

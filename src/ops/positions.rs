@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::gates::Gate;
 use super::{ConnectionStanding, RunDetail, cleanup_title};
 use crate::base::{Id, Result, Time};
-use crate::engine::{InnerFrame, Instance, Phase, Redactor, Run, WaitingFor};
-use crate::model::{BodyKind, EventRule, Step, TaskEvent, Workflow};
+use crate::engine::variables::approvers;
+use crate::engine::{InnerFrame, Instance, Phase, RecordedEvent, Redactor, Run, WaitingFor};
+use crate::model::{BodyKind, EventRule, Literal, Param, Step, TaskEvent, Workflow};
 use crate::runtime::{Snapshot, now};
 use crate::store::{AwaitedRetry, CurrentRound, Lane, Tx};
 
@@ -30,6 +31,8 @@ pub struct Position {
     pub visit: Option<u32>,
     /// At a gate, the `id` of the `awaiting_approval` event, which has the payload.
     pub asked_in: Option<u32>,
+    /// At a gate, what it asks for.
+    pub approval: Option<GateView>,
     /// At an `await` step, the events that it takes.
     pub awaits: Option<EventRule>,
     /// When the wait ends or expires.
@@ -45,6 +48,19 @@ pub struct Position {
     /// Shown only to someone who may run the workflow.
     pub callback_token: Option<String>,
     pub callback_url: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Gate")]
+pub struct GateView {
+    pub message: Option<String>,
+    /// How many must approve in all.
+    pub count: u32,
+    pub approved_by: Vec<String>,
+    /// What the first approver supplies.
+    pub fields: Vec<Param>,
+    /// Their values, once someone has.
+    pub values: Option<Literal>,
 }
 
 /// The branches or items that a step has left.
@@ -129,11 +145,34 @@ impl View<'_> {
             let mut asking = asked.iter().rev().filter(|it| it.r#type == TaskEvent::AwaitingApproval.as_str());
             let asking = gate.as_ref().and_then(|_| asking.find(|it| it.visit.is_none_or(|it| it == at.frame().visit)));
             let (visit, asked_in) = (gate.and_then(|gate| gate.visit), asking.map(|event| event.id));
-            self.position(tx, &at).map(|position| Position { visit, asked_in, ..position })
+            let approval = asking.map(|asking| self.gate(tx, &at, asking, &asked)).transpose()?.flatten();
+            self.position(tx, &at).map(|position| Position { visit, asked_in, approval, ..position })
         };
         let root = describe(run.clone().into())?;
         let inner = frames.into_iter().map(|inner| describe(Instance { run: run.clone(), inner: Some(inner.into()) }));
         Ok((root, inner.collect::<Result<_>>()?))
+    }
+
+    /// `all` are the run's gate events.
+    fn gate(
+        &self,
+        tx: &mut Tx,
+        at: &Instance,
+        asking: &RecordedEvent,
+        all: &[RecordedEvent],
+    ) -> Result<Option<GateView>> {
+        let Some(gate) = at.step(self.workflow).and_then(|step| step.gate.as_ref()) else { return Ok(None) };
+        let latest = all.iter().rfind(|event| event.id > asking.id && event.visit == asking.visit);
+        let latest = latest.map(|event| tx.history(at.run.id, event.id - 1, 0)).transpose()?;
+        let redactor = &self.snapshot.secrets.redactor;
+        let decision = latest.and_then(|mut events| events.pop()?.value).map(|value| redactor.json(&value));
+        Ok(Some(GateView {
+            message: asking.message.as_deref().map(|message| redactor.text(message).into()),
+            count: gate.terms.count,
+            approved_by: decision.as_ref().map(|it| approvers(it.node())).unwrap_or_default(),
+            fields: gate.terms.fields.clone(),
+            values: decision.and_then(|it| Some(Literal(it.node().get("fields")?.to_value()))),
+        }))
     }
 
     fn position(&self, tx: &mut Tx, at: &Instance) -> Result<Position> {
@@ -165,6 +204,7 @@ impl View<'_> {
             waiting_for: frame.waiting_for(),
             visit: None,
             asked_in: None,
+            approval: None,
             awaits: step.and_then(Step::awaited).filter(|_| frame.waiting_for() == Some(WaitingFor::Event)).cloned(),
             waiting_until: frame.waiting_until(),
             items,

@@ -6,27 +6,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::positions::{FailedCleanup, Position, View, failed_cleanups, unclean_children};
-use super::{Caller, MOST_DELIVERIES, Page, Paging, Service, unique_id};
+use super::{Caller, MOST_DELIVERIES, Service, unique_id};
 use crate::base::{Error, Id, Json, Result, Time};
 use crate::engine::hooks::Delivery;
 use crate::engine::variables::run_url;
 use crate::engine::{GIVEN_UP, Origin, RecordedEvent, Run, Trigger};
 use crate::lang::{Budget, RequestParts};
-use crate::model::{Definition, ErrorType, Failure, Key, Permission, RunStatus, WorkflowName};
+use crate::model::{Definition, ErrorType, Failure, Key, Permission, RunStatus, StepType, WorkflowName};
 use crate::plan::edit::existing;
 use crate::runtime::NewRun;
-use crate::store::{RunFilter, RunSummary};
+use crate::store::RunSummary;
 
 /// About how much history one answer holds.
 const HISTORY_BYTES: usize = 8 << 20;
-/// How many runs one request looks through for those that its caller may read.
-const MOST_SKIPPED: usize = 20_000;
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-pub struct RunQuery {
-    pub status: Option<RunStatus>,
-    pub workflow: Option<WorkflowName>,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RunDetail {
@@ -65,6 +57,12 @@ pub struct RunDetail {
     /// Whether a redrive is refused, since it would go on after steps that have been undone.
     #[serde(default)]
     pub is_undone: bool,
+    /// Whether it has failed in a `fail` step, as a plain redrive would again.
+    #[serde(default)]
+    pub is_at_fail_step: bool,
+    /// The newest runs that repeat it.
+    #[serde(default)]
+    pub reruns: Vec<Id>,
     /// Up to 100, oldest first.
     #[serde(default)]
     pub failed_cleanups: Vec<FailedCleanup>,
@@ -92,11 +90,6 @@ pub struct Started {
     pub duplicate: bool,
 }
 
-pub(super) fn summary(run: &Run) -> RunSummary {
-    let Run { id, workflow, status, principal, revision, created_at, ended_at, .. } = run.clone();
-    RunSummary { id, workflow, status, principal, revision, created_at, ended_at }
-}
-
 pub(super) fn gone(id: Id) -> Error {
     Error::not_found(format!("there is no run {id}"))
 }
@@ -114,36 +107,16 @@ impl Service {
         self.store.read(|tx| tx.definition(Key::runnable(&run.workflow).kind, &run.definition))
     }
 
+    pub(super) fn is_at_fail_step(&self, run: &Run) -> bool {
+        let r#type = |step| Some(self.definition_of(run).ok()?.workflow()?.step(step)?.r#type());
+        run.state.failed_step.as_deref().and_then(r#type) == Some(StepType::Fail)
+    }
+
     /// One event of a run that the caller must have been allowed to see.
     pub fn event_of(&self, run: &Run, number: u32) -> Result<Option<RecordedEvent>> {
         let events = self.store.read(|tx| tx.history(run.id, number.saturating_sub(1), 0))?;
         let (event, snapshot) = (events.into_iter().find(|event| event.id == number), self.snapshot());
         Ok(event.map(|it| RecordedEvent { value: it.value.map(|value| snapshot.secrets.redactor.json(&value)), ..it }))
-    }
-
-    /// Newest first, and only those that the caller may read.
-    pub fn runs(&self, caller: &Caller, query: &RunQuery, paging: &Paging) -> Result<Page<RunSummary>> {
-        let needed =
-            query.workflow.as_ref().map_or_else(Permission::read_all_runs, |it| Permission::workflow(it, "read"));
-        if !caller.actor.holds_some(&needed) {
-            self.require(caller, [needed], "list runs")?;
-        }
-        let filter = RunFilter { status: query.status, workflow: query.workflow.as_ref() };
-        let (mut before, wanted) = (paging.cursor(Id::MAX)?, paging.limit() as usize + 1);
-        let (mut found, mut seen) = (Vec::new(), 0);
-        while found.len() < wanted {
-            if seen >= MOST_SKIPPED {
-                return Ok(Page { items: found, next: Some(before.to_string()) });
-            }
-            let batch =
-                self.store.read(|tx| tx.runs(filter, before, if seen == 0 { wanted as u32 } else { Paging::MOST }))?;
-            let Some(last) = batch.last() else { break };
-            (before, seen) = (last.id, seen + batch.len());
-            found.extend(
-                batch.into_iter().filter(|run| caller.actor.holds(&Permission::workflow(&run.workflow, "read"))),
-            );
-        }
-        Ok(paging.page(found, |run| run.id.to_string()))
     }
 
     /// `after` leaves out the events up to that one.
@@ -175,13 +148,20 @@ impl Service {
         let ((root, mut bodies), failed_cleanups, unclean_children) = frames;
         // History was redacted when it was written. A secret may have been set since.
         let redact = |json: Json| redactor.json(&json);
-        events.iter_mut().for_each(|event| event.value = event.value.take().map(redact));
+        for event in &mut events {
+            event.value = event.value.take().map(redact);
+            event.message.iter_mut().for_each(|message| *message = redactor.text(message).into());
+        }
         let error = run.state.error.clone().map(|it| redactor.failure(it, &Default::default(), &Budget::unlimited()));
         let error = error.or_else(|| (run.status == RunStatus::Failed).then(|| Failure::data(GIVEN_UP)));
         let position = bodies.first().filter(|first| first.waiting_for.is_some()).unwrap_or(&root).clone();
         bodies.extend((!bodies.is_empty() && root.step.is_some()).then_some(root));
+        let (mut summary, is_at_fail_step) = (RunSummary::from(&run), self.is_at_fail_step(&run));
+        summary.caption.redact(redactor);
         Ok(RunDetail {
-            summary: summary(&run),
+            summary,
+            reruns: run.state.reruns.clone(),
+            is_at_fail_step,
             event_request: (run.state.origin.request.as_deref())
                 .map(|it| RequestParts { query: redactor.json(&it.query), headers: redactor.json(&it.headers) }),
             debounced_until: run.debouncing().map(|debouncing| debouncing.until),

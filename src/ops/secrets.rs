@@ -82,7 +82,11 @@ impl Service {
     }
 
     pub fn set_secret(&self, caller: &Caller, name: String, NewSecret { value }: NewSecret) -> Result<SecretView> {
-        self.require_in_person(caller, [Permission::secret(&name, "manage")], format_args!("set the secret {name}"))?;
+        self.require_in_person(
+            caller,
+            [self.snapshot().state().right_to_set(&name)],
+            format_args!("set the secret {name}"),
+        )?;
         if !SecretRef::is_name(&name) {
             return Err(Error::invalid(format!("{name:?} is not a valid name; use ASCII letters, digits, _, - and .")));
         }
@@ -102,7 +106,7 @@ impl Service {
     pub fn delete_secret(&self, caller: &Caller, name: String) -> Result<Removal> {
         self.require_in_person(
             caller,
-            [Permission::secret(&name, "manage")],
+            [self.snapshot().state().right_to_set(&name)],
             format_args!("delete the secret {name}"),
         )?;
         let removal = Removal { name: name.clone(), deleted: true };

@@ -4,14 +4,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::positions::unclean_children;
-use super::runs::{gone, summary};
+use super::runs::gone;
 use super::{Caller, Service, Started};
 use crate::base::{Error, Id, Result};
-use crate::engine::{Cancel, FrameId, GIVEN_UP, Input, Origin, Redrive, Run, Trigger, looks_redacted};
-use crate::model::{Key, Permission, RunStatus};
+use crate::engine::{
+    Cancel, Caption, FrameId, GIVEN_UP, Input, Origin, Redrive, Redriving, Run, Trigger, looks_redacted,
+};
+use crate::model::{Key, Name, Permission, RunStatus};
 use crate::plan::edit::existing;
 use crate::runtime::{NewRun, Work};
 use crate::store::{RunSummary, Tx};
+
+/// How many of its reruns a run remembers.
+const MOST_RERUNS: usize = 20;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -27,10 +32,22 @@ pub struct RedriveOptions {
     pub latest: bool,
     /// Try again only the undos and the `finally` bodies that have failed.
     pub cleanup: bool,
+    /// Change the idempotency keys, for a backend that replays a saved failure.
+    pub new_keys: bool,
+    /// Go on from this earlier one of the workflow's own steps, with the payload that it had.
+    pub from: Option<Name>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Redriven {
+    #[serde(flatten)]
+    pub run: RunSummary,
+    /// Set if it can only fail again, with what to do instead.
+    pub warning: Option<String>,
 }
 
 /// The parent that a redrive would have take this run up again, or that is about to.
-fn parent_to_resume(tx: &mut Tx, run: &Run) -> Result<Option<Run>> {
+pub(super) fn parent_to_resume(tx: &mut Tx, run: &Run) -> Result<Option<Run>> {
     let parent = run.parent_frame().map(|parent| tx.instance(parent)).transpose()?.flatten();
     Ok(parent.filter(|parent| parent.will_resume(run.id)).map(|parent| parent.run))
 }
@@ -45,13 +62,13 @@ fn check_is_its_own(work: &mut Work, run: &Run) -> Result<()> {
 }
 
 /// Whoever has it do more acts as its principal.
-fn needs_to_restart(run: &Run) -> impl Iterator<Item = Permission> {
+pub(super) fn needs_to_restart(run: &Run) -> impl Iterator<Item = Permission> {
     [Permission::workflow(&run.workflow, "run")]
         .into_iter()
         .chain(run.principal.as_deref().map(Permission::impersonate))
 }
 
-fn check_principal(work: &Work, run: &Run) -> Result<()> {
+pub(super) fn check_principal(work: &Work, run: &Run) -> Result<()> {
     let check = |subject: &String| work.snapshot.state().check_runs_as(subject, &run.workflow);
     run.principal.iter().try_for_each(check).map_err(Error::conflict)
 }
@@ -60,17 +77,34 @@ impl Service {
     /// Runs `steer` on the run as it stands in the transaction, and returns it as it stands after.
     pub(super) fn steer(
         &self,
+        caller: &Caller,
         id: Id,
         steer: impl Fn(&mut Work, Run) -> Result<()> + Send + 'static,
     ) -> Result<RunSummary> {
+        self.steer_for(caller, id, steer).map(|(run, ())| run)
+    }
+
+    /// The same, with what `steer` returns. Whoever may steer a run need not be allowed to read its title.
+    pub(super) fn steer_for<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        id: Id,
+        steer: impl Fn(&mut Work, Run) -> Result<T> + Send + 'static,
+    ) -> Result<(RunSummary, T)> {
         let steered = self.writer.write(move |work| {
             let run = work.current(FrameId::root(id))?.ok_or_else(|| gone(id))?.run;
             // A transient run that completes is dropped at once.
-            let dropped = RunSummary { status: RunStatus::Completed, ended_at: Some(work.now), ..summary(&run) };
-            steer(work, run)?;
-            Ok(work.tx.run(id)?.map_or(dropped, |run| summary(&run)))
+            let dropped = RunSummary { status: RunStatus::Completed, ended_at: Some(work.now), ..(&run).into() };
+            let outcome = steer(work, run)?;
+            let run = work.tx.run(id)?.as_ref().map_or(dropped, RunSummary::from);
+            Ok((run, outcome))
         });
-        steered.wait()
+        let (mut run, outcome) = steered.wait()?;
+        match caller.actor.holds(&Permission::workflow(&run.workflow, "read")) {
+            true => run.caption.redact(&self.snapshot().secrets.redactor),
+            false => run.caption = Caption::default(),
+        }
+        Ok((run, outcome))
     }
 
     /// Such a run is taken up again by redriving its parent.
@@ -84,7 +118,7 @@ impl Service {
         let needs = verbs.map(|verb| Permission::workflow(&workflow, verb));
         self.require_in_person(caller, needs, format_args!("cancel run {id}{}", if force { " by force" } else { "" }))?;
         let cancel = Cancel { by: caller.actor.to_string(), is_forced: force, ..Cancel::default() };
-        self.steer(id, move |work, run| {
+        self.steer(caller, id, move |work, run| {
             if run.status.has_ended() {
                 return Err(Error::conflict(format!("run {id} has already ended: it is {}", run.status)));
             }
@@ -97,11 +131,20 @@ impl Service {
         })
     }
 
-    pub fn redrive_run(&self, caller: &Caller, id: &str, options: RedriveOptions) -> Result<RunSummary> {
+    pub fn redrive_run(&self, caller: &Caller, id: &str, options: RedriveOptions) -> Result<Redriven> {
         let run @ Run { id, .. } = self.find_run(id)?;
         self.require_in_person(caller, needs_to_restart(&run), format_args!("redrive run {id}"))?;
         let redrive = if options.cleanup { Redrive::Cleanup } else { Redrive::Steps };
-        self.steer(id, move |work, run| {
+        if options.cleanup && options.from.is_some() {
+            return Err(Error::invalid("cleaning up goes on from no step; give either cleanup or from"));
+        }
+        let is_futile = !options.cleanup && !options.latest && options.from.is_none() && self.is_at_fail_step(&run);
+        let warning = is_futile.then(|| {
+            format!("it had ended in a fail step, and so fails again; `hookwright runs redrive {id} --from STEP` goes further back")
+        });
+        let from = options.from.as_ref().map(Name::to_string);
+        let asked = Redriving { by: caller.actor.to_string(), from, new_keys: options.new_keys };
+        let run = self.steer(caller, id, move |work, run| {
             if redrive == Redrive::Steps && run.status != RunStatus::Failed {
                 let hint =
                     if run.state.has_failed_cleanup { ", but --cleanup tries again what has failed" } else { "" };
@@ -124,8 +167,9 @@ impl Service {
             if redrive == Redrive::Steps || run.state.root.has_completed() {
                 check_is_its_own(work, &run)?;
             }
-            work.redrive(run, redrive, options.latest)
-        })
+            work.redrive(run, redrive, options.latest, asked.clone())
+        })?;
+        Ok(Redriven { run, warning })
     }
 
     /// Starts a run of the current definition, with the input and the event of one that has ended. `key` is as
@@ -158,7 +202,13 @@ impl Service {
                 trigger: Trigger::Manual { by: by.clone(), rerun_of: Some(id) },
                 origin,
             };
-            work.start_once(new, key.as_deref())
+            let (rerun, is_repeat) = work.start_once(new, key.as_deref())?;
+            if let Some(mut run) = work.tx.run(id)?.filter(|_| !is_repeat) {
+                run.state.reruns.push(rerun);
+                run.state.reruns.drain(..run.state.reruns.len().saturating_sub(MOST_RERUNS));
+                work.tx.save_state(&run)?;
+            }
+            Ok((rerun, is_repeat))
         });
         started.wait().map(|(run_id, duplicate)| Started { run_id, duplicate })
     }

@@ -1,4 +1,4 @@
-//! Plans for the commands that change one hook, principal or connection.
+//! Plans for the commands that change one hook, principal, connection or workflow.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,8 @@ use crate::base::{Error, Result};
 use crate::config::reserved;
 use crate::lang::Condition;
 use crate::model::{
-    Actor, Definition, Entry, Hook, Key, Kind, Name, OWNER, Permission, Resource, Selector, State, WorkflowName,
+    Actor, Definition, Entry, HANDLERS, Hook, Key, Kind, Name, OWNER, Permission, Resource, Selector, State,
+    WorkflowName,
 };
 
 /// The fields of a hook to change. Those left out stay as they are.
@@ -71,9 +72,12 @@ pub fn lift_command(key: &Key) -> String {
 }
 
 fn command(Key { kind, name }: &Key, switch: &str) -> String {
+    let verb = if switch == "enable" { "resume" } else { "pause" };
     match kind {
         Kind::Hook => format!("hookwright hook update {name} --{switch}"),
-        Kind::Connection => format!("hookwright {kind} {} {name}", if switch == "enable" { "resume" } else { "pause" }),
+        Kind::Connection => format!("hookwright connection {verb} {name}"),
+        Kind::Workflow => format!("hookwright workflow {verb} {name}"),
+        Kind::Handler => format!("hookwright workflow {verb} {HANDLERS}/{name}"),
         _ => format!("hookwright {kind} {switch} {name}"),
     }
 }
@@ -174,6 +178,7 @@ pub fn switch_principal(state: &State, key: &Key, enabled: bool, actor: &Actor) 
     Ok(plan(state, with_stop(state, key, !enabled), actor))
 }
 
-pub fn switch_connection(state: &State, key: &Key, paused: bool, actor: &Actor) -> Result<Plan> {
+/// For a connection, a workflow or a handler.
+pub fn pause(state: &State, key: &Key, paused: bool, actor: &Actor) -> Result<Plan> {
     existing(state, key).map(|_| plan(state, with_stop(state, key, paused), actor))
 }

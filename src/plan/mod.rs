@@ -87,6 +87,11 @@ impl Verb {
 }
 
 impl Change {
+    /// Whether it only stops or pauses its resource, or lifts that.
+    pub fn is_switch(&self) -> bool {
+        self.before.as_ref().zip(self.after.as_ref()).is_some_and(|(before, after)| before.entry == after.entry)
+    }
+
     pub fn verb(&self) -> Verb {
         Verb::between(self.before.as_ref(), self.after.as_ref())
     }

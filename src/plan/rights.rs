@@ -17,6 +17,8 @@ pub(super) struct Rights<'a> {
     in_use: &'a [InUse],
     /// For each workflow, the principals that hooks run it as, directly or through `workflow` steps.
     runs_as: OnceCell<BTreeMap<WorkflowName, BTreeSet<&'a Name>>>,
+    /// The rights to those secrets that could forge a decision at a gate.
+    forging: Needs,
 }
 
 fn hook<'a>(state: &'a State, key: &Key) -> Option<&'a Hook> {
@@ -43,11 +45,19 @@ pub(super) fn arms_hook(before: &State, after: &State, key: &Key) -> bool {
 
 impl<'a> Rights<'a> {
     pub fn new(before: &'a State, after: &'a State, in_use: &'a [InUse]) -> Self {
-        Self { before, after, in_use, runs_as: OnceCell::new() }
+        let vouching = before.vouching_secrets().chain(after.vouching_secrets());
+        let forging = vouching.flat_map(|name| ["read", "manage"].map(|verb| Permission::secret(name, verb))).collect();
+        Self { before, after, in_use, runs_as: OnceCell::new(), forging }
     }
 
     /// `subject` matters only because anyone may change their own keys.
     pub fn needs(&self, key: &Key, subject: &str) -> Needs {
+        let mut needs = self.for_resource(key, subject);
+        needs.extend((!needs.is_disjoint(&self.forging)).then(Permission::everything));
+        needs
+    }
+
+    fn for_resource(&self, key: &Key, subject: &str) -> Needs {
         let new = self.after.get(key);
         match key.kind {
             Kind::Workflow | Kind::Handler => {
@@ -70,7 +80,13 @@ impl<'a> Rights<'a> {
     }
 
     fn for_workflow(&self, name: &WorkflowName) -> Needs {
-        let mut needs = Needs::from([Permission::workflow(name, "register")]);
+        let (mut needs, key) = (Needs::from([Permission::workflow(name, "register")]), Key::runnable(name));
+        if self.before.is_paused(name) != self.after.is_paused(name) {
+            needs.insert(Permission::workflow(name, "run"));
+            if self.before.entries.get(&key) == self.after.entries.get(&key) {
+                return needs;
+            }
+        }
         let Some(definition) = self.after.runnable(name) else { return needs };
         if let Some(workflow) = definition.workflow() {
             let heard = workflow.source.iter().chain(workflow.event_rules().map(|(_, rule)| &rule.source));
@@ -189,7 +205,8 @@ fn secrets_sent_by(call: &Call) -> impl Iterator<Item = Permission> {
 
 /// Keys count by their whole text: another copy of an OpenPGP key may lack its revocation or its expiry.
 fn identities(principal: &Principal) -> BTreeSet<String> {
-    principal.keys.iter().map(ToString::to_string).chain(principal.emails.iter().cloned()).collect()
+    let accounts = principal.known_accounts().map(|account| account.to_string());
+    principal.keys.iter().map(ToString::to_string).chain(principal.emails.iter().cloned()).chain(accounts).collect()
 }
 
 /// Becoming a service account is one, since hooks that name a user are dead until then.

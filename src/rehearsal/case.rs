@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::expect::Expect;
-use super::forms::{Script, Short, Shorthand, present};
+use super::forms::{Any, Script, Short, Shorthand, present};
 use crate::base::{Duration, Time, words};
-use crate::model::{Name, SyncOutcome};
+use crate::model::{Name, SyncOutcome, one_or_many, one_or_many_schema};
 
 /// By `step` or `namespace/workflow/step`, either of which branches and indexes may follow, as in `step/eu/3`.
 pub type ByStep<T> = BTreeMap<String, T>;
@@ -50,6 +50,9 @@ pub struct Case {
     pub input: Option<Value>,
     /// When the case begins, as RFC 3339. Default: 2030-01-01T00:00:00Z.
     pub now: Option<Time>,
+    /// Play only `workflow` and its children: no hook fires, and no event starts anything else.
+    #[serde(default)]
+    pub isolated: bool,
     /// Stop the clock after this long. Default: when nothing more can happen.
     pub stop_after: Option<Duration>,
     /// Values of secrets, by name. `null` leaves one unset. One that is not listed gets its default, or a stand-in.
@@ -85,6 +88,8 @@ pub struct Event {
     #[serde(default, deserialize_with = "present")]
     #[schemars(!default)]
     pub payload: Option<Value>,
+    /// Whether its source's `split` applies. If false, the payload is one of the items. Default: true.
+    pub split: Option<bool>,
     /// Its query string's values, for `event.query`.
     #[serde(default)]
     pub query: BTreeMap<String, String>,
@@ -153,6 +158,10 @@ pub struct Answer {
     /// Answer with the request's body.
     #[serde(default)]
     pub echo: bool,
+    /// The call's result, in place of a response. Its `succeed_if`, `result`, `poll` and `pages` are then not evaluated.
+    #[serde(default, deserialize_with = "present")]
+    #[schemars(!default)]
+    pub result: Option<Value>,
     /// Fail without a response.
     pub error: Option<Silence>,
     /// How long the answer takes. Past the step's `timeout` that is a `timeout` error. Default: no time.
@@ -193,8 +202,14 @@ words! {
 pub struct Approval {
     /// What is decided.
     pub decision: Decision,
-    /// Who decides. The case fails if they may not. Default: `owner`.
-    pub by: Option<Name>,
+    /// Who decides, or a list of those who approve in turn. The case fails if one may not. Default: `owner`, for as
+    /// many as the gate needs, whomever it excludes.
+    #[serde(default, deserialize_with = "one_or_many")]
+    #[schemars(schema_with = "one_or_many_schema")]
+    pub by: Vec<Name>,
+    /// The values of the gate's `fields`.
+    #[serde(default)]
+    pub fields: BTreeMap<String, Any>,
     /// Why.
     pub reason: Option<String>,
     /// How long after the run reaches the gate. Default: at once.
@@ -205,7 +220,7 @@ impl Shorthand for Approval {
     const EXPECTED: &str = "approve, reject, expire, or a mapping such as { decision: approve, after: 2h }";
 
     fn from_word(word: &str) -> Option<Self> {
-        Some(Self { decision: word.parse().ok()?, by: None, reason: None, after: None })
+        Some(Self { decision: word.parse().ok()?, by: Vec::new(), fields: BTreeMap::new(), reason: None, after: None })
     }
 
     fn words() -> Option<Value> {

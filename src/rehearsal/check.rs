@@ -76,6 +76,9 @@ impl<'a> Checker<'a> {
             }
             _ => {}
         }
+        if case.isolated && case.workflow.is_none() {
+            self.errors.push(spot.key("isolated").key_says("say which workflow is to be played alone, with workflow"));
+        }
         if case.now.is_some_and(|now| now < Time::default()) {
             self.errors.push(spot.key("now").says("the clock cannot be set before 1970"));
         }
@@ -112,6 +115,9 @@ impl<'a> Checker<'a> {
                     answer.status.is_some() || answer.body.is_some() || answer.echo || !answer.headers.is_empty();
                 let (field, problem) = match answer {
                     Answer { status: Some(..200 | 600..), .. } => ("status", "a status is from 200 to 599"),
+                    Answer { result: Some(_), error, .. } if has_response || error.is_some() => {
+                        ("result", "an answer with a result has no response and no error")
+                    }
                     Answer { error: Some(_), .. } if has_response => {
                         ("error", "an answer is an error or a response, not both")
                     }

@@ -27,6 +27,11 @@ macro_rules! about_a_run {
             #[serde(default, deserialize_with = "present")]
             #[schemars(!default)]
             output: Option<Value>,
+            /// The run's title.
+            title: Option<String>,
+            /// Labels that the run has.
+            #[serde(default)]
+            labels: BTreeMap<String, String>,
             /// Text that the run's error contains.
             error: Option<String>,
             /// The type of the run's error.
@@ -38,11 +43,13 @@ macro_rules! about_a_run {
 
         impl $name {
             pub fn of_run(&self) -> RunFacts<'_> {
-                let Self { status, path, output, error, error_type, elapsed, .. } = self;
+                let Self { status, path, output, title, labels, error, error_type, elapsed, .. } = self;
                 RunFacts {
                     status: *status,
                     path: path.as_deref(),
                     output: output.as_ref(),
+                    title: title.as_deref(),
+                    labels: Some(labels).filter(|labels| !labels.is_empty()),
                     error: error.as_deref(),
                     error_type: *error_type,
                     elapsed: *elapsed,
@@ -92,6 +99,8 @@ pub struct RunFacts<'a> {
     pub status: Option<RunStatus>,
     pub path: Option<&'a [String]>,
     pub output: Option<&'a Value>,
+    pub title: Option<&'a str>,
+    pub labels: Option<&'a BTreeMap<String, String>>,
     pub error: Option<&'a str>,
     pub error_type: Option<ErrorType>,
     pub elapsed: Option<Span>,

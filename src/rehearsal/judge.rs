@@ -16,6 +16,7 @@ use super::names::find_workflow;
 use super::record::{FailedCleanup, Played, Record};
 use crate::base::Json;
 use crate::config::Diagnostic;
+use crate::engine::Caption;
 use crate::model::{RunStatus, State};
 
 const MOST_REASONS: usize = 10;
@@ -182,6 +183,13 @@ fn run(what: &str, expected: RunFacts, run: &Played, spot: Spot) -> Vec<Mistake>
             ));
         }
         _ => {}
+    }
+    let Caption { title, labels } = &run.caption;
+    mistakes
+        .extend(expected.title.and_then(|it| differs(&of("title"), it, or_none(title.as_ref()), spot.key("title"))));
+    for (name, value) in expected.labels.into_iter().flatten() {
+        let (what, spot) = (of(&format!("label {name}")), spot.key("labels").key(name));
+        mistakes.extend(differs(&what, value, or_none(labels.get(name)), spot));
     }
     if let Some(part) = expected.error.filter(|part| !run.error.as_ref().is_some_and(|error| error.contains(part))) {
         let diagnostic = spot.key("error").says(format!("{} does not contain this", of("error")));

@@ -16,6 +16,8 @@ mod path;
 mod record;
 mod stage;
 mod steps;
+mod transcript;
+mod votes;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -26,6 +28,7 @@ use serde_json::{Value, json};
 pub use compare::Mistake;
 pub use names::find_workflow;
 pub use record::Played;
+pub use transcript::{Transcript, transcribe};
 
 use crate::base::{Error, Result};
 use crate::config::{self, Diagnostics, Files};
@@ -50,6 +53,8 @@ pub fn schema() -> Value {
         "/definitions/ExpectedCall/properties/headers",
         "/definitions/Event/properties/headers",
         "/definitions/Event/properties/query",
+        "/definitions/Expect/properties/labels",
+        "/definitions/ExpectedRun/properties/labels",
     ] {
         if let Some(mapping) = schema.pointer_mut(place) {
             mapping["additionalProperties"] = text.clone();

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::case::{Event, SecretValues};
 use crate::base::{Json, Time, suggestion};
 use crate::lang::{RequestParts, UrlTemplate};
-use crate::model::{Item, Kind, Limits, SourceType, State};
+use crate::model::{Item, Kind, Limits, Source, SourceType, State};
 use crate::runtime::NewEvent;
 
 /// The events that its source would make of it at `now`, or the field that is wrong and why.
@@ -31,6 +31,7 @@ pub fn events(state: &State, event: &Event, now: Time) -> Result<Vec<NewEvent>, 
     let request = Some(RequestParts { query: Json::of(&event.query), headers: Json::of(&headers) }.into());
     let given = event.r#type.clone().or_else(|| is_cron.then(|| "cron.tick".into()));
     let whole = NewEvent { request, ..NewEvent::plain(name, given.as_deref().unwrap_or_default(), payload) };
+    let source = &Source { split: source.split.clone().filter(|_| event.split != Some(false)), ..source.clone() };
     let items =
         source.items(&whole.scope(None, now, &Limits::default().budget())).map_err(|it| ("payload", it.message))?;
     let typed = |Item { payload, r#type }| {

@@ -7,7 +7,7 @@ use super::names::Place;
 use super::path::path;
 use crate::base::{Duration, Error, Id, Json, Result, Time};
 use crate::engine::hooks::Delivery;
-use crate::engine::{InnerFrame, Run, Trigger};
+use crate::engine::{Caption, InnerFrame, Run, Trigger};
 use crate::lang::Budget;
 use crate::model::{BodyKind, ErrorType, RunStatus, State, Workflow, WorkflowName};
 use crate::ops::why_not;
@@ -29,6 +29,8 @@ pub struct Record {
 #[derive(Serialize)]
 pub struct Played {
     pub workflow: WorkflowName,
+    #[serde(flatten)]
+    pub caption: Caption,
     pub status: RunStatus,
     pub path: Vec<String>,
     pub output: Option<Json>,
@@ -79,6 +81,7 @@ impl Record {
                 error: run.state.error.map(|error| error.message),
                 elapsed: run.ended_at.unwrap_or(now) - run.created_at,
                 workflow: run.workflow,
+                caption: summary.caption,
                 status: run.status,
                 trigger: run.state.trigger,
             });

@@ -8,17 +8,18 @@ use serde_json::json;
 
 use super::backend::{self, Sent};
 use super::cancels::{self, Cancels, Pending};
-use super::case::{ByStep, Case, Decision, Document, Event};
+use super::case::{Answer, ByStep, Case, Decision, Document, Event};
 use super::compare::Mistake;
 use super::file::Spot;
 use super::forms::Script;
 use super::names::{Place, find_workflow};
 use super::record::Record;
+use super::votes::votes;
 use super::{Tree, opening};
 use crate::base::{Duration, Error, Id, Json, Result, Time};
 use crate::calls::{self, Attempt, Exchange, Prepared, Response, Unread};
-use crate::engine::{self, FrameId, Input, Instance, Origin, Phase, Trigger, WaitingFor};
-use crate::model::{Key, OWNER, Permission, RunStatus, SyncOutcome, WorkflowName};
+use crate::engine::{self, CallEnd, FrameId, Input, Instance, Origin, Phase, Trigger, WaitingFor};
+use crate::model::{Gate, Key, OWNER, RunStatus, SyncOutcome, WorkflowName};
 use crate::runtime::{Call, Core, End, NewEvent, NewRun, Permit, Setup, Vault, Work};
 use crate::store::{Owner, RunFilter, Store, Tx};
 
@@ -30,7 +31,8 @@ const FEWEST_TRANSACTIONS: u32 = 1000;
 
 /// Something that the world does to the daemon.
 enum Cue {
-    Events(Vec<NewEvent>),
+    /// With the only workflows that they may start, if that is not all.
+    Events(Vec<NewEvent>, Option<Vec<WorkflowName>>),
     Sync(SyncOutcome, Json),
     Start(WorkflowName, Json),
     /// A request under a rate limit has left.
@@ -92,8 +94,12 @@ struct Stage<'a> {
 pub fn play(tree: &Tree, document: &Document, case: &Case, spot: Spot) -> Result<(Record, Option<Mistake>)> {
     let (store, connection) = Store::in_memory()?;
     let outside = opening::secrets(&tree.stand_ins, [&document.secrets, &case.secrets]);
+    let mut settings = tree.settings.clone();
+    if case.isolated {
+        Arc::make_mut(&mut settings).hooks.enabled = false;
+    }
     let setup = Setup {
-        settings: tree.settings.clone(),
+        settings,
         vault: Vault { outside, ..Vault::default() },
         public_url: Some("https://hookwright.invalid".into()),
         random: Box::new(rand::rngs::StdRng::seed_from_u64(0)),
@@ -148,7 +154,9 @@ impl<'a> Stage<'a> {
     fn send(&mut self, event: &Event) -> Result<()> {
         let delay = event.after.unwrap_or_default();
         let events = opening::events(&self.tree.catalog.state, event, self.now + delay);
-        events.map(|events| self.cue(delay, Cue::Events(events))).map_err(|(_, problem)| Error::invalid(problem))
+        let played = self.case.workflow.iter().filter_map(|name| find_workflow(&self.tree.catalog.state, name).ok());
+        let only = self.case.isolated.then(|| played.map(|(name, _)| name).filter(|_| event.at.is_none()).collect());
+        events.map(|events| self.cue(delay, Cue::Events(events, only))).map_err(|(_, problem)| Error::invalid(problem))
     }
 
     fn cue(&mut self, delay: Duration, cue: Cue) {
@@ -247,27 +255,35 @@ impl<'a> Stage<'a> {
             match request {
                 Err(failure) => response = Response::None(Unread::Failed(failure)),
                 Ok(request) => {
+                    let answer = self.answer_to(&call.attempt, &request)?;
+                    if let Some(result) = &answer.result {
+                        let (outcome, hold, record) =
+                            (Ok(engine::Answer::Last(Some(result.clone().into()))), None, None);
+                        let end = End::Answered(CallEnd { outcome, derived, may_have_effect: true, hold, record });
+                        self.cue(answer.after.unwrap_or_default(), Cue::Answer(Box::new(call), end));
+                        return Ok(());
+                    }
                     let took;
-                    (took, response) = self.respond(&call.attempt, &request)?;
+                    (took, response) = backend::respond(answer, &call.attempt, &request);
                     (delay, next) =
                         (Duration::millis(delay.as_millis() + took.as_millis()), request.redirected(&response));
                 }
             }
         }
-        let exchange = Exchange { response, derived, credentials };
+        let exchange = Exchange { response, derived, credentials, record: None };
         let end = calls::judge(&call.attempt, &exchange, self.core.context(), self.now + delay, &budget);
         self.cue(delay, Cue::Answer(Box::new(call), End::Answered(end)));
         Ok(())
     }
 
-    fn respond(&mut self, attempt: &Attempt, request: &Prepared) -> std::result::Result<(Duration, Response), Halt> {
+    fn answer_to(&mut self, attempt: &Attempt, request: &Prepared) -> std::result::Result<&'a Answer, Halt> {
         let sent = Sent::of(attempt, request);
         let own = self.draw("steps", &self.case.steps, &sent.place);
         let Some((.., answer)) = own.or_else(|| self.draw("shared steps", &self.document.steps, &sent.place)) else {
             return Err(Halt::Mistake(Box::new(self.unlisted(&sent))));
         };
         self.sent.push(sent);
-        Ok(backend::respond(answer, attempt, request))
+        Ok(answer)
     }
 
     fn unlisted(&self, Sent { place, method, url, body, .. }: &Sent) -> Mistake {
@@ -285,11 +301,12 @@ impl<'a> Stage<'a> {
             return Ok(());
         }
         for at in self.store.read(live_frames)? {
-            let workflow = self.tree.catalog.state.runnable(&at.run.workflow).and_then(|it| it.workflow());
+            let tree = self.tree;
+            let workflow = tree.catalog.state.runnable(&at.run.workflow).and_then(|it| it.workflow());
             let Some(step) = workflow.and_then(|workflow| at.step(workflow)).filter(|_| is_in_step(&at)) else {
                 continue;
             };
-            let (item, step) = (at.item().map(Into::into), step.name.to_string());
+            let (item, gate, step) = (at.item().map(Into::into), step.gate.as_ref(), step.name.to_string());
             let place = Place { workflow: at.run.workflow.clone(), step, item };
             self.cancels.reached(&place, self.now);
             let is_due = |(_, event): &mut (usize, &Event)| event.at.as_ref().is_some_and(|key| place.is_called(key));
@@ -297,8 +314,8 @@ impl<'a> Stage<'a> {
                 self.send(event)?;
             }
             let Some(wait) = Wait::of(&at).filter(|wait| self.noticed.insert(*wait)) else { continue };
-            if wait.is_gate {
-                self.decide(wait, &place)?;
+            if let Some(gate) = gate.filter(|_| wait.is_gate) {
+                self.decide(wait, &place, gate)?;
             } else if let Some((.., callback)) = self.draw("callbacks", &self.case.callbacks, &place)
                 && !callback.expires
             {
@@ -310,24 +327,23 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
-    fn decide(&mut self, wait: Wait, place: &Place) -> std::result::Result<(), Halt> {
+    fn decide(&mut self, wait: Wait, place: &Place, gate: &Gate) -> std::result::Result<(), Halt> {
         let drawn = self.draw("approvals", &self.case.approvals, place);
         let Some((key, position, approval)) = drawn.filter(|(.., it)| it.decision != Decision::Expire) else {
             return Ok(());
         };
-        let (state, by) = (&self.tree.catalog.state, approval.by.as_deref().unwrap_or(OWNER));
-        let needed = Permission::approve(&place.workflow, &place.step);
-        if !state.actor(by).holds(&needed) {
-            let fault = state.inactive(by).map_or_else(|| format!("lacks {needed}"), Into::into);
-            let spot = self.spot.key("approvals").key(key).index(position).key("by");
-            return Err(Halt::Mistake(Box::new(Mistake::plain(
-                spot.says(format!("{by} may not decide: that principal {fault}")),
-            ))));
+        let ballot = self.store.read(|tx| tx.data(wait.frame))?.kept.ballot.unwrap_or_default();
+        let votes = votes(approval, (place, gate, &ballot), &self.tree.catalog.state).map_err(|(field, problem)| {
+            Halt::Mistake(
+                Mistake::plain(self.spot.key("approvals").key(key).index(position).key(field).says(problem)).into(),
+            )
+        })?;
+        for vote in votes {
+            self.cue(
+                approval.after.unwrap_or_default(),
+                Cue::Reply(wait, Box::new(move || Input::Decision(vote.clone()))),
+            );
         }
-        let approved = approval.decision == Decision::Approve;
-        let (by, reason) = (by.to_owned(), approval.reason.clone());
-        let decision = move || Input::Decision(engine::Decision { approved, by: by.clone(), reason: reason.clone() });
-        self.cue(approval.after.unwrap_or_default(), Cue::Reply(wait, Box::new(decision)));
         Ok(())
     }
 }
@@ -355,7 +371,15 @@ fn live_frames(tx: &mut Tx) -> Result<Vec<Instance>> {
 /// Returns the reply, if it is an event that gets one.
 fn perform(cue: &Cue, work: &mut Work, owner: Owner) -> Result<Option<Json>> {
     let done = match cue {
-        Cue::Events(events) => return work.accept(events, &work.settings().limits.budget()).map(|it| it.reply),
+        Cue::Events(events, only) => {
+            let budget = work.settings().limits.budget();
+            let mut matched =
+                Vec::from_iter(events.iter().map(|it| it.clone().matched(&work.snapshot, work.now, &budget)));
+            for (event, only) in matched.iter_mut().zip(only.iter().cycle()) {
+                event.takers.retain(|taker| only.contains(&taker.workflow));
+            }
+            return work.accept_matched(&matched).map(|accepted| accepted?.reply);
+        }
         Cue::Sync(outcome, status) => work.announce_sync(*outcome, status),
         Cue::Start(workflow, input) => {
             let definition = work.snapshot.state().get(&Key::runnable(workflow)).map(Arc::clone);

@@ -14,7 +14,7 @@ pub struct Call {
     pub permit: Option<Permit>,
     /// Set if it is to have an identity token.
     pub(super) provenance: Option<Provenance>,
-    /// For a child that the move may start.
+    /// For a child that the move may start, or for the attempt's record.
     pub(super) spare_id: Id,
     /// Held until the outcome is being saved, which bounds how many calls a crash can repeat.
     pub(super) slot: parking_lot::Mutex<Option<Slot>>,

@@ -79,6 +79,7 @@ impl Work<'_> {
             Ok(false) => self.transition(open, Input::Admit),
             Ok(true) => {
                 let turn = self.new_id();
+                open.at.run.state.root.is_held = open.at.is_held_by(self.snapshot.state());
                 self.tx.save_run(&open.at.run, Some(turn))
             }
             Err(Busy { holder, .. }) => {
@@ -90,11 +91,12 @@ impl Work<'_> {
 
     /// Gives a run its slot, and has those cancelled that it replaces. Returns whether it has to wait.
     fn find_place(&mut self, open: &mut Open, is_new: bool) -> Result<Admitted<bool>> {
+        let is_held = open.at.is_held_by(self.snapshot.state());
         Ok(self.place_for(open, is_new)?.map(|Place { must_wait, replaces }| {
             let cancel =
                 |id| FollowUp::Feed(FrameId::root(id), Input::Cancel(Cancel::in_favour_of(open.at.run.id).into()));
             self.follow_ups.extend(replaces.into_iter().map(cancel));
-            must_wait
+            must_wait || is_held
         }))
     }
 
@@ -120,10 +122,26 @@ impl Work<'_> {
         self.heed_cancels(next)?;
         let Some(open) = self.open_or_abandon(FrameId::root(next))? else { return Ok(()) };
         if self.ruling_workflow(&open.at.run)?.concurrency.as_ref().is_none_or(|it| holders < it.limit) {
+            let is_held = open.at.is_held_by(self.snapshot.state());
             self.transition(open, Input::Admit)?;
-            self.follow_ups.push_back(FollowUp::FillSlot(slot));
+            self.follow_ups.extend((!is_held).then_some(FollowUp::FillSlot(slot)));
         }
         Ok(())
+    }
+
+    /// For a workflow that is no longer paused.
+    pub fn resume_workflow(&mut self, workflow: &WorkflowName) -> Result<()> {
+        self.memory.agenda.is_current = false;
+        self.tx.wake_held(workflow, self.now)
+    }
+
+    pub(super) fn release(&mut self, id: Id) -> Result<()> {
+        let open = self.open_or_abandon(FrameId::root(id))?;
+        let Some(mut open) = open.filter(|open| open.at.run.status == RunStatus::Queued) else { return Ok(()) };
+        let Some(slot) = open.at.run.state.slot.clone() else { return self.transition(open, Input::Admit) };
+        open.at.run.state.root.is_held = false;
+        self.follow_ups.push_back(FollowUp::FillSlot(slot));
+        self.tx.save_progress(&open.at.run)
     }
 
     /// Its data is read only if there is a key to work out.
@@ -166,7 +184,7 @@ impl Work<'_> {
                 Err(error) if error.kind != ErrorKind::Internal => return Err(error),
                 _ => continue,
             };
-            self.tx.save_slot(&run)?;
+            self.tx.save_state(&run)?;
             match run.state.slot.take() {
                 Some(slot) => drop(slots.insert(slot)),
                 None if run.status == RunStatus::Queued => self.feed(FrameId::root(id), Input::Admit)?,

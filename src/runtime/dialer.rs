@@ -133,13 +133,13 @@ impl Session {
             if let Some(bearer) = &bearer {
                 request.headers.insert(AUTHORIZATION, bearer.header.clone());
             }
-            let (sent, derived) = (request.body.len(), request.derived.clone());
+            let (sent, derived, record) = (request.body.len(), request.derived.clone(), request.record.take());
             for_request.shrink_to(sent);
             let response = network.send(request, for_answer, &mut turnstile).await;
             let was_fetched = link.as_ref().is_some_and(|link| matches!(link.access.grant, Some(Grant::Fetched(_))));
             if !was_fetched || response.status() != Some(401) || refused.is_some() {
                 let credentials = link.map(|link| link.redactor(bearer.as_deref()));
-                return Ok((Exchange { response, derived, credentials }, sent));
+                return Ok((Exchange { response, derived, credentials, record }, sent));
             }
             refused = bearer;
         }

@@ -116,7 +116,7 @@ impl Work<'_> {
             Attempt { at, data, workflow, connection, item, round: stored.round.clone(), number, began, is_repeat };
         let provenance = self.provenance_for(&attempt)?;
         let slot = Some(self.memory.slots.take(&stored.lane, stored.of.run, attempt.data.size())).into();
-        let spare_id = if attempt.at.frame().is_evaluating { self.new_id() } else { stored.id };
+        let spare_id = self.new_id();
         self.calls.push(Call { stored, attempt, permit, provenance, spare_id, slot });
         Ok(())
     }
@@ -160,8 +160,16 @@ impl Work<'_> {
             self.extend_hold(connection, *hold)?;
         }
         self.heed_cancels(call.stored.of.run)?.then(|| self.follow_up()).transpose()?;
-        let Some(mut at) = self.tx.instance(call.stored.of)? else { return Ok(()) };
-        let input = match (self.tx.settle_call(&call.stored, owner)?, end) {
+        let (of, at) = (call.stored.of, self.tx.instance(call.stored.of)?);
+        let counts = at.is_some() && self.tx.settle_call(&call.stored, owner)?;
+        // One that nothing waits for any more has still been made.
+        if let End::Answered(CallEnd { record: Some(record), .. }) = &end
+            && (at.is_some() || self.tx.run(of.run)?.is_some())
+        {
+            self.tx.add_attempt(call.spare_id, of.run, counts.then_some(of), record)?;
+        }
+        let Some(mut at) = at else { return Ok(()) };
+        let input = match (counts, end) {
             (true, End::Evaluated(evaluated)) => Some(Input::Evaluated(evaluated)),
             (true, End::Answered(end)) => self.take_answer(call, &mut at, end)?,
             // A branch or item that succeeds after another has failed the run need not be repeated by a redrive.

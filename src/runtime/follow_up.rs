@@ -28,6 +28,8 @@ pub(super) enum FollowUp {
     /// Have its waits look for events.
     Look(FrameId),
     FillSlot(String),
+    /// Let a queued run go that a pause has held.
+    Release(Id),
 }
 
 pub(super) struct NewChild {
@@ -52,6 +54,7 @@ impl FollowUp {
             | Self::StopBodies(id, _)
             | Self::StartUndo(id, _)
             | Self::RetryCleanup(id, ..) => Some(id.run),
+            Self::Release(run) => Some(*run),
             Self::CancelChild(..) | Self::FillSlot(_) => None,
         }
     }
@@ -89,6 +92,7 @@ impl Work<'_> {
                     Some((run, child)) if let Err(refusal) = self.may_run_child(&run, &child.workflow) => Err(refusal),
                     Some((run, mut child)) => {
                         child.state.approvals_of_parents = approvals;
+                        child.state.renewals = child.state.renewals.max(run.state.renewals);
                         let revision = child.revision_to_follow(&run);
                         self.reopen(child, Redrive::Steps, revision)?
                     }
@@ -105,6 +109,7 @@ impl Work<'_> {
             FollowUp::StartUndo(parent, unwinding) => self.start_undo(parent, *unwinding),
             FollowUp::RetryCleanup(parent, which, outer) => self.retry_cleanup(parent, which, &outer),
             FollowUp::FillSlot(slot) => self.fill_slot(slot),
+            FollowUp::Release(run) => self.release(run),
         }
     }
 

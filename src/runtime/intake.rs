@@ -135,6 +135,12 @@ impl Work<'_> {
         Ok(accepted)
     }
 
+    /// The event that has had its key, whatever the type.
+    pub fn first_like(&mut self, NewEvent { source, key, .. }: &NewEvent) -> Result<Option<Id>> {
+        self.tx.take_turn()?;
+        key.as_ref().map_or(Ok(None), |key| self.tx.key_holder(&scoped_key(source, key)))
+    }
+
     /// The event that this one repeats, if it does.
     fn first_with_key(&mut self, id: Id, NewEvent { source, r#type, key, .. }: &NewEvent) -> Result<Option<Id>> {
         let Some(key) = key else { return Ok(None) };

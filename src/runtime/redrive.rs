@@ -6,7 +6,7 @@ use super::Work;
 use super::runs::{Open, OpenOrWhyNot, runnable};
 use crate::base::{Error, Result};
 use crate::engine::variables::Recollection;
-use crate::engine::{self, Data, Ended, Frame, Instance, Redrive, Run};
+use crate::engine::{self, Data, Ended, Frame, FrameId, Instance, Redrive, Redriving, Run, Skip};
 use crate::model::{Definition, Key, Workflow, WorkflowName};
 use crate::store::Stage;
 
@@ -15,7 +15,9 @@ const HISTORY_AT_ONCE: usize = 1 << 20;
 
 impl Work<'_> {
     /// On its own definition, or on the current one.
-    pub fn redrive(&mut self, run: Run, redrive: Redrive, latest: bool) -> Result<()> {
+    pub fn redrive(&mut self, mut run: Run, redrive: Redrive, latest: bool, asked: Redriving) -> Result<()> {
+        run.state.renewals += u32::from(asked.new_keys);
+        run.state.redriving = Some(asked.into());
         let revision = latest.then_some(self.snapshot.catalog.revision);
         let open = self.reopen(run, redrive, revision)?.map_err(Error::conflict)?;
         self.admit(open)??;
@@ -24,7 +26,8 @@ impl Work<'_> {
 
     /// `revision` is the one to move to, if any.
     pub(super) fn reopen(&mut self, run: Run, redrive: Redrive, revision: Option<u64>) -> Result<OpenOrWhyNot> {
-        if let Err(problem) = run.check_redrive(redrive) {
+        let from = run.state.redriving.as_ref().and_then(|it| it.from.clone()).filter(|_| run.is_resumable());
+        if let Some(problem) = run.check_redrive(redrive).err().filter(|_| from.is_none()) {
             return Ok(Err(problem));
         }
         let latest = match revision {
@@ -35,8 +38,12 @@ impl Work<'_> {
             },
         };
         let mut open = self.open(run.into())?;
+        let visit = match from.map(|step| self.rewind(&mut open, &step)).transpose()?.transpose() {
+            Ok(visit) => visit,
+            Err(problem) => return Ok(Err(problem)),
+        };
         if let Some((.., workflow)) = &latest
-            && let Err(problem) = self.recall_results(&mut open, workflow)?
+            && let Err(problem) = self.recall_results(&mut open, workflow, visit)?
         {
             return Ok(Err(problem));
         }
@@ -51,6 +58,28 @@ impl Work<'_> {
             self.note_commit(&mut open.at.run, &open.workflow)?;
         }
         Ok(Ok(open))
+    }
+
+    /// What the run has had since is forgotten, or a later redrive could go on from there, past a gate that now says no.
+    fn rewind(
+        &mut self,
+        Open { at, data, workflow, .. }: &mut Open,
+        step: &str,
+    ) -> Result<std::result::Result<u32, String>> {
+        let checkpoint = self.tx.checkpoint(at.run.id, step)?;
+        let rewound = engine::rewind(&mut at.run, data, workflow, step, checkpoint);
+        if let Ok(visit) = rewound {
+            self.tx.delete_checkpoints(at.run.id, visit, at.run.state.checkpoints)?;
+            self.take_up(at, true)?;
+        }
+        Ok(rewound)
+    }
+
+    /// Has a frame of a failed run take its step as done, once it is redriven.
+    pub fn leave_skip(&mut self, frame: FrameId, skip: Skip) -> Result<()> {
+        let mut data = self.tx.data(frame)?;
+        data.kept.skip = Some(skip.into());
+        self.tx.save_data(frame, &data, false)
     }
 
     pub(super) fn ended<'a>(&mut self, at: &'a mut Instance, data: &'a mut Data) -> Result<Ended<'a>> {
@@ -74,8 +103,13 @@ impl Work<'_> {
     }
 
     /// A newer definition may name steps whose results the run has not kept. Its history has them, though it cannot
-    /// say which instance of a body had seen which.
-    fn recall_results(&mut self, open: &mut Open, latest: &Workflow) -> Result<std::result::Result<(), String>> {
+    /// say which instance of a body had seen which. `before` is the visit that the run has gone back to, if any.
+    fn recall_results(
+        &mut self,
+        open: &mut Open,
+        latest: &Workflow,
+        before: Option<u32>,
+    ) -> Result<std::result::Result<(), String>> {
         let is_named = |workflow: &Workflow, name: &str| workflow.step(name).is_some_and(|step| step.is_named);
         let is_wanted = |name: &str| is_named(latest, name) && !is_named(&open.workflow, name);
         let (mut recollection, mut after) = (Recollection::default(), 0);
@@ -85,7 +119,7 @@ impl Work<'_> {
             && let Some(last) = events.last()
         {
             after = last.id;
-            events.iter().for_each(|event| recollection.add(event));
+            events.iter().filter(|it| before.is_none() || it.visit < before).for_each(|event| recollection.add(event));
             recollection.steps.retain(|name, _| is_wanted(name));
         }
         for (name, result) in &recollection.steps {

@@ -1,5 +1,6 @@
 //! Feeds the engine, and saves each transition whole: the frame's new state, its events, their deliveries, its calls.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rand::RngExt;
@@ -11,8 +12,8 @@ use super::metrics::Note;
 use super::work::bring_forward;
 use crate::base::{Error, Id, Json, Result};
 use crate::engine::{
-    Aftermath, ChildEnd, Data, Effect, FrameId, Input, Instance, Origin, RecordedEvent, Run, RunState, Sensitive,
-    Trigger,
+    Aftermath, Caption, ChildEnd, Data, Effect, FrameId, Input, Instance, Origin, RecordedEvent, Run, RunState,
+    Sensitive, Trigger,
 };
 use crate::lang::Budget;
 use crate::model::{BodyKind, Definition, Durability, Failure, RunStatus, Workflow, WorkflowName};
@@ -91,6 +92,7 @@ impl Work<'_> {
             state: RunState::new(self.memory.random.random(), trigger, origin),
         };
         let workflow = runnable(&definition)?;
+        let input = workflow.params().with_defaults(input);
         self.note_commit(&mut run, &workflow)?;
         Ok(Open {
             at: run.into(),
@@ -127,8 +129,15 @@ impl Work<'_> {
             true => data.input.clone(),
             false => redactor.json_with(&data.input, &data.sensitive, &Budget::unlimited()),
         });
+        if let Some(input) = &input {
+            at.run.state.caption = Caption::of(&at.run, workflow, input, redactor, &data.sensitive).map(Arc::new);
+        }
         // The history comes first, so that the data need not hold what that does.
         self.record(&at.run, &outcome.events, input.as_ref())?;
+        self.save_checkpoints(&mut at.run, &outcome.effects)?;
+        if at.run.status == RunStatus::Queued && at.frame().is_held && !at.is_held_by(self.snapshot.state()) {
+            self.follow_ups.push_back(FollowUp::Release(at.run.id));
+        }
         known.map(|known| self.pool_sensitive(&mut at.run, &data.sensitive, &known)).transpose()?;
         let is_cancelled = |run: &Run| run.outcome().unwrap_or(run.status) == RunStatus::Cancelled;
         if at.run.state.dedupe.is_some() && is_cancelled(&at.run) {
@@ -148,6 +157,19 @@ impl Work<'_> {
         }
     }
 
+    /// Of a loop that has gone round in one transition, only the last round counts.
+    fn save_checkpoints(&mut self, run: &mut Run, effects: &[Effect]) -> Result<()> {
+        let (mut saved, is_over) = (BTreeSet::new(), run.is_over());
+        for effect in effects.iter().rev().filter(|_| !is_over) {
+            if let Effect::Checkpoint(checkpoint) = effect
+                && saved.insert(&checkpoint.step)
+            {
+                self.tx.save_checkpoint(run.id, checkpoint, &mut run.state.checkpoints)?;
+            }
+        }
+        Ok(())
+    }
+
     fn save(&mut self, Open { at, data, saved, saved_status, .. }: &mut Open) -> Result<()> {
         let id = at.frame_id();
         at.recount();
@@ -162,6 +184,7 @@ impl Work<'_> {
         }
         let is_over = if id.is_root() { run.is_over() } else { at.frame().has_ended() && !at.frame().is_resumable() };
         if is_over {
+            id.is_root().then(|| self.tx.delete_checkpoints(run.id, 0, run.state.checkpoints)).transpose()?;
             let Some(old) = saved else { return Ok(()) };
             self.notes.extend((old.is_private() || data.is_private()).then_some(Note::Erased));
             self.tx.delete_data(id.frame)?;
@@ -239,6 +262,7 @@ impl Work<'_> {
                 (None, Some(parent)) => FollowUp::Feed(parent, Input::ChildFailing(id.run)),
                 _ => return Ok(()),
             },
+            Effect::Checkpoint(_) => return Ok(()),
             Effect::KeepUndo(body) => return self.keep_undo(open, *body),
             Effect::StartUndo(unwinding) => FollowUp::StartUndo(id, unwinding),
             Effect::RetryCleanup(which, outer) => FollowUp::RetryCleanup(id, which, outer),
@@ -277,7 +301,7 @@ impl Work<'_> {
         }
         self.follow_ups.extend(run.state.slot.clone().map(FollowUp::FillSlot));
         if run.status == RunStatus::Completed && workflow.durability == Durability::Transient && run.is_over() {
-            self.tx.delete_run(run.id)?;
+            self.tx.delete_run(&run)?;
         }
         self.notes.push(Note::RunEnded(Box::new(run)));
         Ok(())

@@ -85,7 +85,7 @@ impl Tx<'_> {
             UNION ALL SELECT max(id) FROM refusals UNION ALL SELECT max(id) FROM history
             UNION ALL SELECT max(id) FROM documents UNION ALL SELECT max(id) FROM results
             UNION ALL SELECT max(id) FROM frames UNION ALL SELECT max(id) FROM refused_events
-            UNION ALL SELECT max(since) FROM subscriptions) AS ids";
+            UNION ALL SELECT max(id) FROM attempts UNION ALL SELECT max(since) FROM subscriptions) AS ids";
         Ok(self.value(sql, &[])?.unwrap_or_default())
     }
 
@@ -114,6 +114,11 @@ impl Tx<'_> {
         definition(kind, &body.ok_or_else(|| unreadable(format!("the definition {hash} is missing")))?)
     }
 
+    pub fn has_ever_had(&mut self, key: &Key) -> Result<bool> {
+        let sql = "SELECT revision FROM changes WHERE kind = ?1 AND name = ?2 LIMIT 1";
+        Ok(self.value::<u64>(sql, cells![key.kind, &*key.name])?.is_some())
+    }
+
     /// A resource as it stood after a revision.
     pub fn version_at(&mut self, key: &Key, revision: u64) -> Result<Option<Version>> {
         let sql = "SELECT managed, stopped, body FROM changes LEFT JOIN definitions USING (hash)
@@ -134,13 +139,14 @@ impl Tx<'_> {
             sql,
             cells![number, created_at, actor, source, commit, created, updated, deleted],
         )?;
-        for Change { key, before, after, judged_as, .. } in changes {
+        for change @ Change { key, before, after, judged_as, .. } in changes {
+            let judged_as = (!change.is_switch()).then(|| judged_as.join(" "));
             let (kind, name) = (key.kind, &*key.name);
             let hash = after.as_ref().map(|after| &after.entry.definition.hash);
             let (managed, stopped) =
                 after.as_ref().map_or((false, false), |after| (after.entry.managed, after.stopped));
             let sql = "INSERT INTO changes VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
-            self.write(Table::Changes, sql, cells![kind, name, number, hash, managed, stopped, judged_as.join(" ")])?;
+            self.write(Table::Changes, sql, cells![kind, name, number, hash, managed, stopped, judged_as])?;
             let Some(after) = after else {
                 self.write(
                     Table::Resources,
@@ -169,7 +175,8 @@ impl Tx<'_> {
 
     pub fn provenance(&mut self, key: &Key, revision: u64) -> Result<Provenance> {
         let sql = "SELECT (SELECT commit_id FROM revisions WHERE number = ?3), judged_as FROM changes
-            WHERE kind = ?1 AND name = ?2 AND revision <= ?3 ORDER BY revision DESC LIMIT 1";
+            WHERE kind = ?1 AND name = ?2 AND revision <= ?3 AND judged_as IS NOT NULL
+                   ORDER BY revision DESC LIMIT 1";
         let found = self.one(sql, cells![key.kind, &*key.name, revision], |row| {
             let (commit, subjects): (_, String) = (row.next()?, row.next()?);
             Ok(Provenance { commit, changed_by: subjects.split_whitespace().map(Into::into).collect() })

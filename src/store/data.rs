@@ -35,7 +35,7 @@ pub(super) struct Stored {
 }
 
 /// The holder of what only a frame's data uses.
-fn holder_of(frame: Id) -> Id {
+pub(super) fn holder_of(frame: Id) -> Id {
     Id(-frame.0)
 }
 

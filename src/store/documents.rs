@@ -67,7 +67,7 @@ impl Documents {
         self.by_id.insert(id, document.clone());
     }
 
-    fn id_of(&self, document: &Arc<Document>) -> Option<Id> {
+    pub fn id_of(&self, document: &Arc<Document>) -> Option<Id> {
         self.ids.get(&Arc::as_ptr(document).addr()).map(|(id, _)| *id)
     }
 
@@ -165,7 +165,7 @@ impl Tx<'_> {
         whole.ok_or_else(|| unreadable("a value has no parts"))
     }
 
-    fn load(&mut self, id: Id) -> Result<Arc<Document>> {
+    pub(super) fn load(&mut self, id: Id) -> Result<Arc<Document>> {
         if let Some(known) = self.documents.by_id.get(&id) {
             return Ok(known.clone());
         }

@@ -86,7 +86,8 @@ impl Tx<'_> {
     /// Each time that a run has asked for approval or got it, without the values.
     pub fn gate_events(&mut self, run: Id) -> Result<Vec<RecordedEvent>> {
         let sql = "SELECT events FROM history WHERE run = ?1 AND events LIKE '%approv%' ORDER BY last_event";
-        let types = [TaskEvent::AwaitingApproval, TaskEvent::Approved].map(TaskEvent::as_str);
+        let types =
+            [TaskEvent::AwaitingApproval, TaskEvent::PartlyApproved, TaskEvent::Approved].map(TaskEvent::as_str);
         let transitions = self.all(sql, cells![run], |row| {
             let events = row.json::<Vec<RecordedEvent>>()?.into_iter().filter(|event| types.contains(&&*event.r#type));
             Ok(events.map(|event| RecordedEvent { value: None, ..event }).collect::<Vec<_>>())

@@ -4,7 +4,9 @@
 //! Whatever one transaction writes survives a crash whole or not at all, once its commit has returned.
 
 mod access;
+mod attempts;
 mod calls;
+mod checkpoints;
 mod config;
 mod data;
 mod deliveries;
@@ -12,6 +14,7 @@ mod documents;
 mod events;
 mod frames;
 mod history;
+mod labels;
 mod lane;
 mod local;
 mod location;

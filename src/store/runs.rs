@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::Table;
 use super::sql::{Columns, Tx, cells, to_json};
 use crate::base::{Id, Result, Time};
-use crate::engine::{FrameId, Run, RunState, WaitingFor};
-use crate::model::{RunStatus, WorkflowName};
+use crate::engine::{Caption, Checkpoints, FrameId, Run, RunState, Trigger, WaitingFor};
+use crate::model::{Failure, RunStatus, WorkflowName};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RunSummary {
@@ -20,6 +20,32 @@ pub struct RunSummary {
     pub revision: u64,
     pub created_at: Time,
     pub ended_at: Option<Time>,
+    #[serde(flatten)]
+    pub caption: Caption,
+    /// Set for a child.
+    #[serde(default)]
+    pub parent: Option<Id>,
+    /// Why it failed, for a search.
+    #[serde(skip)]
+    pub error: Option<String>,
+}
+
+/// What a list needs of a run's state.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Listed {
+    trigger: Option<Trigger>,
+    caption: Caption,
+    error: Option<Failure>,
+}
+
+impl From<&Run> for RunSummary {
+    fn from(run: &Run) -> Self {
+        let Run { id, workflow, status, principal, revision, created_at, ended_at, state, .. } = run.clone();
+        let (caption, error) =
+            (state.caption.as_deref().cloned().unwrap_or_default(), state.error.map(|it| it.message));
+        Self { id, workflow, status, principal, revision, created_at, ended_at, caption, parent: run.parent(), error }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -30,14 +56,24 @@ pub struct RunFilter<'a> {
 
 macro_rules! select_summary {
     ($rest:literal) => {
-        concat!("SELECT id, workflow, status, principal, revision, created_at, ended_at", $rest)
+        concat!("SELECT id, workflow, status, principal, revision, created_at, ended_at, state", $rest)
     };
 }
 
-pub(super) const RUN: &str = select_summary!(", definition, state FROM runs WHERE id = ?1 /*lock FOR UPDATE */");
+pub(super) const RUN: &str = select_summary!(", definition FROM runs WHERE id = ?1 /*lock FOR UPDATE */");
 
+/// A run whose state cannot be read is still listed.
 fn summary(row: &mut Columns) -> Result<RunSummary> {
-    Ok(RunSummary {
+    let (id, workflow, status, principal) = (row.next()?, row.next()?, row.next()?, row.next()?);
+    let (revision, created_at, ended_at) = (row.next()?, row.next()?, row.next()?);
+    let Listed { trigger, caption, error } = row.json().unwrap_or_default();
+    let parent = if let Some(Trigger::Parent(parent)) = trigger { Some(parent) } else { None };
+    let error = error.map(|error| error.message);
+    Ok(RunSummary { id, workflow, status, principal, revision, created_at, ended_at, caption, parent, error })
+}
+
+fn run(row: &mut Columns, state: impl Fn(Result<RunState>) -> Result<RunState>) -> Result<Run> {
+    Ok(Run {
         id: row.next()?,
         workflow: row.next()?,
         status: row.next()?,
@@ -45,13 +81,9 @@ fn summary(row: &mut Columns) -> Result<RunSummary> {
         revision: row.next()?,
         created_at: row.next()?,
         ended_at: row.next()?,
+        state: state(row.json())?,
+        definition: row.next()?,
     })
-}
-
-fn run(row: &mut Columns, state: impl Fn(&mut Columns) -> Result<RunState>) -> Result<Run> {
-    let RunSummary { id, workflow, status, principal, revision, created_at, ended_at } = summary(row)?;
-    let (definition, state) = (row.next()?, state(row)?);
-    Ok(Run { id, workflow, definition, revision, status, principal, created_at, ended_at, state })
 }
 
 /// A run takes a place in its concurrency slot, or in that slot's queue, until it ends. Before, it may be the only one
@@ -60,9 +92,11 @@ fn held_slot(run: &Run) -> Option<&String> {
     run.debouncing().map(|it| &it.key).or(run.state.slot.as_ref()).filter(|_| !run.status.has_ended())
 }
 
-/// A run that is running changes what it waits for too often to be worth an index, but for a gate in one of its bodies.
+/// A run that is running changes what it waits for too often to be worth an index, but for a gate in one of its bodies
+/// and a pause of its workflow.
 fn paused_for(run: &Run) -> Option<WaitingFor> {
-    run.waiting_for().filter(|what| run.status == RunStatus::Paused || *what == WaitingFor::Approval)
+    run.waiting_for()
+        .filter(|what| run.status == RunStatus::Paused || matches!(what, WaitingFor::Approval | WaitingFor::Resume))
 }
 
 impl Tx<'_> {
@@ -90,7 +124,7 @@ impl Tx<'_> {
             ],
         )?;
         self.remember_run(run);
-        Ok(())
+        run.state.caption.iter().try_for_each(|caption| self.add_labels(run.id, caption))
     }
 
     pub fn save_run(&mut self, run: &Run, turn: Option<Id>) -> Result<()> {
@@ -113,8 +147,8 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Moves a live run to another concurrency slot. If it is queued, it keeps its turn.
-    pub fn save_slot(&mut self, run: &Run) -> Result<()> {
+    /// Saves its state and its concurrency slot. If it is queued, it keeps its turn.
+    pub fn save_state(&mut self, run: &Run) -> Result<()> {
         let sql = "UPDATE runs SET slot = ?2, state = ?3 WHERE id = ?1";
         self.write_row(Table::Runs, sql, cells![run.id, held_slot(run), to_json(&run.state)])
     }
@@ -124,7 +158,7 @@ impl Tx<'_> {
         if let Some(known) = self.cache().and_then(|cache| cache.runs.get(id)) {
             return Ok(Some(known.clone()));
         }
-        Ok(self.one(RUN, cells![id], |row| run(row, |row| row.json()))?.inspect(|run| self.remember_run(run)))
+        Ok(self.one(RUN, cells![id], |row| run(row, |state| state))?.inspect(|run| self.remember_run(run)))
     }
 
     /// One that is paused or has ended will not be read soon.
@@ -186,6 +220,19 @@ impl Tx<'_> {
         }
     }
 
+    pub fn summary_of(&mut self, id: Id) -> Result<Option<RunSummary>> {
+        self.one(select_summary!(" FROM runs WHERE id = ?1"), cells![id], summary)
+    }
+
+    /// Makes the timers due of all that a pause of the workflow has held, so that they go on a few at a time.
+    pub fn wake_held(&mut self, workflow: &WorkflowName, now: Time) -> Result<()> {
+        let sql = "UPDATE runs SET wake_at = ?2 WHERE waiting_for = 'resume' AND workflow = ?1";
+        self.write(Table::Runs, sql, cells![workflow, now])?;
+        let sql = "UPDATE frames SET wake_at = ?2 WHERE stage = 'live' AND waiting_for = 'resume'
+                   AND run IN (SELECT id FROM runs WHERE workflow = ?1 AND status IN ('running', 'paused'))";
+        self.write(Table::Frames, sql, cells![workflow, now])
+    }
+
     /// The paused runs that wait for this, newest first.
     pub fn runs_waiting_for(&mut self, what: WaitingFor, before: Id, limit: u32) -> Result<Vec<RunSummary>> {
         let sql = select_summary!(" FROM runs WHERE waiting_for = ?3 AND id < ?1 ORDER BY id DESC LIMIT ?2");
@@ -242,15 +289,17 @@ impl Tx<'_> {
             waiting_for = NULL WHERE id = ?1 AND ended_at IS NULL";
         self.write(Table::Runs, sql, cells![id, now])?;
         self.discard_frames(id, true)?;
+        self.delete_checkpoints(id, 0, Checkpoints::Heavy)?;
         self.delete_waits_of_run(id)?;
         self.delete_listeners(id)?;
         self.delete_calls_of_run(id).map(|()| slot)
     }
 
     /// For a run that has just ended, and has no data.
-    pub fn delete_run(&mut self, id: Id) -> Result<()> {
-        self.end_holder(id);
-        self.delete_record(id)
+    pub fn delete_run(&mut self, run: &Run) -> Result<()> {
+        self.end_holder(run.id);
+        run.state.caption.iter().try_for_each(|caption| self.delete_labels(run.id, caption))?;
+        self.delete_record(run.id)
     }
 
     /// For retention. The documents of its history are left to [`Tx::delete_unused_documents`].
@@ -258,14 +307,17 @@ impl Tx<'_> {
         if has_data {
             self.discard_frames(run.id, true)?;
             self.discard_data(run.id)?;
+            self.delete_checkpoints(run.id, 0, Checkpoints::Heavy)?;
             self.delete_listeners(run.id)?;
         }
         self.expire_holder(run.id)?;
+        self.delete_labels(run.id, &run.caption)?;
         self.delete_record(run.id)
     }
 
     fn delete_record(&mut self, id: Id) -> Result<()> {
         self.write_row(Table::Runs, "DELETE FROM runs WHERE id = ?1", cells![id])?;
+        self.write(Table::Attempts, "DELETE FROM attempts WHERE run = ?1", cells![id])?;
         self.write(Table::History, "DELETE FROM history WHERE run = ?1", cells![id])
     }
 

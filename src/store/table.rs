@@ -33,6 +33,9 @@ pub enum Table {
     Permits,
     Holds,
     SigningKeys,
+    Attempts,
+    Checkpoints,
+    Labels,
 }
 
 impl Table {
@@ -42,7 +45,7 @@ impl Table {
             Self::RunData => "frame",
             Self::Uses => "document",
             Self::Effects | Self::RawEvents | Self::EventKeys => "event",
-            Self::Listeners | Self::Waits => "run",
+            Self::Listeners | Self::Waits | Self::Checkpoints | Self::Labels => "run",
             Self::Permits => "number",
             _ => "id",
         }

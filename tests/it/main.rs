@@ -10,6 +10,7 @@ mod events;
 mod git;
 mod layout;
 mod manual;
+mod people;
 mod replicas;
 mod services;
 mod support;

@@ -18,7 +18,7 @@ pub use access::{PrincipalCommand, SecretCommand, TokenCommand};
 pub use connections::{ConnectionCommand, IdentityCommand};
 pub use events::{EventFilters, EventsCommand};
 pub use hooks::{HookCommand, HookFields};
-pub use runs::{DecisionArgs, RunsCommand};
+pub use runs::{DecisionArgs, RunFilters, RunsCommand, Selection, WorkflowCommand};
 
 use crate::base::Duration;
 use crate::model::{Name, WorkflowName};
@@ -237,6 +237,9 @@ pub enum Command {
     /// List, show and steer runs
     #[command(subcommand, visible_alias = "workflow-runs")]
     Runs(RunsCommand),
+    /// List workflows, and pause one
+    #[command(subcommand)]
+    Workflow(WorkflowCommand),
     /// Manage hooks and their deliveries
     #[command(subcommand)]
     Hook(HookCommand),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::model::{Action, BodyKind, Call, Protocol, Repeat, Step};
+use crate::model::{Action, BodyKind, Call, Gate, Protocol, Repeat, Step};
 
 /// The nodes are in reading order: the start, the steps, the `finally`, and then the ends that an edge leads to. A step
 /// comes after its gate, and before its bodies, its end and its `undo`.
@@ -86,7 +86,11 @@ impl Node<'_> {
         let parts = match self {
             Self::Start | Self::Completed | Self::Failed => [None, None],
             Self::End(step) => [Some(format!("of {}", step.name)), None],
-            Self::Gate(step) => [limit(step.gate.as_ref().and_then(|gate| gate.timeout)), None],
+            Self::Gate(step) => step.gate.as_ref().map_or([None, None], |Gate { terms, timeout }| {
+                let people = (terms.count > 1).then(|| format!("by {} people", terms.count));
+                let condition = terms.r#if.as_ref().map(|condition| format!("if {condition}"));
+                [people.into_iter().chain(limit(*timeout)).reduce(|first, second| first + " " + &second), condition]
+            }),
             Self::Step(Step {
                 action: Action::Call(Call { connection, url, repeat, protocol: Protocol::Http { method, .. }, .. }),
                 ..

@@ -77,7 +77,7 @@ fn calls() {
             ("connection: apo", &["apo => did you mean \"api\"?"]),
             ("connection: api, url: 'https://h/a'", &["'https => a path below"]),
             ("connection: api, url: '${ELSEWHERE}'", &["'${ELSE => a path below"]),
-            ("connection: api, url: users", &["users => with / for a path below a connection"]),
+            ("connection: api, url: users", &["users => in a call with a connection, with /"]),
             ("connection: api, url: /a/../../b", &["/a => cannot hold .."]),
             ("connection: api, headers: {HOST: a}", &["HOST => take the call elsewhere"]),
             ("connection: api, headers: {X-Original-URL: /a}", &["X-Original => take the call elsewhere"]),

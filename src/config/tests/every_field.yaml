@@ -14,6 +14,7 @@ sources:
     prefix: v1=
     headers: [X-Team]
     split: "{{ input.alerts }}"
+  chat: { type: webhook, verify: slack, secret: "${CHAT}", vouches_for_users: true }
   night: { type: cron, schedule: "30 2 * * *", timezone: Europe/Berlin }
 connections:
   forge:
@@ -39,7 +40,11 @@ workflows:
     source: app
     events: order.*
     filter: { any: [$.total > 0, not $.test] }
-    params: [{ name: total, type: number, required: false }]
+    title: "Order {{ input.id }}"
+    labels: { order: "{{ input.id }}", kind: retail }
+    params:
+      - { name: total, type: number, required: false, min: 0, max: 1500.5 }
+      - { name: version, description: Of the catalogue, default: 1.10, enum: [1.10, "2"], pattern: '[0-9.]+' }
     timeout: 7d
     concurrency: { key: "{{$.customer}}", limit: 2, when_busy: replace_queued }
     dedupe: { key: "{{ input.id }}", window: 1h }
@@ -77,6 +82,12 @@ workflows:
       - { name: confirm, type: callback, callback_timeout: 2d, result_path: null }
       - name: list
         if: input.total > 1 && has(steps.charge)
+        approval:
+          if: input.total > 100
+          message: "List {{ input.path }}?"
+          count: 2
+          exclude: [lead, "github:{{ input.login }}"]
+          fields: [{ name: depth, type: integer, default: 1 }]
         method: HEAD
         url: http://h/{{+input.path}}
         query: { limit: 100, key: "${KEY}", tags: "{{ input.tags }}" }
@@ -124,4 +135,4 @@ roles:
   announcer: { permissions: ["workflow:shop:announce:run"] }
 principals:
   robot: { type: service_account, roles: [announcer, viewer] }
-  lead: { type: user, emails: [lead@example.com], enabled: false, banned: true, vouches_for_authors: true }
+  lead: { type: user, emails: [lead@example.com], accounts: { slack: U024BE7LH, gitlab: 007 }, enabled: false, banned: true, vouches_for_authors: true }

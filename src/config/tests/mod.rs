@@ -5,6 +5,7 @@ mod expressions;
 mod fuzz;
 mod limits;
 mod normal_form;
+mod people;
 mod resources;
 mod schema;
 mod steps;

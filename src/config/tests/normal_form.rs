@@ -93,7 +93,7 @@ fn a_bare_null_drops_the_result_as_the_word_does() {
 fn the_manuals_examples_load() {
     let examples = include_str!("../../../docs/config.md").split("```yaml\n").skip(1);
     let resources = examples.map(|example| state(example.split("```").next().unwrap()).entries.len());
-    assert_eq!(resources.sum::<usize>(), 5);
+    assert_eq!(resources.sum::<usize>(), 6);
 }
 
 #[test]
@@ -101,4 +101,13 @@ fn an_export_escapes_what_would_break_a_line_or_reorder_text() {
     let state = state(&with_steps(r#"{name: s, url: 'http://h', encoding: text, input: "a\u202e\n\u2028"}"#));
     assert_eq!(survives(&state), Ok(()));
     assert!(crate::config::export(&state).contains(r"a\u202e\n\u2028"));
+}
+
+#[test]
+fn an_export_keeps_every_digit_of_a_number() {
+    for number in ["1.10", "1.5e6", "-0.0", "12345678901234567890123", "0.1000000000000000000001"] {
+        let param = format!("{{name: n, type: number, default: {number}, max: {number}}}");
+        let state = state(&format!("workflows: {{w: {{params: [{param}], steps: [{{name: s, type: pass}}]}}}}"));
+        assert_eq!(survives(&state), Ok(()));
+    }
 }

@@ -38,6 +38,12 @@ pub struct Occurrence {
     /// The branches and items that a task event has happened in, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub item: Option<String>,
+    /// For `awaiting_approval`: names this one asking, as the `value` of a button in Slack. It is no credential.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<String>,
+    /// For `awaiting_approval`: the gate's `message`, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
     pub state: Option<String>,
     pub value: Json,
     pub occurred_at: Time,
@@ -86,12 +92,13 @@ pub fn possible_keys(name: &WorkflowName, workflow: &Workflow) -> Vec<String> {
     for step in workflow.all_steps() {
         let waits = matches!(step.r#type(), StepType::Wait | StepType::Callback | StepType::Await);
         let retries = step.calls().map(|call| call.retry(None)).chain(step.group().and_then(|it| it.retry.as_ref()));
-        let groups: [(bool, &[Task]); 5] = [
+        let groups: [(bool, &[Task]); 6] = [
             (true, &[Task::Started, Task::Completed, Task::Failed, Task::Cancelled]),
             (retries.into_iter().any(|retry| retry.goes_beyond(1)), &[Task::RetryStarted]),
             (step.condition.is_some(), &[Task::Skipped]),
             (waits, &[Task::Paused, Task::Resumed]),
             (step.gate.is_some(), &[Task::AwaitingApproval, Task::Approved, Task::Rejected]),
+            (step.gate.as_ref().is_some_and(|gate| gate.terms.count > 1), &[Task::PartlyApproved]),
         ];
         let events = groups.into_iter().filter(|(can_happen, _)| *can_happen).flat_map(|(_, events)| events);
         keys.extend(events.map(|event| key(name.parts(), Some(&step.name), event.as_str())));
@@ -123,6 +130,9 @@ impl Occurrence {
             task_name: event.step.clone(),
             task_call_id: event.visit.map(|visit| format!("{}-{visit}", run.id)),
             item: event.item.clone(),
+            approval: (event.r#type == TaskEvent::AwaitingApproval.as_str())
+                .then(|| format!("{}.{}", run.id, event.id)),
+            message: event.message.clone(),
             state: event.step.is_none().then(|| event.r#type.to_string()),
             value: event.value.clone().unwrap_or_else(Json::null),
             occurred_at: now,
@@ -139,6 +149,8 @@ impl Occurrence {
             task_name: None,
             task_call_id: None,
             item: None,
+            approval: None,
+            message: None,
             state: None,
             value: status,
             occurred_at: now,
@@ -159,6 +171,9 @@ impl Occurrence {
             event.workflow_name = Some(or(workflow, "example"));
             event.task_name = step.first().map(|step| or(step, "example"));
             event.task_call_id = step.first().map(|_| format!("{run}-1"));
+            if event.r#type == TaskEvent::AwaitingApproval.as_str() {
+                (event.approval, event.message) = (Some(format!("{run}.1")), Some("example".into()));
+            }
             event.state = step.is_empty().then(|| event.r#type.clone());
         }
         event

@@ -83,6 +83,14 @@ impl Redactor {
         self.text_with(text, None)
     }
 
+    pub fn text_of_run<'a>(&self, text: &'a str, sensitive: &Sensitive, budget: &Budget) -> Cow<'a, str> {
+        if budget.allows(text.len() * REWRITING) {
+            self.text_with(text, sensitive.known(budget).as_ref())
+        } else {
+            "".into()
+        }
+    }
+
     fn text_with<'a>(&self, text: &'a str, known: Option<&Known>) -> Cow<'a, str> {
         let mut jwt_end = 0;
         let hits = self.automaton.find(text).filter_map(|(needle, range)| {

@@ -7,30 +7,30 @@ use crate::model::{ErrorType, Failure, Step};
 
 /// Without an `error` of its own, the step raises again the one that a `catch` put in the payload.
 pub(super) fn failure(machine: &Machine, step: &Step, error: Option<&Text>) -> Failure {
-    let raised = match error {
-        Some(text) => Ok(Failure::data(message(machine, text))),
+    let raised = match error.map(|text| machine.words(text)) {
+        // The words around the placeholder still say why the run has failed.
+        Some((message, Some(problem))) => Ok(Failure::data(format!("{message} ({problem})"))),
+        Some((message, None)) => Ok(Failure::data(message)),
         None => caught(machine, step),
     };
     raised.unwrap_or_else(Failure::data)
 }
 
-/// A placeholder that cannot be filled stays as it is written, since the words around it say why the run has failed.
-fn message(machine: &Machine, text: &Text) -> String {
-    let (scope, mut problem) = (machine.scope(), None);
-    let filled = text.fill_with(&Budget::new(usize::MAX, machine.budget.max_bytes), |expr| {
-        Ok(match expr.text(&scope) {
-            Ok(text) if scope.taint().is_some_and(|taint| taint.marks_lost_in_text(&text) != 0) => SENSITIVE.into(),
-            Ok(text) => text,
-            Err(cause) => {
-                problem.get_or_insert(cause);
-                expr.as_placeholder("").into()
-            }
-        })
-    });
-    match (filled, problem) {
-        (Ok(filled), None) => filled.text,
-        (Ok(filled), Some(problem)) => format!("{} ({problem})", filled.text),
-        (Err(problem), _) => format!("{text} ({problem})"),
+impl Machine<'_, '_> {
+    /// A text for people, and what was wrong with it. A placeholder that cannot be filled stays as it is written.
+    pub(super) fn words(&self, text: &Text) -> (String, Option<String>) {
+        let (scope, mut problem) = (self.scope(), None);
+        let filled = text.fill_with(&Budget::new(usize::MAX, self.budget.max_bytes), |expr| {
+            Ok(match expr.text(&scope) {
+                Ok(text) if scope.taint().is_some_and(|taint| taint.marks_lost_in_text(&text) != 0) => SENSITIVE.into(),
+                Ok(text) => text,
+                Err(cause) => {
+                    problem.get_or_insert(cause);
+                    expr.as_placeholder("").into()
+                }
+            })
+        });
+        filled.map_or_else(|problem| (text.to_string(), Some(problem)), |filled| (filled.text, problem))
     }
 }
 

@@ -20,6 +20,10 @@ use super::{Arrived, Effect, Phase, Round};
 use crate::model::{Action, Failure, Step};
 
 pub(super) fn enter<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Progress<'a> {
+    if let Some(skip) = machine.data.kept.skip.take().filter(|_| machine.at.frame().is_past_gate_of(step)) {
+        machine.note(step, StepEvent::SkippedBy { by: skip.by, reason: skip.reason });
+        return Ok(Exit::Result(skip.result));
+    }
     if let Some(condition) = step.condition.as_ref().filter(|_| !machine.at.frame().has_met_condition) {
         if !condition.holds(&machine.scope()).map_err(Failure::data)? {
             return Ok(Exit::Skipped);

@@ -4,16 +4,24 @@ use std::sync::Arc;
 
 use http::HeaderMap;
 
+use super::clicks::Click;
 use super::request::{Incoming, Reading};
-use crate::base::{Error, ErrorKind, Result, suggestion};
+use crate::base::{Error, ErrorKind, Json, Result, suggestion};
 use crate::lang::Budget;
 use crate::model::webhook::{Scheme, read_cloud_events};
 use crate::model::{Kind, Permission, Source, SourceType};
 use crate::ops::{Caller, Service, pay_for};
-use crate::runtime::{Accepted, NewEvent, Snapshot, now};
+use crate::runtime::{Accepted, Matched, NewEvent, Snapshot, now};
 
 /// An event is matched again if the config has changed before it is saved.
 const MOST_MATCHINGS: usize = 20;
+
+/// What a request turns out to be.
+enum Intake {
+    Events(Vec<Matched>),
+    Click(Click, NewEvent),
+    Handshake(Option<Json>),
+}
 
 fn source_of<'a>(snapshot: &'a Snapshot, name: &str, r#type: SourceType) -> Result<&'a Source> {
     let source = snapshot.state().named(Kind::Source, name).and_then(|definition| definition.source());
@@ -116,14 +124,23 @@ impl Service {
             pay_for(&incoming.body, budget)?;
             let messages = match read(&incoming, source, &snapshot)? {
                 Reading::Events(messages) => messages,
-                Reading::Handshake(reply) => return Ok(Err(reply)),
+                Reading::Handshake(reply) => return Ok(Intake::Handshake(reply)),
             };
+            if let ([message], true) = (&messages[..], source.vouches_for_users)
+                && let Some(click) = Click::of(&message.payload)
+            {
+                let event = NewEvent::plain(&incoming.source, "", message.payload.clone());
+                return Ok(Intake::Click(click, NewEvent { key: message.id.clone(), ..event }));
+            }
             let events = incoming.events(messages, source, &snapshot, budget)?.into_iter();
-            Ok(Ok(Vec::from_iter(events.map(|event| NewEvent { hop, ..event }.matched(&snapshot, now(), budget)))))
+            Ok(Intake::Events(Vec::from_iter(
+                events.map(|event| NewEvent { hop, ..event }.matched(&snapshot, now(), budget)),
+            )))
         });
         let mut matched = match matching.await? {
-            Ok(matched) => Arc::new(matched),
-            Err(reply) => return Ok(Accepted { reply, ..Accepted::default() }),
+            Intake::Events(matched) => Arc::new(matched),
+            Intake::Click(click, event) => return Box::pin(self.take_click(click, event)).await,
+            Intake::Handshake(reply) => return Ok(Accepted { reply, ..Accepted::default() }),
         };
         for _ in 0..MOST_MATCHINGS {
             let (events, size) = (matched.clone(), matched.iter().map(|it| it.event.payload.size()).sum());

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Document, Duration, Error, Id, Json, Result, Time};
+use crate::base::{Duration, Error, Id, Json, Result, Time};
 use crate::lang::{Budget, EventScope};
 use crate::model::{EventTypes, Key, Kind, Name, Permission, Workflow};
+use crate::ops::search::Search;
 use crate::ops::{Caller, Page, Paging, Service, unique_id};
 use crate::plan::edit::existing;
 use crate::runtime::{Catalog, NewEvent, now};
@@ -72,12 +72,8 @@ pub fn why_not(workflow: &Workflow, event: &EventScope) -> (Reason, String) {
     (Reason::Filter, filter.why_false(event).unwrap_or_else(|| format!("its filter was false: {filter}")))
 }
 
-fn has_text(Found { stored, event, .. }: &Found, search: &Regex) -> bool {
-    let in_payload =
-        |it: &Arc<Document>| search.is_match(it.text()) || it.escaped_strings().any(|text| search.is_match(&text));
-    search.is_match(&stored.id.to_string())
-        || search.is_match(&stored.r#type)
-        || event.payload.documents().any(in_payload)
+fn has_text(Found { stored, event, .. }: &Found, search: &Search) -> bool {
+    search.is_in(&stored.id.to_string()) || search.is_in(&stored.r#type) || search.is_in_json(&event.payload)
 }
 
 impl Service {
@@ -150,9 +146,7 @@ impl Service {
         mut each: impl FnMut(Found) -> Result<bool>,
     ) -> Result<Option<Id>> {
         self.require_to_read_events(caller, query.source.as_deref())?;
-        let search =
-            query.search.as_ref().map(|text| RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build());
-        let search = search.transpose().map_err(|_| Error::invalid("the text to search for is too long"))?;
+        let search = Search::of(query.search.as_deref())?;
         let types = EventTypes::from_iter(query.r#type.clone());
         let is_wanted = |source: &str, r#type: &str| {
             query.source.as_ref().is_none_or(|wanted| wanted == source)

@@ -1,5 +1,6 @@
 //! Events: taking them in, and the log of what has come of them.
 
+mod clicks;
 mod intake;
 mod log;
 mod refused;

@@ -63,6 +63,8 @@ pub struct Person {
     pub banned: bool,
     pub keys: BTreeSet<Word>,
     pub emails: BTreeSet<Word>,
+    /// The kinds of account that it has.
+    pub accounts: BTreeSet<Word>,
     pub vouches: bool,
 }
 
@@ -107,6 +109,8 @@ pub struct World {
     pub hooks: BTreeMap<Word, Watcher>,
     /// The secret that the one source verifies with.
     pub source_secret: Option<Word>,
+    /// Whether clicks that come through it decide gates, if it has a secret.
+    pub source_vouches: bool,
     pub connection: Option<Service>,
     /// The version of each secret that the tree declares.
     pub sealed: BTreeMap<Word, u8>,
@@ -141,7 +145,9 @@ impl World {
         let mut found = BTreeMap::new();
         let mut note = |what: String, right: &str| *found.entry(what).or_default() |= matching(right);
         for (&subject, person) in &self.people {
-            for identity in person.keys.iter().chain(&person.emails).filter(|_| subject != actor) {
+            for identity in
+                person.keys.iter().chain(&person.emails).chain(&person.accounts).filter(|_| subject != actor)
+            {
                 note(format!("{identity} proves {subject}"), &format!("principal:{subject}:impersonate"));
             }
             for key in person.keys.iter().filter(|_| person.vouches && self.is_active(subject)) {
@@ -198,6 +204,15 @@ impl World {
         if let Some(secret) = self.source_secret {
             note(format!("the source uses {secret}"), &format!("secret:{secret}:read"));
         }
+        if let Some(secret) = self.source_secret.filter(|_| self.source_vouches) {
+            note(format!("whoever knows {secret} as of {:?} approves as anyone", self.sealed.get(secret)), "*");
+            for (name, flow) in self.flows.iter().filter(|(_, flow)| flow.secret == Some(secret)) {
+                note(format!("{name} as {flow:?} learns how to approve as anyone"), "*");
+            }
+            for service in self.connection.iter().filter(|service| service.secret == Some(secret)) {
+                note(format!("{service:?} learns how to approve as anyone"), "*");
+            }
+        }
         for (&name, Watcher { on, workflow, principal, enabled, .. }) in &self.hooks {
             let grant = format!("principal:{principal}:impersonate");
             for (member, flow) in self.reach(workflow) {
@@ -252,6 +267,12 @@ impl World {
         });
         (roles.map(|role| format!("role:{role}:manage")))
             .chain(flows.map(|name| format!("workflow:{}:register", segments(name))))
+            .chain(
+                WORKFLOWS
+                    .into_iter()
+                    .filter(move |name| is_switched(*name))
+                    .flat_map(|name| ["run", "register"].map(|verb| format!("workflow:{}:{verb}", segments(name)))),
+            )
             .chain(people.map(|subject| format!("principal:{subject}:manage")))
             .chain(hooks)
             .chain((self.connection != after.connection || is_switched("api")).then(|| "connection:api:manage".into()))

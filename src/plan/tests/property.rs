@@ -105,6 +105,8 @@ impl Dice {
         }
         world.flows = self.some(&WORKFLOWS, 0.85).into_iter().map(|name| (name, self.flow())).collect();
         world.hooks = self.some(&HOOKS, 0.7).into_iter().map(|name| (name, self.hook(name == "h1"))).collect();
+        world.source_secret = self.maybe(&SECRETS);
+        world.source_vouches = world.source_secret.is_some() && self.chance(0.5);
         world.connection = self.chance(0.8).then(Service::default);
         for name in self.some(&WORKFLOWS, 0.3) {
             world.runs.push((name, self.flow(), self.maybe(&SUBJECTS[2..])));
@@ -126,6 +128,7 @@ impl Dice {
         match self.0.random_range(0..9) {
             0 | 1 => self.toggle(&mut person.roles, &["r1", "r2", "r3", "admin", "operator"]),
             2 | 3 => self.toggle(&mut person.keys, &KEYS),
+            4 if self.chance(0.5) => self.toggle(&mut person.accounts, &["slack", "github"]),
             4 => self.toggle(&mut person.emails, &["a@example.com", "b@example.com"]),
             5 => person.disabled ^= true,
             6 => person.banned ^= true,
@@ -155,7 +158,10 @@ impl Dice {
             16..19 => drop(world.flows.insert(workflow, self.flow())),
             19..22 => world.flows.entry(workflow).or_default().host += 1,
             22 => drop(world.flows.remove(workflow)),
-            23 => world.source_secret = self.maybe(&SECRETS),
+            23 => {
+                world.source_secret = self.maybe(&SECRETS);
+                world.source_vouches = world.source_secret.is_some() && self.chance(0.5);
+            }
             24 => world.hooks.retain(|name, it| *name != hook || !it.managed),
             25..33 => self.edit_connection(world.connection.get_or_insert_default()),
             33 => world.connection = None,
@@ -225,6 +231,7 @@ impl Renderer {
                 json!({
                     "type": if it.is_user { "user" } else { "service_account" }, "roles": it.roles, "keys": it.keys,
                     "enabled": !it.disabled, "banned": it.banned, "emails": it.emails, "vouches_for_authors": it.vouches,
+                    "accounts": Value::from_iter(it.accounts.iter().map(|kind| (*kind, "someone"))),
                 })
             });
         }
@@ -247,13 +254,18 @@ impl Renderer {
         for (name, it) in &world.hooks {
             add(Kind::Hook, *name, it.managed, format!("{it:?}"), &|| hook_fields(it));
         }
-        add(Kind::Source, "app", true, format!("{:?}", world.source_secret), &|| match world.source_secret {
-            Some(secret) => json!({"type": "webhook", "verify": "github", "secret": format!("${{{secret}}}")}),
+        add(Kind::Source, "app", true, format!("{:?}", (world.source_secret, world.source_vouches)), &|| match world
+            .source_secret
+        {
+            Some(secret) => json!({
+                "type": "webhook", "verify": "slack", "secret": format!("${{{secret}}}"), "vouches_for_users": world.source_vouches,
+            }),
             None => json!({"type": "event"}),
         });
         let kind_of = |name: &Word| match *name {
             "api" => Kind::Connection,
             _ if HOOKS.contains(name) => Kind::Hook,
+            _ if WORKFLOWS.contains(name) => Kind::Workflow,
             _ => Kind::Principal,
         };
         State { stops: world.stops.iter().map(|name| Key::new(kind_of(name), name)).collect(), ..state }
@@ -268,7 +280,12 @@ fn propose(dice: &mut Dice, renderer: &mut Renderer, world: &mut World, state: &
     match (dice.0.random_range(0..10), world.hooks.get_mut(name)) {
         (0, _) if dice.chance(0.2) => {
             switch(&mut world.stops, "api");
-            edit::switch_connection(state, &Key::new(Kind::Connection, "api"), !enable, actor).ok()
+            edit::pause(state, &Key::new(Kind::Connection, "api"), !enable, actor).ok()
+        }
+        (0, _) if dice.chance(0.3) => {
+            let workflow = dice.pick(&WORKFLOWS);
+            switch(&mut world.stops, workflow);
+            edit::pause(state, &Key::new(Kind::Workflow, workflow), !enable, actor).ok()
         }
         (0, _) => {
             switch(&mut world.stops, subject);

@@ -10,7 +10,7 @@ use super::faults::Disk;
 use super::outside::{FORCE, SECRET, frames, history, runs};
 use super::pacing::Service;
 use super::scenario::{HOOKS, Scenario};
-use crate::base::{Id, Node, Result};
+use crate::base::{Id, Json, Node, Result};
 use crate::calls::Attempt;
 use crate::engine::hooks::DeliveryStatus;
 use crate::engine::{FrameId, RecordedEvent, Run, Trigger, WaitingFor};
@@ -18,7 +18,7 @@ use crate::model::{RunStatus, StepType};
 use crate::runtime::Call;
 use crate::store::{Owner, Tx};
 
-/// A run, the number of times it has moved to the latest definition, a visit of a step, a branch or item, and a round.
+/// A run, the number of times it has moved to the latest definition or got new keys, a visit of a step, a branch or item, and a round.
 type Purpose = (Id, u32, u32, u32, u32);
 
 #[derive(Default)]
@@ -34,6 +34,8 @@ pub struct Ledger {
     purposes: BTreeMap<Purpose, String>,
     /// Each call and attempt whose outcome is saved.
     settled: BTreeSet<(Id, u32)>,
+    /// The run, the key and the number of each attempt whose success is saved.
+    answered: BTreeSet<(Id, String, u32)>,
     /// Each run, visit, item and round whose success is saved.
     succeeded: BTreeSet<(Id, u32, u32, u32)>,
 }
@@ -41,6 +43,9 @@ pub struct Ledger {
 impl Ledger {
     pub fn save(&mut self, Call { stored, attempt, .. }: &Call, has_succeeded: bool) {
         self.settled.insert((stored.id, stored.attempt));
+        if has_succeeded {
+            self.answered.insert((attempt.at.run.id, attempt.idempotency_key(), stored.attempt));
+        }
         // A callback's step can still fail after its notification has succeeded.
         if has_succeeded && attempt.step().r#type() != StepType::Callback {
             self.succeeded.insert((attempt.at.run.id, attempt.at.frame().visit, stored.item, stored.round.number));
@@ -59,8 +64,10 @@ impl Ledger {
         }
         let is_repeat = self.succeeded.contains(&(run.id, visit, stored.item, stored.round.number));
         assert!(!is_repeat, "a saved step is repeated: {run:?} after {:?}", history(tx, run.id)?);
-        let (key, purpose) =
-            (attempt.idempotency_key(), (run.id, run.state.epoch, visit, stored.item, stored.round.number));
+        let (key, purpose) = (
+            attempt.idempotency_key(),
+            (run.id, run.state.epoch + run.state.renewals, visit, stored.item, stored.round.number),
+        );
         assert_eq!(*self.keys.entry(key.clone()).or_insert(purpose), purpose, "two calls share a key");
         assert_eq!(*self.purposes.entry(purpose).or_insert(key.clone()), key, "a repeated call has a new key");
         Ok(())
@@ -85,6 +92,8 @@ impl Ledger {
             assert!(!format!("{events:?}").contains(SECRET), "a secret is on record: {events:?}");
             assert!(!format!("{events:?}").contains(&BASE64_STANDARD.encode(SECRET)), "its base64 is: {events:?}");
             events.iter().filter_map(|event| event.value.as_ref()).for_each(|value| check_pages(value.node()));
+            check_gates(scenario, &run, &events);
+            self.check_attempts(tx, &run)?;
             all.push((run, events));
         }
         assert_eq!((tx.next_wake()?, tx.next_delivery_due()?, tx.queued_lanes(None)?), (None, None, Vec::new()));
@@ -108,6 +117,20 @@ impl Ledger {
         Ok(stories)
     }
 
+    fn check_attempts(&self, tx: &mut Tx, run: &Run) -> Result<()> {
+        let mut recorded = BTreeSet::new();
+        for (_, record) in tx.attempts(run.id, Id::default(), u32::MAX)? {
+            let body = record.body.as_ref().map(|body| Json::from_text(body.whole().unwrap()).unwrap());
+            assert!(
+                !format!("{body:?} {}", Json::of(&record).text()).contains(SECRET),
+                "a secret is in a call's record"
+            );
+            recorded.insert((run.id, record.headers["idempotency-key"].clone(), record.attempt));
+        }
+        assert!(self.answered.iter().all(|it| it.0 != run.id || recorded.contains(it)), "an attempt is not on record");
+        Ok(())
+    }
+
     fn check_events(&self, scenario: &Scenario, all: &[(Run, Vec<RecordedEvent>)]) {
         let mut started = Vec::new();
         for (run, _) in all {
@@ -119,6 +142,22 @@ impl Ledger {
         let listeners = || scenario.state.runnables().filter(|(_, it)| it.workflow().unwrap().source.is_some());
         let expected = self.events.iter().flat_map(|id| listeners().map(|(name, _)| (*id, name)));
         assert_eq!(started, expected.collect::<Vec<_>>(), "an event does not have one run for each listener");
+    }
+}
+
+/// Whatever was redriven or skipped, no visit of a step starts or completes unless as many as its gate needs have approved.
+fn check_gates(scenario: &Scenario, run: &Run, events: &[RecordedEvent]) {
+    let (workflow, mut approvals) =
+        (scenario.state.runnable(&run.workflow).unwrap().workflow().unwrap(), BTreeMap::new());
+    for event in events {
+        let Some(gate) = event.step.as_ref().and_then(|step| workflow.step(step)?.gate.as_ref()) else { continue };
+        let count = approvals.entry(event.visit).or_insert(0);
+        match &*event.r#type {
+            "awaiting_approval" => *count = 0,
+            "partly_approved" | "approved" => *count += 1,
+            "started" | "completed" => assert_eq!(*count, gate.terms.count, "a gate was passed: {events:?}"),
+            _ => {}
+        }
     }
 }
 
@@ -144,7 +183,8 @@ pub fn check_leaks(disk: &Disk) {
         "SELECT count(*) FROM run_data WHERE frame NOT IN (SELECT id FROM runs UNION SELECT id FROM frames)",
         "SELECT count(*) FROM frames WHERE stage = 'live' OR id NOT IN (SELECT frame FROM run_data)",
         "SELECT count(*) FROM frames WHERE parent NOT IN (SELECT frame FROM run_data)",
-        "SELECT count(*) FROM uses WHERE holder < 0 AND -holder NOT IN (SELECT frame FROM run_data)",
+        "SELECT count(*) FROM uses WHERE holder < 0 AND -holder NOT IN (SELECT frame FROM run_data UNION SELECT id FROM checkpoints)",
+        "SELECT count(*) FROM checkpoints WHERE run NOT IN (SELECT frame FROM run_data)",
         "SELECT count(*) FROM uses WHERE document NOT IN (SELECT id FROM documents)",
         "SELECT count(*) FROM documents WHERE id NOT IN (SELECT document FROM uses)",
     ] {
@@ -170,7 +210,7 @@ pub fn check_caps(tx: &mut Tx, scenario: &Scenario, in_flight: &[&Call]) -> Resu
         let workflow = scenario.state.runnable(&run.workflow).unwrap().workflow().unwrap();
         assert_eq!(run.state.slot.is_some(), workflow.concurrency.is_some(), "a live run does not hold its slot");
         let is_idle = frames(tx, &run)?.iter().map(|at| at.frame()).all(|frame| match frame.waiting_for() {
-            Some(WaitingFor::Call | WaitingFor::Child) => false,
+            Some(WaitingFor::Call | WaitingFor::Child | WaitingFor::Resume) => false,
             Some(_) => frame.is_paused,
             None => frame.bodies > 0,
         });

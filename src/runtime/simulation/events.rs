@@ -98,7 +98,17 @@ impl Scenario {
             )
         };
         let events = (0..count).map(event).collect();
-        Self { seed, is_racy: true, is_sequential: false, is_steered: true, state, settings: settings.into(), events }
+        Self {
+            seed,
+            is_racy: true,
+            is_sequential: false,
+            is_steered: true,
+            is_operated: false,
+            has_pauses: false,
+            state,
+            settings: settings.into(),
+            events,
+        }
     }
 }
 

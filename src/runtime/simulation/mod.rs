@@ -191,3 +191,13 @@ workflows:
     let ends = trial.audit().into_iter().map(|story| (story.contains("apart/sound"), story.contains("given up")));
     assert_eq!(Vec::from_iter(ends), [[(false, true); 4].as_slice(), &[(true, false); 2]].concat());
 }
+
+#[test]
+fn pauses_skips_and_going_back_pass_no_gate_and_strand_no_run_in_a_storm() {
+    let mut told = String::new();
+    for seed in seeds(0..18) {
+        told.extend(play(&Scenario::operated(seed, 4), Faults::Storm, None).0);
+    }
+    let is_broad = ["done by hand", "partly_approved"].iter().all(|sign| told.contains(sign));
+    assert!(is_broad || seeds(0..18).count() < 18, "the scenarios leave a promise untried");
+}

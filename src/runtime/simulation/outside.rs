@@ -10,10 +10,12 @@ use super::scenario::{ATTEMPTS, Scenario};
 use crate::base::{Id, Result, Time};
 use crate::calls::{self, Attempt, Exchange, HttpResponse, Prepared, Response, Unread};
 use crate::engine::{
-    CallEnd, Cancel, Context, Decision, FrameId, Input, Instance, Phase, RecordedEvent, Redrive, Run, Trigger,
+    CallEnd, Cancel, Context, Decision, FrameId, Input, Instance, Phase, RecordedEvent, Redrive, Redriving, Run, Skip,
+    Trigger, rewind,
 };
-use crate::model::{ErrorType, Failure, RunStatus, StepType};
-use crate::runtime::Work;
+use crate::model::{ErrorType, Failure, Key, OWNER, RunStatus, StepType};
+use crate::plan::edit;
+use crate::runtime::{Catalog, Work};
 use crate::store::{RunFilter, Tx};
 
 pub const SECRET: &str = "a-simulated-secret";
@@ -60,15 +62,15 @@ pub fn answer(
 ) -> Result<CallEnd> {
     let (now, budget) = (Time::default(), &context.limits.budget());
     let (prepared, credentials) = calls::prepare_offline(call, context, now, budget);
-    let (response, derived) = match prepared {
+    let (response, derived, record) = match prepared {
         Ok(request) => {
             let response = respond(tx, scenario, call, &request)?;
             witness.see(call, &request, &response);
-            (response, request.derived)
+            (response, request.derived, request.record)
         }
-        Err(refusal) => (Response::None(Unread::Failed(refusal)), None),
+        Err(refusal) => (Response::None(Unread::Failed(refusal)), None, None),
     };
-    Ok(calls::judge(call, &Exchange { response, derived, credentials }, context, now, budget))
+    Ok(calls::judge(call, &Exchange { response, derived, credentials, record }, context, now, budget))
 }
 
 /// Any call may fail a few times. In some steps one call fails for good, in one round, until a redrive or for ever.
@@ -122,10 +124,27 @@ pub fn note(luck: u64) -> String {
 
 /// What someone does to a run.
 pub enum Errand {
-    Decide { approved: bool },
-    CallBack { step: String, n: u64 },
-    Redrive { redrive: Redrive, latest: bool },
-    Cancel { is_forced: bool },
+    Decide {
+        approved: bool,
+    },
+    CallBack {
+        step: String,
+        n: u64,
+    },
+    Redrive {
+        redrive: Redrive,
+        latest: bool,
+    },
+    Cancel {
+        is_forced: bool,
+    },
+    /// A redrive from an earlier step, or with new keys. It may be refused.
+    GoOn(Redriving),
+    Skip,
+    /// Pause the run's workflow, or resume it.
+    Switch {
+        is_paused: bool,
+    },
 }
 
 /// What people would do now, each with the frame as they saw it. `whim` is random, and counts only in a racy scenario.
@@ -148,6 +167,16 @@ fn errand(tx: &mut Tx, scenario: &Scenario, at: &Instance, whim: Option<u64>) ->
         let redrive = if goes_on || !run.state.has_failed_cleanup { Redrive::Steps } else { Redrive::Cleanup };
         let is_worth_it = run.parent().is_none() && ends <= 1 + usize::from(scenario.is_racy);
         let latest = whim.is_some_and(|whim| whim < 16);
+        if let Some(whim) = whim.filter(|_| scenario.is_operated && is_worth_it && run.status == RunStatus::Failed) {
+            let steps = &scenario.state.runnable(&run.workflow).unwrap().workflow().unwrap().steps;
+            let from = steps.get(whim as usize / 4 % (steps.len() + 1)).map(|step| step.name.to_string());
+            let can_skip = whim % 4 == 0 && run.can_go_on();
+            return Ok(Some(if can_skip {
+                Errand::Skip
+            } else {
+                Errand::GoOn(Redriving { from, new_keys: true, by: "someone".into() })
+            }));
+        }
         return Ok((is_worth_it && run.check_redrive(redrive).is_ok()).then_some(Errand::Redrive { redrive, latest }));
     }
     let frame = at.frame();
@@ -161,6 +190,8 @@ fn errand(tx: &mut Tx, scenario: &Scenario, at: &Instance, whim: Option<u64>) ->
     let may_cancel = scenario.is_sequential && run.parent().is_none() && run.outcome().is_none();
     Ok(match (&frame.phase, whim) {
         (_, Some(0)) if at.inner.is_none() => Some(Errand::Cancel { is_forced: run.state.has_frames && luck % 8 == 0 }),
+        _ if frame.is_held => Some(Errand::Switch { is_paused: false }),
+        (_, Some(60..)) if scenario.has_pauses => Some(Errand::Switch { is_paused: true }),
         _ if frame.ending.is_some() => None,
         (Phase::Approval { expires: None } | Phase::Callback { expires: None, .. }, _)
             if may_cancel && luck % 3 == 1 =>
@@ -186,9 +217,31 @@ impl Errand {
             return Ok(());
         };
         let input = match self {
-            Self::Redrive { redrive, latest } => return work.redrive(at.run, *redrive, *latest),
+            Self::Redrive { redrive, latest } => return work.redrive(at.run, *redrive, *latest, Redriving::default()),
+            Self::GoOn(asked) => {
+                let workflow = work.workflow_of(&at.run)?;
+                let (mut run, mut data) = (at.run.clone(), work.tx.data(at.frame_id())?);
+                let is_possible = match &asked.from {
+                    Some(step) => {
+                        rewind(&mut run, &mut data, &workflow, step, work.tx.checkpoint(at.run.id, step)?).is_ok()
+                    }
+                    None => run.can_go_on(),
+                };
+                return if is_possible { work.redrive(at.run, Redrive::Steps, false, asked.clone()) } else { Ok(()) };
+            }
+            Self::Skip => {
+                let result = Some(json!({"n": 1, "note": note(at.run.state.events.into())}).into());
+                work.leave_skip(at.frame_id(), Skip { by: "someone".into(), reason: "done by hand".into(), result })?;
+                return work.redrive(at.run, Redrive::Steps, false, Redriving::default());
+            }
+            &Self::Switch { is_paused } => {
+                let (Catalog { revision, state, .. }, workflow) = (&*work.snapshot.catalog.clone(), &at.run.workflow);
+                let plan = edit::pause(state, &Key::runnable(workflow), is_paused, &state.actor(OWNER))?;
+                work.install(Catalog::new(revision + 1, plan.target).into(), &plan.changes)?;
+                return if is_paused { Ok(()) } else { work.resume_workflow(workflow) };
+            }
             Self::Decide { approved } => {
-                Input::Decision(Decision { approved: *approved, by: "someone".into(), reason: None })
+                Input::Decision(Decision { approved: *approved, by: "someone".into(), ..Default::default() })
             }
             Self::CallBack { step, n } => {
                 Input::Callback { step: step.clone(), body: json!({"n": n, "note": note(*n)}).into() }

@@ -31,6 +31,9 @@ pub struct Scenario {
     pub is_sequential: bool,
     /// Whether its events come over time, and wake and cancel runs too.
     pub is_steered: bool,
+    /// Whether people skip steps, go back to earlier ones, and ask for new keys.
+    pub is_operated: bool,
+    pub has_pauses: bool,
     pub state: State,
     pub settings: Arc<Settings>,
     pub events: Vec<NewEvent>,
@@ -56,6 +59,16 @@ impl Scenario {
     /// One of either kind whose calls to one of the two hosts go through a connection with limits.
     pub fn paced(seed: u64, events: u32, is_racy: bool) -> Self {
         Generator { is_paced: true, ..Generator::new(seed, is_racy, seed.is_multiple_of(3)) }.scenario(seed, events)
+    }
+
+    /// A racy one whose workflows are paused. Unless it has bodies, people also take liberties with its failed runs.
+    pub fn operated(seed: u64, events: u32) -> Self {
+        let is_nested = seed.is_multiple_of(3);
+        Self {
+            is_operated: !is_nested,
+            has_pauses: true,
+            ..Generator::new(seed, true, is_nested).scenario(seed, events)
+        }
     }
 
     /// One of either kind that has bodies, undos and `finally`.
@@ -144,6 +157,8 @@ impl Generator {
             is_racy: self.is_racy,
             is_sequential: self.is_sequential,
             is_steered: false,
+            is_operated: false,
+            has_pauses: false,
             state,
             settings: Arc::new(settings),
             events,
@@ -297,7 +312,7 @@ impl Generator {
             step["sensitive"] = true.into();
         }
         if self.one_in(6) {
-            step["requires_approval"] = true.into();
+            step["approval"] = json!({"count": 1 + position % 2, "message": "{{ input.note }}"});
             if self.one_in(3) {
                 step["approval_timeout"] = (1 + self.below(20)).into();
             }

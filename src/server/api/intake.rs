@@ -38,6 +38,12 @@ pub struct WorkflowPath {
     name: Name,
 }
 
+impl WorkflowPath {
+    pub fn workflow(&self) -> WorkflowName {
+        WorkflowName::new(&self.namespace, &self.name)
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
 pub struct ById {
     pub id: String,
@@ -122,15 +128,8 @@ pub async fn probe_event(State(service): Shared, request: Request) -> Result<Res
 
 pub async fn start_run(State(service): Shared, request: Request) -> Result<(StatusCode, Reply<Started>)> {
     let key = idempotency_key(request.headers());
-    let (caller, WorkflowPath { namespace, name }, _, body) = receive(&service, request).await?;
-    let start = move || {
-        service.start_run(
-            &caller,
-            WorkflowName::new(&namespace, &name),
-            service.parse_body(or_empty_object(&body))?,
-            key,
-        )
-    };
+    let (caller, path, _, body) = receive::<WorkflowPath>(&service, request).await?;
+    let start = move || service.start_run(&caller, path.workflow(), service.parse_body(or_empty_object(&body))?, key);
     Ok((StatusCode::ACCEPTED, Reply(blocking(start).await?)))
 }
 

@@ -148,6 +148,10 @@ fn never_null(schema: &Value) -> Value {
         return inner.clone();
     }
     let mut schema = schema.clone();
+    schema
+        .as_object_mut()
+        .into_iter()
+        .for_each(|it| it.retain(|keyword, value| keyword != "default" || !value.is_null()));
     for keyword in ["type", "enum"] {
         if let Some(Value::Array(choices)) = schema.get_mut(keyword) {
             choices.retain(|choice| !choice.is_null() && (keyword != "type" || choice != "null"));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::body::HttpBody;
-use axum::extract::{FromRequestParts, Path, Query, RawPathParams, Request, State};
+use axum::extract::{FromRequestParts, Path, RawPathParams, Request, State};
 use axum::handler::Handler;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, on};
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Problem;
 use super::body::{self, Bounds, Received};
-use crate::base::{Error, Result, from_json};
+use crate::base::{Error, Result, from_json, unknown};
 use crate::model::Permission;
 use crate::ops::{Caller, Page, Paging, Report, Service};
 
@@ -80,11 +80,19 @@ pub async fn parameters<P: DeserializeOwned>(parts: &mut Parts) -> Result<P> {
         RawPathParams::from_request_parts(parts, &()).await.map_err(|refusal| Error::invalid(refusal.body_text()))?;
     let query = parts.uri.query().unwrap_or_default().to_owned();
     let all = form_urlencoded::Serializer::new(query).extend_pairs(&from_path).finish();
-    let uri = format!("/?{all}").parse().map_err(|_| Error::invalid("the address is too long"))?;
-    let Query(value) = Query::try_from_uri(&uri).map_err(|refusal| {
-        Error::invalid(refusal.body_text().replace("Failed to deserialize query string", "a parameter is unfit"))
-    })?;
-    Ok(value)
+    let fields = serde_html_form::Deserializer::from_bytes(all.as_bytes());
+    serde_path_to_error::deserialize(fields).map_err(|error| Error::invalid(format!("a parameter is unfit: {error}")))
+}
+
+/// A filter that is misspelt would otherwise widen a list, and all that is then done to it.
+fn check_query<P: JsonSchema>(query: &str) -> Result<()> {
+    let schemas = [inline::<P>, inline::<Paging>].map(|describe: Describe| describe(&mut SchemaGenerator::default()));
+    let known = schemas.iter().filter_map(|it| it.get("properties")?.as_object()).flat_map(|it| it.keys());
+    let known = Vec::from_iter(known.map(String::as_str));
+    match form_urlencoded::parse(query.as_bytes()).find(|(name, _)| !known.contains(&&**name)) {
+        Some((name, _)) => Err(Error::invalid(unknown("query parameter", &name, &known))),
+        None => Ok(()),
+    }
 }
 
 /// For a route whose query is the sender's own, and may have any names.
@@ -101,7 +109,7 @@ pub async fn blocking<T: Send + 'static>(operation: impl FnOnce() -> Result<T> +
 }
 
 /// What every authenticated route does before its operation: who, with what parameters, and with what body.
-pub async fn receive<P: DeserializeOwned>(
+pub async fn receive<P: DeserializeOwned + JsonSchema>(
     service: &Service,
     request: Request,
 ) -> Result<(Caller, P, Paging, Received)> {
@@ -118,6 +126,7 @@ pub async fn receive<P: DeserializeOwned>(
     let bytes = bounds.read(&parts.headers, body).await?;
     // Again, or holding back the body would outlast a revocation.
     let caller = if is_whole { early } else { judge()? };
+    parts.uri.query().map(check_query::<P>).transpose()?;
     Ok((caller, parameters(&mut parts).await?, parameters(&mut parts).await?, bytes))
 }
 

@@ -14,6 +14,7 @@ use super::route::{Nothing, Route, route};
 use crate::base::Json;
 use crate::model::Permission;
 use crate::ops::{JWKS_PATH, Service, Started};
+use crate::rehearsal;
 use crate::runtime::Accepted;
 
 const GET: Method = Method::GET;
@@ -46,7 +47,7 @@ parameters! {
 }
 
 pub fn table() -> Vec<Route> {
-    [intake(), events(), runs(), hooks(), config(), connections(), access(), operating()]
+    [intake(), events(), workflows(), runs(), hooks(), config(), connections(), access(), operating()]
         .into_iter()
         .flatten()
         .collect()
@@ -88,12 +89,34 @@ fn events() -> Vec<Route> {
     ]
 }
 
+fn workflows() -> Vec<Route> {
+    let switch = Holder("workflow:<ns>:<name>:run and register");
+    vec![
+        route(GET, "/workflows", "List workflows and handlers", Holder("workflow:<ns>:<name>:read"))
+            .list(|s, who, _: &Nothing, page| s.workflows(who, page)),
+        route(
+            GET,
+            "/workflows/{namespace}/{name}",
+            "Show a workflow's parameters",
+            Holder("workflow:<ns>:<name>:read or run"),
+        )
+        .json(|s, who, p: WorkflowPath, _: Nothing| s.workflow(who, &p.workflow())),
+        route(POST, "/workflows/{namespace}/{name}/pause", "Hold a workflow's runs before their next steps", switch)
+            .json(|s, who, p: WorkflowPath, _: Nothing| s.switch_workflow(who, &p.workflow(), true)),
+        route(POST, "/workflows/{namespace}/{name}/resume", "Let a workflow's runs go on", switch)
+            .json(|s, who, p: WorkflowPath, _: Nothing| s.switch_workflow(who, &p.workflow(), false)),
+    ]
+}
+
 fn runs() -> Vec<Route> {
     let (read, run) = (Holder("workflow:<ns>:<name>:read"), Holder("workflow:<ns>:<name>:run"));
     let gate = Holder("workflow:<ns>:<name>:task:<step>:approve");
     vec![
         route(GET, "/runs", "List runs, newest first", read).list(Service::runs),
         route(GET, "/runs/{id}", "Show a run", read).json(|s, who, p: History, _: Nothing| s.run(who, &p.id, p.after)),
+        route(GET, "/runs/{id}/calls", "List each attempt at a run's calls", read).list(Service::calls),
+        route(GET, "/runs/{id}/test", "Write a test file that plays a run again", read)
+            .json(|s, who, p: ById, _: Nothing| rehearsal::transcribe(s, who, &p.id)),
         route(POST, "/workflows/{namespace}/{name}/runs", "Start a run", run)
             .status(StatusCode::ACCEPTED)
             .raw::<WorkflowPath, Json, Started, _>(intake::start_run),
@@ -101,6 +124,8 @@ fn runs() -> Vec<Route> {
             .json(|s, who, p: ById, options| s.cancel_run(who, &p.id, options)),
         route(POST, "/runs/{id}/redrive", "Restart a failed run at its failed step", run)
             .json(|s, who, p: ById, options| s.redrive_run(who, &p.id, options)),
+        route(POST, "/runs/{id}/skip", "Take the step at which a run has failed as done, and go on", run)
+            .json(|s, who, p: ById, options| s.skip_step(who, &p.id, options)),
         route(POST, "/runs/{id}/rerun", "Start a run with the input of one that has ended", run)
             .status(StatusCode::ACCEPTED)
             .raw::<ById, Nothing, Started, _>(intake::rerun),

@@ -13,6 +13,7 @@ use crate::plan::edit::HookPatch;
 words! {
     Done {
         Approved = "approved",
+        PartlyApproved = "partly-approved",
         Rejected = "rejected",
         Cancelled = "cancelled",
         Cancelling = "cancelling",
@@ -28,6 +29,7 @@ impl Done {
     pub fn notice(self) -> &'static str {
         match self {
             Self::Approved => "The step is approved.",
+            Self::PartlyApproved => "Your approval is counted. The step needs more.",
             Self::Rejected => "The step is rejected.",
             Self::Cancelled => "The run is cancelled.",
             Self::Cancelling => "The run is cancelled, and ends once it has cleaned up.",
@@ -40,6 +42,9 @@ impl Done {
     }
 }
 
+/// What the names of a gate's fields start with in its form.
+pub const FIELD: &str = "field:";
+
 type Outcome = Result<(Done, String)>;
 
 /// A transient run is dropped as soon as it completes.
@@ -48,19 +53,26 @@ fn after_steering(viewer: &Viewer, id: Id) -> String {
     if is_there { run_path(id) } else { super::HOME.into() }
 }
 
-fn decide(viewer: &Viewer, fields: &Fields, approved: bool) -> Result<String> {
+fn decide(viewer: &Viewer, fields: &Fields, approved: bool) -> Outcome {
     let step: Name = fields.required("step")?;
-    let decision = Decision { reason: fields.optional("reason")?, item: None, visit: fields.optional("visit")? };
-    let run = viewer.service.decide(&viewer.caller, fields.text("id"), Some(step.to_string()), approved, decision)?;
-    Ok(after_steering(viewer, run.id))
+    let (reason, visit, typed_fields) = (fields.optional("reason")?, fields.optional("visit")?, fields.under(FIELD));
+    let decision = Decision { reason, visit, typed_fields, ..Decision::default() };
+    let decided =
+        viewer.service.decide(&viewer.caller, fields.text("id"), Some(step.to_string()), approved, decision)?;
+    let done = match decided.approvals_needed {
+        _ if !approved => Done::Rejected,
+        0 => Done::Approved,
+        _ => Done::PartlyApproved,
+    };
+    Ok((done, after_steering(viewer, decided.run.id)))
 }
 
 pub fn approve(viewer: &Viewer, fields: &Fields) -> Outcome {
-    Ok((Done::Approved, decide(viewer, fields, true)?))
+    decide(viewer, fields, true)
 }
 
 pub fn reject(viewer: &Viewer, fields: &Fields) -> Outcome {
-    Ok((Done::Rejected, decide(viewer, fields, false)?))
+    decide(viewer, fields, false)
 }
 
 pub fn cancel(viewer: &Viewer, fields: &Fields) -> Outcome {
@@ -73,6 +85,7 @@ pub fn redrive(viewer: &Viewer, fields: &Fields) -> Outcome {
     let options = RedriveOptions {
         latest: fields.optional("latest")?.unwrap_or(false),
         cleanup: fields.optional("cleanup")?.unwrap_or(false),
+        ..RedriveOptions::default()
     };
     let done = if options.cleanup { Done::CleaningUp } else { Done::Redriven };
     // A run can fail again at once, so the form says how long the history was at the failure that it is for. The
@@ -83,7 +96,7 @@ pub fn redrive(viewer: &Viewer, fields: &Fields) -> Outcome {
     if fields.optional::<u32>("events")?.is_some_and(|events| events != state.events) && viewer.may_read(&workflow) {
         return Err(Error::conflict(format!("the run {id} has been redriven since that page was shown")));
     }
-    let run = viewer.service.redrive_run(&viewer.caller, fields.text("id"), options)?;
+    let run = viewer.service.redrive_run(&viewer.caller, fields.text("id"), options)?.run;
     Ok((done, after_steering(viewer, run.id)))
 }
 

@@ -1,6 +1,6 @@
 //! From a request to a page or an action: who asks, with which fields, and what becomes of an error.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -80,6 +80,12 @@ impl Fields {
     /// A form sends a field that was left blank, so that counts as missing.
     pub fn optional<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
         (!self.text(name).is_empty()).then(|| self.required(name)).transpose()
+    }
+
+    /// Those that have this prefix and are not blank, without it.
+    pub fn under(&self, prefix: &str) -> BTreeMap<String, String> {
+        let given = self.0.iter().filter(|(_, value)| !value.trim().is_empty());
+        given.filter_map(|(name, value)| Some((name.strip_prefix(prefix)?.into(), value.trim().into()))).collect()
     }
 
     pub fn paging(&self) -> Result<Paging> {

@@ -77,7 +77,7 @@ CREATE TABLE dedupes (
 );
 CREATE INDEX dedupes_by_end ON dedupes (ends_at);
 
-ALTER TABLE changes ADD COLUMN judged_as text NOT NULL DEFAULT '';
+ALTER TABLE changes ADD COLUMN judged_as text DEFAULT '';
 UPDATE changes SET judged_as = split_part(actor, ' ', 1) FROM revisions WHERE number = revision AND actor NOT LIKE '%,%';
 
 CREATE TABLE permits (
@@ -88,3 +88,11 @@ CREATE TABLE holds (connection text COLLATE "C" PRIMARY KEY, ends_at bigint NOT 
 CREATE TABLE signing_keys (
     id text COLLATE "C" PRIMARY KEY, jwk text NOT NULL, sealed text, created_at bigint NOT NULL, retired_at bigint
 );
+
+CREATE TABLE attempts (id bigint PRIMARY KEY, run bigint NOT NULL, record text NOT NULL, body text, slices text);
+CREATE INDEX attempts_by_run ON attempts (run, id);
+CREATE TABLE checkpoints (
+    run bigint, step text COLLATE "C", visit bigint NOT NULL, id bigint NOT NULL, data text NOT NULL,
+    PRIMARY KEY (run, step)
+) WITH (autovacuum_vacuum_scale_factor = 0.02);
+CREATE TABLE labels (run bigint, label bigint, PRIMARY KEY (label, run));

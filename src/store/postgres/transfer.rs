@@ -26,7 +26,7 @@ macro_rules! tables {
     };
 }
 
-const TABLES: [Copied; 31] = tables! {
+const TABLES: [Copied; 34] = tables! {
     Meta "meta": "?1, ?2",
     Definitions "definitions": "?1, ?2",
     Resources "resources": "?1, ?2, ?3, ?4",
@@ -58,6 +58,9 @@ const TABLES: [Copied; 31] = tables! {
     Permits "permits": "?1, ?2, ?3",
     Holds "holds": "?1, ?2",
     SigningKeys "signing_keys": "?1, ?2, ?3, ?4, ?5",
+    Attempts "attempts": "?1, ?2, ?3, ?4, ?5",
+    Checkpoints "checkpoints": "?1, ?2, ?3, ?4, ?5",
+    Labels "labels": "?1, ?2",
 };
 
 /// A table's rows, summed up so that their order does not matter.

@@ -15,7 +15,7 @@ ALTER TABLE events ADD COLUMN parts TEXT;
 ALTER TABLE history ADD COLUMN parts TEXT;
 ALTER TABLE deliveries ADD COLUMN parts TEXT;
 
--- Set only while a run is paused, or one of its bodies is at a gate.
+-- Set only while a run is paused or held, or one of its bodies is at a gate.
 ALTER TABLE runs ADD COLUMN waiting_for TEXT;
 CREATE INDEX runs_by_wait ON runs (waiting_for) WHERE waiting_for IS NOT NULL;
 
@@ -87,7 +87,8 @@ CREATE TABLE dedupes (
 CREATE INDEX dedupes_by_end ON dedupes (ends_at);
 
 -- The subjects that a change was judged as, with spaces between. Format 1 tells only if its revision had one actor.
-ALTER TABLE changes ADD COLUMN judged_as TEXT NOT NULL DEFAULT '';
+-- It is null for a change that only stops or pauses its resource, or lifts that.
+ALTER TABLE changes ADD COLUMN judged_as TEXT DEFAULT '';
 UPDATE changes SET judged_as = coalesce((
     SELECT substr(actor, 1, instr(actor || ' ', ' ') - 1) FROM revisions WHERE number = revision AND actor NOT LIKE '%,%'
 ), '');
@@ -103,3 +104,16 @@ CREATE TABLE holds (connection TEXT PRIMARY KEY, ends_at INTEGER NOT NULL) STRIC
 CREATE TABLE signing_keys (
     id TEXT PRIMARY KEY, jwk TEXT NOT NULL, sealed TEXT, created_at INTEGER NOT NULL, retired_at INTEGER
 ) STRICT;
+
+-- One for each attempt at a call. Its request's `body` leaves out the `slices` that it has of the run's documents.
+CREATE TABLE attempts (
+    id INTEGER PRIMARY KEY, run INTEGER NOT NULL, record TEXT NOT NULL, body TEXT, slices TEXT
+) STRICT;
+CREATE INDEX attempts_by_run ON attempts (run);
+-- The variables with which a run that can go on last entered each of its own steps. `id` is as a frame's, for `uses`.
+CREATE TABLE checkpoints (
+    run INTEGER NOT NULL, step TEXT NOT NULL, visit INTEGER NOT NULL, id INTEGER NOT NULL, data TEXT NOT NULL,
+    PRIMARY KEY (run, step)
+) STRICT, WITHOUT ROWID;
+-- A `label` is a hash of a name and a value.
+CREATE TABLE labels (run INTEGER NOT NULL, label INTEGER NOT NULL, PRIMARY KEY (label, run)) STRICT, WITHOUT ROWID;

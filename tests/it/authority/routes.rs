@@ -22,7 +22,7 @@ const PUBLIC: [&str; 10] = [
     "POST /_echo",
 ];
 /// Beside reading, a run's token may do only this.
-const OPEN_TO_RUNS: [&str; 5] = ["/events/", "/workflows/", "/approve", "/reject", "/plan"];
+const OPEN_TO_RUNS: [&str; 5] = ["/events/", "{name}/runs", "/approve", "/reject", "/plan"];
 const DOMAINS: [&str; 8] = ["workflow", "hook", "source", "connection", "secret", "principal", "role", "sync"];
 
 /// A request, its body, all that it needs, and the status of its success. Words in capitals are filled in.
@@ -34,11 +34,23 @@ const CASES: &[(&str, &str, &str, u16)] = &[
     ("POST /replays", r#"{"ids": ["EVENT"]}"#, "source:*:read", 200),
     ("GET /runs", "", "workflow:*:*:read", 200),
     ("GET /runs/FAILED", "", "workflow:ops:fails:read", 200),
+    ("GET /runs/FAILED/calls", "", "workflow:ops:fails:read", 200),
+    ("GET /runs/FAILED/test", "", "workflow:ops:fails:read", 200),
+    ("GET /workflows", "", "workflow:*:*:read", 200),
+    ("GET /workflows/ops/gated", "", "workflow:ops:gated:read", 200),
+    ("POST /workflows/ops/cause/pause", "", "workflow:ops:cause:run workflow:ops:cause:register", 200),
+    ("POST /workflows/ops/cause/resume", "", "workflow:ops:cause:run workflow:ops:cause:register", 200),
     ("POST /workflows/ops/gated/runs", "{}", "workflow:ops:gated:run", 202),
     ("POST /runs/PAUSED/cancel", "", "workflow:ops:gated:run", 200),
     ("POST /runs/PAUSED/cancel", r#"{"force": true}"#, "workflow:ops:gated:run workflow:ops:gated:register", 200),
     ("POST /runs/FAILED/rerun", "", "workflow:ops:fails:run principal:bot:impersonate", 202),
     ("POST /runs/FAILED/redrive", "", "workflow:ops:fails:run principal:bot:impersonate", 200),
+    (
+        "POST /runs/FAILED/skip",
+        r#"{"reason": "why"}"#,
+        "workflow:ops:fails:run principal:bot:impersonate workflow:ops:fails:register",
+        200,
+    ),
     ("POST /runs/PAUSED/steps/gate/approve", "", "workflow:ops:gated:task:gate:approve", 200),
     ("POST /runs/PAUSED/steps/gate/reject", "", "workflow:ops:gated:task:gate:approve", 200),
     ("POST /runs/PAUSED/approve", "", "workflow:ops:gated:task:gate:approve", 200),

@@ -59,7 +59,7 @@ Input {"id":7}
  +T ↻ charge attempt 2 after: ERROR
  +T ✗ charge failed ERROR
  +T ● run failed
- +T ● run redriven
+ +T ● run redriven by owner
  +T ✓ charge completed in T {"id":7}
  +T ? review awaits approval
  +T ✓ review approved by owner: looks right
@@ -112,7 +112,7 @@ fn runs_are_listed_newest_first_filtered_and_cancelled() {
     let site = Site::with_config(ORDERS, &backend);
     let daemon = site.serve();
     assert_eq!(site.ok(&["runs", "list"]), "No runs.\n");
-    assert_eq!(site.ok(&["runs", "list", "--workflow", "other"]), "No runs of default/other.\n");
+    assert_eq!(site.ok(&["runs", "list", "--workflow", "order"]), "No runs.\n");
     let [failed, paused, done] =
         [("refuse", "failed"), ("order", "paused"), ("follow", "completed")].map(|(name, status)| {
             let id = text(&site.json(&["runs", "start", name])["run_id"]).to_owned();
@@ -131,7 +131,7 @@ fn runs_are_listed_newest_first_filtered_and_cancelled() {
     assert_eq!(ids(&["--limit", "2"]), [&*done, &*paused]);
     assert_eq!(ids(&["--status", "paused"]), [&*paused]);
     assert_eq!(ids(&["--workflow", "default/refuse"]), [&*failed]);
-    let table = "ID WORKFLOW STATUS STARTED TOOK PRINCIPAL REVISION\nID default/follow completed DATE T - 1\n";
+    let table = "ID WORKFLOW STATUS STARTED TOOK PRINCIPAL REVISION TITLE\nID default/follow completed DATE T - 1 -\n";
     assert_eq!(steady(&site.ok(&["runs", "list", "--limit", "1"])), table);
     assert_fields(
         &site.json(&["runs", "show", &failed]),

@@ -152,3 +152,35 @@ fn approving_the_last_step_of_a_transient_run_does_not_end_at_a_missing_page() {
     assert_has(owner.press(&page, "steps/go/approve", &[]), "The step is approved.");
     assert_has(owner.get(&page).text, "a transient run is dropped");
 }
+
+#[test]
+fn a_gate_shows_its_terms_and_takes_its_fields() {
+    let (backend, yaml) = (
+        crate::support::Backend::start(),
+        r#"
+workflows:
+  w:
+    title: "<i>{{ input.what }}"
+    steps:
+      - name: go
+        approval: { count: 2, message: "May {{ input.what }}?", fields: [{ name: hours, type: integer, max: 8 }] }
+        url: BACKEND/go
+        input: "{{ approvals.go.fields }}"
+principals: { ada: { type: user, roles: [operator] }, bo: { type: user, roles: [operator] } }
+"#,
+    );
+    let site = Site::with_config(yaml, &backend);
+    let daemon = site.serve();
+    let page = format!("/ui/runs/{}", run_until(&daemon, "default/w", json!({"what": "<b>I"}), "paused"));
+    let (ada, bo) = (Session::of(&daemon, "ada"), Session::of(&daemon, "bo"));
+    let html = ada.page(&page);
+    assert!(html.contains("May &lt;b&gt;I?") && html.contains(r#"name="field:hours""#), "{html}");
+    assert_has(ada.page("/ui/runs"), "&lt;i&gt;&lt;b&gt;I");
+    let unfit = ada.post(&format!("{page}/steps/go/approve"), &[("field:hours", "9")]);
+    assert_eq!(unfit.status, 400);
+    assert_has(unfit.text, "must be at most 8");
+    assert_has(ada.press(&page, "steps/go/approve", &[("field:hours", "2")]), "1 of 2 approvals, by ada");
+    assert_lacks(bo.page(&page), "field:hours");
+    bo.press(&page, "steps/go/approve", &[]);
+    assert_eq!(backend.wait("/go", 1)[0].json(), json!({"hours": 2}));
+}

@@ -82,7 +82,7 @@ fn the_timeline_the_graph_and_the_chain_follow_a_run_through_a_catch_a_child_and
     owner.post(&format!("{path}/redrive"), &[]);
     daemon.wait_run(&run, "completed");
     let page = owner.page(&path);
-    assert_eq!(all("<h3>(.*?)</h3>", &page)[5..], ["Run redriven", "tell", "Run completed"]);
+    assert_eq!(all("<h3>(.*?)</h3>", &page)[5..], ["Run redriven by owner", "tell", "Run completed"]);
     let (nodes, taken) = drawn(&page);
     assert_eq!((&nodes[4..], taken.len()), (&["tell: completed".to_owned(), "completed: reached".into()][..], 4));
     assert_lacks(page, "data-live");

@@ -130,7 +130,11 @@ fn run_row(run: &RunSummary, detail: Markup, aside: Markup) -> Markup {
 }
 
 fn approvals(viewer: &Viewer) -> Result<Markup> {
-    let waiting = viewer.service.runs_at_gates(&viewer.caller, None, &few())?;
+    let waiting = viewer.service.readable_runs(
+        &viewer.caller,
+        &RunQuery { needs_approval: true, ..RunQuery::default() },
+        &few(),
+    )?;
     let mut rows = Vec::new();
     for summary in &waiting.items {
         // It may have gone on, or gone, since it was listed.

@@ -12,6 +12,7 @@ use crate::store::RunSummary;
 
 /// A filter beside the statuses: the runs that wait for a person, in any of their bodies.
 const AT_A_GATE: &str = "approval";
+const LONGEST_TITLE: usize = 60;
 
 pub fn runs(viewer: &Viewer, fields: &Fields) -> Result<Page> {
     let (workflow, paging) = (fields.optional::<WorkflowName>("workflow")?, fields.paging()?);
@@ -21,12 +22,10 @@ pub fn runs(viewer: &Viewer, fields: &Fields) -> Result<Page> {
         None => viewer.needs(&Permission::read_all_runs())?,
     }
     let (status, chosen) = (fields.text("status"), workflow.as_deref().unwrap_or_default());
-    let found = if status == AT_A_GATE {
-        viewer.service.runs_at_gates(&viewer.caller, workflow.as_ref(), &paging)?
-    } else {
-        let query = RunQuery { status: fields.optional("status")?, workflow: workflow.clone() };
-        viewer.service.runs(&viewer.caller, &query, &paging)?
-    };
+    let needs_approval = status == AT_A_GATE;
+    let wanted = if needs_approval { None } else { fields.optional("status")? };
+    let query = RunQuery { status: wanted, workflow: workflow.clone(), needs_approval, ..RunQuery::default() };
+    let found = viewer.service.readable_runs(&viewer.caller, &query, &paging)?;
     let listing = Listing { path: "/ui/runs", filters: &[("workflow", chosen), ("status", status)] };
     let statuses = RunStatus::WORDS.iter().map(|word| (*word, *word)).chain([(AT_A_GATE, "needs approval")]);
     let is_first = paging.cursor.is_none();
@@ -71,7 +70,9 @@ fn workflow_filter(viewer: &Viewer, chosen: Option<&WorkflowName>, status: &str)
 fn row(run: &RunSummary) -> Markup {
     html! {
         tr id={ "run-" (run.id) } {
-            td.lead { a.name href=(parts::run_path(run.id)) { (run.workflow) } }
+            td.lead { a.name href=(parts::run_path(run.id)) { (run.workflow) }
+                @if let Some(title) = &run.caption.title { " " span.quiet { (parts::excerpt(title, LONGEST_TITLE)) } }
+            }
             td { (parts::run_badge(run.status)) }
             td.id.quiet { (run.id) }
             td.quiet { (parts::moment(run.created_at)) }

@@ -3,6 +3,7 @@ mod connections;
 mod events;
 mod faults;
 mod lost_commit;
+mod people;
 mod psql;
 mod setup;
 mod sharing;

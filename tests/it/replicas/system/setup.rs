@@ -43,7 +43,8 @@ fn secrets_need_the_key_in_the_environment() {
 fn migrate_copies_a_stopped_store_whose_live_runs_then_go_on() {
     let backend = Backend::start();
     let gate = backend.hold("/slow");
-    let yaml = r#"workflows: { work: { source: app, steps: [{ name: hear, type: callback, result_path: null },
+    let yaml = r#"workflows: { work: { source: app, labels: { n: "{{ input.number }}" },
+        steps: [{ name: first, url: BACKEND/first }, { name: hear, type: callback, result_path: null },
         { name: slow, url: BACKEND/slow, headers: { authorization: "${TOKEN}" } }] } }"#;
     let (old, target) = (Site::on_sqlite(), Site::on_postgres(&SHARED.url()));
     old.configure(&format!("{SOURCE}{yaml}"), &backend);
@@ -76,4 +77,6 @@ fn migrate_copies_a_stopped_store_whose_live_runs_then_go_on() {
         assert_eq!(daemon.wait_run(run, "completed")["output"], json!({"number": number, "text": "a\0b"}));
     }
     assert!(backend.requests("/slow").iter().all(|request| request.header("authorization") == "hunter2"));
+    assert_eq!(daemon.get("/runs?label=n%3D1")[0]["id"], waiting);
+    assert_eq!(daemon.get(&format!("/runs/{waiting}/calls"))[0]["request_body"]["text"], "a\0b");
 }

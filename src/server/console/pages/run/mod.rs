@@ -11,7 +11,7 @@ mod trail;
 
 use maud::{Markup, html};
 
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, unmasked};
 use crate::config::graph::Flow;
 use crate::engine::hooks::DeliveryStatus;
 use crate::engine::{Run, Trigger};
@@ -128,7 +128,12 @@ fn facts(viewer: &Viewer, detail: &RunDetail) -> Markup {
     html! {
         dl.facts {
             (fact("Run", html! { span.id { (run.id) } }))
+            @if let Some(title) = &run.caption.title { (fact("Title", html! { (unmasked(title)) })) }
+            @if !run.caption.labels.is_empty() {
+                (fact("Labels", html! { @for (name, value) in &run.caption.labels { div { code { (name) "=" (unmasked(value)) } } } }))
+            }
             (fact("Started by", cause))
+            @if !detail.reruns.is_empty() { (fact("Rerun as", html! { @for id in &detail.reruns { div { (parts::run_link(*id)) } } })) }
             @if let Trigger::Manual { rerun_of: Some(first), .. } = detail.trigger {
                 (fact("Rerun of", parts::run_link(first)))
             }

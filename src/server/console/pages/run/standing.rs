@@ -3,10 +3,11 @@
 use maud::{Markup, html};
 
 use super::{LONGEST_ERROR, buttons, within};
-use crate::base::Result;
+use crate::base::{Result, unmasked};
 use crate::engine::{Run, WaitingFor};
-use crate::model::{Permission, RunStatus};
-use crate::ops::{Position, RunDetail};
+use crate::model::{Literal, Param, ParamType, Permission, RunStatus};
+use crate::ops::{GateView, Position, RunDetail};
+use crate::server::console::actions::FIELD;
 use crate::server::console::data::Values;
 use crate::server::console::parts::{self, moment, run_path};
 use crate::server::console::request::{Fields, Viewer};
@@ -69,6 +70,11 @@ impl Standing<'_> {
                         p.quiet {
                             "It cannot be redriven, since steps before the failure have been undone. "
                             @if run.parent().is_some() { "Its parent" } @else { "It" } " can be run again from the start."
+                        }
+                    } @else if detail.is_at_fail_step {
+                        p.quiet {
+                            "A redrive would only fail again. " code { "hookwright runs redrive " (run.id) " --from STEP" }
+                            " goes on from an earlier step."
                         }
                     } @else if buttons::has_failed_its_parent(viewer, run) {
                         p.quiet { "Redriving its parent takes this run up again." }
@@ -145,6 +151,12 @@ impl Standing<'_> {
                     }
                 }
             }
+            @if at.waiting_for == Some(WaitingFor::Resume) {
+                section.panel.waiting {
+                    header { h2 { "Held before " (place(at)) } }
+                    p { "Its workflow is paused. " code { "hookwright workflow resume " (self.run.workflow) } " lets it go on." }
+                }
+            }
             @if let Some(rule) = &at.awaits {
                 section.panel.waiting {
                     header { h2 { "Waiting for an event at " (place(at)) } (expiry(at)) }
@@ -200,12 +212,16 @@ impl Standing<'_> {
         Ok(html! {
             section.panel.waiting id={ "asked-" (asked.id) } {
                 header { h2 { "Waiting for approval before " (place(at)) } (expiry(at)) }
+                @if let Some(gate) = &at.approval { (terms(gate)) }
                 @if let Some(payload) = &asked.value { (values.show("Payload", payload, asked.id, true)) }
                 @if viewer.may(&needed) {
                     @let form = parts::form(viewer, &decide("approve"), &path, html! {
                         // Enter in the field presses a form's first button. It must not approve what was about to be rejected.
                         button disabled hidden {}
                         input type="hidden" name="visit" value=(visit);
+                        @for field in at.approval.iter().filter(|gate| gate.values.is_none()).flat_map(|gate| &gate.fields) {
+                            (field_input(field))
+                        }
                         input name="reason" aria-label="Reason" placeholder="Reason (optional)" maxlength="1000" autocomplete="off";
                         button.primary { "Approve" }
                         button.danger formaction=(decide("reject")) { "Reject" }
@@ -216,6 +232,42 @@ impl Standing<'_> {
                 }
             }
         })
+    }
+}
+
+fn terms(gate: &GateView) -> Markup {
+    html! {
+        @if let Some(message) = &gate.message { p.message { (unmasked(message)) } }
+        @if gate.count > 1 {
+            p.quiet {
+                (gate.approved_by.len()) " of " (gate.count) " approvals"
+                @if !gate.approved_by.is_empty() { ", by " (gate.approved_by.join(" and ")) }
+            }
+        }
+        @if let Some(Literal(values)) = &gate.values { p { "With the fields " code { (unmasked(&values.to_string())) } } }
+    }
+}
+
+/// One that is left blank gets its default.
+fn field_input(field: &Param) -> Markup {
+    let typed = |Literal(value): &Literal| value.as_str().map_or_else(|| value.to_string(), Into::into);
+    let (name, default) = (format!("{FIELD}{}", field.name), field.default.as_ref().map(typed));
+    let choices = match field.r#type {
+        ParamType::Boolean => vec!["true".into(), "false".into()],
+        _ => Vec::from_iter(field.r#enum.iter().map(typed)),
+    };
+    html! {
+        label title=[&field.description] {
+            (field.name) " "
+            @if choices.is_empty() {
+                input name=(name) placeholder=[default] autocomplete="off";
+            } @else {
+                select name=(name) {
+                    option value="" { @if let Some(default) = default { (default) " (default)" } }
+                    @for choice in choices { option { (choice) } }
+                }
+            }
+        }
     }
 }
 

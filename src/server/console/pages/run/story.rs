@@ -34,7 +34,7 @@ impl Visit<'_> {
             Some(TaskEvent::Failed) => (Tone::Bad, "failed"),
             Some(TaskEvent::Skipped) => (Tone::Idle, "skipped"),
             Some(TaskEvent::Cancelled) => (Tone::Idle, "cancelled"),
-            Some(TaskEvent::AwaitingApproval) => (Tone::Waiting, "awaits approval"),
+            Some(TaskEvent::AwaitingApproval | TaskEvent::PartlyApproved) => (Tone::Waiting, "awaits approval"),
             Some(TaskEvent::Paused) => (Tone::Waiting, "waiting"),
             _ => (Tone::Busy, "running"),
         }

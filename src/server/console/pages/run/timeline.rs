@@ -70,6 +70,8 @@ impl Timeline<'_> {
             li.milestone.(tone.class()) id={ "event-" (event.id) } {
                 header {
                     h3 { "Run " (what) @if let Some(by) = &event.by { " by " (by) } }
+                    @if let Some(step) = &event.from { span.tag { "from " (step) } }
+                    @if event.new_keys { span.tag { "with new keys" } }
                     @if event.forced { span.tag { "with force, so nothing more was cleaned up" } }
                     (self.offset(event))
                 }
@@ -158,10 +160,15 @@ impl Timeline<'_> {
             (TaskEvent::Started, _, Some(child)) => note(html! { "Child run " (parts::run_link(child)) }),
             (TaskEvent::AwaitingApproval, Some(payload), _) => self.values.show("Payload", payload, event.id, false),
             (TaskEvent::Completed, Some(result), _) => self.values.show("Result", result, event.id, false),
-            (TaskEvent::Approved | TaskEvent::Rejected, Some(decision), _) => note(html! {
-                @if kind == TaskEvent::Approved { "Approved" } @else { "Rejected" }
+            (
+                TaskEvent::PartlyApproved | TaskEvent::Approved | TaskEvent::Rejected | TaskEvent::Skipped,
+                Some(decision),
+                _,
+            ) => note(html! {
+                @match kind { TaskEvent::Rejected => "Rejected", TaskEvent::Skipped => "Skipped", _ => "Approved" }
                 " by " strong { (field(decision, "by").unwrap_or_default()) }
                 @if let Some(reason) = field(decision, "reason") { ": " (unmasked(&reason)) }
+                @if let Some(fields) = decision.node().get("fields") { " " code { (unmasked(&fields.to_string())) } }
             }),
             (TaskEvent::RetryStarted, ..) => note(html! {
                 strong { "Attempt " (event.attempt.unwrap_or(2)) } span.quiet { " after " (message(event)) }

@@ -1,0 +1,40 @@
+//! Looking for a text, in any case.
+
+use std::sync::Arc;
+
+use regex::{Regex, RegexBuilder};
+
+use crate::base::{Document, Error, Json, Result};
+use crate::runtime::STACK_BYTES;
+
+pub(super) struct Search(Regex);
+
+impl Search {
+    pub fn of(text: Option<&str>) -> Result<Option<Self>> {
+        let regex = text.map(|text| RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build());
+        Ok(regex.transpose().map_err(|_| Error::invalid("the text to search for is too long"))?.map(Self))
+    }
+
+    pub fn is_in(&self, text: &str) -> bool {
+        self.0.is_match(text)
+    }
+
+    pub fn is_in_json(&self, json: &Json) -> bool {
+        let has_it = |it: &Arc<Document>| self.is_in(it.text()) || it.escaped_strings().any(|text| self.is_in(&text));
+        json.documents().any(has_it)
+    }
+}
+
+/// Does long work on a thread that gives way to the daemon's others. A thread cannot take its priority back.
+pub(super) fn in_the_background<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let lowly = || {
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 19);
+        work()
+    };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, lowly);
+        let thread = thread.map_err(|cause| Error::unavailable(format!("cannot start a search: {cause}")))?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}

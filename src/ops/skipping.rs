@@ -1,0 +1,113 @@
+//! Taking the step at which a run has failed as done.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::steering::{check_principal, needs_to_restart, parent_to_resume};
+use super::voting::check_reason;
+use super::{Caller, Service};
+use crate::base::{Error, Json, Result};
+use crate::engine::{Cause, Instance, Redrive, Redriving, Run, Skip};
+use crate::model::{Key, Permission, RunStatus, Step, Workflow, WorkflowName};
+use crate::store::{RunSummary, Stage, Tx};
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SkipOptions {
+    /// Why, for the record.
+    pub reason: String,
+    /// What later steps get as its result. Default: as for an empty answer. This needs `register` too.
+    #[serde(default, deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
+    pub result: Option<Json>,
+}
+
+fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Option<Json>, D::Error> {
+    Json::deserialize(deserializer).map(Some)
+}
+
+/// The frame that has failed at this step. Of several items that have, it is the first.
+fn failed_at(tx: &mut Tx, at: Instance, workflow: &Workflow, step: &str) -> Result<Option<Instance>> {
+    if at.step(workflow).is_some_and(|current| *current.name == *step) && !at.frame().has_completed() {
+        return Ok(Some(at));
+    }
+    for id in tx.frames_in(at.frame_id(), Stage::Kept)? {
+        let Some(body) = tx.instance(id)? else { continue };
+        let cause = body.frame().ending.as_ref().map(|ending| &ending.cause);
+        let is_current = body.inner.as_ref().is_some_and(|it| it.definition.as_ref() == Some(&at.run.definition));
+        if is_current && matches!(cause, Some(Cause::Failed(failure)) if failure.step.as_deref() == Some(step)) {
+            return failed_at(tx, body, workflow, step);
+        }
+    }
+    Ok(None)
+}
+
+/// In its bodies, and in the children that it or they run.
+fn has_gate_inside(tx: &mut Tx, step: &Step, revision: u64, seen: &mut BTreeSet<WorkflowName>) -> Result<bool> {
+    let child = step.child().filter(|child| seen.insert((*child).clone()));
+    let child = child.map(|child| tx.version_at(&Key::runnable(child), revision)).transpose()?.flatten();
+    let of_child = child.iter().filter_map(|it| it.entry.definition.workflow()).flat_map(|it| &it.steps);
+    for inner in step.nested().flat_map(|body| body.steps).chain(of_child) {
+        if inner.gate.is_some() || has_gate_inside(tx, inner, revision, seen)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// The run whose redrive takes this one up again, which is itself unless it has failed its parent.
+fn outermost(tx: &mut Tx, mut run: Run) -> Result<Run> {
+    while let Some(parent) = parent_to_resume(tx, &run)? {
+        run = parent;
+    }
+    Ok(run)
+}
+
+impl Service {
+    /// Returns the run that is redriven for it.
+    pub fn skip_step(
+        &self,
+        caller: &Caller,
+        id: &str,
+        SkipOptions { reason, result }: SkipOptions,
+    ) -> Result<RunSummary> {
+        let run @ Run { id, status, .. } = self.find_run(id)?;
+        let top = self.store.read(|tx| outermost(tx, run.clone()))?;
+        let needs = BTreeSet::from_iter(needs_to_restart(&run).chain(needs_to_restart(&top)));
+        self.require_in_person(caller, needs, format_args!("skip a step of run {id}"))?;
+        check_reason(Some(&reason))?;
+        if reason.trim().is_empty() {
+            return Err(Error::invalid("a skip needs a reason, for whoever reads the run later"));
+        }
+        if status != RunStatus::Failed {
+            return Err(Error::conflict(format!("run {id} is {status}; only the step of a failed run can be skipped")));
+        }
+        run.check_redrive(Redrive::Steps).map_err(Error::conflict)?;
+        let definition = self.definition_of(&run)?;
+        let found = definition.workflow().and_then(|it| Some((it, it.step(run.state.failed_step.as_ref()?)?)));
+        let (workflow, step) = found.ok_or_else(|| Error::conflict(format!("run {id} has not failed in a step")))?;
+        if result.is_some() || !step.is_plain_call() {
+            let what = if result.is_some() { "with a result" } else { "which is more than a plain call" };
+            let needed = Permission::workflow(&run.workflow, "register");
+            self.require(caller, [needed], format_args!("skip the step {} of run {id}, {what}", step.name))?;
+        }
+        let (at, has_gate) = self.store.read(|tx| {
+            let has_gate = has_gate_inside(tx, step, run.revision, &mut BTreeSet::new())?;
+            Ok((failed_at(tx, run.clone().into(), workflow, &step.name)?, has_gate))
+        })?;
+        let at =
+            at.ok_or_else(|| Error::conflict(format!("{} cleans up, and is not skipped; redrive the run", step.name)))?;
+        at.check_skip(workflow, step, result.is_some(), has_gate).map_err(Error::conflict)?;
+        let (frame, skip) = (at.frame_id(), Skip { by: caller.actor.to_string(), reason, result });
+        self.steer(caller, top.id, move |work, now| {
+            let is_as_seen = work.tx.run(id)?.is_some_and(|it| it.state.events == run.state.events);
+            if !is_as_seen || now.state.events != top.state.events {
+                return Err(Error::conflict(format!("run {id} has been redriven meanwhile")));
+            }
+            check_principal(work, &now)?;
+            work.leave_skip(frame, skip.clone())?;
+            work.redrive(now, Redrive::Steps, false, Redriving { by: skip.by.clone(), ..Redriving::default() })
+        })
+    }
+}

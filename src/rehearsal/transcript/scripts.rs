@@ -1,0 +1,261 @@
+//! What the world did to a run and its children, in the words of a case.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use crate::base::{Duration, Error, Id, Json, Node, Result};
+use crate::engine::variables::approvers;
+use crate::engine::{CallRecord, RecordedEvent, Run};
+use crate::model::{
+    Action, BodyKind, ErrorType, OnItemFailure, Permission, RunStatus, State, Step, TaskEvent, Workflow, WorkflowName,
+};
+use crate::ops::{CallView, Caller, Service};
+
+/// A larger run makes no test that anyone would read.
+const MOST_ATTEMPTS: usize = 1000;
+const MOST_BYTES: usize = 8 << 20;
+const TOO_LARGE: &str = "this run is too large for a test file; take one with fewer calls or smaller answers";
+
+type ByKey<T> = BTreeMap<String, Vec<T>>;
+
+pub struct Scripts<'a> {
+    service: &'a Service,
+    caller: &'a Caller,
+    state: &'a State,
+    main: &'a WorkflowName,
+    answers: ByKey<Value>,
+    approvals: ByKey<Value>,
+    callbacks: ByKey<Value>,
+    requests: ByKey<CallView>,
+    pub events: Vec<Value>,
+    pub failed_cleanups: BTreeSet<String>,
+    bytes: usize,
+}
+
+fn task(event: &RecordedEvent) -> Option<TaskEvent> {
+    event.step.as_ref().and_then(|_| event.r#type.parse().ok())
+}
+
+impl<'a> Scripts<'a> {
+    pub fn new(service: &'a Service, caller: &'a Caller, state: &'a State, main: &'a WorkflowName) -> Self {
+        let (answers, approvals, callbacks, requests, events, failed_cleanups) = Default::default();
+        Self {
+            service,
+            caller,
+            state,
+            main,
+            answers,
+            approvals,
+            callbacks,
+            requests,
+            events,
+            failed_cleanups,
+            bytes: 0,
+        }
+    }
+
+    fn key(&self, run: &Run, step: &str, item: Option<&str>) -> String {
+        let workflow = Some(&*run.workflow).filter(|_| run.workflow != *self.main);
+        Vec::from_iter(workflow.into_iter().chain([step]).chain(item)).join("/")
+    }
+
+    fn weigh(&mut self, bytes: usize) -> Result<()> {
+        self.bytes += bytes;
+        if self.bytes > MOST_BYTES { Err(Error::invalid(TOO_LARGE)) } else { Ok(()) }
+    }
+
+    /// Returns the run's history, up to its first end.
+    pub fn add(&mut self, run: &Run) -> Result<Vec<RecordedEvent>> {
+        let (service, id, snapshot) = (self.service, run.id, self.service.snapshot());
+        service.require(self.caller, [Permission::workflow(&run.workflow, "read")], format_args!("read run {id}"))?;
+        let mut events = service.store.read(|tx| tx.history(id, 0, 2 * MOST_BYTES))?;
+        let is_end = |it: &RecordedEvent| it.step.is_none() && it.r#type.parse().is_ok_and(RunStatus::has_ended);
+        events.truncate(events.iter().position(is_end).map_or(events.len(), |end| end + 1));
+        for event in &mut events {
+            event.value = event.value.take().map(|value| snapshot.secrets.redactor.json(&value));
+            self.weigh(size_of_val(event) + event.value.as_ref().map_or(0, Json::size))?;
+        }
+        let Some(workflow) = self.state.runnable(&run.workflow).and_then(|it| it.workflow()) else { return Ok(events) };
+        let mut attempts = service.store.read(|tx| tx.attempts(id, Id::default(), MOST_ATTEMPTS as u32 + 1))?;
+        if attempts.len() > MOST_ATTEMPTS {
+            return Err(Error::invalid(TOO_LARGE));
+        }
+        attempts.retain(|(_, attempt)| events.last().and_then(|end| end.at) >= Some(attempt.at));
+        self.add_calls(run, workflow, &Vec::from_iter(attempts.into_iter().map(|(_, attempt)| attempt)), &events)?;
+        for (position, event) in events.iter().enumerate() {
+            if let Some((step, kind)) = event.step.as_ref().and_then(|step| workflow.step(step)).zip(task(event)) {
+                self.add_event(run, step, kind, event, &events[..position])?;
+            }
+        }
+        Ok(events)
+    }
+
+    fn add_calls(
+        &mut self,
+        run: &Run,
+        workflow: &Workflow,
+        attempts: &[CallRecord],
+        events: &[RecordedEvent],
+    ) -> Result<()> {
+        for attempt in attempts {
+            let Some(step) = workflow.step(&attempt.step) else { continue };
+            let view = CallView::of(run.id, attempt, &self.service.snapshot().secrets.redactor, false);
+            self.weigh(view.request_body.iter().chain(&view.response_body).map(Json::size).sum())?;
+            let (key, of_visit) = (
+                self.key(run, &attempt.step, attempt.item.as_deref()),
+                attempts.iter().filter(|it| it.visit == attempt.visit),
+            );
+            // A call's last round stands for all.
+            if !of_visit.clone().any(|other| other.item == attempt.item && other.round > attempt.round) {
+                let completion =
+                    events.iter().find(|it| it.visit == Some(attempt.visit) && task(it) == Some(TaskEvent::Completed));
+                let result = completion.and_then(|it| result_of(step, attempt, it.value.as_ref()?.node(), of_visit));
+                self.answers.entry(key.clone()).or_default().push(answer(step, attempt, &view, result));
+            }
+            self.requests.entry(key).or_default().push(view);
+        }
+        Ok(())
+    }
+
+    fn add_event(
+        &mut self,
+        run: &Run,
+        step: &Step,
+        kind: TaskEvent,
+        event: &RecordedEvent,
+        earlier: &[RecordedEvent],
+    ) -> Result<()> {
+        let (key, value) =
+            (self.key(run, &step.name, event.item.as_deref()), event.value.clone().unwrap_or_else(Json::null));
+        let before = earlier.iter().rfind(|it| it.visit == event.visit).and_then(task);
+        let is_at_gate = matches!(before, Some(TaskEvent::AwaitingApproval | TaskEvent::PartlyApproved));
+        let (add, is_late) = (
+            |scripts: &mut ByKey<Value>, entry| scripts.entry(key.clone()).or_default().push(entry),
+            event.error_type == Some(ErrorType::Timeout),
+        );
+        match (kind, &step.action) {
+            (TaskEvent::Approved | TaskEvent::Rejected, _) => {
+                let decision = self.decision(run, step, kind, value.node());
+                add(&mut self.approvals, decision);
+            }
+            (TaskEvent::Failed, _) if is_at_gate && is_late => add(&mut self.approvals, "expire".into()),
+            (TaskEvent::Completed, Action::Callback { .. }) => {
+                add(&mut self.callbacks, json!({"body": value.to_value()}))
+            }
+            (TaskEvent::Failed, Action::Callback { timeout: Some(_), .. }) if is_late => {
+                add(&mut self.callbacks, "expire".into())
+            }
+            (TaskEvent::Completed, Action::Await { rule, .. }) => {
+                let stored = event.event_id.map(|id| self.service.store.read(|tx| tx.event(id))).transpose()?.flatten();
+                let r#type = stored.map_or_else(|| rule.events.sample(), |stored| stored.r#type);
+                self.events.push_mut(super::event(self.state, &rule.source, Some(&r#type), value.to_value()))["at"] =
+                    key.clone().into();
+            }
+            // What was in flight then may have left no record.
+            (TaskEvent::Cancelled, _) if step.calls().next().is_some() && !is_at_gate => {
+                self.answers.entry(key.clone()).or_insert_with(|| vec!["timeout".into()]);
+            }
+            _ => {}
+        }
+        let is_handled = !step.passes_on_any_failure();
+        if kind == TaskEvent::Failed && event.body.is_some_and(|body| body != BodyKind::Steps) && !is_handled {
+            self.failed_cleanups.insert(key);
+        }
+        let child = event.child.map(|child| self.service.store.read(|tx| tx.run(child))).transpose()?.flatten();
+        child.map_or(Ok(()), |child| self.add(&child).map(drop))
+    }
+
+    /// It names who decided only if the case's config lets them.
+    fn decision(&self, run: &Run, step: &Step, kind: TaskEvent, value: Node) -> Value {
+        let mut decision = json!({"decision": if kind == TaskEvent::Approved { "approve" } else { "reject" }});
+        let (by, needed) = (approvers(value), Permission::approve(&run.workflow, &step.name));
+        if by.iter().all(|subject| self.state.actor(subject).holds(&needed)) {
+            decision["by"] = by.into();
+        }
+        for field in ["reason", "fields"] {
+            value.get(field).filter(|it| !it.is_null()).into_iter().for_each(|it| decision[field] = it.to_value());
+        }
+        decision
+    }
+
+    pub fn cancel(&self, run: &Run, events: &[RecordedEvent]) -> Value {
+        let (end, cut) = (events.last(), events.iter().find(|it| task(it) == Some(TaskEvent::Cancelled)));
+        let mut cancel = match cut.and_then(|it| Some(self.key(run, it.step.as_ref()?, it.item.as_deref()))) {
+            Some(key) => json!({"at": key}),
+            None => json!({"after": end.and_then(|it| it.at).map(|at| (at - run.created_at).max(Duration::millis(1)))}),
+        };
+        if end.is_some_and(|end| end.forced) {
+            cancel["force"] = true.into();
+        }
+        cancel
+    }
+
+    /// Returns the requests that the answers were to.
+    pub fn write_into(self, case: &mut Value) -> ByKey<CallView> {
+        let script = |mut entries: Vec<Value>| {
+            // The last one repeats.
+            while entries.len() > 1 && entries[entries.len() - 1] == entries[entries.len() - 2] {
+                entries.pop();
+            }
+            if entries.len() == 1 { entries.remove(0) } else { entries.into() }
+        };
+        match self.events.len() {
+            0 => {}
+            1 => case["event"] = script(self.events),
+            _ => case["event"] = self.events.into(),
+        }
+        for (section, scripts) in
+            [("steps", self.answers), ("approvals", self.approvals), ("callbacks", self.callbacks)]
+        {
+            scripts.into_iter().for_each(|(key, entries)| case[section][key] = script(entries));
+        }
+        self.requests
+    }
+}
+
+/// That of one call, from that of its step. `of_visit` are all attempts of the step's calls.
+fn result_of<'a, 'r>(
+    step: &Step,
+    attempt: &CallRecord,
+    whole: Node<'a>,
+    of_visit: impl Iterator<Item = &'r CallRecord>,
+) -> Option<Node<'a>> {
+    let own = |attempt: &CallRecord| attempt.item.as_deref().unwrap_or_default().rsplit('/').next().map(String::from);
+    let index = |attempt: &CallRecord| own(attempt)?.parse::<usize>().ok();
+    match (&step.action, step.on_item_failure) {
+        (Action::Callback { .. }, _) => None,
+        (Action::Parallel(_), OnItemFailure::Stop) => whole.get(&own(attempt)?),
+        (Action::Parallel(_), OnItemFailure::Continue) => {
+            let is_its = |entry: &Node| entry.get("item").map(|it| it.as_text().into_owned()) == own(attempt);
+            whole.get("succeeded")?.items().find(is_its)?.get("result")
+        }
+        (Action::Map(_), OnItemFailure::Stop) => whole.item(index(attempt)?),
+        (Action::Map(_), OnItemFailure::Continue) => {
+            // The last attempt of each says whether it is among those that have succeeded.
+            let ends = BTreeMap::from_iter(of_visit.map(|other| (index(other), other.failure.is_none())));
+            whole
+                .get("succeeded")?
+                .item(ends.range(..index(attempt)).filter(|(_, is_good)| **is_good).count())?
+                .get("result")
+        }
+        _ => Some(whole),
+    }
+}
+
+fn answer(step: &Step, attempt: &CallRecord, view: &CallView, result: Option<Node>) -> Value {
+    let with =
+        |status: u16, body: Option<Value>| body.map_or(status.into(), |body| json!({"status": status, "body": body}));
+    // The response itself is on record only if it is the result.
+    let is_computed =
+        step.calls().any(|call| call.result.is_some() || call.repeat.is_some() || call.succeed_if.is_some());
+    match (&attempt.failure, attempt.status) {
+        (None, _) if is_computed || (result.is_none() && step.fans_out()) => {
+            json!({"result": result.map(Node::to_value)})
+        }
+        (None, status) => with(status.unwrap_or(200), result.filter(|it| !it.is_null()).map(Node::to_value)),
+        (Some(_), Some(status)) => with(status, view.response_body.as_ref().map(Json::to_value)),
+        (Some(failure), None) if failure.r#type == ErrorType::Timeout => "timeout".into(),
+        (Some(failure), None) => if failure.is_unsent { "refused" } else { "network" }.into(),
+    }
+}
