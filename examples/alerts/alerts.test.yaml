@@ -59,3 +59,7 @@ tests:
     expect:
       path: [clean, resolved, ticket]
       requests: { ticket: { title: The disk of db-1 is still full after cleaning } }
+
+  - name: a primary is not cleaned until someone agrees
+    event: { source: alertmanager, payload: { alerts: [{ <<: *disk, labels: { alertname: DiskFull, host: primary-1 } }] } }
+    expect: { status: paused, labels: { host: primary-1 }, calls: { clean: 0 } }

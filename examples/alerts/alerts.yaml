@@ -37,9 +37,14 @@ workflows:
     source: alertmanager
     events: [firing]
     filter: input.labels.alertname == 'DiskFull'
+    title: "The disk of {{ input.labels.host }}"
+    labels: { host: "{{ input.labels.host }}" } # hookwright runs list --label host=db-1
     dedupe: *once
     steps:
-      - { name: clean, url: "${FLEET}/hosts/{{ input.labels.host }}/clean", input: {} }
+      - name: clean
+        approval: { if: "input.labels.host.startsWith('primary-')", message: "Delete old logs on {{ input.labels.host }}?" }
+        url: ${FLEET}/hosts/{{ input.labels.host }}/clean
+        input: {}
       - name: resolved # It also takes an event that came while the host was being cleaned.
         type: await
         source: alertmanager
