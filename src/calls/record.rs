@@ -1,7 +1,7 @@
 //! Makes the record of an attempt. It starts from the request before any secret was put in, so none can be missed.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use http::HeaderMap;
@@ -11,12 +11,12 @@ use super::response::{Response, Unread};
 use super::{Access, Attempt, Exchange, Prepared, prepare};
 use crate::base::{Document, Json, Time};
 use crate::engine::{
-    Body, CallRecord, Data, Excerpt, FailureRecord, LONGEST_BODY, NextPage, REDACTED, Request, RunScope, Sensitive,
-    before_the_cut,
+    Body, CallRecord, Data, Excerpt, FailureRecord, LONGEST_BODY, NextPage, REDACTED, Request, RunScope, SENSITIVE,
+    Sensitive, before_the_cut,
 };
-use crate::lang::{Filled, SecretRef, UrlTemplate, cost};
+use crate::lang::{Filled, SecretRef, Text, UrlTemplate, cost};
 use crate::model::webhook::holds_a_credential;
-use crate::model::{Auth, AuthType, Connection, Failure, Protocol};
+use crate::model::{Auth, AuthType, Call, Connection, Failure, Protocol};
 
 /// What is read of a refusal: more than is kept, since the end of a text that is cut cannot be redacted.
 pub(super) const REFUSAL_BYTES: usize = LONGEST_BODY + (16 << 10);
@@ -36,6 +36,8 @@ pub(super) struct Recorder<'a> {
     /// Whether no body may be kept.
     is_hidden: bool,
     marker: OnceCell<String>,
+    /// The sensitive values in its address and headers that are too short for the redactor.
+    short_values: BTreeSet<String>,
 }
 
 impl<'a> Recorder<'a> {
@@ -45,7 +47,23 @@ impl<'a> Recorder<'a> {
         let is_hidden = sensitive.learn_derived(scope.derived, scope.budget).is_err();
         let (sensitive, is_hidden) =
             (sensitive.with(&scope.data.pool).into_owned(), is_hidden || attempt.at.is_sensitive_at(attempt.step()));
-        Self { attempt, scope, sensitive, is_hidden, marker: Default::default() }
+        let short_values = sensitive.known(scope.budget).map(|known| {
+            let Call { url, query, headers, .. } = attempt.call();
+            let exprs = headers.values().chain([url.text()]).flat_map(Text::exprs);
+            let exprs = exprs.chain(query.iter().flat_map(|query| query.0.exprs()));
+            let given =
+                |scope: &RunScope| Vec::from_iter(exprs.filter_map(|expr| Some(expr.text(scope).ok()?.into_owned())));
+            let given = scope.for_item(attempt.step(), attempt.item, given).unwrap_or_default();
+            given.iter().flat_map(|text| known.short_values_in(text)).collect()
+        });
+        Self {
+            attempt,
+            scope,
+            sensitive,
+            is_hidden,
+            marker: Default::default(),
+            short_values: short_values.unwrap_or_default(),
+        }
     }
 
     fn mark(&self, secret: &SecretRef) -> String {
@@ -58,7 +76,8 @@ impl<'a> Recorder<'a> {
     }
 
     fn clean(&self, text: &str) -> String {
-        self.scope.context.redactor.text_of_run(text, &self.sensitive, self.scope.budget).into()
+        let text = self.scope.context.redactor.text_of_run(text, &self.sensitive, self.scope.budget);
+        self.short_values.iter().fold(text.into(), |text: String, value| text.replace(value, SENSITIVE))
     }
 
     pub fn request(

@@ -86,7 +86,8 @@ pub fn run(
     if runs.is_empty() {
         let statuses = which.filters.status.as_ref().map_or(task.statuses, std::slice::from_ref);
         let statuses = Vec::from_iter(statuses.iter().map(|status| status.as_str())).join(" or ");
-        return context.tell(&outcome, format!("No {statuses} run fits these filters."));
+        let children = if which.filters.top_level { ", leaving out child runs" } else { "" };
+        return context.tell(&outcome, format!("No {statuses} run fits these filters{children}."));
     }
     ask(context, &runs, task.verb[0], which.yes)?;
     let look = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left").expect("the template is fixed");

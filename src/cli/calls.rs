@@ -38,6 +38,9 @@ pub fn curl(context: &mut Context, id: &str, number: Option<usize>) -> Result<Ex
     if context.wants_json() {
         return context.show(call, |_, _| {});
     }
+    if command.contains("REDACTED") {
+        super::runs::warn("parts of it are redacted; put their values in before you send it");
+    }
     // A daemon writes nothing into it that a terminal would obey, but this may not be one's own.
     print_raw(&(command.replace(|it: char| it != '\n' && it.is_control(), "?") + "\n"));
     Ok(Exit::Success)

@@ -72,7 +72,11 @@ pub fn rerun(context: &mut Context, mut which: Selection, wait: bool) -> Result<
 
 pub fn skip(context: &mut Context, id: &str, reason: String, result: Option<String>) -> Result<Exit> {
     let result = result.map(|json| context.parse(&payload(context, Some(json))?, "the result")).transpose()?;
-    let run = context.client.send(Method::POST, run_route(id)?.segment("skip"), &SkipOptions { reason, result })?;
+    let (has_result, route) = (result.is_some(), run_route(id)?.segment("skip"));
+    let run: RunSummary = context.client.send(Method::POST, route, &SkipOptions { reason, result })?;
+    if run.status == Failed && !has_result {
+        warn("it has failed again; if that is for want of the step's result, give one with --result");
+    }
     tell(context, &run, "Skipped the step, and redrove", &run)
 }
 

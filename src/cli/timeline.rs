@@ -94,7 +94,8 @@ impl Timeline {
         let how = if event.forced { ", with force, so nothing more was cleaned up" } else { "" };
         let from = event.from.as_ref().map(|step| format!(", from {step}")).unwrap_or_default();
         let keys = if event.new_keys { ", with new keys" } else { "" };
-        let by = event.by.as_ref().map(|by| format!("by {by}{how}{from}{keys}")).unwrap_or_default();
+        let skips = event.skips.as_ref().map(|step| format!(", to skip {step}")).unwrap_or_default();
+        let by = event.by.as_ref().map(|by| format!("by {by}{how}{from}{keys}{skips}")).unwrap_or_default();
         Some((status_style(status).bold(), '●', format!("run {what}"), by))
     }
 }

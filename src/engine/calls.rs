@@ -115,7 +115,10 @@ pub fn call_ended(
                 Err(failure) => return step_with(Err(failure)),
             }
         }
-        Err(failure) => return step_with(Err(failure)),
+        Err(failure) => {
+            frame.failed_call = frame.failed_call.or((goes_on && step.fans_out()).then_some(item));
+            return step_with(Err(failure));
+        }
     };
     match again {
         Some(Answer::Again { cursor, .. }) if goes_on => {

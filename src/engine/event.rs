@@ -32,6 +32,7 @@ pub(super) enum StepEvent {
     SkippedBy {
         by: String,
         reason: String,
+        item: Option<String>,
     },
     Started,
     RetryStarted {
@@ -90,6 +91,9 @@ pub struct RecordedEvent {
     /// For a redrive, the earlier step that it has gone back to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
+    /// For a redrive, the step that it takes as done. A gate around that step may ask before the run gets there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skips: Option<String>,
     /// For a redrive, whether it has changed the idempotency keys.
     #[serde(skip_serializing_if = "is_default")]
     pub new_keys: bool,
@@ -125,7 +129,9 @@ impl Run {
             }
         };
         let fields = match self.state.redriving.take().map(|it| *it) {
-            Some(Redriving { by, from, new_keys }) => RecordedEvent { by: Some(by), from, new_keys, ..fields },
+            Some(Redriving { by, from, new_keys, skips }) => {
+                RecordedEvent { by: Some(by), from, new_keys, skips, ..fields }
+            }
             None => fields,
         };
         self.status = status;
@@ -142,9 +148,9 @@ impl Instance {
             StepEvent::PartlyApproved(value) => (TaskEvent::PartlyApproved, RecordedEvent::of_value(Some(value))),
             StepEvent::Approved(value) => (TaskEvent::Approved, RecordedEvent::of_value(Some(value))),
             StepEvent::Rejected(value) => (TaskEvent::Rejected, RecordedEvent::of_value(Some(value))),
-            StepEvent::SkippedBy { by, reason } => {
+            StepEvent::SkippedBy { by, reason, item } => {
                 let value = Some(variables::decision(&by, Some(&reason)));
-                (TaskEvent::Skipped, RecordedEvent { by: Some(by), value, ..RecordedEvent::default() })
+                (TaskEvent::Skipped, RecordedEvent { by: Some(by), value, item, ..RecordedEvent::default() })
             }
             StepEvent::Skipped => (TaskEvent::Skipped, RecordedEvent::default()),
             StepEvent::Started => (TaskEvent::Started, RecordedEvent::default()),

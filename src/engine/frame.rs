@@ -31,6 +31,9 @@ pub struct Frame {
     /// Whether the current step's `if` has held. A redrive does not ask again, or it could skip a step that is half done.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_met_condition: bool,
+    /// The branch or item whose call has failed the current step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_call: Option<u32>,
     /// How it stands with the gate of its current step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gate: GateState,

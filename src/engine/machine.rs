@@ -234,7 +234,7 @@ impl<'a> Machine<'a, '_> {
     fn leave(&mut self, step: &Step) {
         let frame = self.frame();
         (frame.phase, frame.child, frame.woken_by) = (Phase::default(), None, None);
-        frame.gate = Default::default();
+        (frame.gate, frame.failed_call) = Default::default();
         (frame.has_met_condition, frame.stays_sensitive, frame.has_undone) = (false, false, false);
         self.drop_leftovers();
         steps::leave(self, step);

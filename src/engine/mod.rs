@@ -43,7 +43,7 @@ pub use redact::{Derived, REDACTED, Redactor, SENSITIVE, Sensitive, before_the_c
 pub use redrive::{Ended, Redrive, Redriving, prepare_redrive, resume_body};
 pub use request::{Body, Request};
 pub use results::{Answer, Cursor, NextPage, Round, result_field, round_fields};
-pub use rewind::{Checkpoint, Checkpoints, rewind};
+pub use rewind::{Checkpoint, Checkpoints, Gates, heed_refusals, rewind};
 pub use run::{Approval, Debouncing, Origin, Run, RunState, Trigger};
 pub use scope::RunScope;
 

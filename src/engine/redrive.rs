@@ -20,6 +20,8 @@ pub struct Redriving {
     /// An earlier step to go back to.
     pub from: Option<String>,
     pub new_keys: bool,
+    /// The step that is taken as done.
+    pub skips: Option<String>,
 }
 
 /// A frame that is to be taken up again.

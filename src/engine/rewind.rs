@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::machine::Machine;
-use super::{Data, Frame, Instance, Kept, Phase, Run};
+use super::{Data, Frame, Instance, Kept, Phase, RecordedEvent, Run};
 use crate::base::{Json, suggestion};
-use crate::model::{Action, BodyKind, Step, Workflow};
+use crate::model::{Action, BodyKind, Next, Step, TaskEvent, Workflow};
+use std::collections::BTreeMap;
 
 /// The variables with which a run last entered one of the workflow's own steps.
 #[derive(Clone)]
@@ -115,21 +116,53 @@ pub fn rewind(
     Ok(visit)
 }
 
+/// Keeps a run that has just gone back to `visit` from getting around a gate that it had not got past.
+pub fn heed_refusals(
+    run: &mut Run,
+    workflow: &Workflow,
+    visit: u32,
+    gate_events: &[RecordedEvent],
+) -> Result<(), String> {
+    let last_of_each = BTreeMap::from_iter(gate_events.iter().map(|event| (event.visit, event)));
+    for event in last_of_each.into_values().filter(|event| event.r#type != TaskEvent::Approved.as_str()) {
+        let gate = event.step.clone().unwrap_or_default();
+        let outermost = workflow.bodies_around(&gate).into_iter().flatten().find_map(|body| body.step);
+        let position = workflow.position(outermost.as_ref().unwrap_or(&gate));
+        if event.visit > Some(visit) && position.is_some_and(|position| position < run.state.root.step) {
+            return Err(format!("run {} has not got past the gate of {gate} since then; go back to that", run.id));
+        }
+        run.state.barred_gates.insert(gate);
+    }
+    Ok(())
+}
+
+/// Where a workflow has gates, counting those of its children.
+#[derive(Clone, Copy)]
+pub struct Gates {
+    pub inside_step: bool,
+    pub anywhere: bool,
+}
+
 impl Instance {
-    /// Why the step at which it has failed cannot be taken as done, if it cannot. `has_gate` is whether there is one
-    /// inside it, or in a child that it runs.
-    pub fn check_skip(&self, workflow: &Workflow, step: &Step, has_result: bool, has_gate: bool) -> Result<(), String> {
+    /// Whether it has failed at this step before it knew which way to go from there.
+    pub fn is_at_fork(&self, step: &Step) -> bool {
+        match (&step.action, &step.condition) {
+            (Action::Choice { .. }, _) | (Action::Fail { .. }, None) => true,
+            (_, condition) => {
+                condition.is_some() && !self.frame().has_met_condition && !matches!(step.next, Next::Below)
+            }
+        }
+    }
+
+    /// Why the step at which it has failed cannot be taken as done, if it cannot.
+    pub fn check_skip(&self, step: &Step, has_result: bool, gates: Gates) -> Result<(), String> {
         let name = &step.name;
-        let is_dead_end = matches!(step.action, Action::Choice { .. })
-            || (matches!(step.action, Action::Fail { .. }) && step.condition.is_none());
         Err(if !self.frame().is_past_gate_of(step) {
             format!("the gate of {name} has not been passed, and a skip passes none; a redrive asks again")
-        } else if has_gate {
+        } else if gates.inside_step && self.frame().failed_call.is_none() {
             format!("{name} has a gate inside it, and a skip passes none; redrive it, or skip a step of its child")
-        } else if is_dead_end && workflow.all_steps().any(|it| it.gate.is_some()) {
-            format!(
-                "no run goes from {name} to the step below it, so that could lead around a gate; redrive it with --from"
-            )
+        } else if gates.anywhere && self.is_at_fork(step) {
+            format!("{name} has not said where to go on, so a skip could lead around a gate; redrive it with --from")
         } else if has_result && !step.r#type().fields().contains(&"result_path") {
             format!("{name} is a {} step, and so has no result", step.r#type())
         } else {

@@ -145,6 +145,9 @@ pub struct RunState {
     /// How often a redrive has given it new idempotency keys.
     #[serde(default, skip_serializing_if = "is_default")]
     pub renewals: u32,
+    /// The gates that it had not got past when it went back to an earlier step. They ask whatever their `if` says.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub barred_gates: BTreeSet<String>,
     /// Set from a redrive until the event that tells of it.
     #[serde(skip)]
     pub redriving: Option<Box<Redriving>>,
@@ -192,6 +195,7 @@ impl RunState {
             events: 0,
             epoch: 0,
             renewals: 0,
+            barred_gates: BTreeSet::new(),
             redriving: None,
             reruns: Vec::new(),
             checkpoints: Checkpoints::None,
@@ -252,7 +256,7 @@ impl Run {
     /// When a [`Tick`](super::Input::Tick) next has something to do in its root frame.
     pub fn wake_at(&self) -> Option<Time> {
         match self.status {
-            RunStatus::Queued => self.debouncing().map(|debouncing| debouncing.until),
+            RunStatus::Queued => self.debouncing().filter(|_| !self.state.root.is_held).map(|it| it.until),
             status => self.state.root.wake_at().filter(|_| !status.has_ended()),
         }
     }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::search::{Search, in_the_background};
+use super::search::{Search, giving_way, in_the_background};
 use super::{Caller, Page, Paging, Service};
 use crate::base::{Duration, Error, Id, Result, Time, string_form};
 use crate::engine::{Caption, Redactor, WaitingFor};
@@ -185,19 +185,22 @@ impl Service {
             } else {
                 Paging::MOST
             };
-            before = self.store.read(|tx| {
-                let (runs, rest) = query.candidates(tx, last, limit)?;
-                for mut run in runs.into_iter().filter(|run| run.id >= first) {
-                    run.caption.redact(redactor);
-                    if query.takes(tx, &run)?
-                        && caller.actor.holds(&Permission::workflow(&run.workflow, "read"))
-                        && search.as_ref().map_or(Ok(true), |search| has_text(tx, &run, search, redactor))?
-                    {
-                        found.push(run);
+            let mut look = || {
+                self.store.read(|tx| {
+                    let (runs, rest) = query.candidates(tx, last, limit)?;
+                    for mut run in runs.into_iter().filter(|run| run.id >= first) {
+                        run.caption.redact(redactor);
+                        if query.takes(tx, &run)?
+                            && caller.actor.holds(&Permission::workflow(&run.workflow, "read"))
+                            && search.as_ref().map_or(Ok(true), |search| has_text(tx, &run, search, redactor))?
+                        {
+                            found.push(run);
+                        }
                     }
-                }
-                Ok(rest)
-            })?;
+                    Ok(rest)
+                })
+            };
+            before = if search.is_some() { giving_way(&self.writer.metrics, look) } else { look() }?;
             seen += limit as usize;
         }
         Ok(paging.page(found, |run| run.id.to_string()))

@@ -5,7 +5,12 @@ use std::sync::Arc;
 use regex::{Regex, RegexBuilder};
 
 use crate::base::{Document, Error, Json, Result};
+use crate::runtime::Metrics;
 use crate::runtime::STACK_BYTES;
+use std::time::{Duration, Instant};
+
+const REST_PER_WORK: u32 = 20;
+const LONGEST_REST: Duration = Duration::from_millis(100);
 
 pub(super) struct Search(Regex);
 
@@ -37,4 +42,14 @@ pub(super) fn in_the_background<T: Send>(work: impl FnOnce() -> Result<T> + Send
         let thread = thread.map_err(|cause| Error::unavailable(format!("cannot start a search: {cause}")))?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+/// Rests after a piece of long work during which the writer has had work too. A low priority is not enough, since cores
+/// share their caches, and a read keeps the store's log from being reused.
+pub(super) fn giving_way<T>(metrics: &Metrics, piece: impl FnOnce() -> T) -> T {
+    let (commits, began, outcome) = (metrics.commits(), Instant::now(), piece());
+    if metrics.commits() != commits {
+        std::thread::sleep((began.elapsed() * REST_PER_WORK).min(LONGEST_REST));
+    }
+    outcome
 }

@@ -9,7 +9,7 @@ use super::steering::{check_principal, needs_to_restart, parent_to_resume};
 use super::voting::check_reason;
 use super::{Caller, Service};
 use crate::base::{Error, Json, Result};
-use crate::engine::{Cause, Instance, Redrive, Redriving, Run, Skip};
+use crate::engine::{Cause, Gates, Instance, Redrive, Redriving, Run, Skip};
 use crate::model::{Key, Permission, RunStatus, Step, Workflow, WorkflowName};
 use crate::store::{RunSummary, Stage, Tx};
 
@@ -87,27 +87,35 @@ impl Service {
         let definition = self.definition_of(&run)?;
         let found = definition.workflow().and_then(|it| Some((it, it.step(run.state.failed_step.as_ref()?)?)));
         let (workflow, step) = found.ok_or_else(|| Error::conflict(format!("run {id} has not failed in a step")))?;
-        if result.is_some() || !step.is_plain_call() {
+        let (at, gates) = self.store.read(|tx| {
+            let (inside_step, mut anywhere) = (has_gate_inside(tx, step, run.revision, &mut BTreeSet::new())?, false);
+            let seen = &mut BTreeSet::new();
+            for step in workflow.steps.iter().chain(&workflow.finally) {
+                anywhere = anywhere || step.gate.is_some() || has_gate_inside(tx, step, run.revision, seen)?;
+            }
+            Ok((failed_at(tx, run.clone().into(), workflow, &step.name)?, Gates { inside_step, anywhere }))
+        })?;
+        let at =
+            at.ok_or_else(|| Error::conflict(format!("{} cleans up, and is not skipped; redrive the run", step.name)))?;
+        if result.is_some() || !step.is_plain_call() || at.is_at_fork(step) {
             let what = if result.is_some() { "with a result" } else { "which is more than a plain call" };
             let needed = Permission::workflow(&run.workflow, "register");
             self.require(caller, [needed], format_args!("skip the step {} of run {id}, {what}", step.name))?;
         }
-        let (at, has_gate) = self.store.read(|tx| {
-            let has_gate = has_gate_inside(tx, step, run.revision, &mut BTreeSet::new())?;
-            Ok((failed_at(tx, run.clone().into(), workflow, &step.name)?, has_gate))
-        })?;
-        let at =
-            at.ok_or_else(|| Error::conflict(format!("{} cleans up, and is not skipped; redrive the run", step.name)))?;
-        at.check_skip(workflow, step, result.is_some(), has_gate).map_err(Error::conflict)?;
-        let (frame, skip) = (at.frame_id(), Skip { by: caller.actor.to_string(), reason, result });
+        at.check_skip(step, result.is_some(), gates).map_err(Error::conflict)?;
+        let (by, of_child) =
+            (caller.actor.to_string(), if top.id == id { String::new() } else { format!(" of run {id}") });
+        let asked =
+            Redriving { by: by.clone(), skips: Some(format!("{}{of_child}", step.name)), ..Redriving::default() };
+        let skip = Skip { by, reason, result };
         self.steer(caller, top.id, move |work, now| {
             let is_as_seen = work.tx.run(id)?.is_some_and(|it| it.state.events == run.state.events);
             if !is_as_seen || now.state.events != top.state.events {
                 return Err(Error::conflict(format!("run {id} has been redriven meanwhile")));
             }
             check_principal(work, &now)?;
-            work.leave_skip(frame, skip.clone())?;
-            work.redrive(now, Redrive::Steps, false, Redriving { by: skip.by.clone(), ..Redriving::default() })
+            work.leave_skip(&at, skip.clone())?;
+            work.redrive(now, Redrive::Steps, false, asked.clone())
         })
     }
 }

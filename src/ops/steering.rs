@@ -143,7 +143,7 @@ impl Service {
             format!("it had ended in a fail step, and so fails again; `hookwright runs redrive {id} --from STEP` goes further back")
         });
         let from = options.from.as_ref().map(Name::to_string);
-        let asked = Redriving { by: caller.actor.to_string(), from, new_keys: options.new_keys };
+        let asked = Redriving { by: caller.actor.to_string(), from, new_keys: options.new_keys, skips: None };
         let run = self.steer(caller, id, move |work, run| {
             if redrive == Redrive::Steps && run.status != RunStatus::Failed {
                 let hint =

@@ -70,9 +70,18 @@ impl Work<'_> {
         self.transition(open, input).map(Ok)
     }
 
-    /// The same for a queued run, if its `debounce` key has been quiet for long enough.
+    /// The same for a queued run, if its `debounce` key has been quiet for long enough. During a pause it goes on
+    /// waiting, so that a newer event replaces it.
     pub(super) fn end_debounce(&mut self, mut open: Open) -> Result<()> {
-        if open.at.run.state.debouncing.take_if(|debouncing| debouncing.until <= self.now).is_none() {
+        if !open.at.frame().is_held && open.at.run.debouncing().is_some_and(|it| it.until > self.now) {
+            return Ok(());
+        }
+        open.at.run.state.root.is_held = open.at.is_held_by(self.snapshot.state());
+        if open.at.frame().is_held { self.tx.save_progress(&open.at.run) } else { self.admit_debounced(open) }
+    }
+
+    fn admit_debounced(&mut self, mut open: Open) -> Result<()> {
+        if open.at.run.state.debouncing.take().is_none() {
             return Ok(());
         }
         match self.find_place(&mut open, true)? {
@@ -110,6 +119,9 @@ impl Work<'_> {
         }
         let oldest = if holders >= limit { self.tx.oldest_holder(slot)? } else { None };
         if when_busy == WhenBusy::Skip {
+            // Those that only a pause keeps from starting count too.
+            let held = if at.is_held_by(self.snapshot.state()) { self.tx.queued_for(slot)? } else { Vec::new() };
+            let oldest = oldest.or(held.first().copied().filter(|_| holders as usize + held.len() >= limit as usize));
             return Ok(oldest.map_or(Ok(place), |holder| Err(Busy { workflow: at.run.workflow.clone(), holder })));
         }
         let mut replaces = self.tx.queued_for(slot)?;
@@ -138,6 +150,9 @@ impl Work<'_> {
     pub(super) fn release(&mut self, id: Id) -> Result<()> {
         let open = self.open_or_abandon(FrameId::root(id))?;
         let Some(mut open) = open.filter(|open| open.at.run.status == RunStatus::Queued) else { return Ok(()) };
+        if open.at.run.debouncing().is_some() {
+            return self.end_debounce(open);
+        }
         let Some(slot) = open.at.run.state.slot.clone() else { return self.transition(open, Input::Admit) };
         open.at.run.state.root.is_held = false;
         self.follow_ups.push_back(FollowUp::FillSlot(slot));
@@ -159,9 +174,8 @@ impl Work<'_> {
         let filter = RunFilter { status: Some(RunStatus::Queued), workflow: Some(workflow) };
         for id in self.tx.runs(filter, Id::MAX, u32::MAX)?.iter().rev().map(|run| run.id) {
             self.heed_cancels(id)?;
-            if let Some(mut open) = self.open_or_abandon(FrameId::root(id))? {
-                open.at.run.state.debouncing.iter_mut().for_each(|debouncing| debouncing.until = self.now);
-                self.end_debounce(open)?;
+            if let Some(open) = self.open_or_abandon(FrameId::root(id))? {
+                self.admit_debounced(open)?;
             }
             self.follow_up()?;
             self.tx.forget_documents();

@@ -12,6 +12,7 @@ use crate::base::{Id, Time};
 use crate::engine::hooks::Delivery;
 use crate::engine::{RecordedEvent, Run};
 use crate::model::{Kind, RunStatus, SourceType, State, TaskEvent, WorkflowName};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(super) enum Note {
     /// An event was accepted from this source.
@@ -60,7 +61,8 @@ pub struct Metrics {
     deliveries: Counters<2>,
     run_seconds: Histogram,
     call_seconds: Histogram,
-    pub(super) commit_seconds: Histogram,
+    commit_seconds: Histogram,
+    commits: AtomicU64,
 }
 
 impl Default for Metrics {
@@ -79,11 +81,21 @@ impl Default for Metrics {
             run_seconds,
             call_seconds,
             commit_seconds,
+            commits: AtomicU64::new(0),
         }
     }
 }
 
 impl Metrics {
+    pub(super) fn count_commit(&self, took: std::time::Duration) {
+        self.commit_seconds.observe(took.as_secs_f64());
+        self.commits.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn commits(&self) -> u64 {
+        self.commits.load(Ordering::Relaxed)
+    }
+
     /// A counter that an alert watches must be seen at zero, or its first rise goes unnoticed.
     pub fn start_counters(&self, state: &State) {
         for (workflow, _) in state.runnables() {

@@ -6,7 +6,7 @@ use super::Work;
 use super::runs::{Open, OpenOrWhyNot, runnable};
 use crate::base::{Error, Result};
 use crate::engine::variables::Recollection;
-use crate::engine::{self, Data, Ended, Frame, FrameId, Instance, Redrive, Redriving, Run, Skip};
+use crate::engine::{self, Answer, Data, Ended, Frame, Instance, Redrive, Redriving, Run, Skip, round_fields};
 use crate::model::{Definition, Key, Workflow, WorkflowName};
 use crate::store::Stage;
 
@@ -67,7 +67,9 @@ impl Work<'_> {
         step: &str,
     ) -> Result<std::result::Result<u32, String>> {
         let checkpoint = self.tx.checkpoint(at.run.id, step)?;
-        let rewound = engine::rewind(&mut at.run, data, workflow, step, checkpoint);
+        let gate_events = self.tx.gate_events(at.run.id)?;
+        let rewound = engine::rewind(&mut at.run, data, workflow, step, checkpoint)
+            .and_then(|visit| engine::heed_refusals(&mut at.run, workflow, visit, &gate_events).map(|()| visit));
         if let Ok(visit) = rewound {
             self.tx.delete_checkpoints(at.run.id, visit, at.run.state.checkpoints)?;
             self.take_up(at, true)?;
@@ -76,7 +78,12 @@ impl Work<'_> {
     }
 
     /// Has a frame of a failed run take its step as done, once it is redriven.
-    pub fn leave_skip(&mut self, frame: FrameId, skip: Skip) -> Result<()> {
+    pub fn leave_skip(&mut self, at: &Instance, skip: Skip) -> Result<()> {
+        let (frame, workflow) = (at.frame_id(), self.workflow_of(&at.run)?);
+        if let Some((step, item)) = at.step(&workflow).zip(at.frame().failed_call) {
+            let fields = round_fields(step, item, 0, &Answer::Last(skip.result.clone()), None);
+            self.tx.add_result(frame.frame, &fields, true)?;
+        }
         let mut data = self.tx.data(frame)?;
         data.kept.skip = Some(skip.into());
         self.tx.save_data(frame, &data, false)

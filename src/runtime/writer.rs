@@ -260,7 +260,7 @@ impl Thread {
         let mut jobs: Vec<&mut Job> = requests.iter_mut().map(|request| &mut *request.job as &mut Job).collect();
         let committed = self.core.commit(&mut jobs, now());
         self.is_untidy = true;
-        self.metrics.commit_seconds.observe(began.elapsed().as_secs_f64());
+        self.metrics.count_commit(began.elapsed());
         if !Arc::ptr_eq(&self.publish.borrow(), self.core.snapshot()) {
             self.publish.send_replace(self.core.snapshot().clone());
         }

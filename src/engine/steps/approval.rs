@@ -16,6 +16,7 @@ pub(super) fn ask<'a>(machine: &mut Machine<'a, '_>, step: &'a Step, gate: &Gate
     machine.data.kept.approvals.remove(&*step.name);
     // A redrive asks again whatever the condition says by then, or it could undo a rejection.
     if !matches!(machine.at.frame().gate, GateState::Asked | GateState::Approved)
+        && !machine.at.run.state.barred_gates.contains(&*step.name)
         && let Some(condition) = &gate.terms.r#if
     {
         machine.frame().gate = GateState::Closed;
@@ -53,6 +54,16 @@ fn excluded(machine: &Machine, entries: &[Text]) -> Result<BTreeSet<Person>, Str
                 None => return Err(format!("{name:?} names no principal")),
             }
             people.insert(person);
+        }
+    }
+    // Whoever has approved an earlier gate as one of them is that person too.
+    for approval in machine.data.kept.approvals.values() {
+        let subjects = |key| {
+            let all = approval.node().get(key).into_iter().flat_map(|all| all.items());
+            Vec::from_iter(all.map(|it| Person::Subject(it.as_text().into())))
+        };
+        if subjects("by").iter().any(|subject| people.contains(subject)) {
+            people.extend(subjects("via"));
         }
     }
     Ok(people)
@@ -109,7 +120,12 @@ pub(super) fn decide<'a>(machine: &mut Machine, step: &Step, decision: Decision)
     }
     machine.note(step, StepEvent::Approved(value));
     machine.set_paused(false);
-    let approval = variables::approval(&ballot.approvers, ballot.reason.as_deref(), fields);
+    let mut approval = variables::approval(&ballot.approvers, ballot.reason.as_deref(), fields);
+    ballot.spent.retain(|subject| !ballot.approvers.contains(subject));
+    if !ballot.spent.is_empty() {
+        approval.put(&["via"], Json::of(&ballot.spent));
+        approval = approval.flattened().into();
+    }
     machine.data.kept.approvals.insert(step.name.to_string(), approval);
     (machine.frame().phase, machine.frame().gate) = (Phase::Approved, GateState::Approved);
     Ok(Exit::Pending)

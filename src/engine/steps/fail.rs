@@ -23,7 +23,12 @@ impl Machine<'_, '_> {
         let filled = text.fill_with(&Budget::new(usize::MAX, self.budget.max_bytes), |expr| {
             Ok(match expr.text(&scope) {
                 Ok(text) if scope.taint().is_some_and(|taint| taint.marks_lost_in_text(&text) != 0) => SENSITIVE.into(),
-                Ok(text) => text,
+                Ok(text) => match self.data.sensitive.known(&self.budget) {
+                    Some(known) => {
+                        known.short_values_in(&text).iter().fold(text, |text, it| text.replace(it, SENSITIVE).into())
+                    }
+                    None => text,
+                },
                 Err(cause) => {
                     problem.get_or_insert(cause);
                     expr.as_placeholder("").into()

@@ -20,9 +20,14 @@ use super::{Arrived, Effect, Phase, Round};
 use crate::model::{Action, Failure, Step};
 
 pub(super) fn enter<'a>(machine: &mut Machine<'a, '_>, step: &'a Step) -> Progress<'a> {
+    let failed_call = machine.frame().failed_call.take();
     if let Some(skip) = machine.data.kept.skip.take().filter(|_| machine.at.frame().is_past_gate_of(step)) {
-        machine.note(step, StepEvent::SkippedBy { by: skip.by, reason: skip.reason });
-        return Ok(Exit::Result(skip.result));
+        let item = failed_call.and_then(|item| machine.at.item_within(step, item));
+        machine.note(step, StepEvent::SkippedBy { by: skip.by, reason: skip.reason, item });
+        // Of a step's many calls, only that one is done. Its result is with those of the others.
+        if failed_call.is_none() {
+            return Ok(Exit::Result(skip.result));
+        }
     }
     if let Some(condition) = step.condition.as_ref().filter(|_| !machine.at.frame().has_met_condition) {
         if !condition.holds(&machine.scope()).map_err(Failure::data)? {

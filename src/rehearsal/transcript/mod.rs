@@ -48,6 +48,10 @@ pub fn transcribe(service: &Service, caller: &Caller, id: &str) -> Result<Transc
     if status == RunStatus::Cancelled {
         case["cancel"] = scripts.cancel(&run, &events);
     }
+    let hint = match Vec::from_iter(scripts.redacted.iter().map(|key| &**key)).join(", ") {
+        keys if keys.is_empty() => keys,
+        keys => format!("; make up what is redacted in the answers to {keys}"),
+    };
     let (failed_cleanups, requests) = (std::mem::take(&mut scripts.failed_cleanups), scripts.write_into(&mut case));
     case["expect"] = json!({"status": status, "path": path(workflow, &events)});
     if !failed_cleanups.is_empty() {
@@ -63,8 +67,9 @@ pub fn transcribe(service: &Service, caller: &Caller, id: &str) -> Result<Transc
             mistake
         }
     };
-    let warning = warning
-        .map(|why| format!("this case does not pass as it stands, since not all that the run met is on record: {why}"));
+    let warning = warning.map(|why| {
+        format!("this case does not pass as it stands, since not all that the run met is on record: {why}{hint}")
+    });
     Ok(Transcript { yaml: yaml(&case), warning })
 }
 

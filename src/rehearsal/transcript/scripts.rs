@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::base::{Duration, Error, Id, Json, Node, Result};
 use crate::engine::variables::approvers;
-use crate::engine::{CallRecord, RecordedEvent, Run};
+use crate::engine::{CallRecord, RecordedEvent, Run, looks_redacted};
 use crate::model::{
     Action, BodyKind, ErrorType, OnItemFailure, Permission, RunStatus, State, Step, TaskEvent, Workflow, WorkflowName,
 };
@@ -30,6 +30,8 @@ pub struct Scripts<'a> {
     requests: ByKey<CallView>,
     pub events: Vec<Value>,
     pub failed_cleanups: BTreeSet<String>,
+    /// The keys of the answers that redaction has changed.
+    pub redacted: BTreeSet<String>,
     bytes: usize,
 }
 
@@ -39,7 +41,7 @@ fn task(event: &RecordedEvent) -> Option<TaskEvent> {
 
 impl<'a> Scripts<'a> {
     pub fn new(service: &'a Service, caller: &'a Caller, state: &'a State, main: &'a WorkflowName) -> Self {
-        let (answers, approvals, callbacks, requests, events, failed_cleanups) = Default::default();
+        let (answers, approvals, callbacks, requests, events, failed_cleanups, redacted) = Default::default();
         Self {
             service,
             caller,
@@ -51,6 +53,7 @@ impl<'a> Scripts<'a> {
             requests,
             events,
             failed_cleanups,
+            redacted,
             bytes: 0,
         }
     }
@@ -108,10 +111,14 @@ impl<'a> Scripts<'a> {
             );
             // A call's last round stands for all.
             if !of_visit.clone().any(|other| other.item == attempt.item && other.round > attempt.round) {
-                let completion =
-                    events.iter().find(|it| it.visit == Some(attempt.visit) && task(it) == Some(TaskEvent::Completed));
-                let result = completion.and_then(|it| result_of(step, attempt, it.value.as_ref()?.node(), of_visit));
-                self.answers.entry(key.clone()).or_default().push(answer(step, attempt, &view, result));
+                let end_of = |kind| events.iter().find(|it| it.visit == Some(attempt.visit) && task(it) == Some(kind));
+                let result = end_of(TaskEvent::Completed)
+                    .and_then(|it| result_of(step, attempt, it.value.as_ref()?.node(), of_visit));
+                // An answer that came too late must not let the step go on.
+                let is_late = attempt.failure.is_none() && !step.fans_out() && end_of(TaskEvent::Cancelled).is_some();
+                let answer = if is_late { "timeout".into() } else { answer(step, attempt, &view, result) };
+                self.redacted.extend(looks_redacted(&answer.clone().into()).then(|| key.clone()));
+                self.answers.entry(key.clone()).or_default().push(answer);
             }
             self.requests.entry(key).or_default().push(view);
         }

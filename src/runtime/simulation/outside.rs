@@ -174,7 +174,7 @@ fn errand(tx: &mut Tx, scenario: &Scenario, at: &Instance, whim: Option<u64>) ->
             return Ok(Some(if can_skip {
                 Errand::Skip
             } else {
-                Errand::GoOn(Redriving { from, new_keys: true, by: "someone".into() })
+                Errand::GoOn(Redriving { from, new_keys: true, by: "someone".into(), skips: None })
             }));
         }
         return Ok((is_worth_it && run.check_redrive(redrive).is_ok()).then_some(Errand::Redrive { redrive, latest }));
@@ -231,7 +231,7 @@ impl Errand {
             }
             Self::Skip => {
                 let result = Some(json!({"n": 1, "note": note(at.run.state.events.into())}).into());
-                work.leave_skip(at.frame_id(), Skip { by: "someone".into(), reason: "done by hand".into(), result })?;
+                work.leave_skip(&at, Skip { by: "someone".into(), reason: "done by hand".into(), result })?;
                 return work.redrive(at.run, Redrive::Steps, false, Redriving::default());
             }
             &Self::Switch { is_paused } => {

@@ -134,3 +134,33 @@ fn a_payload_is_not_stored_again_for_each_step() {
     let sum = "SELECT sum(length(record) + length(body) + length(slices)) FROM attempts";
     assert!(database.query_row(sum, [], |row| row.get::<_, u32>(0)).unwrap() < 20 * 1000);
 }
+
+#[test]
+fn a_short_sensitive_value_is_hidden_in_an_address_a_header_and_a_message() {
+    let (backend, yaml) = (
+        Backend::start(),
+        r#"
+workflows:
+  w:
+    steps:
+      - { name: login, url: BACKEND/login, sensitive: true }
+      - name: use
+        approval: { message: "Use {{ steps.login }}?" }
+        url: BACKEND/use/pin{{ steps.login.pin }}
+        query: { user: "{{ steps.login.user }}", all: "{{ steps.login.more }}" }
+        headers: { X-Pin: "{{ steps.login.pin }}" }
+        input: {}
+"#,
+    );
+    backend.on("/login", |_| Reply::json(json!({"pin": "QZ21", "user": "z é", "more": ["WVU"]})));
+    let site = site(yaml, &backend);
+    let daemon = site.serve();
+    let id = run(&daemon, "w", json!({}), "paused");
+    site.ok(&["runs", "approve", &id]);
+    let history = daemon.wait_run(&id, "completed");
+    let command = site.run(&["runs", "show", &id, "--curl"]).exits(0);
+    assert_has(&command.stderr, "redacted");
+    for hidden in ["QZ21", "z é", "%C3%A9", "WVU"] {
+        assert_lacks(format!("{history}{}{}", command.stdout, site.ok(&["runs", "to-test", &id])), hidden);
+    }
+}

@@ -68,3 +68,33 @@ fn resuming_keeps_the_order_and_the_limit_of_a_queue() {
     daemon.wait_run(&ids[3], "completed");
     assert_eq!(Vec::from_iter(backend.requests("/only").iter().map(|it| it.json()["n"].clone())), [0, 1, 2, 3]);
 }
+
+#[test]
+fn a_pause_saves_up_no_runs_that_debounce_or_when_busy_would_have_dropped() {
+    let (backend, yaml) = (
+        Backend::start(),
+        r#"
+sources: { app: { type: event } }
+workflows:
+  quiet: { source: app, debounce: { period: 1ms }, steps: [{ name: a, url: BACKEND/quiet }] }
+  alone: { source: app, concurrency: { limit: 2, when_busy: skip }, steps: [{ name: a, url: BACKEND/alone }] }
+"#,
+    );
+    let site = site(yaml, &backend);
+    let daemon = site.serve();
+    let switch = |daemon: &Daemon, verb: &str| {
+        ["quiet", "alone"].map(|it| daemon.post(&format!("/workflows/default/{it}/{verb}"), json!({})).expect(200))
+    };
+    switch(&daemon, "pause");
+    for n in 0..4 {
+        daemon.post("/events/app/go", json!({"n": n})).expect(202);
+        let id = daemon.get("/runs?workflow=default/quiet")[0]["id"].clone();
+        wait_until("it to be held", || daemon.get(&format!("/runs/{}", text(&id)))["waiting_for"] == "resume");
+    }
+    let daemon = daemon.crash_and_restart();
+    switch(&daemon, "resume");
+    daemon.wait_runs("default/quiet", "completed", 1);
+    daemon.wait_runs("default/alone", "completed", 2);
+    assert_eq!(backend.requests("/quiet")[0].json()["n"], 3);
+    assert_eq!([items(&daemon.get("/runs")).len(), items(&daemon.get("/runs?status=cancelled")).len()], [6, 3]);
+}

@@ -156,3 +156,122 @@ fn filters_take_many_runs_after_asking_and_each_that_fails_is_reported() {
     assert_has(site.ok(&words("runs cancel --needs-approval --yes")), "Cancelled 2 of 2 runs.");
     waiting.iter().for_each(|id| drop(daemon.wait_run(id, "cancelled")));
 }
+
+#[test]
+fn a_skip_chooses_no_way_that_could_lead_around_a_gate() {
+    let (backend, yaml) = (
+        Backend::start(),
+        r#"
+x-pay: &pay { name: pay, url: BACKEND/pay, end: true }
+x-small: &small { name: small, if: input.sum < 100, url: BACKEND/small, goto: pay }
+workflows:
+  review: { steps: [{ name: ask, type: pass, requires_approval: true }] }
+  jumps: { steps: [*small, { name: ask, type: pass, requires_approval: true }, *pay] }
+  ungated: { steps: [*small, { name: other, type: pass }, *pay] }
+  chooses:
+    steps:
+      - { name: route, type: choice, choices: [{ when: input.sum < 100, goto: pay }], default: ask }
+      - *pay
+      - { name: ask, type: workflow, workflow: review, goto: pay }
+"#,
+    );
+    let site = site(yaml, &backend);
+    let daemon = site.serve();
+    let skip = |workflow: &str, who: &str| {
+        let id = run(&daemon, workflow, json!({"sum": "5000"}), "failed");
+        post_as(&daemon, who, &format!("/runs/{id}/skip"), json!({"reason": "r"}))
+    };
+    for workflow in ["jumps", "chooses"] {
+        assert_refused(skip(workflow, "dev"), 409, "could lead around a gate");
+    }
+    assert_refused(skip("ungated", "olga"), 403, "register");
+    assert_eq!(backend.count("/pay"), 0);
+}
+
+#[test]
+fn a_skip_of_one_of_many_calls_leaves_the_others_to_be_made() {
+    let (backend, yaml) = (
+        Backend::start(),
+        r#"
+workflows:
+  each:
+    steps:
+      - { name: all, type: map, items: [a, bad, c, bad], max_concurrency: 1, url: "BACKEND/{{ item }}", retry: { max: 1 } }
+  both:
+    steps:
+      - name: all
+        type: parallel
+        retry: { max: 1 }
+        branches:
+          - { name: list, method: GET, url: BACKEND/bad, pages: {} }
+          - { name: gated, steps: [{ name: ask, type: pass, requires_approval: true, input: passed }] }
+"#,
+    );
+    failing(&backend, "/bad", usize::MAX);
+    let site = site(yaml, &backend);
+    let daemon = site.serve();
+    let id = run(&daemon, "each", json!({}), "failed");
+    site.ok(&["runs", "skip", &id, "--reason", "r", "--result", "7"]);
+    assert_has(text(&daemon.wait_run(&id, "failed")["error"]), "item 3");
+    site.ok(&["runs", "skip", &id, "--reason", "r"]);
+    assert_eq!(daemon.wait_run(&id, "completed")["output"], json!(["a", 7, "c", null]));
+    assert_eq!(["/a", "/bad", "/c"].map(|path| backend.count(path)), [1, 2, 1]);
+    assert_has(site.ok(&["runs", "show", &id]), "all[3] skipped");
+
+    let id = run(&daemon, "both", json!({}), "failed");
+    site.ok(&["runs", "skip", &id, "--reason", "r"]);
+    daemon.wait_run(&id, "paused");
+    site.ok(&["runs", "approve", &id, "--step", "ask"]);
+    assert_eq!(daemon.wait_run(&id, "completed")["output"], json!({"list": [], "gated": "passed"}));
+}
+
+#[test]
+fn whoever_is_asked_again_sees_the_skip_that_lies_behind_the_gate() {
+    let (backend, yaml) = (
+        Backend::start(),
+        "workflows: { w: { steps: [{ name: all, type: group, requires_approval: true,
+           steps: [{ name: check, url: BACKEND/bad, retry: { max: 1 } }] }] } }",
+    );
+    failing(&backend, "/bad", usize::MAX);
+    let site = site(yaml, &backend);
+    let daemon = site.serve();
+    let id = run(&daemon, "w", json!({}), "paused");
+    site.ok(&["runs", "approve", &id]);
+    daemon.wait_run(&id, "failed");
+    site.ok(&["runs", "skip", &id, "--reason", "r"]);
+    daemon.wait_run(&id, "paused");
+    assert_has(site.ok(&["runs", "show", &id]), "by owner, to skip check");
+}
+
+#[test]
+fn going_back_undoes_no_rejection() {
+    let (backend, yaml) = (
+        Backend::start(),
+        r#"
+workflows:
+  risky: { steps: [{ name: risk, url: BACKEND/risk }, { name: pay, url: BACKEND/pay, approval: { if: steps.risk > 50 } }] }
+  rounds:
+    steps:
+      - { name: first, url: BACKEND/first }
+      - { name: review, type: group, steps: [{ name: ask, type: pass, requires_approval: true }] }
+      - { name: pay, url: BACKEND/round, goto: first }
+"#,
+    );
+    backend.on("/risk", |it| Reply::json(json!(if it.earlier == 0 { 90 } else { 10 })));
+    let site = site(yaml, &backend);
+    let daemon = site.serve();
+    let id = run(&daemon, "risky", json!({}), "paused");
+    site.ok(&["runs", "reject", &id]);
+    site.ok(&["runs", "redrive", &id, "--from", "risk"]);
+    daemon.wait_run(&id, "paused");
+    assert_eq!(["/risk", "/pay"].map(|path| backend.count(path)), [2, 0]);
+
+    let id = run(&daemon, "rounds", json!({}), "paused");
+    site.ok(&["runs", "approve", &id]);
+    backend.wait("/first", 2);
+    let visit = daemon.wait_run(&id, "paused")["visit"].to_string();
+    site.ok(&["runs", "reject", &id, "--step", "ask", "--visit", &visit]);
+    daemon.wait_run(&id, "failed");
+    assert_has(site.fails(1, &["runs", "redrive", &id, "--from", "pay"]), "has not got past the gate of ask");
+    assert_eq!(backend.count("/round"), 1);
+}

@@ -84,3 +84,40 @@ fn runs_that_failed_were_rejected_or_were_cancelled() {
         assert!(file.contains(&format!("status: \"{status}\"")) && file.contains("undo down"), "{file}");
     }
 }
+
+#[test]
+fn an_answer_that_came_too_late_is_played_as_none_and_a_redacted_one_is_named() {
+    let (backend, yaml) = (
+        Backend::start(),
+        r#"
+workflows:
+  race:
+    steps:
+      - name: both
+        type: parallel
+        branches:
+          - { name: slow, steps: [{ name: first, url: BACKEND/slow }, { name: second, url: BACKEND/never }] }
+          - { name: quick, steps: [{ name: bad, url: BACKEND/bad, retry: { max: 1 } }] }
+  login:
+    steps:
+      - { name: login, url: BACKEND/login, sensitive: true }
+      - { name: use, url: BACKEND/use, input: "{{ steps.login.token }}" }
+"#,
+    );
+    let (slow, bad) = (backend.hold("/slow"), backend::Gate::default());
+    let late = bad.clone();
+    backend.on("/bad", move |_| Reply::text(500, "down").after(&late));
+    let site = site(yaml, &backend);
+    let daemon = site.serve();
+    let id = daemon.start_run("default/race", json!({}));
+    backend.wait("/slow", 1);
+    bad.open();
+    daemon.wait_run(&id, "failed");
+    replay(&site, &id);
+    slow.open();
+    wait_until("the late answer", || items(&daemon.get(&format!("/runs/{id}/calls"))).len() == 2);
+    replay(&site, &id);
+
+    let id = run(&daemon, "login", json!({"token": "a-fetched-token"}), "completed");
+    assert_has(site.run(&["runs", "to-test", &id]).exits(0).stderr, "what is redacted in the answers to login");
+}

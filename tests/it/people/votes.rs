@@ -84,3 +84,25 @@ fn a_vote_counts_if_and_only_if_nobody_with_a_hand_in_it_is_excluded_or_has_vote
     }
     assert!(passed > 5 && passed < 30 && refused_for_another > 20, "{passed}, {refused_for_another}");
 }
+
+#[test]
+fn whoever_has_approved_as_another_is_excluded_with_them() {
+    let (backend, two_gates) = (
+        Backend::start(),
+        r#"
+  two:
+    steps:
+      - { name: first, type: pass, requires_approval: true }
+      - { name: second, type: pass, approval: { exclude: ["{{ approvals.first.by }}"] } }
+hooks:"#,
+    );
+    let site = Site::with_config(&CONFIG.replace("\nhooks:", two_gates), &backend);
+    let daemon = site.serve();
+    let id = run(&daemon, "two", json!({}), "paused");
+    let [a, b, c] = ["a", "b", "c"].map(|subject| token_for(&daemon, daemon.token(), subject));
+    let approve = |token: &str, step: &str| {
+        daemon.call_as(token, Method::POST, &format!("/runs/{id}/steps/{step}/approve"), None).status
+    };
+    assert_eq!(approve(&token_for(&daemon, &a, "b"), "first"), 200);
+    assert_eq!([a, b, c].map(|token| approve(&token, "second")), [403, 403, 200]);
+}

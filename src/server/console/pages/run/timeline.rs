@@ -71,6 +71,7 @@ impl Timeline<'_> {
                 header {
                     h3 { "Run " (what) @if let Some(by) = &event.by { " by " (by) } }
                     @if let Some(step) = &event.from { span.tag { "from " (step) } }
+                    @if let Some(step) = &event.skips { span.tag { "to skip " (step) } }
                     @if event.new_keys { span.tag { "with new keys" } }
                     @if event.forced { span.tag { "with force, so nothing more was cleaned up" } }
                     (self.offset(event))
