@@ -12,6 +12,7 @@ mod load;
 mod loops;
 mod map;
 mod neighbours;
+mod people;
 mod plan;
 #[cfg(feature = "system-tests")]
 mod postgres;
@@ -34,6 +35,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("backlog", backlog::measure),
     ("awaits", awaits::measure),
     ("connections", connections::measure),
+    ("people", people::measure),
     ("map", map::measure),
     ("bodies", bodies::measure),
     ("loops", loops::measure),
