@@ -173,7 +173,7 @@ fn a_folder_comes_last_and_is_followed_as_kubernetes_swaps_it() {
     site.write("mounted/..1/API_KEY", "first-mounted-value\n");
     link("..1", "..data");
     link("..data/API_KEY", "API_KEY");
-    wait_until("the file to be read", || sources()["API_KEY"][0] == "dir");
+    wait_until("the daemon to read the file", || daemon.get("/secrets")[0]["source"] == "dir");
     assert_eq!(sent(&daemon, &backend), json!(["first-mounted-value", "variable", "none"]));
     let waiting = run(&daemon, "later", json!({}), "paused");
     site.write("mounted/..2/API_KEY", "second-mounted-value\r\n");
