@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::load::{CONNECTIONS, Rig, mebibytes};
-use crate::support::{Daemon, Site, items, json};
+use crate::support::{Daemon, Site, items, json, words};
 use crate::workloads::PLAIN;
 use crate::{in_turns, median, millis_of, report, report_turns};
 
@@ -38,7 +38,7 @@ fn fill(rig: &Rig, daemon: &Daemon, runs: usize) {
 
 /// A command, as someone on another machine gives it.
 fn remotely(site: &Site, daemon: &Daemon, line: &str) -> String {
-    let mut command = site.command(&Vec::from_iter(line.split(' ')));
+    let mut command = site.command(&words(line));
     let output = command.env("HOOKWRIGHT_SERVER_URL", &daemon.url).env("HOOKWRIGHT_TOKEN", daemon.token()).output();
     let output = output.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

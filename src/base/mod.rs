@@ -17,6 +17,13 @@ pub use shown::{is_deceptive, shortened, unmasked};
 pub use suggest::{nearest, suggestion, unknown};
 pub use time::{Duration, EPOCH, Time};
 
+/// For an optional field, in which `null` differs from leaving it out.
+pub fn even_null<'de, D: serde::Deserializer<'de>, T: serde::Deserialize<'de>>(
+    deserializer: D,
+) -> std::result::Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
+
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -9,7 +9,7 @@ use url::Url;
 
 use super::record::Recorder;
 use super::{Access, Attempt, address, encode};
-use crate::base::{Duration, Json, Time};
+use crate::base::{Duration, Id, Json, Time};
 use crate::engine::{Body, CallRecord, Context, Derived, Redactor, Request, RunScope};
 use crate::lang::{Budget, Filled, FilledUrl, SecretRef, Template, cost};
 use crate::model::{Failure, Method, Protocol, webhook};
@@ -143,7 +143,7 @@ fn build(
 
 type ValueOf<'a> = &'a dyn Fn(&SecretRef) -> Result<String, String>;
 
-fn revealed(json: &Filled, value_of: ValueOf) -> Result<Json, String> {
+pub(super) fn revealed(json: &Filled, value_of: ValueOf) -> Result<Json, String> {
     Json::from_text(json.reveal(|secret| Ok(Template::escape(&value_of(secret)?).into()))?)
 }
 
@@ -171,6 +171,15 @@ pub(super) fn header_value(name: &str, value: String) -> Result<HeaderValue, Str
         .map_err(|_| format!("the header {name} would hold a line break or another control character"))
 }
 
+/// Those that say which attempt a request is.
+pub(super) fn origin_headers(run: Id, step: &str, attempt: u32) -> [(&'static str, String); 3] {
+    [
+        ("x-hookwright-run", run.to_string()),
+        ("x-hookwright-step", step.into()),
+        ("x-hookwright-attempt", attempt.to_string()),
+    ]
+}
+
 fn headers(
     attempt: &Attempt,
     access: Option<&Access>,
@@ -179,14 +188,9 @@ fn headers(
 ) -> Result<HeaderMap, String> {
     // It goes on unchanged. We export no spans, so one of our own would be a parent that no tracer can find.
     let traceparent = attempt.at.run.state.origin.traceparent.clone().map(|parent| ("traceparent", parent));
-    let ours = [
-        ("idempotency-key", attempt.idempotency_key()),
-        ("x-hookwright-run", attempt.at.run.id.to_string()),
-        ("x-hookwright-step", attempt.step().name.to_string()),
-        ("x-hookwright-attempt", attempt.number.to_string()),
-    ];
+    let ours = origin_headers(attempt.at.run.id, &attempt.step().name, attempt.number);
     let mut headers = HeaderMap::with_capacity(12 + own.len());
-    for (name, value) in ours.into_iter().chain(traceparent) {
+    for (name, value) in [("idempotency-key", attempt.idempotency_key())].into_iter().chain(ours).chain(traceparent) {
         headers.insert(HeaderName::from_static(name), header_value(name, value)?);
     }
     for (name, value) in access.into_iter().flat_map(|access| &access.headers) {

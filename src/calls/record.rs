@@ -47,23 +47,19 @@ impl<'a> Recorder<'a> {
         let is_hidden = sensitive.learn_derived(scope.derived, scope.budget).is_err();
         let (sensitive, is_hidden) =
             (sensitive.with(&scope.data.pool).into_owned(), is_hidden || attempt.at.is_sensitive_at(attempt.step()));
-        let short_values = sensitive.known(scope.budget).map(|known| {
-            let Call { url, query, headers, .. } = attempt.call();
-            let exprs = headers.values().chain([url.text()]).flat_map(Text::exprs);
-            let exprs = exprs.chain(query.iter().flat_map(|query| query.0.exprs()));
-            let given =
-                |scope: &RunScope| Vec::from_iter(exprs.filter_map(|expr| Some(expr.text(scope).ok()?.into_owned())));
-            let given = scope.for_item(attempt.step(), attempt.item, given).unwrap_or_default();
-            given.iter().flat_map(|text| known.short_values_in(text)).collect()
-        });
-        Self {
-            attempt,
-            scope,
-            sensitive,
-            is_hidden,
-            marker: Default::default(),
-            short_values: short_values.unwrap_or_default(),
-        }
+        Self { attempt, scope, sensitive, is_hidden, marker: Default::default(), short_values: BTreeSet::new() }
+    }
+
+    /// Only a run that has sensitive values evaluates its placeholders again for this.
+    fn find_short_values(&self) -> BTreeSet<String> {
+        let Some(known) = self.sensitive.known(self.scope.budget) else { return BTreeSet::new() };
+        let Call { url, query, headers, .. } = self.attempt.call();
+        let exprs = headers.values().chain([url.text()]).flat_map(Text::exprs);
+        let exprs = exprs.chain(query.iter().flat_map(|query| query.0.exprs()));
+        let find = |scope: &RunScope| {
+            exprs.filter_map(|expr| expr.text(scope).ok()).flat_map(|text| known.short_values_in(&text)).collect()
+        };
+        self.scope.for_item(self.attempt.step(), self.attempt.item, find).unwrap_or_default()
     }
 
     fn mark(&self, secret: &SecretRef) -> String {
@@ -81,12 +77,13 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn request(
-        self,
+        mut self,
         request: &Request,
         access: Option<&Access>,
         sent: &Prepared,
         now: Time,
     ) -> Result<CallRecord, String> {
+        self.short_values = self.find_short_values();
         let (attempt @ Attempt { at, .. }, step) = (self.attempt, self.attempt.step());
         Ok(CallRecord {
             step: step.name.to_string(),
@@ -189,7 +186,7 @@ impl<'a> Recorder<'a> {
     fn body(&self, request: &Request, sent: &Json) -> Result<Excerpt<Arc<Document>>, String> {
         let marked = match &request.body {
             Some(Body::Filled(filled)) if !filled.secrets.is_empty() => {
-                Json::from_text(filled.reveal(|it| Ok(self.mark(it)))?)?
+                prepare::revealed(filled, &|it| Ok(self.mark(it)))?
             }
             _ => sent.clone(),
         };

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::encode;
+use super::prepare::origin_headers;
 use crate::base::{Id, Json, is_deceptive};
 use crate::engine::{CallRecord, Redactor};
 use crate::lang::Budget;
@@ -59,8 +60,7 @@ impl RecordedRequest<'_> {
 
     fn marked_headers(&self) -> BTreeMap<String, String> {
         let CallRecord { step, attempt, encoding, body, rpc, .. } = self.record;
-        let ours = [("run", self.run.to_string()), ("step", step.clone()), ("attempt", attempt.to_string())];
-        let ours = ours.map(|(name, value)| (format!("x-hookwright-{name}"), value));
+        let ours = origin_headers(self.run, step, *attempt).map(|(name, value)| (name.to_owned(), value));
         let r#type =
             (body.is_some() && rpc.is_none()).then(|| ("content-type".into(), encode::content_type(*encoding).into()));
         ours.into_iter().chain(r#type).chain(self.record.headers.clone()).collect()

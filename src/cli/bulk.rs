@@ -26,6 +26,12 @@ pub struct Task<'a> {
     pub covers_children: bool,
 }
 
+impl Task<'_> {
+    fn statuses_with<'a>(&'a self, filters: &'a RunFilters) -> &'a [RunStatus] {
+        filters.status.as_ref().map_or(self.statuses, std::slice::from_ref)
+    }
+}
+
 #[derive(Default, Serialize)]
 struct Outcome {
     done: Vec<Id>,
@@ -52,7 +58,7 @@ impl RunFilters {
 /// Oldest first.
 fn find(client: &mut Client, filters: &RunFilters, task: &Task) -> Result<Vec<RunSummary>> {
     let mut runs = BTreeMap::new();
-    for status in filters.status.as_ref().map_or(task.statuses, std::slice::from_ref) {
+    for status in task.statuses_with(filters) {
         let found: Vec<RunSummary> =
             client.list(RunFilters { status: Some(*status), ..filters.clone() }.route(), u32::MAX)?;
         runs.extend(found.into_iter().map(|run| (run.id, run)));
@@ -84,8 +90,8 @@ pub fn run(
     let (runs, mut outcome, mut exit) =
         (find(&mut context.client, &which.filters, task)?, Outcome::default(), Exit::Success);
     if runs.is_empty() {
-        let statuses = which.filters.status.as_ref().map_or(task.statuses, std::slice::from_ref);
-        let statuses = Vec::from_iter(statuses.iter().map(|status| status.as_str())).join(" or ");
+        let statuses =
+            Vec::from_iter(task.statuses_with(&which.filters).iter().map(|status| status.as_str())).join(" or ");
         let children = if which.filters.top_level { ", leaving out child runs" } else { "" };
         return context.tell(&outcome, format!("No {statuses} run fits these filters{children}."));
     }

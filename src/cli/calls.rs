@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::runs::run_route;
-use super::screen::{Screen, cell, moment, print_raw, style};
+use super::screen::{Screen, cell, moment, print_raw, style, warn};
 use super::standing::step_in;
 use super::{Context, Exit};
 use crate::base::{Error, Json, Result, shortened};
@@ -39,7 +39,7 @@ pub fn curl(context: &mut Context, id: &str, number: Option<usize>) -> Result<Ex
         return context.show(call, |_, _| {});
     }
     if command.contains("REDACTED") {
-        super::runs::warn("parts of it are redacted; put their values in before you send it");
+        warn("parts of it are redacted; put their values in before you send it");
     }
     // A daemon writes nothing into it that a terminal would obey, but this may not be one's own.
     print_raw(&(command.replace(|it: char| it != '\n' && it.is_control(), "?") + "\n"));

@@ -74,7 +74,7 @@ pub fn run(context: &mut Context, command: HookCommand) -> Result<Exit> {
 
 fn warn(hook: &HookView) {
     for warning in &hook.warnings {
-        Screen::new().styled(style::NOTE.bold(), "warning").text(": ").line(warning).to_stderr();
+        super::screen::warn(warning);
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::args::RunsCommand;
 use super::client::{Route, route};
-use super::screen::{Screen, cell, moment, optional, status_style, style};
+use super::screen::{Screen, cell, moment, optional, status_style, style, warn};
 use super::timeline::Timeline;
 use super::workflows::workflow_route;
 use super::{Context, Exit, calls, steer};
@@ -163,7 +163,7 @@ pub fn run(context: &mut Context, command: RunsCommand) -> Result<Exit> {
         }
         RunsCommand::ToTest { id } => {
             let transcript: Transcript = context.client.get(run_route(&id)?.segment("test"))?;
-            transcript.warning.iter().for_each(|warning| warn(warning));
+            transcript.warning.iter().for_each(warn);
             context.show(&transcript, |screen, it| _ = screen.lines(&it.yaml))
         }
         RunsCommand::Rerun { which, wait } => steer::rerun(context, which, wait),
@@ -175,10 +175,6 @@ pub fn run(context: &mut Context, command: RunsCommand) -> Result<Exit> {
         RunsCommand::Approve(args) => steer::decide(context, args, true),
         RunsCommand::Reject(args) => steer::decide(context, args, false),
     }
-}
-
-pub fn warn(text: &str) {
-    Screen::new().styled(style::NOTE, "warning").text(": ").line(text).to_stderr();
 }
 
 /// One that does not fit is refused here, since its run could only fail.

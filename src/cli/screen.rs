@@ -148,3 +148,7 @@ impl Screen {
         let _ = anstream::stderr().write_all(self.0.as_bytes());
     }
 }
+
+pub fn warn(text: impl Display) {
+    Screen::new().styled(style::NOTE.bold(), "warning").text(": ").line(text).to_stderr();
+}

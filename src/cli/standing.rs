@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use super::screen::{Screen, cell, moment, status_style, style};
 use crate::base::{Time, shortened};
 use crate::engine::{Trigger, WaitingFor};
-use crate::model::{ErrorType, Param, RunStatus};
+use crate::model::{ErrorType, Key, Param, RunStatus};
 use crate::ops::{GateView, Position, RunDetail, decision_command};
+use crate::plan::edit::lift_command;
 
 const LONGEST_OUTPUT: usize = 2000;
 /// Of the bodies that need nobody, how many the footer names for each thing that they can be doing.
@@ -179,9 +180,9 @@ fn wait(run: &RunDetail, at: &Position) -> Option<String> {
         }
         WaitingFor::Resume => {
             format!(
-                "before {}, while its workflow is paused: hookwright workflow resume {}",
+                "before {}, while its workflow is paused: {}",
                 place(at),
-                run.summary.workflow
+                lift_command(&Key::runnable(&run.summary.workflow))
             )
         }
         WaitingFor::Time | WaitingFor::Child | WaitingFor::Call => format!("at {}", place(at)),

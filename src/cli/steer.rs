@@ -6,8 +6,8 @@ use serde::Serialize;
 use super::args::{DecisionArgs, Selection};
 use super::bulk::{self, Task};
 use super::client::Client;
-use super::runs::{announce, payload, run_route, warn, with_key};
-use super::screen::count;
+use super::runs::{announce, payload, run_route, with_key};
+use super::screen::{count, warn};
 use super::{Context, Exit};
 use crate::base::{Error, Result};
 use crate::model::RunStatus::{Failed, Paused, Queued, Running};
@@ -45,7 +45,7 @@ pub fn redrive(context: &mut Context, which: &Selection, options: &RedriveOption
         });
     };
     let redriven = redrive(&mut context.client, id)?;
-    redriven.warning.iter().for_each(|warning| warn(warning));
+    redriven.warning.iter().for_each(warn);
     tell(context, &redriven, "Redrove", &redriven.run)
 }
 

@@ -7,8 +7,9 @@ use super::client::{Route, route};
 use super::screen::{Screen, cell, optional, style};
 use super::{Context, Exit};
 use crate::base::{Result, shortened};
-use crate::model::{RunStatus, WorkflowName};
+use crate::model::{Key, RunStatus, WorkflowName};
 use crate::ops::WorkflowView;
+use crate::plan::edit::lift_command;
 
 const LONGEST_DESCRIPTION: usize = 60;
 
@@ -28,7 +29,9 @@ pub fn run(context: &mut Context, command: WorkflowCommand) -> Result<Exit> {
     };
     let view: WorkflowView = context.client.call(Method::POST, workflow_route(&workflow).segment(verb))?;
     let sentence = match view.paused {
-        true => format!("Runs of {workflow} start no further step until `hookwright workflow resume {workflow}`."),
+        true => {
+            format!("Runs of {workflow} start no further step until `{}`.", lift_command(&Key::runnable(&workflow)))
+        }
         false => format!("Runs of {workflow} go on."),
     };
     context.tell(&view, sentence)

@@ -1,10 +1,9 @@
 //! What people give and are shown: parameters, gates, titles and labels.
 
-use std::collections::HashSet;
-
 use serde_json::Value;
 
 use super::check_uses::{Moment, check_before_run};
+use super::check_workflow::unique_names;
 use super::diagnostic::Report;
 use super::yaml::Node;
 use crate::base::Json;
@@ -15,7 +14,7 @@ use crate::model::{Gate, Literal, Param, ParamType, Person, StepForm, WorkflowFo
 const MOST_LABELS: usize = 20;
 
 pub(super) fn check_workflow(workflow: &mut WorkflowForm, node: &Node, report: &mut Report) {
-    check_params(&mut workflow.params, node.items_of("params"), report);
+    check_params(&mut workflow.params, node.items_of("params"), "parameter", report);
     check_before_run(workflow.title.iter().flat_map(Text::exprs), node, "title", Moment::Creation, report);
     check_before_run(workflow.labels.values().flat_map(Text::exprs), node, "labels", Moment::Creation, report);
     if workflow.labels.len() > MOST_LABELS {
@@ -47,15 +46,12 @@ pub(super) fn check_gate(form: &mut StepForm, step: &Node, report: &mut Report) 
             report.error(node.place_of("exclude"), message);
         }
     }
-    check_params(&mut gate.fields, node.items_of("fields"), report);
+    check_params(&mut gate.fields, node.items_of("fields"), "field", report);
 }
 
-fn check_params(params: &mut [Param], nodes: &[Node], report: &mut Report) {
-    let mut names = HashSet::new();
+fn check_params(params: &mut [Param], nodes: &[Node], what: &str, report: &mut Report) {
+    unique_names(nodes, what, report);
     for (param, node) in params.iter_mut().zip(nodes) {
-        if !names.insert(param.name.clone()) {
-            report.error(node.place_of("name"), format!("the name {:?} is used twice", param.name));
-        }
         if param.r#type == ParamType::String {
             let written = node.get("default").into_iter().zip(&mut param.default);
             written.chain(node.items_of("enum").iter().zip(&mut param.r#enum)).for_each(take_as_typed);

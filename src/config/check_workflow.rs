@@ -66,7 +66,7 @@ fn check_connections(workflow: &Node, all_steps: &[&Node], report: &mut Report) 
     });
 }
 
-fn unique_names<'a>(
+pub(super) fn unique_names<'a>(
     items: impl IntoIterator<Item = &'a Node>,
     what: &str,
     report: &mut Report,

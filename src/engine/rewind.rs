@@ -41,12 +41,12 @@ impl Machine<'_, '_> {
         if self.at.inner.is_some() || frame.entered == 1 || is_last() {
             return None;
         }
-        let Kept { steps, approvals, error, .. } = self.data.kept.clone();
+        let Kept { steps, approvals, error, .. } = &self.data.kept;
         Some(Box::new(Checkpoint {
             step: step.name.to_string(),
             visit: frame.visit,
             payload: self.data.payload.clone(),
-            kept: Kept { steps, approvals, error, ..Kept::default() },
+            kept: Kept { steps: steps.clone(), approvals: approvals.clone(), error: error.clone(), ..Kept::default() },
             is_private: self.data.is_private(),
         }))
     }

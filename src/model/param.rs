@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
 use super::{is_yes, yes};
@@ -56,16 +56,11 @@ pub struct Param {
     pub max: Option<Number>,
 }
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+/// Any value, where no field's attribute can say how to read it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 #[schemars(inline, description = "")]
-pub struct Literal(pub Value);
-
-impl<'de> Deserialize<'de> for Literal {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        any_value(deserializer).map(Self)
-    }
-}
+pub struct Literal(#[serde(deserialize_with = "any_value")] pub Value);
 
 /// One that matched any part would let `ok; rm -rf` pass for `[a-z]+`.
 #[derive(Clone, Debug)]

@@ -10,7 +10,7 @@ use super::{
     Catch, Delay, EventTypes, GateForm, Name, OnFailure, OnItemFailure, Pages, Poll, ResultPath, Retry, Sensitivity,
     WorkflowName,
 };
-use crate::base::{Duration, is_default, words};
+use crate::base::{Duration, even_null, is_default, words};
 use crate::lang::{Condition, Expr, Query, Template, Text, UrlTemplate};
 
 pub type Headers = BTreeMap<String, Text>;
@@ -141,14 +141,6 @@ fn is_default_concurrency(limit: &Option<u32>) -> bool {
     limit.is_none_or(|limit| limit == MAX_CONCURRENCY)
 }
 
-/// A bare `pages:` or `approval:` counts too. Taking it for none would give the first page as the whole list, or leave
-/// a step without its gate.
-fn even_if_empty<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
-    deserializer: D,
-) -> Result<Option<T>, D::Error> {
-    T::deserialize(deserializer).map(Some)
-}
-
 /// One step of a workflow.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -166,7 +158,8 @@ pub struct StepForm {
     #[serde(default, skip_serializing_if = "is_default")]
     pub requires_approval: bool,
     /// The same gate, with a condition, a message, several approvers, exclusions or fields.
-    #[serde(default, deserialize_with = "even_if_empty", skip_serializing_if = "Option::is_none")]
+    // A bare one counts too, or the step would have no gate.
+    #[serde(default, deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
     pub approval: Option<Box<GateForm>>,
     /// How long to wait for the decision, before a `timeout` error. Default: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -201,13 +194,14 @@ pub struct StepForm {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub succeed_if: Option<Condition>,
     /// A template that makes the result from `response`. Default: the body.
-    #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
     pub result: Option<Template>,
     /// Repeat the call until a condition holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub poll: Option<Box<Poll>>,
     /// Repeat the call for each page, and give the items of all. `{}` follows the `Link` header.
-    #[serde(default, deserialize_with = "even_if_empty", skip_serializing_if = "Option::is_none")]
+    // A bare one counts too, or the first page would pass for the whole list.
+    #[serde(default, deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
     pub pages: Option<Box<Pages>>,
     /// The method, as `package.Service/Method`. Without it the step calls `qhook.v1.EventReceiver/Deliver`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -272,7 +266,7 @@ pub struct StepForm {
     pub error: Option<Text>,
     /// A template that builds what is sent, or `null` for no body, or the first payload of the step's `steps`. It does
     /// not change the running payload.
-    #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
     pub input: Option<Template>,
     /// Where the result goes in the payload. `$`, the default, replaces the payload, and `null` drops the result.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -362,20 +356,21 @@ pub struct BranchForm {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub succeed_if: Option<Condition>,
     /// A template that makes the result from `response`. Default: the body.
-    #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
     pub result: Option<Template>,
     /// Repeat the call until a condition holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub poll: Option<Box<Poll>>,
     /// Repeat the call for each page, and give the items of all. `{}` follows the `Link` header.
-    #[serde(default, deserialize_with = "even_if_empty", skip_serializing_if = "Option::is_none")]
+    // A bare one counts too, or the first page would pass for the whole list.
+    #[serde(default, deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
     pub pages: Option<Box<Pages>>,
     /// When a failed call is made again. Default: the step's `retry`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry: Option<Retry>,
     /// A template that builds what this branch sends, or `null` for no body, or the first payload of its `steps`.
     /// Default: the step's `input`, or the payload.
-    #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
     pub input: Option<Template>,
 }
 

@@ -13,7 +13,7 @@ use super::{
     Concurrency, Debounce, Dedupe, Encoding, EventRule, EventTypes, Headers, Listener, Method, Name, Param, Retry,
     Step, StepForm, StepType,
 };
-use crate::base::{Duration, is_default, words};
+use crate::base::{Duration, even_null, is_default, words};
 use crate::lang::{Condition, EventScope, Expr, Template, Text, UrlTemplate, Variable};
 
 /// Steps that carry a JSON payload from one to the next.
@@ -237,7 +237,7 @@ pub struct Handler {
     #[serde(default, skip_serializing_if = "ProtoFiles::is_empty")]
     pub proto_files: ProtoFiles,
     /// A template that builds what is sent, or `null` for no body. Default: the event's payload.
-    #[serde(default, deserialize_with = "Template::even_null", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
     pub transform: Option<Template>,
     /// The time allowed for each attempt. Default: 30s.
     #[serde(skip_serializing_if = "Option::is_none")]

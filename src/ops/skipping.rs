@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::steering::{check_principal, needs_to_restart, parent_to_resume};
 use super::voting::check_reason;
 use super::{Caller, Service};
-use crate::base::{Error, Json, Result};
+use crate::base::{Error, Json, Result, even_null};
 use crate::engine::{Cause, Gates, Instance, Redrive, Redriving, Run, Skip};
 use crate::model::{Key, Permission, RunStatus, Step, Workflow, WorkflowName};
 use crate::store::{RunSummary, Stage, Tx};
@@ -21,10 +21,6 @@ pub struct SkipOptions {
     /// What later steps get as its result. Default: as for an empty answer. This needs `register` too.
     #[serde(default, deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
     pub result: Option<Json>,
-}
-
-fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Option<Json>, D::Error> {
-    Json::deserialize(deserializer).map(Some)
 }
 
 /// The frame that has failed at this step. Of several items that have, it is the first.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Plan, plan};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, even_null};
 use crate::config::reserved;
 use crate::lang::Condition;
 use crate::model::{
@@ -41,12 +41,6 @@ fn selectors<'de, D: serde::Deserializer<'de>>(
     #[derive(Deserialize)]
     struct Given(#[serde(deserialize_with = "crate::model::one_or_many")] Vec<Selector>);
     Ok(Option::<Given>::deserialize(deserializer)?.map(|given| given.0))
-}
-
-fn even_null<'de, D: serde::Deserializer<'de>>(
-    deserializer: D,
-) -> std::result::Result<Option<Option<Condition>>, D::Error> {
-    Option::deserialize(deserializer).map(Some)
 }
 
 impl HookPatch {

@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::expect::Expect;
-use super::forms::{Any, Script, Short, Shorthand, present};
+use super::forms::{Script, Short, Shorthand, present};
 use crate::base::{Duration, Time, words};
-use crate::model::{Name, SyncOutcome, one_or_many, one_or_many_schema};
+use crate::model::{Literal, Name, SyncOutcome, one_or_many, one_or_many_schema};
 
 /// By `step` or `namespace/workflow/step`, either of which branches and indexes may follow, as in `step/eu/3`.
 pub type ByStep<T> = BTreeMap<String, T>;
@@ -209,7 +209,7 @@ pub struct Approval {
     pub by: Vec<Name>,
     /// The values of the gate's `fields`.
     #[serde(default)]
-    pub fields: BTreeMap<String, Any>,
+    pub fields: BTreeMap<String, Literal>,
     /// Why.
     pub reason: Option<String>,
     /// How long after the run reaches the gate. Default: at once.

@@ -64,7 +64,7 @@ about_a_run! {
     Expect {
         /// The body of every request that a step sends, by step. In a mapping, only the listed fields must match.
         #[serde(default)]
-        pub requests: ByStep<super::forms::Any>,
+        pub requests: ByStep<crate::model::Literal>,
         /// A step's calls, retries included: how many there are, what all are like, or a list with an entry for each.
         #[serde(default)]
         pub calls: ByStep<Tally<ExpectedCall>>,

@@ -152,9 +152,3 @@ schema_of_forms!(Tally, |entry| vec![
 pub fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
     any_value(deserializer).map(Some)
 }
-
-/// Any value, where no field's attribute can say how to read it.
-#[derive(serde::Deserialize, JsonSchema)]
-#[serde(transparent)]
-#[schemars(inline, description = "")]
-pub struct Any(#[serde(deserialize_with = "any_value")] pub Value);

@@ -17,7 +17,7 @@ use super::record::{FailedCleanup, Played, Record};
 use crate::base::Json;
 use crate::config::Diagnostic;
 use crate::engine::Caption;
-use crate::model::{RunStatus, State};
+use crate::model::{Literal, RunStatus, State};
 
 const MOST_REASONS: usize = 10;
 
@@ -36,7 +36,7 @@ pub fn judge(state: &State, case: &Case, record: &Record, spot: Spot) -> Vec<Mis
             Err(mistake) => return vec![*mistake],
         }
     }
-    for (key, super::forms::Any(body)) in &expect.requests {
+    for (key, Literal(body)) in &expect.requests {
         let check = |what: &str, body: &Value, sent: &Sent, spot: Spot| {
             compare::values(what, body, &sent.body.to_value(), spot)
         };

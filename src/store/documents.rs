@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::Table;
 use super::sql::{Text, Tx, cells, unreadable};
-use crate::base::{Document, Error, ErrorKind, Id, Json, Result};
+use crate::base::{Document, Error, ErrorKind, Id, Json, Result, even_null};
 
 /// A shorter document stands where it is used.
 const LONGEST_INLINE: usize = 512;
@@ -28,10 +28,6 @@ struct Part {
     id: Option<Id>,
     #[serde(default, deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
     json: Option<Json>,
-}
-
-fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Option<Json>, D::Error> {
-    Json::deserialize(deserializer).map(Some)
 }
 
 impl Parts {

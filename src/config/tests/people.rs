@@ -8,7 +8,10 @@ fn parameters() {
         |params| format!("workflows: {{w: {{params: [{params}], steps: [{{name: a, type: pass}}]}}}}"),
         &[
             ("{name: a, default: 1.10, enum: [1.10, no], min: 2, pattern: '[0-9no.]+'}", &[]),
-            ("{name: a}, {name: a, type: number}", &["a, type => used twice"]),
+            (
+                "{name: a}, {name: a, type: number}",
+                &["a, type => the parameter name \"a\" is used twice; it is also at"],
+            ),
             ("{name: a, type: integer, default: 1.5}", &["1.5 => must be of type integer"]),
             ("{name: a, enum: [x, y], default: z}", &["z => must be one of"]),
             ("{name: a, enum: [x, yy], max: 1}", &["[x => at most 1"]),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::data::data_of;
 use super::known::{CONFINED, Known, RESULT, SECRET, is_telling};
-use super::spellings::is_long_enough;
+use super::spellings::{is_long_enough, of_any_length};
 use super::{Redactor, Sensitive};
 use crate::base::{Json, from_json};
 use crate::lang::{Budget, Marks, Taint};
@@ -99,16 +99,12 @@ impl Taint for Watch<'_> {
 
 impl Known {
     /// The sensitive values that a placeholder has given, by themselves or as JSON, which are too short to be found again
-    /// in the text around it. Each is in every spelling that it can have in a URL.
+    /// in the text around it. Each is in all its spellings.
     pub fn short_values_in(&self, given: &str) -> Vec<String> {
         let json = given.starts_with(['{', '[']).then(|| Json::from_text(given.to_owned()).ok()).flatten();
         let parts = json.map(|json| Vec::from_iter(data_of(&json.flattened()).map(|(part, _)| part.into_owned())));
         let is_lost = |it: &String| it.len() >= SHORTEST_TELLING && !is_long_enough(it) && self.marks(it) != 0;
         let lost = parts.into_iter().flatten().chain([given.to_owned()]).filter(is_lost);
-        let spellings = |value: String| {
-            let in_query = String::from_iter(url::form_urlencoded::byte_serialize(value.as_bytes()));
-            [in_query.replace('+', "%20"), in_query, value]
-        };
-        lost.flat_map(spellings).collect()
+        lost.flat_map(|value| of_any_length(&value)).collect()
     }
 }

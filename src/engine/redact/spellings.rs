@@ -20,11 +20,12 @@ pub fn is_long_enough(value: &str) -> bool {
     value.chars().nth(SHORTEST - 1).is_some()
 }
 
-/// As it is, and as it stands in JSON, a URL, a form or an HTML page.
 pub fn of_value(value: &str) -> BTreeSet<String> {
-    if !is_long_enough(value) {
-        return BTreeSet::new();
-    }
+    if is_long_enough(value) { of_any_length(value) } else { BTreeSet::new() }
+}
+
+/// As it is, and as it stands in JSON, a URL, a form or an HTML page.
+pub fn of_any_length(value: &str) -> BTreeSet<String> {
     if value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
         return [value.into()].into();
     }

@@ -54,11 +54,6 @@ impl Template {
         self.form == Form::Nothing
     }
 
-    /// For an optional field, in which `null` differs from leaving it out.
-    pub fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
-        Self::deserialize(deserializer).map(Some)
-    }
-
     pub fn exprs(&self) -> Vec<&Expr> {
         let mut exprs = Vec::new();
         self.root.visit(&mut |leaf| match leaf {

@@ -13,7 +13,7 @@ mod tokens;
 use http::Method;
 
 use crate::support::site::{Output, finish};
-use crate::support::{Backend, Daemon, Site, Value, items, json, text, wait_for};
+use crate::support::{Backend, Daemon, Site, Value, items, json, text, wait_for, words};
 
 /// A workflow that always fails, one that posts its input to `/notify`, and people with and without the grant.
 const TEAM: &str = r#"
@@ -39,11 +39,6 @@ hooks:
 fn apply(site: &Site, backend: &Backend, yaml: &str) {
     site.configure(yaml, backend);
     site.ok(&["apply", "config", "--yes"]);
-}
-
-/// A command line, of which no argument has a space.
-fn words(line: &str) -> Vec<&str> {
-    line.split(' ').collect()
 }
 
 /// Runs a command as someone on another machine would.

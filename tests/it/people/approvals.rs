@@ -1,6 +1,6 @@
 //! What a gate can ask for.
 
-use super::{assert_refused, post_as, run, site, words};
+use super::{assert_refused, post_as, run, site};
 use crate::support::*;
 
 fn approve(daemon: &Daemon, subject: &str, id: &str, body: Value) -> daemon::Answer {

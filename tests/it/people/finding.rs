@@ -2,7 +2,7 @@
 
 use http::Method;
 
-use super::{assert_refused, run, site, token_for, words};
+use super::{assert_refused, run, site, token_for};
 use crate::support::*;
 
 const CONFIG: &str = r#"

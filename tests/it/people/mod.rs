@@ -63,8 +63,3 @@ fn assert_refused(answer: Answer, status: u16, why: &str) {
 fn failing(backend: &Backend, path: &str, times: usize) {
     backend.on(path, move |it| if it.earlier < times { Reply::text(500, "down") } else { Reply::echo(it) });
 }
-
-/// A command line, of which no argument has a space.
-fn words(line: &str) -> Vec<&str> {
-    line.split(' ').collect()
-}

@@ -1,6 +1,6 @@
 //! Pausing a workflow.
 
-use super::{post_as, run, site, words};
+use super::{post_as, run, site};
 use crate::support::*;
 
 const CONFIG: &str = r#"

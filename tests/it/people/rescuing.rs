@@ -1,6 +1,6 @@
 //! Skipping, going back and repeating, for one run and for many.
 
-use super::{assert_refused, failing, post_as, run, site, words};
+use super::{assert_refused, failing, post_as, run, site};
 use crate::support::*;
 
 const CONFIG: &str = r#"

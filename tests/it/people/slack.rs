@@ -2,7 +2,7 @@
 
 use http::Method;
 
-use super::{run, site, words};
+use super::{run, site};
 use crate::services::providers::{mac, unix_now};
 use crate::support::*;
 

@@ -88,3 +88,8 @@ pub fn sql(url: &str, sql: &str) -> Result<Vec<String>, tokio_postgres::Error> {
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
+
+/// A command line, of which no argument has a space.
+pub fn words(line: &str) -> Vec<&str> {
+    line.split(' ').collect()
+}

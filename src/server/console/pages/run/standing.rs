@@ -5,8 +5,9 @@ use maud::{Markup, html};
 use super::{LONGEST_ERROR, buttons, within};
 use crate::base::{Result, unmasked};
 use crate::engine::{Run, WaitingFor};
-use crate::model::{Literal, Param, ParamType, Permission, RunStatus};
+use crate::model::{Key, Literal, Param, ParamType, Permission, RunStatus};
 use crate::ops::{GateView, Position, RunDetail};
+use crate::plan::edit::lift_command;
 use crate::server::console::actions::FIELD;
 use crate::server::console::data::Values;
 use crate::server::console::parts::{self, moment, run_path};
@@ -154,7 +155,7 @@ impl Standing<'_> {
             @if at.waiting_for == Some(WaitingFor::Resume) {
                 section.panel.waiting {
                     header { h2 { "Held before " (place(at)) } }
-                    p { "Its workflow is paused. " code { "hookwright workflow resume " (self.run.workflow) } " lets it go on." }
+                    p { "Its workflow is paused. " code { (lift_command(&Key::runnable(&self.run.workflow))) } " lets it go on." }
                 }
             }
             @if let Some(rule) = &at.awaits {
