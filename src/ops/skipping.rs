@@ -10,7 +10,7 @@ use super::voting::check_reason;
 use super::{Caller, Service};
 use crate::base::{Error, Json, Result, even_null};
 use crate::engine::{Cause, Gates, Instance, Redrive, Redriving, Run, Skip};
-use crate::model::{Key, Permission, RunStatus, Step, Workflow, WorkflowName};
+use crate::model::{Key, Nested, Permission, RunStatus, Step, Workflow, WorkflowName};
 use crate::store::{RunSummary, Stage, Tx};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -43,9 +43,13 @@ fn failed_at(tx: &mut Tx, at: Instance, workflow: &Workflow, step: &str) -> Resu
 fn has_gate_inside(tx: &mut Tx, step: &Step, revision: u64, seen: &mut BTreeSet<WorkflowName>) -> Result<bool> {
     let child = step.child().filter(|child| seen.insert((*child).clone()));
     let child = child.map(|child| tx.version_at(&Key::runnable(child), revision)).transpose()?.flatten();
-    let of_child = child.iter().filter_map(|it| it.entry.definition.workflow()).flat_map(|it| &it.steps);
-    for inner in step.nested().flat_map(|body| body.steps).chain(of_child) {
-        if inner.gate.is_some() || has_gate_inside(tx, inner, revision, seen)? {
+    let of_child = child.iter().filter_map(|it| it.entry.definition.workflow()).flat_map(|it| it.nested());
+    has_gate_among(tx, &Vec::from_iter(step.nested().chain(of_child)), revision, seen)
+}
+
+fn has_gate_among(tx: &mut Tx, bodies: &[Nested], revision: u64, seen: &mut BTreeSet<WorkflowName>) -> Result<bool> {
+    for step in bodies.iter().flat_map(|body| body.steps) {
+        if step.gate.is_some() || has_gate_inside(tx, step, revision, seen)? {
             return Ok(true);
         }
     }
@@ -84,11 +88,8 @@ impl Service {
         let found = definition.workflow().and_then(|it| Some((it, it.step(run.state.failed_step.as_ref()?)?)));
         let (workflow, step) = found.ok_or_else(|| Error::conflict(format!("run {id} has not failed in a step")))?;
         let (at, gates) = self.store.read(|tx| {
-            let (inside_step, mut anywhere) = (has_gate_inside(tx, step, run.revision, &mut BTreeSet::new())?, false);
-            let seen = &mut BTreeSet::new();
-            for step in workflow.steps.iter().chain(&workflow.finally) {
-                anywhere = anywhere || step.gate.is_some() || has_gate_inside(tx, step, run.revision, seen)?;
-            }
+            let inside_step = has_gate_inside(tx, step, run.revision, &mut BTreeSet::new())?;
+            let anywhere = has_gate_among(tx, &Vec::from_iter(workflow.nested()), run.revision, &mut BTreeSet::new())?;
             Ok((failed_at(tx, run.clone().into(), workflow, &step.name)?, Gates { inside_step, anywhere }))
         })?;
         let at =

@@ -275,3 +275,22 @@ workflows:
     assert_has(site.fails(1, &["runs", "redrive", &id, "--from", "pay"]), "has not got past the gate of ask");
     assert_eq!(backend.count("/round"), 1);
 }
+
+#[test]
+fn a_gate_in_a_childs_finally_keeps_its_step_from_being_skipped() {
+    let (backend, yaml) = (
+        Backend::start(),
+        r#"
+workflows:
+  parent: { steps: [{ name: call, type: workflow, workflow: child }, { name: after, url: BACKEND/after }] }
+  child: { steps: [{ name: work, type: pass }], finally: [{ name: sign_off, type: pass, requires_approval: true }] }
+"#,
+    );
+    let site = site(yaml, &backend);
+    let daemon = site.serve();
+    let parent = daemon.start_run("default/parent", json!({}));
+    site.ok(&["runs", "reject", text(&daemon.wait_runs("default/child", "paused", 1)[0]["id"])]);
+    daemon.wait_run(&parent, "failed");
+    assert_has(site.fails(1, &["runs", "skip", &parent, "--reason", "r"]), "has a gate inside it");
+    assert_eq!(backend.count("/after"), 0);
+}
