@@ -5,6 +5,7 @@ mod backlog;
 mod baseline;
 mod bodies;
 mod connections;
+mod console;
 mod expressions;
 mod git;
 mod latency;
@@ -36,6 +37,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("awaits", awaits::measure),
     ("connections", connections::measure),
     ("people", people::measure),
+    ("console", console::measure),
     ("map", map::measure),
     ("bodies", bodies::measure),
     ("loops", loops::measure),

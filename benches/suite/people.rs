@@ -19,7 +19,7 @@ workflows:
 "#;
 const REDRIVEN: usize = 10_000;
 
-fn site(rig: &Rig) -> Site {
+pub fn site(rig: &Rig) -> Site {
     let site = Site::new();
     rig.configure(&site, "pipeline", PLAIN.config);
     rig.configure(&site, "orders", CONFIG);
@@ -27,7 +27,7 @@ fn site(rig: &Rig) -> Site {
     site
 }
 
-fn fill(rig: &Rig, daemon: &Daemon, runs: usize) {
+pub fn fill(rig: &Rig, daemon: &Daemon, runs: usize) {
     rig.send_each((&[daemon], CONNECTIONS), runs, false, |id| {
         let customer = json!({"name": format!("Customer {}", id % 5000), "region": id % 10, "email": "c@example.com"});
         let lines =

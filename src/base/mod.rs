@@ -13,7 +13,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use id::{Id, Ids};
 pub use json::{Document, Json, JsonType, Node, any_value, from_json, mask_key};
 pub(crate) use macros::{inline_schema, string_form, words};
-pub use shown::{is_deceptive, shortened, unmasked};
+pub use shown::{count, is_deceptive, shortened, unmasked};
 pub use suggest::{nearest, suggestion, unknown};
 pub use time::{Duration, EPOCH, Time};
 

@@ -6,6 +6,10 @@ pub fn shortened(text: &str, letters: usize) -> String {
     text.char_indices().nth(letters).map_or_else(|| text.into(), |(cut, _)| format!("{}…", text[..cut].trim_end()))
 }
 
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// Control characters, those that reorder the text around them, and invisible ones that could hide a change.
 pub fn is_deceptive(c: char) -> bool {
     c.is_control()

@@ -32,6 +32,10 @@ impl Time {
         EPOCH.saturating_add(SignedDuration::from_millis(self.0.min(Self::LAST.0)))
     }
 
+    pub fn readable(self) -> String {
+        self.in_utc().strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+    }
+
     /// A `Timestamp` ends a day before [`Time::LAST`], so times are neither read nor shown through one.
     pub fn timestamp(self) -> Timestamp {
         Timestamp::from_millisecond(self.0).unwrap_or(if self.0 < 0 { Timestamp::MIN } else { Timestamp::MAX })

@@ -1,36 +1,19 @@
 //! Cancelling, redriving and rerunning all runs that some filters find.
-//!
-//! Each is a request of its own, one at a time, so that the daemon's other work goes on between them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::args::{RunFilters, Selection};
 use super::client::{Client, Route, route};
-use super::screen::{Screen, count, style};
+use super::screen::{Screen, style};
 use super::{Context, Exit};
-use crate::base::{ErrorKind, Id, Result};
-use crate::model::RunStatus;
+use crate::base::{Id, Result, count};
+use crate::ops::Batch;
 use crate::store::RunSummary;
 
 const MOST_NAMED: usize = 10;
-
-pub struct Task<'a> {
-    /// As in `Redrive` and `Redrove`.
-    pub verb: [&'static str; 2],
-    /// Those that it is for, unless the filters name one.
-    pub statuses: &'a [RunStatus],
-    /// Whether doing it to a parent takes care of its children.
-    pub covers_children: bool,
-}
-
-impl Task<'_> {
-    fn statuses_with<'a>(&'a self, filters: &'a RunFilters) -> &'a [RunStatus] {
-        filters.status.as_ref().map_or(self.statuses, std::slice::from_ref)
-    }
-}
 
 #[derive(Default, Serialize)]
 struct Outcome {
@@ -55,16 +38,14 @@ impl RunFilters {
     }
 }
 
-/// Oldest first.
-fn find(client: &mut Client, filters: &RunFilters, task: &Task) -> Result<Vec<RunSummary>> {
-    let mut runs = BTreeMap::new();
-    for status in task.statuses_with(filters) {
-        let found: Vec<RunSummary> =
-            client.list(RunFilters { status: Some(*status), ..filters.clone() }.route(), u32::MAX)?;
-        runs.extend(found.into_iter().map(|run| (run.id, run)));
+fn find(client: &mut Client, filters: &RunFilters, batch: Batch) -> Result<Vec<RunSummary>> {
+    let mut runs = Vec::new();
+    for status in batch.statuses(filters.status) {
+        runs.extend(
+            client.list::<RunSummary>(RunFilters { status: Some(status), ..filters.clone() }.route(), u32::MAX)?,
+        );
     }
-    let covered: HashSet<Id> = runs.keys().copied().filter(|_| task.covers_children).collect();
-    Ok(runs.into_values().filter(|run| run.parent.is_none_or(|parent| !covered.contains(&parent))).collect())
+    Ok(batch.choose(runs))
 }
 
 fn ask(context: &mut Context, runs: &[RunSummary], verb: &str, yes: bool) -> Result<()> {
@@ -84,25 +65,24 @@ fn ask(context: &mut Context, runs: &[RunSummary], verb: &str, yes: bool) -> Res
 pub fn run(
     context: &mut Context,
     which: &Selection,
-    task: &Task,
-    act: impl Fn(&mut Client, &str) -> Result<()>,
+    batch: Batch,
+    act: impl Fn(&mut Client, Id) -> Result<()>,
 ) -> Result<Exit> {
     let (runs, mut outcome, mut exit) =
-        (find(&mut context.client, &which.filters, task)?, Outcome::default(), Exit::Success);
+        (find(&mut context.client, &which.filters, batch)?, Outcome::default(), Exit::Success);
     if runs.is_empty() {
         let statuses =
-            Vec::from_iter(task.statuses_with(&which.filters).iter().map(|status| status.as_str())).join(" or ");
+            Vec::from_iter(batch.statuses(which.filters.status).iter().map(|status| status.as_str())).join(" or ");
         let children = if which.filters.top_level { ", leaving out child runs" } else { "" };
         return context.tell(&outcome, format!("No {statuses} run fits these filters{children}."));
     }
-    ask(context, &runs, task.verb[0], which.yes)?;
+    ask(context, &runs, batch.verbs()[0], which.yes)?;
     let look = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left").expect("the template is fixed");
     let bar = ProgressBar::new(runs.len() as u64).with_style(look);
     for (position, RunSummary { id, .. }) in runs.iter().enumerate() {
-        match act(&mut context.client, &id.to_string()) {
+        match act(&mut context.client, *id) {
             Ok(()) => outcome.done.push(*id),
-            // The rest would fail alike, and each only after its wait.
-            Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Unauthenticated) => {
+            Err(error) if Batch::is_ended_by(&error) => {
                 let untried =
                     runs[position + 1..].iter().map(|run| Failed { id: run.id, error: "it was not tried".into() });
                 exit = Exit::Failure;
@@ -121,7 +101,7 @@ pub fn run(
         failed
             .iter()
             .for_each(|Failed { id, error }| _ = screen.styled(style::BAD, id).line(format_args!("  {error}")));
-        screen.line(format_args!("{} {} of {}.", task.verb[1], done.len(), count(runs.len(), "run")));
+        screen.line(format_args!("{} {} of {}.", batch.verbs()[1], done.len(), count(runs.len(), "run")));
     })?;
     Ok(exit)
 }

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::args::{Consent, Format, PlanArgs, SourceArgs};
 use super::client::{Route, route};
-use super::screen::{Screen, count, style};
+use super::screen::{Screen, style};
 use super::{Context, Exit, plan_view, print_json};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, count};
 use crate::config::{self, Diagnostic, Diagnostics};
 use crate::ops::{ApplyOptions, Report, SyncInfo, TreeRequest, Upload, git_access};
 use crate::tree::{Address, Reader, SourceId, Tree, shell_word};

@@ -1,19 +1,17 @@
 //! `send` and `events`.
 
-use std::collections::BTreeSet;
-
 use http::Method;
 
 use super::args::{EventFilters, EventsCommand};
 use super::client::route;
 use super::runs::{Awaited, announce, payload, with_key};
-use super::screen::{Cell, Screen, cell, count, moment, optional, style};
+use super::screen::{Cell, Screen, cell, moment, optional, style};
 use super::{Context, Exit};
-use crate::base::{Error, Json, Result, shortened};
-use crate::ops::{EventView, ReplayEntry, ReplayReport, ReplayRequest};
+use crate::base::{Error, Json, Result, count, shortened};
+use crate::ops::{EventView, ReplayEntry, ReplayReport, ReplayRequest, Upshot};
 use crate::runtime::Accepted;
 use crate::server::api::RECEIPT;
-use crate::store::{Effects, Reason, RefusedEvent};
+use crate::store::{Reason, RefusedEvent};
 
 const LONGEST_PAYLOAD: usize = 2000;
 
@@ -83,7 +81,17 @@ pub fn run(context: &mut Context, command: EventsCommand) -> Result<Exit> {
             let source = source.map(|name| name.to_string());
             replay(
                 context,
-                ReplayRequest { ids, source, r#type, unmatched, since, search, workflow, dry_run, after: None },
+                ReplayRequest {
+                    ids,
+                    source,
+                    r#type,
+                    unmatched,
+                    since,
+                    search,
+                    workflow,
+                    dry_run,
+                    ..ReplayRequest::default()
+                },
             )
         }
     }
@@ -98,10 +106,8 @@ fn replay(context: &mut Context, mut request: ReplayRequest) -> Result<Exit> {
             Err(error) if all.runs.is_empty() => return Err(error),
             Err(error) => break Err(error),
         };
-        all.runs.extend(part.runs);
-        all.started.extend(part.started);
-        all.left_out.extend(part.left_out);
         request.after = part.more_after;
+        all.extend(part);
         if request.after.is_none() {
             break Ok(Exit::Success);
         }
@@ -119,27 +125,14 @@ fn reason(reason: Reason) -> Cell {
     (colour, reason.to_string())
 }
 
-fn outcome(EventView { matches, effects, revision, .. }: &EventView) -> Cell {
-    let started: Vec<_> = matches.iter().filter(|it| it.run.is_some()).collect();
-    let mut done = Vec::from_iter(match started[..] {
-        [] => None,
-        [only] => Some(format!("started {}", only.workflow)),
-        _ => Some(format!("started {}", count(started.len(), "run"))),
-    });
-    for (verb, runs) in [("woke", &effects.woke), ("cancelled", &effects.cancelled)] {
-        let more = if runs.len() == Effects::MOST { " or more" } else { "" };
-        done.extend((!runs.is_empty()).then(|| format!("{verb} {}{more}", count(runs.len(), "run"))));
-    }
-    let errors = effects.errors.iter().map(|_| Reason::Error);
-    let reasons: BTreeSet<Reason> = matches.iter().map(|it| it.reason).chain(errors).collect();
-    let colour = if reasons.contains(&Reason::Error) { style::BAD } else { style::NOTE };
-    match Vec::from_iter(reasons.iter().map(|it| it.as_str())) {
-        _ if revision.is_none() => (style::DIM, "not recorded".into()),
-        _ if !done.is_empty() && reasons.contains(&Reason::Error) => (colour, done.join(", ") + ", with an error"),
-        _ if !done.is_empty() => cell(done.join(", ")),
-        reasons if reasons.is_empty() => (colour, "nothing".into()),
-        reasons => (colour, format!("nothing: {}", reasons.join(", "))),
-    }
+fn outcome(event: &EventView) -> Cell {
+    let colour = match event.upshot() {
+        Upshot::Unknown => style::DIM,
+        Upshot::Error => style::BAD,
+        Upshot::Nothing => style::NOTE,
+        Upshot::Something => style::PLAIN,
+    };
+    (colour, event.outcome())
 }
 
 fn draw_list(screen: &mut Screen, events: &[EventView]) {
@@ -186,10 +179,8 @@ fn draw_refused(screen: &mut Screen, refused: &[RefusedEvent]) {
     screen.table(["RECEIVED", "SOURCE", "STATUS", "CAUSE"], rows, "No request was refused.");
 }
 
-fn draw_replay(screen: &mut Screen, ReplayReport { dry_run, started, left_out, .. }: &ReplayReport) {
-    let mut entries: Vec<&ReplayEntry> = started.iter().chain(left_out).collect();
-    entries.sort_by_key(|entry| entry.event_id);
-    let rows = entries.into_iter().map(|ReplayEntry { event_id, workflow, run, message }| {
+fn draw_replay(screen: &mut Screen, report @ ReplayReport { dry_run, started, left_out, .. }: &ReplayReport) {
+    let rows = report.entries().into_iter().map(|ReplayEntry { event_id, workflow, run, message }| {
         let outcome = match (run, message) {
             (_, Some(why)) => (style::NOTE, format!("left out: {why}")),
             (Some(run), _) => (style::GOOD, format!("started run {run}")),

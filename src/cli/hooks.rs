@@ -9,7 +9,7 @@ use super::{Context, Exit, runs};
 use crate::base::{Error, Result};
 use crate::engine::hooks::{Delivery, DeliveryStatus};
 use crate::model::{Key, Kind, Selector};
-use crate::ops::{HookTest, HookView, MOST_DELIVERIES, Removal, Started};
+use crate::ops::{HookState, HookTest, HookView, MOST_DELIVERIES, Removal, Started};
 use crate::plan::edit::{HookPatch, lift_command};
 
 fn patch(fields: HookFields, enabled: Option<bool>) -> Result<HookPatch> {
@@ -79,11 +79,12 @@ fn warn(hook: &HookView) {
 }
 
 fn state(hook: &HookView) -> Cell {
-    match hook {
-        HookView { stopped: true, .. } => (style::BAD, "stopped".into()),
-        HookView { enabled: false, .. } => (style::NOTE, "disabled".into()),
-        _ => (style::GOOD, "enabled".into()),
-    }
+    let colour = match hook.state() {
+        HookState::Stopped => style::BAD,
+        HookState::Disabled => style::NOTE,
+        HookState::Enabled => style::GOOD,
+    };
+    (colour, hook.state().to_string())
 }
 
 fn selectors(hook: &HookView) -> Cell {

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::Style;
 
-use super::screen::{Screen, cell, count, harmless, style};
-use crate::base::is_deceptive;
+use super::screen::{Screen, cell, harmless, style};
+use crate::base::{count, is_deceptive};
 use crate::config::Diagnostic;
 use crate::ops::{ChangeView, Report};
 use crate::plan::Verb;

@@ -5,9 +5,9 @@ use std::path::Path;
 use annotate_snippets::Level;
 use serde::Serialize;
 
-use super::screen::{Screen, count, status_style, style};
+use super::screen::{Screen, status_style, style};
 use super::{Context, Exit, config, plan_view, print_json};
-use crate::base::Result;
+use crate::base::{Result, count};
 use crate::config::{Diagnostic, Diagnostics};
 use crate::engine::Trigger;
 use crate::rehearsal::{Mistake, Played, Suite, Verdict};

@@ -15,7 +15,6 @@ use super::workflows::workflow_route;
 use super::{Context, Exit, calls, steer};
 use crate::base::{Error, ErrorKind, Id, Json, Result};
 use crate::engine::hooks::DeliveryStatus;
-use crate::lang::Budget;
 use crate::model::{Params, RunStatus, WorkflowName};
 use crate::ops::{CancelOptions, RedriveOptions, RunDetail, Started, WorkflowView};
 use crate::rehearsal::Transcript;
@@ -195,8 +194,7 @@ fn input_for(
     }
     let (params, typed) =
         (Params { all: &declared, noun: "parameter" }, typed.iter().map(|(name, text)| (&**name, &**text)));
-    let input = params.with_typed(context.parse(&body, "the input")?, typed, context.settings.limits.max_depth);
-    let input = input.and_then(|input| params.check(&input, &Budget::unlimited()).map(|()| input));
+    let input = params.input(context.parse(&body, "the input")?, typed, context.settings.limits.max_depth);
     input
         .map(|input| input.text().as_bytes().into())
         .map_err(|problem| Error::invalid(format!("the input does not fit {workflow}: {problem}")))

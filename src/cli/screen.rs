@@ -49,10 +49,6 @@ pub fn moment(time: Time) -> String {
     time.in_utc().strftime("%Y-%m-%d %H:%M:%SZ").to_string()
 }
 
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 pub fn harmless(text: &str) -> String {
     text.chars().fold(String::with_capacity(text.len()), |mut safe, c| {
         if is_deceptive(c) {

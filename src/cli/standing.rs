@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use super::screen::{Screen, cell, moment, status_style, style};
-use crate::base::{Time, shortened};
+use crate::base::{Time, count, shortened};
 use crate::engine::{Trigger, WaitingFor};
 use crate::model::{ErrorType, Key, Param, RunStatus};
-use crate::ops::{GateView, Position, RunDetail, decision_command};
+use crate::ops::{GateView, Position, Queue, RunDetail, decision_command};
 use crate::plan::edit::lift_command;
 
 const LONGEST_OUTPUT: usize = 2000;
@@ -88,7 +88,7 @@ pub fn footer(screen: &mut Screen, run: &RunDetail) {
     };
     screen.end().field("Status", told);
     cleaning_up(screen, run);
-    fields(screen, "Waiting", style::PLAIN, debounce(run));
+    fields(screen, "Waiting", style::PLAIN, debounce(run).or_else(|| queue(run)));
     under_way(screen, run);
     if let Some(output) = run.output.as_ref().map(|output| output.node().to_string()) {
         let rest = if output.chars().nth(LONGEST_OUTPUT).is_some() { " (--format json has all of it)" } else { "" };
@@ -154,7 +154,7 @@ fn under_way(screen: &mut Screen, run: &RunDetail) {
     };
     some("Waiting", style::PLAIN, others.iter().filter_map(|at| wait(run, at)).collect());
     some("Waiting", style::PLAIN, others.iter().flat_map(|at| connections(run, at)).collect());
-    some("Progress", style::PLAIN, run.bodies.iter().rev().filter_map(progress).collect());
+    some("Progress", style::PLAIN, run.positions().iter().rev().filter_map(progress).collect());
     some("Repeating", style::PLAIN, others.iter().flat_map(|at| rounds(run, at)).collect());
     some("Retrying", style::NOTE, others.iter().flat_map(|at| retries(run, at)).collect());
 }
@@ -185,7 +185,8 @@ fn wait(run: &RunDetail, at: &Position) -> Option<String> {
                 lift_command(&Key::runnable(&run.summary.workflow))
             )
         }
-        WaitingFor::Time | WaitingFor::Child | WaitingFor::Call => format!("at {}", place(at)),
+        WaitingFor::Child => format!("at {} for run {}", place(at), at.child?),
+        WaitingFor::Time | WaitingFor::Call => format!("at {}", place(at)),
     };
     Some(what + &at.waiting_until.map(|until| format!(" (until {})", moment(until))).unwrap_or_default())
 }
@@ -217,6 +218,12 @@ fn terms(screen: &mut Screen, gate: &GateView) {
 fn debounce(run: &RunDetail) -> Option<String> {
     let until = moment(run.debounced_until?);
     Some(format!("for its events to be quiet (until {until}); a newer one with its key replaces it"))
+}
+
+fn queue(run: &RunDetail) -> Option<String> {
+    let Queue { holders, ahead } = run.queue.as_ref()?;
+    let holders = Vec::from_iter(holders.iter().map(ToString::to_string)).join(", ");
+    Some(format!("under its concurrency limit, for {holders} and {} before it", count(*ahead as usize, "queued run")))
 }
 
 fn progress(at: &Position) -> Option<String> {

@@ -4,14 +4,14 @@ use http::Method;
 use serde::Serialize;
 
 use super::args::{DecisionArgs, Selection};
-use super::bulk::{self, Task};
+use super::bulk;
 use super::client::Client;
 use super::runs::{announce, payload, run_route, with_key};
-use super::screen::{count, warn};
+use super::screen::warn;
 use super::{Context, Exit};
-use crate::base::{Error, Result};
-use crate::model::RunStatus::{Failed, Paused, Queued, Running};
-use crate::ops::{CancelOptions, Decided, Decision, RedriveOptions, Redriven, SkipOptions, Started};
+use crate::base::{Error, Result, count};
+use crate::model::RunStatus::Failed;
+use crate::ops::{Batch, CancelOptions, Decided, Decision, RedriveOptions, Redriven, SkipOptions, Started};
 use crate::store::RunSummary;
 
 fn tell(context: &Context, answer: &impl Serialize, done: &str, run: &RunSummary) -> Result<Exit> {
@@ -23,8 +23,7 @@ pub fn cancel(context: &mut Context, which: &Selection, options: &CancelOptions)
         client.send::<RunSummary>(Method::POST, run_route(id)?.segment("cancel"), options)
     };
     let Some(id) = &which.id else {
-        let task = Task { verb: ["Cancel", "Cancelled"], statuses: &[Queued, Running, Paused], covers_children: true };
-        return bulk::run(context, which, &task, |client, id| cancel(client, id).map(drop));
+        return bulk::run(context, which, Batch::Cancel, |client, id| cancel(client, &id.to_string()).map(drop));
     };
     match cancel(&mut context.client, id)? {
         run if run.status.has_ended() => tell(context, &run, "Cancelled", &run),
@@ -39,9 +38,9 @@ pub fn redrive(context: &mut Context, which: &Selection, options: &RedriveOption
         client.send::<Redriven>(Method::POST, run_route(id)?.segment("redrive"), options)
     };
     let Some(id) = &which.id else {
-        let task = Task { verb: ["Redrive", "Redrove"], statuses: &[Failed], covers_children: !options.cleanup };
-        return bulk::run(context, which, &task, |client, id| {
-            redrive(client, id)?.warning.map(Error::conflict).map_or(Ok(()), Err)
+        let batch = if options.cleanup { Batch::CleanUp } else { Batch::Redrive };
+        return bulk::run(context, which, batch, |client, id| {
+            redrive(client, &id.to_string())?.warning.map(Error::conflict).map_or(Ok(()), Err)
         });
     };
     let redriven = redrive(&mut context.client, id)?;
@@ -55,15 +54,8 @@ pub fn rerun(context: &mut Context, mut which: Selection, wait: bool) -> Result<
     };
     let Some(id) = &which.id else {
         which.filters.top_level = true;
-        let task = Task { verb: ["Rerun", "Reran"], statuses: &[Failed], covers_children: true };
-        // The same command, given again after it was cut off, must not do anything twice.
-        return bulk::run(context, &which, &task, |client, id| {
-            match rerun(client, id, Some(format!("rerun of {id}")))? {
-                Started { run_id, duplicate: true } => {
-                    Err(Error::conflict(format!("it has been rerun as {run_id}; name it to rerun it again")))
-                }
-                _ => Ok(()),
-            }
+        return bulk::run(context, &which, Batch::Rerun, |client, id| {
+            rerun(client, &id.to_string(), Some(Batch::rerun_key(id)))?.in_a_batch()
         });
     };
     let started = rerun(&mut context.client, id, None)?;
@@ -84,7 +76,7 @@ pub fn decide(context: &mut Context, args: DecisionArgs, approves: bool) -> Resu
     let (DecisionArgs { id, step, item, visit, reason, fields }, (verb, done)) =
         (args, if approves { ("approve", "Approved") } else { ("reject", "Rejected") });
     let gate = step.into_iter().fold(run_route(&id)?, |run, step| run.segment("steps").segment(step));
-    let decision = Decision { reason, item, visit, fields: None, typed_fields: fields.into_iter().collect() };
+    let decision = Decision { reason, item, visit, typed_fields: fields.into_iter().collect(), ..Decision::default() };
     let decided: Decided = context.client.send(Method::POST, gate.segment(verb), &decision)?;
     let Decided { run, approvals_needed: needed @ 1.. } = &decided else {
         return tell(context, &decided, done, &decided.run);

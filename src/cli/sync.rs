@@ -60,7 +60,12 @@ fn draw(screen: &mut Screen, status: &Status, target: &str) {
         _ => style::BAD,
     };
     let is_untouched = status.state == SyncState::Synced && status.source.is_none() && status.applied.revision == 0;
-    screen.field("State", if is_untouched { cell("no source yet") } else { (colour.bold(), status.state.to_string()) });
+    let state = match status.reading_since {
+        Some(since) => (style::NOTE, format!("reading the source, since {}", moment(since))),
+        None if is_untouched => cell("no source yet"),
+        None => (colour.bold(), status.state.to_string()),
+    };
+    screen.field("State", state);
     screen.field("Daemon", cell(if status.daemon { "running" } else { "not running" }));
     if let Some(source) = &status.source {
         let reference = source.reference.as_ref().map(|reference| format!(" at {reference}")).unwrap_or_default();
@@ -101,10 +106,10 @@ fn draw(screen: &mut Screen, status: &Status, target: &str) {
     if !status.unmanaged_hooks.is_empty() {
         screen.field("Unmanaged", cell(status.unmanaged_hooks.join(", ")));
     }
-    if !status.problems.is_empty() {
-        screen.end().styled(style::STRONG, "Problems").line(" (the last good state keeps running)");
-        for problem in &status.problems {
-            screen.text("  ").line(aimed(&problem.to_string(), target));
-        }
+    let lists =
+        [("Problems", " (the last good state keeps running)", &status.problems), ("Warnings", "", &status.warnings)];
+    for (heading, remark, findings) in lists.into_iter().filter(|(.., findings)| !findings.is_empty()) {
+        screen.end().styled(style::STRONG, heading).line(remark);
+        findings.iter().for_each(|finding| _ = screen.text("  ").line(aimed(&finding.to_string(), target)));
     }
 }

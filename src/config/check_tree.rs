@@ -120,27 +120,12 @@ fn warn_of_idle_selectors<'a>(
     resources: impl Iterator<Item = (&'a SourceFile, &'a Declared)>,
     found: &mut Diagnostics,
 ) {
-    let workflows: Vec<_> = state.runnables().collect();
-    // Each namespace, workflow and step, in every way that wildcards can spell it.
-    let mut targets = HashSet::new();
-    for (name, definition) in &workflows {
-        let (namespace, name) = name.parts();
-        let steps = definition.steps().map(|step| &*step.name);
-        for step in steps.chain(["*"]) {
-            targets.extend([[namespace, name, step], [namespace, "*", step], ["*", name, step], ["*", "*", step]]);
-        }
-    }
-    let could_match = |segments: Vec<&str>| match segments[..] {
-        [_, namespace, name, _] => targets.contains(&[namespace, name, "*"]),
-        [_, namespace, name, step, _] => targets.contains(&[namespace, name, step]),
-        _ => true,
-    };
+    let idle = state.idle_selectors();
     for (source, Declared { definition, node, .. }) in resources {
         let Some((hook, node)) = definition.as_ref().and_then(|it| it.hook()).zip(node.as_ref()) else { continue };
         for (selector, node) in hook.on.iter().zip(node.items_of("on")) {
-            if !selector.expansions().any(could_match) {
-                let message = format!("the selector {selector} matches no declared workflow or step");
-                found.warnings.push(source.diagnostic(node.at, message));
+            if let Some(message) = idle.get(selector) {
+                found.warnings.push(source.diagnostic(node.at, message.clone()));
             }
         }
     }

@@ -64,6 +64,15 @@ impl Ballot {
         gate.terms.count.saturating_sub(self.approvers.len() as u32).max(1)
     }
 
+    /// As JSON, once the first approver has given them.
+    pub fn settled_fields(&self) -> Option<String> {
+        self.fields.clone()
+    }
+
+    pub fn first_approver(&self) -> Option<&str> {
+        self.approvers.first().map(String::as_str)
+    }
+
     /// Why it may not approve, if it may not.
     pub fn check(&self, gate: &Gate, voter: &Voter, state: &State) -> Result<(), String> {
         if voter.is_run && (gate.terms.count > 1 || !self.excluded.is_empty()) {

@@ -161,6 +161,9 @@ pub struct FanOut {
     pub waiting: Vec<Range<u32>>,
     /// Those, and the ones that are under way.
     pub unfinished: u32,
+    /// Those, and the ones that have ended. It is 0 if format 1 has begun the step.
+    #[serde(default)]
+    pub total: u32,
     pub result_bytes: usize,
     /// Set once a body is known not to finish, after which no other is started.
     #[serde(default, skip_serializing_if = "is_default")]

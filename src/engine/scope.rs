@@ -44,6 +44,13 @@ impl<'a> RunScope<'a> {
         Ok(evaluate(&RunScope { item: Some((item, found)), alias: map.alias.as_deref(), ..*self }))
     }
 
+    /// How many branches or items a step has that is about to start. Any other step counts as one.
+    pub fn count_items(&self, step: &Step) -> Result<usize, String> {
+        let Action::Map(map) = &step.action else { return Ok(step.branches().len().max(1)) };
+        let items = self.data.map_items(&map.items, self)?;
+        Ok(items.and_then(|items| items.node().count()).unwrap_or(0))
+    }
+
     fn index(&self) -> Option<u32> {
         self.item.map(|(index, _)| index).or(self.data.kept.item.as_ref().map(|(index, _)| *index))
     }

@@ -48,7 +48,7 @@ pub fn by_step<'a>(values: &'a BTreeMap<String, Json>, budget: &Budget) -> Resul
     Value::record(fields.collect::<Result<Vec<_>, String>>()?, budget)
 }
 
-pub(super) fn approval(by: &[String], reason: Option<&str>, fields: Option<Json>) -> Json {
+pub fn approval(by: &[String], reason: Option<&str>, fields: Option<Json>) -> Json {
     let mut approval = Json::from(json!({"by": by, "reason": reason}));
     approval.put(&["fields"], fields.unwrap_or_else(|| Json::object([])));
     approval.flattened().into()

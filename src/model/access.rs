@@ -206,6 +206,12 @@ impl Actor {
         self.permissions.iter().any(|held| held.overlaps(pattern))
     }
 
+    /// Whether it holds any permission at all on a workflow, or on one that a `*` can stand for.
+    pub fn has_say_in_workflow(&self, (namespace, name): (&str, &str)) -> bool {
+        let rights = ["read", "run", "register", "task:*:approve"];
+        rights.into_iter().any(|right| self.holds_some(&Permission::of(&["workflow", namespace, name, right])))
+    }
+
     /// Whether it may read the config, or change any part of it. Nobody else has a reason to send a tree.
     pub fn has_say_in_config(&self) -> bool {
         let rights = ["workflow:*:*:register", "hook:*:create", "hook:*:update", "hook:*:delete", "sync:*:read"];

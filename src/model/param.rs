@@ -188,6 +188,17 @@ impl Params<'_> {
         })
     }
 
+    /// An input with such values, unless it does not fit, since its run could only fail.
+    pub fn input<'t>(
+        self,
+        values: Json,
+        typed: impl IntoIterator<Item = (&'t str, &'t str)>,
+        max_depth: usize,
+    ) -> Result<Json, String> {
+        let input = self.with_typed(values, typed, max_depth)?;
+        self.check(&input, &Budget::unlimited()).map(|()| input)
+    }
+
     /// Adds values as a person types them. One that is not of its type stays text, for [`Self::check`] to name.
     pub fn with_typed<'t>(
         self,

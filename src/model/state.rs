@@ -1,11 +1,11 @@
 //! A whole set of resources: what a tree declares, or what a store holds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::{
     Actor, BUILT_IN_ROLES, Connection, Definition, Hook, Key, Kind, OWNER, Permission, Person, Principal,
-    PrincipalType, WorkflowName,
+    PrincipalType, Selector, WorkflowName,
 };
 
 #[derive(Clone, Debug)]
@@ -55,6 +55,26 @@ impl State {
 
     pub fn hooks(&self) -> impl Iterator<Item = (&Key, &Hook)> {
         self.of_kind(Kind::Hook).filter_map(|(key, entry)| Some((key, entry.definition.hook()?)))
+    }
+
+    /// Those of its hooks that can match nothing, each with a warning.
+    pub fn idle_selectors(&self) -> BTreeMap<Selector, String> {
+        let workflows: Vec<_> = self.runnables().collect();
+        // Each namespace, workflow and step, in every way that wildcards can spell it.
+        let mut targets = HashSet::new();
+        for (name, definition) in &workflows {
+            let (namespace, name) = name.parts();
+            for step in definition.steps().map(|step| &*step.name).chain(["*"]) {
+                targets.extend([[namespace, name, step], [namespace, "*", step], ["*", name, step], ["*", "*", step]]);
+            }
+        }
+        let could_match = |segments: Vec<&str>| match segments[..] {
+            [_, namespace, name, _] => targets.contains(&[namespace, name, "*"]),
+            [_, namespace, name, step, _] => targets.contains(&[namespace, name, step]),
+            _ => true,
+        };
+        let idle = self.hooks().flat_map(|(_, hook)| &hook.on).filter(|it| !it.expansions().any(could_match));
+        idle.map(|it| (it.clone(), format!("the selector {it} matches no declared workflow or step"))).collect()
     }
 
     pub fn principals(&self) -> impl Iterator<Item = (&Key, &Principal)> {

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Page, Paging, Service, unique_id};
+use super::lookup::unique_id;
+use super::{Caller, Page, Paging, Service};
 use crate::base::{Duration, Error, Id, Result};
 use crate::model::token::{Token, TokenKind};
 use crate::model::{Key, Kind, Name, OWNER, Permission, PrincipalType, State};

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{Caller, Page, Paging, Service};
 use crate::base::{Duration, Id, Json, Result, Time};
 use crate::calls::RecordedRequest;
-use crate::engine::{CallRecord, Redactor, Run};
-use crate::model::{ErrorType, Permission};
+use crate::engine::{CallRecord, Redactor};
+use crate::model::ErrorType;
+use crate::store::AttemptFilter;
 
 /// About how much one answer holds.
 const ANSWER_BYTES: usize = 8 << 20;
@@ -18,6 +19,11 @@ const READ_AT_ONCE: u32 = 16;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct CallQuery {
     pub id: String,
+    /// Only those of this `visit` of a step.
+    pub visit: Option<u32>,
+    /// Only those that failed.
+    #[serde(default)]
+    pub failed: bool,
     /// Give each its `curl`.
     #[serde(default)]
     pub curl: bool,
@@ -30,6 +36,9 @@ pub struct CallView {
     pub step: String,
     /// The branches and items that it was made for, as history has them.
     pub item: Option<String>,
+    /// That of its step, as history has it.
+    #[serde(default)]
+    pub visit: u32,
     /// The page, or the round of a poll, from 1.
     pub round: u32,
     /// From 1, in each round.
@@ -74,6 +83,7 @@ impl CallView {
         Self {
             step: record.step.clone(),
             item: record.item.clone(),
+            visit: record.visit,
             round: record.round + 1,
             attempt: record.attempt,
             at: record.at,
@@ -93,6 +103,12 @@ impl CallView {
         }
     }
 
+    /// Of one that has not been made.
+    pub(super) fn of_request(run: Id, record: &CallRecord, redactor: &Redactor) -> Self {
+        let request_headers = Some(RecordedRequest { run, record, redactor }.headers());
+        Self { request_headers, ..Self::of(run, record, redactor, false) }
+    }
+
     fn size(&self) -> usize {
         self.url.len() + self.request_body.iter().chain(&self.response_body).map(Json::size).sum::<usize>()
     }
@@ -101,11 +117,11 @@ impl CallView {
 impl Service {
     /// In the order in which they began.
     pub fn calls(&self, caller: &Caller, query: &CallQuery, paging: &Paging) -> Result<Page<CallView>> {
-        let Run { id, workflow, .. } = self.find_run(&query.id)?;
-        self.require(caller, [Permission::workflow(&workflow, "read")], format_args!("read run {id}"))?;
+        let id = self.run_to_read(caller, &query.id)?.id;
         let (mut after, mut items, mut bytes, snapshot) =
             (paging.cursor(Id::default())?, Vec::new(), 0, self.snapshot());
-        while let batch = self.store.read(|tx| tx.attempts(id, after, READ_AT_ONCE))?
+        let filter = AttemptFilter { visit: query.visit, failed: query.failed };
+        while let batch = self.store.read(|tx| tx.attempts_like(id, filter, after, READ_AT_ONCE))?
             && !batch.is_empty()
         {
             for (position, record) in batch {
@@ -113,9 +129,17 @@ impl Service {
                     return Ok(Page { items, next: Some(after.to_string()) });
                 }
                 after = position;
-                bytes += items.push_mut(CallView::of(id, &record, &snapshot.secrets.redactor, query.curl)).size();
+                if filter.takes(&record) {
+                    bytes += items.push_mut(CallView::of(id, &record, &snapshot.secrets.redactor, query.curl)).size();
+                }
             }
         }
         Ok(Page { items, next: None })
+    }
+
+    /// Of a run that the caller must have been allowed to read.
+    pub fn last_failed_call(&self, run: Id) -> Result<Option<CallView>> {
+        let record = self.store.read(|tx| tx.last_failed_attempt(run))?;
+        Ok(record.map(|record| CallView::of(run, &record, &self.snapshot().secrets.redactor, true)))
     }
 }

@@ -119,20 +119,21 @@ impl Service {
 
     /// The answer does not wait for the record, so a store that fails cannot turn a refusal into something else.
     pub(super) fn refuse(&self, actor: &Actor, action: String, missing: &[Permission]) -> Error {
-        let (actor, missing): (String, Vec<String>) =
-            (actor.to_string(), missing.iter().map(Permission::to_string).collect());
-        let reason = match missing.len() {
-            0 => String::new(),
-            1..=MOST_NAMED => format!(": missing {}", missing.join(", ")),
-            all => format!(": missing {}, and {} more", missing[..MOST_NAMED].join(", "), all - MOST_NAMED),
-        };
-        let error = Error {
-            missing: missing.clone(),
-            ..Error::new(ErrorKind::Forbidden, format!("{actor} may not {action}{reason}"))
-        };
+        let error = forbidden(actor, &action, missing);
+        let (actor, missing) = (actor.to_string(), error.missing.clone());
         drop(self.writer.write(move |work| record_refusal(work, &actor, &action, &missing)));
         error
     }
+}
+
+pub(super) fn forbidden(actor: &Actor, action: &str, missing: &[Permission]) -> Error {
+    let missing = Vec::from_iter(missing.iter().map(Permission::to_string));
+    let reason = match missing.len() {
+        0 => String::new(),
+        1..=MOST_NAMED => format!(": missing {}", missing.join(", ")),
+        all => format!(": missing {}, and {} more", missing[..MOST_NAMED].join(", "), all - MOST_NAMED),
+    };
+    Error { missing, ..Error::new(ErrorKind::Forbidden, format!("{actor} may not {action}{reason}")) }
 }
 
 pub(super) fn record_refusal(work: &mut Work, actor: &str, action: &str, missing: &[String]) -> Result<()> {

@@ -7,8 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::caller::forbidden;
 use super::replay::Replayed;
-use super::{Caller, Service};
+use super::{Caller, RefusedChange, Service};
 use crate::base::{Error, ErrorKind, Id, Result};
 use crate::config::{Diagnostic, Diagnostics, Loaded};
 use crate::model::{Key, Kind, Permission, RunStatus, WorkflowName};
@@ -79,6 +80,9 @@ pub struct Report {
     /// Why it was not applied.
     #[serde(skip)]
     pub failure: Option<Error>,
+    /// What a sync has to put on record, unless it has before.
+    #[serde(skip)]
+    pub refusals: Vec<RefusedChange>,
 }
 
 impl Report {
@@ -106,7 +110,7 @@ pub struct Proposal<'a> {
     pub commit: Option<String>,
     /// The tree, if it is one, for its warnings and for the places of findings.
     pub loaded: Option<&'a Loaded>,
-    /// Who answers for it in the record, if not the caller: the signers of its commits.
+    /// Set for a sync: who answers for it in the record, such as the signers of its commits.
     pub on_behalf_of: Option<String>,
     /// Needed beside what the changes need.
     pub needs: Vec<Permission>,
@@ -221,13 +225,21 @@ impl Service {
     /// What stands in the way, which is also put among the report's errors.
     fn obstacle(&self, report: &mut Report, plan: &Plan, caller: &Caller, proposal: &Proposal) -> Option<Error> {
         let applies = !proposal.only_plan;
+        let mut refuse = |action: String, missing: &[Permission]| {
+            if proposal.on_behalf_of.is_none() {
+                return self.refuse(&caller.actor, action, missing);
+            }
+            let error = forbidden(&caller.actor, &action, missing);
+            report.refusals.push(RefusedChange { signer: caller.actor.to_string(), action, missing: strings(missing) });
+            error
+        };
         let failure =
             if let Some(problem) = proposal.expect.as_ref().and_then(|expected| staleness(expected, &report.basis)) {
                 Error::conflict(format!("the plan is stale: {problem}; make a new one"))
             } else if applies && !report.missing.is_empty() {
                 let missing: Vec<Permission> =
                     report.missing.iter().map(|permission| Permission::of(&[permission])).collect();
-                self.refuse(&caller.actor, refused_action(plan, proposal), &missing)
+                refuse(refused_action(plan, proposal), &missing)
             } else if !report.errors.is_empty() {
                 return Some(summary(ErrorKind::Invalid, &report.errors));
             } else {
@@ -236,7 +248,7 @@ impl Service {
                     report.warnings.push(Diagnostic::new(problem));
                     return None;
                 }
-                self.refuse(&caller.actor, format!("apply {}: {problem}", proposal.source), &[]);
+                refuse(format!("apply {}: {problem}", proposal.source), &[]);
                 Error::conflict(problem)
             };
         report.errors.push(Diagnostic::new(&failure.message));
@@ -309,6 +321,7 @@ fn clean_up_after(work: &mut Work, change: &Change, queued: &BTreeSet<WorkflowNa
         Kind::Connection => {
             let connection = after.as_ref().and_then(|it| it.entry.definition.connection());
             connection.is_none_or(|it| it.rate_limit.is_none()).then(|| work.tx.delete_pace(&key.name)).transpose()?;
+            after.is_none().then(|| work.tx.set_last_failed_call(&key.name, None)).transpose()?;
             if after.is_none() { work.end_hold(&key.name) } else { Ok(()) }
         }
         Kind::Source => work.reset_cron(&key.name),

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::secrets::lacking_secrets;
 use super::{Caller, Page, Paging, Service};
 use crate::base::{Error, Result, Time, words};
 use crate::calls::Network;
 use crate::model::{AuthType, Connection, Key, Kind, Permission, State, WorkflowName};
 use crate::plan::edit::{self, existing};
 use crate::runtime::{Snapshot, check_credentials, now};
-use crate::store::Target;
+use crate::store::{FailedCall, Target};
 
 words! {
     ConnectionState {
@@ -44,6 +45,12 @@ pub struct ConnectionView {
     pub queued: u64,
     /// The workflows and handlers whose own calls name it.
     pub users: BTreeSet<WorkflowName>,
+    /// The last of its calls to fail, to within a second.
+    #[serde(default)]
+    pub last_error: Option<FailedCall>,
+    /// Why no call through it can be made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -99,6 +106,8 @@ impl Service {
                 max_concurrency: connection.max_concurrency,
                 queued: self.store.read(|tx| tx.count_due_calls(&Target::of_connection(name), now()))?,
                 users: users.remove(&**name).unwrap_or_default(),
+                last_error: self.store.read(|tx| tx.last_failed_call(name))?,
+                warnings: lacking_secrets(&snapshot, connection.texts().flat_map(|text| text.secrets())),
             })
         };
         Ok(Page { items: page.items.into_iter().map(view).collect::<Result<_>>()?, next: page.next })

@@ -104,6 +104,11 @@ impl fmt::Display for Moment {
 string_form!(Moment, {"type": "string"});
 
 impl RunQuery {
+    /// Whoever asks must hold some of what this matches.
+    pub fn permission(&self) -> Permission {
+        self.workflow.as_ref().map_or_else(Permission::read_all_runs, |it| Permission::workflow(it, "read"))
+    }
+
     /// The next runs that may fit, from the index that leaves the fewest, and the id to go on before, if there are more.
     fn candidates(&self, tx: &mut Tx, before: Id, limit: u32) -> Result<(Vec<RunSummary>, Option<Id>)> {
         let by_label = self.label.iter().map(|Label { name, value }| tx.runs_labelled((name, value), before, limit));
@@ -138,9 +143,8 @@ impl RunQuery {
 fn has_text(tx: &mut Tx, run: &RunSummary, search: &Search, redactor: &Redactor) -> Result<bool> {
     let Caption { title, labels } = &run.caption;
     let labels = labels.iter().map(|(name, value)| format!("{name}={value}"));
-    let error = run.error.as_deref().map(|error| redactor.text(error).into_owned());
-    if [run.id.to_string()].into_iter().chain(title.clone()).chain(labels).chain(error).any(|text| search.is_in(&text))
-    {
+    let mut texts = [run.id.to_string()].into_iter().chain(title.clone()).chain(labels).chain(run.error.clone());
+    if texts.any(|text| search.is_in(&text)) {
         return Ok(true);
     }
     let input = tx.recorded_input(run.id)?;
@@ -151,8 +155,7 @@ fn has_text(tx: &mut Tx, run: &RunSummary, search: &Search, redactor: &Redactor)
 impl Service {
     /// Newest first, and only those that the caller may read.
     pub fn runs(&self, caller: &Caller, query: &RunQuery, paging: &Paging) -> Result<Page<RunSummary>> {
-        let needed =
-            query.workflow.as_ref().map_or_else(Permission::read_all_runs, |it| Permission::workflow(it, "read"));
+        let needed = query.permission();
         if !caller.actor.holds_some(&needed) {
             self.require(caller, [needed], "list runs")?;
         }
@@ -170,12 +173,13 @@ impl Service {
 
     /// It refuses nobody.
     pub fn readable_runs(&self, caller: &Caller, query: &RunQuery, paging: &Paging) -> Result<Page<RunSummary>> {
-        let (search, snapshot, began) = (Search::of(query.search.as_deref())?, self.snapshot(), Instant::now());
+        let (search, snapshot) = (Search::of(query.search.as_deref())?, self.snapshot());
+        let deadline = paging.deadline.unwrap_or_else(|| Instant::now() + LONGEST_LOOK);
         let (first, redactor) = (query.since.map(Moment::first_id).unwrap_or_default(), &snapshot.secrets.redactor);
         let mut before = Some(paging.cursor(Id::MAX)?.min(query.until.map_or(Id::MAX, Moment::first_id)));
         let (mut found, mut seen, wanted) = (Vec::new(), 0, paging.limit() + 1);
         while let Some(last) = before.filter(|last| *last > first && found.len() < wanted as usize) {
-            if seen >= MOST_SKIPPED || (seen > 0 && began.elapsed() > LONGEST_LOOK) {
+            if seen >= MOST_SKIPPED || (seen > 0 && Instant::now() > deadline) {
                 return Ok(Page { items: found, next: Some(last.to_string()) });
             }
             let limit = if search.is_some() {
@@ -189,7 +193,7 @@ impl Service {
                 self.store.read(|tx| {
                     let (runs, rest) = query.candidates(tx, last, limit)?;
                     for mut run in runs.into_iter().filter(|run| run.id >= first) {
-                        run.caption.redact(redactor);
+                        run.redact(redactor);
                         if query.takes(tx, &run)?
                             && caller.actor.holds(&Permission::workflow(&run.workflow, "read"))
                             && search.as_ref().map_or(Ok(true), |search| has_text(tx, &run, search, redactor))?
@@ -204,6 +208,15 @@ impl Service {
             seen += limit as usize;
         }
         Ok(paging.page(found, |run| run.id.to_string()))
+    }
+
+    /// Those of these that are still kept, and that the caller may read.
+    pub fn summaries(&self, caller: &Caller, ids: &[Id]) -> Result<Vec<RunSummary>> {
+        let found = self.store.read(|tx| ids.iter().filter_map(|id| tx.summary_of(*id).transpose()).collect());
+        let (mut runs, snapshot): (Vec<RunSummary>, _) = (found?, self.snapshot());
+        runs.retain(|run| caller.actor.holds(&Permission::workflow(&run.workflow, "read")));
+        runs.iter_mut().for_each(|run| run.redact(&snapshot.secrets.redactor));
+        Ok(runs)
     }
 
     /// It reads every run that has the status, so it is not for those of ended runs.

@@ -1,6 +1,7 @@
 //! Which gate a decision is for. It is for only one, so one that is late or sent twice never passes the next.
 
 use super::Service;
+use super::hindsight::too_late;
 use crate::base::{Error, Id, Result};
 use crate::engine::{FrameId, Instance, RecordedEvent, Run, WaitingFor};
 use crate::model::{TaskEvent, Workflow};
@@ -90,7 +91,10 @@ impl Service {
         visit: Option<u32>,
     ) -> Result<Gate> {
         let (id, definition, (waiting, asked)) = (run.id, self.definition_of(run)?, self.at_gates(run.id)?);
-        let workflow = definition.workflow().ok_or_else(|| not_waiting(id, step, ""))?;
+        let not_waiting = |detail: &str| {
+            self.store.read(|tx| Ok(too_late(tx, id, step, (item, visit), detail))).unwrap_or_else(|error| error)
+        };
+        let workflow = definition.workflow().ok_or_else(|| not_waiting(""))?;
         let step_of = |at: &Instance| at.step(workflow).map(|step| &*step.name);
         let mut fitting: Vec<&Instance> = waiting.iter().filter(|at| step_of(at) == Some(step)).collect();
         let commands = |frames: &[&Instance]| {
@@ -100,17 +104,17 @@ impl Service {
         };
         if fitting.is_empty() {
             let other = waiting.first().and_then(step_of).map(|other| format!(", but at {other}"));
-            return Err(not_waiting(id, step, &other.unwrap_or_default()));
+            return Err(not_waiting(&other.unwrap_or_default()));
         }
         if let Some(item) = item {
             if !fitting.iter().any(|at| at.item() == Some(item)) {
-                return Err(not_waiting(id, step, &format!(" for the item {item:?}; run {}", commands(&fitting))));
+                return Err(not_waiting(&format!(" for the item {item:?} (for another, run {})", commands(&fitting))));
             }
             fitting.retain(|at| at.item() == Some(item));
         }
         fitting.retain(|at| visit.is_none_or(|visit| visit == at.frame().visit));
         let gate = fitting.first().and_then(|at| Gate::of(at, workflow, &asked));
-        let gate = gate.ok_or_else(|| not_waiting(id, step, " in that round; it has come to it again since"))?;
+        let gate = gate.ok_or_else(|| not_waiting(" in that round, but has come to it again"))?;
         let is_first = if item.is_some() { gate.is_first_in_item } else { gate.is_first };
         let is_vague = gate.visit.is_some() || (gate.needs_item && item.is_none()) || !(is_named || is_first);
         if visit.is_some() || !is_vague {
@@ -122,8 +126,4 @@ impl Service {
         };
         Err(Error::conflict(format!("run {id} {why}, so say which gate is meant; {which}run {}", commands(&fitting))))
     }
-}
-
-pub(super) fn not_waiting(run: Id, step: &str, detail: &str) -> Error {
-    Error::conflict(format!("run {run} is not waiting for approval at the step {step}{detail}"))
 }

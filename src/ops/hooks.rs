@@ -1,18 +1,26 @@
 //! Hooks and their deliveries.
 
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Page, Paging, Proposal, Report, Service, Started, unique_id};
-use crate::base::{Error, Id, Json, Result};
+use super::lookup::unique_id;
+use super::secrets::lacking_secrets;
+use super::{Caller, Page, Paging, Proposal, Report, Service, Started};
+use crate::base::{Error, Id, Json, Result, words};
 use crate::engine::hooks::{self, Delivery, DeliveryStatus, Envelope, Occurrence};
 use crate::lang::Condition;
 use crate::model::{Actor, Hook, Key, Kind, Name, Permission, Selector, State, WorkflowName};
 use crate::plan::Plan;
 use crate::plan::edit::{self, HookPatch, existing};
-use crate::runtime::NewRun;
+use crate::runtime::{NewRun, Snapshot};
+use crate::settings::Settings;
 
 pub const MOST_DELIVERIES: u32 = 200;
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Hook")]
@@ -29,9 +37,19 @@ pub struct HookView {
     /// Whether it comes from the config tree.
     pub managed: bool,
     pub stopped: bool,
-    /// Why its deliveries would be dead and, after a change, what else the plan foresaw for it.
+    /// What keeps it from firing or its runs from working and, after a change, what else the plan foresaw for it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+}
+
+words! {
+    HookState {
+        Enabled = "enabled",
+        /// By its file.
+        Disabled = "disabled",
+        /// By a command.
+        Stopped = "stopped",
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -60,11 +78,34 @@ fn find<'a>(state: &'a State, name: &str) -> Result<&'a Hook> {
         .ok_or_else(|| Error::internal("a hook's definition is not one"))
 }
 
-fn view(state: &State, name: &str) -> Result<HookView> {
-    let (key, hook) = (Key::new(Kind::Hook, name), find(state, name)?);
+impl HookView {
+    /// One from a command has no file to disable it, so it is a stop, as it is for one from the tree.
+    pub fn state(&self) -> HookState {
+        match self {
+            Self { enabled: true, .. } => HookState::Enabled,
+            Self { managed: true, stopped: false, .. } => HookState::Disabled,
+            _ => HookState::Stopped,
+        }
+    }
+}
+
+/// What keeps a hook that is enabled from firing, or its runs from working.
+fn faults(snapshot: &Snapshot, settings: &Settings, hook: &Hook) -> Vec<String> {
+    let state = snapshot.state();
+    let turned_off = (!settings.hooks.enabled).then(|| "hooks are turned off, by the setting hooks.enabled".into());
+    let idle = hook.on.iter().filter_map(|selector| snapshot.catalog.idle_selectors().get(selector).cloned());
+    let family = Vec::from_iter(state.family(&hook.workflow).iter().filter_map(|name| state.runnable(name)));
+    let connections = family.iter().flat_map(|it| it.connections()).filter_map(|it| state.named(Kind::Connection, it));
+    let unset = lacking_secrets(snapshot, family.iter().copied().chain(connections).flat_map(|it| it.secrets()));
+    turned_off.into_iter().chain(hooks::check_target(state, hook).err()).chain(idle).chain(unset).collect()
+}
+
+fn view(snapshot: &Snapshot, settings: &Settings, name: &str) -> Result<HookView> {
+    let (state, key) = (snapshot.state(), Key::new(Kind::Hook, name));
+    let hook = find(state, name)?;
     let (enabled, managed, stopped) = (state.is_firing(&key), state.entries[&key].managed, state.stops.contains(&key));
-    let fault = hooks::check_target(state, hook).err().filter(|_| enabled);
-    let warnings = fault.into_iter().map(|fault| format!("{key}: {fault}")).collect();
+    let faults = if enabled { faults(snapshot, settings, hook) } else { Vec::new() };
+    let warnings = faults.into_iter().map(|fault| format!("{key}: {fault}")).collect();
     let Hook { on, filter, workflow, principal, max_attempts, .. } = hook.clone();
     Ok(HookView {
         name: name.into(),
@@ -91,13 +132,13 @@ impl Service {
     pub fn hooks(&self, caller: &Caller, query: &HookQuery, paging: &Paging) -> Result<Page<HookView>> {
         self.require(caller, [Permission::hook("*", "read")], "list hooks")?;
         let snapshot = self.snapshot();
-        let views = snapshot.state().hooks().filter_map(|(key, _)| view(snapshot.state(), &key.name).ok());
+        let views = snapshot.state().hooks().filter_map(|(key, _)| view(&snapshot, &self.settings, &key.name).ok());
         Ok(paging.of_sorted(views.filter(|hook| hook.enabled || !query.enabled_only), |hook| hook.name.clone()))
     }
 
     pub fn hook(&self, caller: &Caller, name: &str) -> Result<HookView> {
         self.require(caller, [Permission::hook(name, "read")], format_args!("read hook {name}"))?;
-        view(self.snapshot().state(), name)
+        view(&self.snapshot(), &self.settings, name)
     }
 
     /// A change to one resource from a command, through the same checks as any other.
@@ -116,7 +157,9 @@ impl Service {
     fn view_after(&self, name: &str, report: Report) -> Result<HookView> {
         let key = Some(Key::new(Kind::Hook, name));
         let warnings = report.warnings.into_iter().filter(|warning| warning.about == key).map(|it| it.message);
-        Ok(HookView { warnings: warnings.collect(), ..view(self.snapshot().state(), name)? })
+        let view = view(&self.snapshot(), &self.settings, name)?;
+        let warnings = IndexSet::<String>::from_iter(warnings.chain(view.warnings.clone()));
+        Ok(HookView { warnings: warnings.into_iter().collect(), ..view })
     }
 
     pub fn create_hook(&self, caller: &Caller, patch: HookPatch) -> Result<HookView> {
@@ -189,9 +232,28 @@ impl Service {
     }
 
     /// Of all hooks, newest first.
-    pub fn dead_deliveries(&self, caller: &Caller, limit: u32) -> Result<Vec<Delivery>> {
+    pub fn dead_deliveries(&self, caller: &Caller, paging: &Paging) -> Result<Page<Delivery>> {
         self.require(caller, [Permission::hook("deliveries", "read")], "read deliveries")?;
-        self.store.read(|tx| tx.dead_deliveries(limit))
+        let before = paging.cursor(Id::MAX)?;
+        Ok(paging.page(self.store.read(|tx| tx.dead_deliveries(before, paging.limit() + 1))?, |it| it.id.to_string()))
+    }
+
+    /// By hook.
+    pub fn count_dead_deliveries(&self, caller: &Caller) -> Result<BTreeMap<String, u64>> {
+        self.require(caller, [Permission::hook("deliveries", "read")], "read deliveries")?;
+        self.store.read(|tx| tx.count_dead_deliveries())
+    }
+
+    /// What has become of one that the caller has just retried, once it has been tried or a little while has passed.
+    pub fn await_delivery(&self, retried: Delivery) -> Result<Delivery> {
+        let began = Instant::now();
+        loop {
+            let now = self.store.read(|tx| tx.delivery(retried.id))?.unwrap_or_else(|| retried.clone());
+            if now.attempts > 0 || now.status != DeliveryStatus::Pending || began.elapsed() > LONGEST_WAIT {
+                return Ok(now);
+            }
+            std::thread::sleep(LONGEST_WAIT / 200);
+        }
     }
 
     pub fn retry_delivery(&self, caller: &Caller, name: &str, id: &str) -> Result<Delivery> {

@@ -4,6 +4,7 @@
 //! take in events, which are the hot path.
 
 mod access;
+mod batch;
 mod call_log;
 mod callbacks;
 mod caller;
@@ -12,10 +13,13 @@ mod connections;
 mod events;
 mod finding;
 mod gates;
+mod hindsight;
 mod hooks;
 mod identity;
+mod lookup;
 mod nesting;
 mod observe;
+mod pending;
 mod positions;
 mod replay;
 mod replicas;
@@ -31,6 +35,7 @@ mod voting;
 mod workflows;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use rand::SeedableRng;
@@ -38,6 +43,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use access::*;
+pub use batch::*;
 pub use call_log::*;
 pub use caller::*;
 pub use change::*;
@@ -48,12 +54,13 @@ pub use gates::*;
 pub use hooks::*;
 pub use identity::*;
 pub use nesting::*;
-pub use positions::{GateView, Position};
+pub use pending::*;
+pub use positions::{GateView, Items, Position, Queue};
 pub use revisions::*;
 pub use runs::*;
 pub use secrets::*;
 pub use skipping::SkipOptions;
-pub use steering::{CancelOptions, RedriveOptions, Redriven};
+pub use steering::{CancelOptions, RedriveOptions, Redriven, needs_to_restart};
 pub use sync::*;
 pub use trees::*;
 pub use voting::*;
@@ -143,10 +150,17 @@ pub struct Paging {
     pub limit: Option<u32>,
     /// Where to go on from, as given by the `X-Next-Cursor` header of the page before.
     pub cursor: Option<String>,
+    /// After this, a list that has to be searched answers with what it has, and a cursor.
+    #[serde(skip)]
+    pub deadline: Option<Instant>,
 }
 
 impl Paging {
     const MOST: u32 = 1000;
+
+    pub fn first(limit: u32) -> Self {
+        Self { limit: Some(limit), ..Self::default() }
+    }
 
     fn limit(&self) -> u32 {
         self.limit.unwrap_or(50).min(Self::MOST)
@@ -167,21 +181,8 @@ impl Paging {
 
     /// Pages a list that is in memory, and sorted by its cursor.
     fn of_sorted<T>(&self, items: impl Iterator<Item = T>, cursor_of: impl Fn(&T) -> String) -> Page<T> {
-        let all = Self { limit: self.limit.or(Some(Self::MOST)), cursor: None };
+        let all = Self { limit: self.limit.or(Some(Self::MOST)), ..Self::default() };
         let rest = items.skip_while(|item| self.cursor.as_ref().is_some_and(|cursor| cursor_of(item) <= *cursor));
         all.page(rest.take(all.limit() as usize + 1).collect(), &cursor_of)
-    }
-}
-
-/// The one id that starts with `prefix`. `find` returns those in a range, or at least two of them.
-fn unique_id(
-    what: &str,
-    prefix: &str,
-    find: impl FnOnce(&std::ops::RangeInclusive<Id>) -> Result<Vec<Id>>,
-) -> Result<Id> {
-    match Id::with_prefix(prefix).map(|range| find(&range)).transpose()?.unwrap_or_default()[..] {
-        [id] => Ok(id),
-        [] => Err(Error::not_found(format!("there is no {what} {prefix:?}"))),
-        _ => Err(Error::conflict(format!("more than one {what} starts with {prefix}; give more of the id"))),
     }
 }

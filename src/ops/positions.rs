@@ -8,7 +8,7 @@ use super::{ConnectionStanding, RunDetail, cleanup_title};
 use crate::base::{Id, Result, Time};
 use crate::engine::variables::approvers;
 use crate::engine::{InnerFrame, Instance, Phase, RecordedEvent, Redactor, Run, WaitingFor};
-use crate::model::{BodyKind, EventRule, Literal, Param, Step, TaskEvent, Workflow};
+use crate::model::{BodyKind, EventRule, Literal, Param, RunStatus, Step, TaskEvent, Workflow};
 use crate::runtime::{Snapshot, now};
 use crate::store::{AwaitedRetry, CurrentRound, Lane, Tx};
 
@@ -16,6 +16,7 @@ const MOST_BODIES: u32 = 50;
 const MOST_FAILED_CLEANUPS: u32 = 100;
 /// Of the items of one map.
 const MOST_RETRIES: u32 = 3;
+const MOST_HOLDERS: u32 = 5;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -35,6 +36,8 @@ pub struct Position {
     pub approval: Option<GateView>,
     /// At an `await` step, the events that it takes.
     pub awaits: Option<EventRule>,
+    /// At a `workflow` step, the run that it waits for.
+    pub child: Option<Id>,
     /// When the wait ends or expires.
     pub waiting_until: Option<Time>,
     /// Set while the step is a `map` or a `parallel` that has begun.
@@ -63,9 +66,20 @@ pub struct GateView {
     pub values: Option<Literal>,
 }
 
-/// The branches or items that a step has left.
+/// The runs that a queued one waits for.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Queue {
+    /// Up to 5 of those that are under way with its key.
+    pub holders: Vec<Id>,
+    /// How many wait before it.
+    pub ahead: u64,
+}
+
+/// How far a step is with its branches or items.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Items {
+    #[serde(default)]
+    pub done: u32,
     pub under_way: u32,
     pub not_started: u32,
 }
@@ -89,7 +103,15 @@ impl Position {
 
 impl std::fmt::Display for Items {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{} under way and {} not started", self.under_way, self.not_started)
+        write!(out, "{} done, {} under way and {} not started", self.done, self.under_way, self.not_started)
+    }
+}
+
+impl Queue {
+    pub(super) fn of(tx: &mut Tx, run: &Run) -> Result<Option<Self>> {
+        let slot = run.state.slot.as_ref().filter(|_| run.status == RunStatus::Queued && run.debouncing().is_none());
+        let found = slot.map(|slot| tx.queue_of(run.id, slot, MOST_HOLDERS)).transpose()?;
+        Ok(found.map(|(holders, ahead)| Self { holders, ahead }).filter(|it| !it.holders.is_empty()))
     }
 }
 
@@ -141,9 +163,7 @@ impl View<'_> {
         let asked = if run.waiting_for() == Some(WaitingFor::Approval) { tx.gate_events(run.id)? } else { Vec::new() };
         let mut describe = |at: Instance| {
             let gate = Gate::of(&at, self.workflow, &asked);
-            // A redrive asks again under the same visit.
-            let mut asking = asked.iter().rev().filter(|it| it.r#type == TaskEvent::AwaitingApproval.as_str());
-            let asking = gate.as_ref().and_then(|_| asking.find(|it| it.visit.is_none_or(|it| it == at.frame().visit)));
+            let asking = gate.as_ref().and_then(|_| asking_of(&at, &asked));
             let (visit, asked_in) = (gate.and_then(|gate| gate.visit), asking.map(|event| event.id));
             let approval = asking.map(|asking| self.gate(tx, &at, asking, &asked)).transpose()?.flatten();
             self.position(tx, &at).map(|position| Position { visit, asked_in, approval, ..position })
@@ -154,7 +174,7 @@ impl View<'_> {
     }
 
     /// `all` are the run's gate events.
-    fn gate(
+    pub fn gate(
         &self,
         tx: &mut Tx,
         at: &Instance,
@@ -163,9 +183,9 @@ impl View<'_> {
     ) -> Result<Option<GateView>> {
         let Some(gate) = at.step(self.workflow).and_then(|step| step.gate.as_ref()) else { return Ok(None) };
         let latest = all.iter().rfind(|event| event.id > asking.id && event.visit == asking.visit);
-        let latest = latest.map(|event| tx.history(at.run.id, event.id - 1, 0)).transpose()?;
+        let latest = latest.map(|event| tx.history_event(at.run.id, event.id)).transpose()?.flatten();
         let redactor = &self.snapshot.secrets.redactor;
-        let decision = latest.and_then(|mut events| events.pop()?.value).map(|value| redactor.json(&value));
+        let decision = latest.and_then(|event| event.value).map(|value| redactor.json(&value));
         Ok(Some(GateView {
             message: asking.message.as_deref().map(|message| redactor.text(message).into()),
             count: gate.terms.count,
@@ -186,7 +206,8 @@ impl View<'_> {
                 retries.push(AwaitedRetry { attempt: *attempt, due: *until, error: error.clone() });
             }
             Phase::FanOut(left) if step.is_some_and(|step| step.fans_out()) && !frame.is_stopping => {
-                items = Some(Items { under_way: left.under_way(), not_started: left.unfinished - left.under_way() });
+                let (done, under_way) = (left.total.saturating_sub(left.unfinished), left.under_way());
+                items = Some(Items { done, under_way, not_started: left.unfinished - under_way });
             }
             _ => {}
         }
@@ -206,6 +227,7 @@ impl View<'_> {
             asked_in: None,
             approval: None,
             awaits: step.and_then(Step::awaited).filter(|_| frame.waiting_for() == Some(WaitingFor::Event)).cloned(),
+            child: frame.live_child(),
             waiting_until: frame.waiting_until(),
             items,
             retries,
@@ -215,6 +237,12 @@ impl View<'_> {
             callback_token: token,
         })
     }
+}
+
+/// The last of a run's gate events with which a frame has asked. A redrive asks again under the same visit.
+pub(super) fn asking_of<'a>(at: &Instance, gate_events: &'a [RecordedEvent]) -> Option<&'a RecordedEvent> {
+    let mut askings = gate_events.iter().filter(|it| it.r#type == TaskEvent::AwaitingApproval.as_str());
+    askings.rfind(|it| it.visit.is_none_or(|visit| visit == at.frame().visit))
 }
 
 /// Oldest first.

@@ -187,7 +187,7 @@ fn replay_history(tx: &mut Tx, after: Id, sides: &mut [Side; 2]) -> Result<Optio
         }
     })?;
     for (run, number, key) in filtered {
-        let Some((run, event)) = tx.run(run)?.zip(tx.history(run, number - 1, 0)?.pop()) else { continue };
+        let Some((run, event)) = tx.run(run)?.zip(tx.history_event(run, number)?) else { continue };
         let occurrence = Occurrence::of_run(&run, &event, event.at.unwrap_or_default());
         tx.forget_documents();
         sides.iter_mut().for_each(|side| side.take_key(&key, Some(&occurrence)));

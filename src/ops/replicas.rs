@@ -17,7 +17,7 @@ impl Service {
     }
 
     /// The source that this daemon, or any on its store, syncs from.
-    pub(super) fn followed_source(&self, record: &SyncRecord) -> Result<Option<SourceId>> {
+    pub fn followed_source(&self, record: &SyncRecord) -> Result<Option<SourceId>> {
         Ok(match (&self.syncing, self.store.cluster()) {
             (Some(syncing), _) => Some(syncing.source.clone()),
             (None, Some(cluster)) if cluster.is_syncing()? => record.source.clone(),

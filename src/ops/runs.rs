@@ -5,8 +5,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::positions::{FailedCleanup, Position, View, failed_cleanups, unclean_children};
-use super::{Caller, MOST_DELIVERIES, Service, unique_id};
+use super::positions::{FailedCleanup, Position, Queue, View, failed_cleanups, unclean_children};
+use super::{Caller, MOST_DELIVERIES, Service};
 use crate::base::{Error, Id, Json, Result, Time};
 use crate::engine::hooks::Delivery;
 use crate::engine::variables::run_url;
@@ -38,6 +38,9 @@ pub struct RunDetail {
     /// Set while it is queued by `debounce`: when it goes on, unless a newer event's run replaces it.
     #[serde(default)]
     pub debounced_until: Option<Time>,
+    /// Set while it waits for a place under its workflow's `concurrency`.
+    #[serde(default)]
+    pub queue: Option<Queue>,
     pub hop: u32,
     pub input: Option<Json>,
     /// The final payload of a completed run.
@@ -95,41 +98,55 @@ pub(super) fn gone(id: Id) -> Error {
 }
 
 impl Service {
-    pub fn find_run(&self, prefix: &str) -> Result<Run> {
-        self.store.read(|tx| {
-            let id = unique_id("run", prefix, |ids| tx.runs_within(ids))?;
-            tx.run(id)?.ok_or_else(|| gone(id))
-        })
-    }
-
     /// The definition that a run is pinned to. The caller must have been allowed to see the run.
     pub fn definition_of(&self, run: &Run) -> Result<Arc<Definition>> {
         self.store.read(|tx| tx.definition(Key::runnable(&run.workflow).kind, &run.definition))
     }
 
-    pub(super) fn is_at_fail_step(&self, run: &Run) -> bool {
+    pub fn is_at_fail_step(&self, run: &Run) -> bool {
         let r#type = |step| Some(self.definition_of(run).ok()?.workflow()?.step(step)?.r#type());
         run.state.failed_step.as_deref().and_then(r#type) == Some(StepType::Fail)
     }
 
+    /// Whether a redrive on the current definition would differ, in the run's own steps or in those of a child.
+    pub fn has_newer_definition(&self, run: &Run) -> Result<bool> {
+        let snapshot = self.snapshot();
+        let state = snapshot.state();
+        if run.revision == snapshot.catalog.revision || state.runnable(&run.workflow).is_none() {
+            return Ok(false);
+        }
+        for key in state.family(&run.workflow).iter().map(Key::runnable) {
+            let then = self.store.read(|tx| tx.version_at(&key, run.revision))?;
+            if then.as_ref().map(|it| &it.entry.definition.hash) != state.get(&key).map(|it| &it.hash) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The runs that hooks have started on a run's events, oldest first.
+    pub fn runs_caused_by(&self, run: Id) -> Result<Vec<Id>> {
+        let deliveries = self.store.read(|tx| tx.deliveries_caused_by(run, MOST_DELIVERIES))?;
+        Ok(deliveries.into_iter().filter_map(|delivery| delivery.run_id).collect())
+    }
+
     /// One event of a run that the caller must have been allowed to see.
     pub fn event_of(&self, run: &Run, number: u32) -> Result<Option<RecordedEvent>> {
-        let events = self.store.read(|tx| tx.history(run.id, number.saturating_sub(1), 0))?;
-        let (event, snapshot) = (events.into_iter().find(|event| event.id == number), self.snapshot());
+        let event = self.store.read(|tx| tx.history_event(run.id, number))?;
+        let (event, snapshot) = (event.filter(|event| event.id == number), self.snapshot());
         Ok(event.map(|it| RecordedEvent { value: it.value.map(|value| snapshot.secrets.redactor.json(&value)), ..it }))
     }
 
     /// `after` leaves out the events up to that one.
     pub fn run(&self, caller: &Caller, id: &str, after: u32) -> Result<RunDetail> {
-        let Run { id, workflow, .. } = self.find_run(id)?;
-        self.require(caller, [Permission::workflow(&workflow, "read")], format_args!("read run {id}"))?;
+        let Run { id, workflow, .. } = self.run_to_read(caller, id)?;
         let sees_deliveries = caller.actor.holds(&Permission::hook("deliveries", "read"));
         let (snapshot, shows_tokens) = (self.snapshot(), caller.actor.holds(&Permission::workflow(&workflow, "run")));
         let (redactor, public_url) = (&snapshot.secrets.redactor, self.public_url.as_deref());
         let (run, input, mut events, last, deliveries, frames, commit) = self.store.read(|tx| {
             let run = tx.run(id)?.ok_or_else(|| gone(id))?;
             let last =
-                (run.status == RunStatus::Completed).then(|| tx.history(id, run.state.events - 1, 0)).transpose()?;
+                (run.status == RunStatus::Completed).then(|| tx.history_event(id, run.state.events)).transpose()?;
             let deliveries = if sees_deliveries { tx.deliveries_caused_by(id, MOST_DELIVERIES)? } else { Vec::new() };
             let kind = Key::runnable(&workflow).kind;
             let definition = (!run.status.has_ended()).then(|| tx.definition(kind, &run.definition)).transpose()?;
@@ -140,12 +157,13 @@ impl Service {
                 shows_tokens,
             });
             let positions = view.map(|view| view.positions(tx, &run)).transpose()?.unwrap_or_default();
-            let frames = (positions, failed_cleanups(tx, &run, redactor)?, unclean_children(tx, &run)?);
+            let frames =
+                (positions, failed_cleanups(tx, &run, redactor)?, unclean_children(tx, &run)?, Queue::of(tx, &run)?);
             let commit = tx.commit_of(run.revision)?;
             let (input, events) = (tx.recorded_input(id)?, tx.history(id, after, HISTORY_BYTES)?);
             Ok((run, input, events, last, deliveries, frames, commit))
         })?;
-        let ((root, mut bodies), failed_cleanups, unclean_children) = frames;
+        let ((root, mut bodies), failed_cleanups, unclean_children, queue) = frames;
         // History was redacted when it was written. A secret may have been set since.
         let redact = |json: Json| redactor.json(&json);
         for event in &mut events {
@@ -165,9 +183,10 @@ impl Service {
             event_request: (run.state.origin.request.as_deref())
                 .map(|it| RequestParts { query: redactor.json(&it.query), headers: redactor.json(&it.headers) }),
             debounced_until: run.debouncing().map(|debouncing| debouncing.until),
+            queue,
             hop: run.state.origin.hop,
             input: input.map(redact),
-            output: last.and_then(|mut events| events.pop()?.value).map(redact),
+            output: last.flatten().and_then(|event| event.value).map(redact),
             error_type: error.as_ref().map(|error| error.r#type),
             error_status: error.as_ref().and_then(|error| error.status),
             error: error.map(|error| error.message),

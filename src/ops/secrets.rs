@@ -60,7 +60,12 @@ fn views(snapshot: &Snapshot, stored: Vec<StoredSecret>) -> BTreeMap<String, Sec
     all
 }
 
-fn unset_secrets(snapshot: &Snapshot, state: &State) -> Vec<Diagnostic> {
+/// Why each of these has no value that has none.
+pub(super) fn lacking_secrets<'a>(snapshot: &Snapshot, secrets: impl Iterator<Item = &'a SecretRef>) -> Vec<String> {
+    Vec::from_iter(BTreeSet::from_iter(secrets.filter_map(|secret| snapshot.secrets.value_of(secret).err())))
+}
+
+pub(super) fn unset_secrets(snapshot: &Snapshot, state: &State) -> Vec<Diagnostic> {
     if let Some(locked) = &snapshot.secrets.locked {
         return vec![Diagnostic::new(&locked.message)];
     }

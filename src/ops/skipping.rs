@@ -72,7 +72,7 @@ impl Service {
         id: &str,
         SkipOptions { reason, result }: SkipOptions,
     ) -> Result<RunSummary> {
-        let run @ Run { id, status, .. } = self.find_run(id)?;
+        let run @ Run { id, status, .. } = self.run_for(caller, id, "skip a step of", "run")?;
         let top = self.store.read(|tx| outermost(tx, run.clone()))?;
         let needs = BTreeSet::from_iter(needs_to_restart(&run).chain(needs_to_restart(&top)));
         self.require_in_person(caller, needs, format_args!("skip a step of run {id}"))?;

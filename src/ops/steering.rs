@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::hindsight::{last_redrive, last_turn};
 use super::positions::unclean_children;
 use super::runs::gone;
 use super::{Caller, Service, Started};
@@ -62,7 +63,7 @@ fn check_is_its_own(work: &mut Work, run: &Run) -> Result<()> {
 }
 
 /// Whoever has it do more acts as its principal.
-pub(super) fn needs_to_restart(run: &Run) -> impl Iterator<Item = Permission> {
+pub fn needs_to_restart(run: &Run) -> impl Iterator<Item = Permission> {
     [Permission::workflow(&run.workflow, "run")]
         .into_iter()
         .chain(run.principal.as_deref().map(Permission::impersonate))
@@ -113,14 +114,17 @@ impl Service {
     }
 
     pub fn cancel_run(&self, caller: &Caller, id: &str, CancelOptions { force }: CancelOptions) -> Result<RunSummary> {
-        let Run { id, workflow, .. } = self.find_run(id)?;
+        let Run { id, workflow, .. } = self.run_for(caller, id, "cancel", "run")?;
         let verbs = ["run"].into_iter().chain(force.then_some("register"));
         let needs = verbs.map(|verb| Permission::workflow(&workflow, verb));
         self.require_in_person(caller, needs, format_args!("cancel run {id}{}", if force { " by force" } else { "" }))?;
         let cancel = Cancel { by: caller.actor.to_string(), is_forced: force, ..Cancel::default() };
         self.steer(caller, id, move |work, run| {
             if run.status.has_ended() {
-                return Err(Error::conflict(format!("run {id} has already ended: it is {}", run.status)));
+                return Err(Error::conflict(format!(
+                    "run {id} has already ended: it {}",
+                    last_turn(&mut work.tx, &run)?
+                )));
             }
             if let Some(outcome) = run.outcome().filter(|_| !force) {
                 return Err(Error::conflict(format!(
@@ -132,7 +136,7 @@ impl Service {
     }
 
     pub fn redrive_run(&self, caller: &Caller, id: &str, options: RedriveOptions) -> Result<Redriven> {
-        let run @ Run { id, .. } = self.find_run(id)?;
+        let run @ Run { id, .. } = self.run_for(caller, id, "redrive", "run")?;
         self.require_in_person(caller, needs_to_restart(&run), format_args!("redrive run {id}"))?;
         let redrive = if options.cleanup { Redrive::Cleanup } else { Redrive::Steps };
         if options.cleanup && options.from.is_some() {
@@ -148,8 +152,11 @@ impl Service {
             if redrive == Redrive::Steps && run.status != RunStatus::Failed {
                 let hint =
                     if run.state.has_failed_cleanup { ", but --cleanup tries again what has failed" } else { "" };
-                let status = run.status;
-                return Err(Error::conflict(format!("run {id} is {status}; only a failed run can be redriven{hint}")));
+                let (status, by) = (run.status, last_redrive(&mut work.tx, id)?.map(|it| format!(", and {it}")));
+                let by = by.unwrap_or_default();
+                return Err(Error::conflict(format!(
+                    "run {id} is {status}{by}; only a failed run can be redriven{hint}"
+                )));
             }
             if redrive == Redrive::Cleanup
                 && !run.state.has_failed_cleanup
@@ -175,7 +182,7 @@ impl Service {
     /// Starts a run of the current definition, with the input and the event of one that has ended. `key` is as
     /// for [`Self::start_run`].
     pub fn rerun(&self, caller: &Caller, id: &str, key: Option<String>) -> Result<Started> {
-        let run @ Run { id, .. } = self.find_run(id)?;
+        let run @ Run { id, .. } = self.run_for(caller, id, "rerun", "run")?;
         self.require_in_person(caller, needs_to_restart(&run), format_args!("rerun run {id}"))?;
         if let Some(parent) = run.parent() {
             return Err(Error::conflict(format!("run {id} is a child; rerun its parent {parent}")));

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Basis, Caller, Proposal, Report, Service, SyncRecord, git_access};
+use super::{Basis, Caller, Proposal, Report, Service, SyncRecord, for_the_record, git_access};
 use crate::base::{Duration, Error, Result};
 use crate::config::{self, Diagnostic, Diagnostics, Files, Loaded};
 use crate::model::{Kind, Permission};
@@ -240,6 +240,7 @@ pub(super) struct Landing {
     commit: Option<String>,
     hook_files: BTreeMap<String, String>,
     submodules: Vec<String>,
+    warnings: Vec<Diagnostic>,
     by: String,
 }
 
@@ -251,11 +252,14 @@ impl Landing {
         by: String,
     ) -> Self {
         let hooks = loaded.origins().filter(|(key, _)| key.kind == Kind::Hook);
+        let warnings = loaded.diagnostics.warnings.iter();
         Self {
             source: source.clone(),
             commit,
             hook_files: hooks.map(|(key, file)| (key.name.to_string(), file.into())).collect(),
             submodules: submodules.to_vec(),
+            // They go out with each `sync:` event, and the line that one is about may hold a credential.
+            warnings: Vec::from_iter(warnings.map(|it| Diagnostic { source_line: None, ..it.clone() })),
             by,
         }
     }
@@ -272,6 +276,7 @@ impl Landing {
         record.note_applied(made, self.commit.clone(), &self.by, work.now);
         record.hook_files = self.hook_files.clone();
         record.submodules = self.submodules.clone();
+        record.warnings = for_the_record(&self.warnings, work);
         if self.commit.is_some() && record.source.as_ref().is_some_and(|source| source.is_same(&self.source)) {
             record.base_commit = self.commit.clone();
         }

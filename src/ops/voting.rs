@@ -6,10 +6,11 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::gates::{Gate, not_waiting};
+use super::gates::Gate;
+use super::hindsight::{fate_of_gate, too_late};
 use super::{Caller, Service};
 use crate::base::{Error, ErrorKind, Id, Json, JsonType, Result};
-use crate::engine::{self, Input, Voter, WaitingFor};
+use crate::engine::{self, Input, Run, Voter, WaitingFor};
 use crate::model::Permission;
 use crate::runtime::Work;
 use crate::store::RunSummary;
@@ -28,6 +29,8 @@ pub struct Decision {
     pub fields: Option<Json>,
     /// More of them, as a person types them. Each is read as the type of its field.
     pub typed_fields: BTreeMap<String, String>,
+    /// Refuse an approval if another approver has set the fields meanwhile, since those left out would be theirs.
+    pub sets_fields: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -45,6 +48,10 @@ pub(super) struct Vote {
     by: String,
     voter: Voter,
     decision: Decision,
+}
+
+fn verb(approved: bool) -> &'static str {
+    if approved { "approve" } else { "reject" }
 }
 
 pub(super) fn check_reason(reason: Option<&str>) -> Result<()> {
@@ -68,11 +75,19 @@ impl Vote {
     pub fn cast(&self, work: &mut Work) -> Result<u32> {
         let Self { gate: Gate { frame, step, current_visit, .. }, approved, voter, decision, .. } = self;
         let at = work.current(*frame)?.filter(|at| at.frame().waiting_for() == Some(WaitingFor::Approval));
-        let at = at.filter(|at| at.frame().visit == *current_visit).ok_or_else(|| not_waiting(frame.run, step, ""))?;
+        let Some(at) = at.filter(|at| at.frame().visit == *current_visit) else {
+            return Err(too_late(&mut work.tx, frame.run, step, (None, Some(*current_visit)), ""));
+        };
         let (workflow, mut fields, mut needed) = (work.workflow_of(&at.run)?, None, 0);
         if let Some(gate) = at.step(&workflow).and_then(|step| step.gate.as_ref()).filter(|_| *approved) {
             let ballot = work.tx.data(*frame)?.kept.ballot.unwrap_or_default();
             ballot.check(gate, voter, work.snapshot.state()).map_err(|why| Error::new(ErrorKind::Forbidden, why))?;
+            if decision.sets_fields && ballot.settled_fields().is_some() {
+                let first = ballot.first_approver().unwrap_or_default();
+                return Err(Error::conflict(format!(
+                    "{first} has set the fields of {step} meanwhile; read them, and decide again"
+                )));
+            }
             let given = decision.fields.clone().unwrap_or_else(|| Json::object([]));
             let typed = decision.typed_fields.iter().map(|(name, text)| (&**name, &**text));
             let given = gate.fields().with_typed(given, typed, work.settings().limits.max_depth);
@@ -89,19 +104,21 @@ impl Service {
     pub(super) fn vote(
         &self,
         caller: &Caller,
-        id: &str,
+        run: Run,
         named: Option<String>,
         approved: bool,
         decision: Decision,
     ) -> Result<Vote> {
-        let (run, item) = (self.find_run(id)?, decision.item.as_deref());
-        let (id, verb) = (run.id, if approved { "approve" } else { "reject" });
+        let (id, verb, item) = (run.id, verb(approved), decision.item.as_deref());
         let Some(step) = named.clone().map_or_else(|| self.first_gate(&run, item), |step| Ok(Some(step)))? else {
             let any_gate = Permission::approve(&run.workflow, "*");
             if !caller.actor.holds_some(&any_gate) {
                 self.require(caller, [any_gate], format_args!("{verb} run {id}"))?;
             }
-            return Err(Error::conflict(format!("run {id} is {}, and is not waiting for approval", run.status)));
+            let is_theirs = |step: &str| caller.actor.holds(&Permission::approve(&run.workflow, step));
+            let fate = self.store.read(|tx| fate_of_gate(tx, &run, |it| it.step.as_deref().is_some_and(is_theirs)))?;
+            let fate = fate.map(|fate| format!(": {fate}")).unwrap_or_default();
+            return Err(Error::conflict(format!("run {id} is {}, and is not waiting for approval{fate}", run.status)));
         };
         let needed = Permission::approve(&run.workflow, &step);
         self.require(caller, [needed], format_args!("{verb} the step {step} of run {id}"))?;
@@ -121,7 +138,8 @@ impl Service {
         approved: bool,
         decision: Decision,
     ) -> Result<Decided> {
-        let vote = Arc::new(self.vote(caller, id, named, approved, decision)?);
+        let run = self.run_for(caller, id, verb(approved), "task:*:approve")?;
+        let vote = Arc::new(self.vote(caller, run, named, approved, decision)?);
         let cast = vote.clone();
         match self.steer_for(caller, vote.run(), move |work, _| cast.cast(work)) {
             Ok((run, approvals_needed)) => Ok(Decided { run, approvals_needed }),

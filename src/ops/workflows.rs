@@ -1,14 +1,16 @@
 //! Listing workflows, and pausing one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::search::Search;
 use super::{Caller, Page, Paging, Service};
 use crate::base::Result;
 use crate::model::{Key, Name, Param, Permission, RunStatus, State, WorkflowName};
 use crate::plan::edit::{self, existing};
+use crate::store::Outcome;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Workflow")]
@@ -21,6 +23,12 @@ pub struct WorkflowView {
     /// In a list, how many of its runs have each status but those of an end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub live_runs: Option<BTreeMap<RunStatus, u64>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+pub struct WorkflowQuery {
+    /// Text in the name, in any case.
+    pub search: Option<String>,
 }
 
 fn view(state: &State, name: &WorkflowName) -> Result<WorkflowView> {
@@ -37,7 +45,7 @@ fn view(state: &State, name: &WorkflowName) -> Result<WorkflowView> {
 
 impl Service {
     /// Those that the caller may read, with the handlers.
-    pub fn workflows(&self, caller: &Caller, paging: &Paging) -> Result<Page<WorkflowView>> {
+    pub fn workflows(&self, caller: &Caller, query: &WorkflowQuery, paging: &Paging) -> Result<Page<WorkflowView>> {
         if !caller.actor.holds_some(&Permission::read_all_runs()) {
             self.require(caller, [Permission::read_all_runs()], "list workflows")?;
         }
@@ -45,7 +53,9 @@ impl Service {
         for status in RunStatus::all().filter(|status| !status.has_ended()) {
             counts.insert(status, BTreeMap::from_iter(self.store.read(|tx| tx.count_runs(status))?));
         }
-        let names = snapshot.state().runnables().map(|(name, _)| name);
+        let (names, search) =
+            (snapshot.state().runnables().map(|(name, _)| name), Search::of(query.search.as_deref())?);
+        let names = names.filter(|name| search.as_ref().is_none_or(|search| search.is_in(name)));
         let mut names = Vec::from_iter(names.filter(|name| caller.actor.holds(&Permission::workflow(name, "read"))));
         names.sort();
         let Page { items, next } = paging.of_sorted(names.iter(), ToString::to_string);
@@ -54,6 +64,19 @@ impl Service {
             Ok(WorkflowView { live_runs: Some(live.collect()), ..view(snapshot.state(), name)? })
         };
         Ok(Page { items: items.into_iter().map(with_counts).collect::<Result<_>>()?, next })
+    }
+
+    /// Those that exist, and those that do not but still have runs, as far as the caller may read them.
+    pub fn known_workflows(&self, caller: &Caller) -> Result<BTreeSet<WorkflowName>> {
+        let (deleted, snapshot) = (self.store.read(|tx| tx.once_deleted_workflows())?, self.snapshot());
+        let all = snapshot.state().runnables().map(|(name, _)| name).chain(deleted);
+        Ok(all.filter(|name| caller.actor.holds(&Permission::workflow(name, "read"))).collect())
+    }
+
+    /// Of its newest runs that have completed or failed, newest first.
+    pub fn outcomes(&self, caller: &Caller, name: &WorkflowName, limit: u32) -> Result<Vec<Outcome>> {
+        self.require(caller, [Permission::workflow(name, "read")], format_args!("read {name}"))?;
+        self.store.read(|tx| tx.outcomes(name, limit))
     }
 
     /// Whoever may start it has to know its parameters.

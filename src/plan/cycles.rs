@@ -22,7 +22,7 @@ fn links<'a>(state: &State, index: &'a Index, workflow: &WorkflowName) -> BTreeS
 }
 
 /// One warning for each way back that a depth-first search meets.
-pub(super) fn warnings(state: &State) -> Vec<Diagnostic> {
+pub fn warnings(state: &State) -> Vec<Diagnostic> {
     let index = Index::new(state);
     let (mut explored, mut warnings) = (BTreeSet::new(), Vec::new());
     for (key, hook) in state.hooks().filter(|(key, _)| state.is_firing(key)) {

@@ -5,18 +5,23 @@ use std::time::Duration;
 use similar::{ChangeTag, TextDiff};
 
 use super::Version;
+use crate::model::Definition;
 
 const CONTEXT_LINES: usize = 2;
 /// After this long the diff settles for one that is right but not the shortest.
 const PATIENCE: Duration = Duration::from_secs(1);
+
+/// In its normal form.
+pub fn yaml_of(definition: &Definition) -> String {
+    indent_lists(&serde_yaml::to_string(&definition.to_yaml()).expect("plain values are YAML"))
+}
 
 fn text(version: Option<&Version>) -> String {
     let Some(version) = version else { return String::new() };
     if version.entry.definition.secret().is_some() {
         return format!("value: (encrypted, {})\n", &version.entry.definition.hash[..12]);
     }
-    let yaml = serde_yaml::to_string(&version.entry.definition.to_yaml()).expect("plain values are YAML");
-    let mut text = indent_lists(&yaml);
+    let mut text = yaml_of(&version.entry.definition);
     if !version.entry.managed {
         text.push_str("managed: false\n");
     }

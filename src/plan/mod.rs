@@ -2,7 +2,7 @@
 //!
 //! Every way of changing config builds a [`Plan`] here: a folder, a commit, `apply`, `rollback` and the hook commands.
 
-mod cycles;
+pub mod cycles;
 mod diff;
 pub mod edit;
 mod rights;
@@ -18,7 +18,7 @@ use crate::config::{Diagnostic, Diagnostics};
 use crate::model::{Actor, Definition, Entry, Key, Kind, Permission, State, WorkflowName};
 use rights::Rights;
 
-pub use diff::diff;
+pub use diff::{diff, yaml_of};
 
 words! {
     Verb {

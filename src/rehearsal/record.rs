@@ -86,7 +86,13 @@ impl Record {
                 trigger: run.state.trigger,
             });
         }
-        Ok(Self { runs, sent, dead: tx.dead_deliveries(u32::MAX)?, replies: Vec::new(), reasons: reasons(tx, state)? })
+        Ok(Self {
+            runs,
+            sent,
+            dead: tx.dead_deliveries(Id::MAX, u32::MAX)?,
+            replies: Vec::new(),
+            reasons: reasons(tx, state)?,
+        })
     }
 
     pub fn started(&self) -> impl Iterator<Item = &Played> {

@@ -18,13 +18,15 @@ use crate::engine::{CallEnd, CallError, Context};
 use crate::lang::Budget;
 use crate::model::{Failure, TIMEOUT};
 use crate::settings::Settings;
-use crate::store::{Lane, Owner, Target};
+use crate::store::{FailedCall, Lane, Owner, Target};
 
 pub(super) const SAVE_RETRY_DELAY: Duration = Duration::from_millis(250);
 /// A small payload can make a large request. Those in flight to a host may come to this many of the largest payloads.
 const LARGEST_REQUESTS: usize = 3;
 /// The same for its answers that are not saved yet, each of which is in memory twice for a moment.
 const LARGEST_ANSWERS: usize = 2;
+/// All replicas write one row for a connection, so an outage must not have them do so for each call.
+const BETWEEN_NOTED_FAILURES: Duration = Duration::from_secs(1);
 
 pub(super) struct Dialer {
     network: Network,
@@ -35,6 +37,8 @@ pub(super) struct Dialer {
     /// For requests and for answers. Each host has its own, so that a slow one holds up no other.
     allowances: Mutex<HashMap<(Target, bool), [Allowance; 2]>>,
     links: Links,
+    /// By connection, when a failure was last written down.
+    noted_failures: Mutex<HashMap<String, Instant>>,
 }
 
 /// One call, with the secrets as they were when it began.
@@ -46,7 +50,19 @@ struct Session {
 
 impl Dialer {
     pub fn new(network: Network, writer: Writer, owner: Owner, settings: Arc<Settings>, public_url: String) -> Self {
-        Self { network, writer, owner, settings, public_url, allowances: Mutex::default(), links: Links::default() }
+        let (allowances, links, noted_failures) = Default::default();
+        Self { network, writer, owner, settings, public_url, allowances, links, noted_failures }
+    }
+
+    fn note_failure(&self, connection: &str, call: FailedCall) {
+        let (mut noted, connection) = (self.noted_failures.lock(), connection.to_owned());
+        if noted.get(&connection).is_none_or(|last| last.elapsed() > BETWEEN_NOTED_FAILURES) {
+            noted.insert(connection.clone(), Instant::now());
+            drop(self.writer.write(move |work| {
+                let exists = work.snapshot.state().connection(&connection).is_some();
+                work.tx.set_last_failed_call(&connection, Some(&call).filter(|_| exists))
+            }));
+        }
     }
 
     fn portions(&self, lane: &Lane) -> [Portion; 2] {
@@ -202,6 +218,10 @@ impl Session {
             }
             Err(CallError { failure: Failure { r#type, status, .. }, .. }) => {
                 tracing::warn!(%run, %workflow, %step, attempt, error_type = r#type.as_str(), error_status = status, "call failed");
+                if let Some(connection) = self.call.stored.lane.connection() {
+                    self.dialer
+                        .note_failure(connection, FailedCall { at: now(), run, error_type: *r#type, status: *status });
+                }
                 r#type.as_str()
             }
         };

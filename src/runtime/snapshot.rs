@@ -1,7 +1,7 @@
 //! What every request and transition reads, kept in memory and replaced whole when a commit changes it.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -9,10 +9,12 @@ use subtle::ConstantTimeEq;
 use super::subscriptions::Subscriptions;
 use super::{Secrets, Vault};
 use crate::base::{Id, Result, Time};
+use crate::config::Diagnostic;
 use crate::engine::Context;
 use crate::engine::hooks::Index;
 use crate::model::token::Token;
-use crate::model::{Definition, Limits, Permission, State, WorkflowName};
+use crate::model::{Definition, Limits, Permission, Selector, State, WorkflowName};
+use crate::plan::cycles;
 use crate::store::{StoredToken, Tx};
 
 /// The config of one revision, indexed.
@@ -21,6 +23,8 @@ pub struct Catalog {
     pub state: State,
     pub hooks: Index,
     subscribers: HashMap<String, Vec<(WorkflowName, Arc<Definition>)>>,
+    idle_selectors: OnceLock<BTreeMap<Selector, String>>,
+    cycles: OnceLock<Vec<Diagnostic>>,
 }
 
 impl Catalog {
@@ -31,7 +35,17 @@ impl Catalog {
                 subscribers.entry(source.to_string()).or_default().push((name, definition.clone()));
             }
         }
-        Self { revision, hooks: Index::new(&state), state, subscribers }
+        let (idle_selectors, cycles) = Default::default();
+        Self { revision, hooks: Index::new(&state), state, subscribers, idle_selectors, cycles }
+    }
+
+    pub fn idle_selectors(&self) -> &BTreeMap<Selector, String> {
+        self.idle_selectors.get_or_init(|| self.state.idle_selectors())
+    }
+
+    /// The warnings of hooks that can trigger each other.
+    pub fn cycles(&self) -> &[Diagnostic] {
+        self.cycles.get_or_init(|| cycles::warnings(&self.state))
     }
 
     /// The workflows and handlers that listen to a source.

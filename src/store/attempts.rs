@@ -3,9 +3,28 @@
 use std::sync::Arc;
 
 use super::Table;
-use super::sql::{FromJson, Tx, cells, to_json};
+use super::sql::{Cell, FromJson, Tx, cells, to_json};
 use crate::base::{Document, Id, Json, Result};
 use crate::engine::{CallRecord, Data, Excerpt, FrameId};
+
+/// Which of a run's attempts are wanted.
+#[derive(Clone, Copy, Default)]
+pub struct AttemptFilter {
+    pub visit: Option<u32>,
+    pub failed: bool,
+}
+
+impl AttemptFilter {
+    /// It lets through more than [`Self::takes`] does, and spares reading the rest.
+    fn pattern(self) -> String {
+        let visit = self.visit.map(|visit| format!(r#""visit":{visit},%"#)).unwrap_or_default();
+        format!("%{visit}{}", if self.failed { r#""failure":%"# } else { "" })
+    }
+
+    pub fn takes(self, record: &CallRecord) -> bool {
+        self.visit.is_none_or(|visit| visit == record.visit) && (!self.failed || record.failure.is_some())
+    }
+}
 
 impl Tx<'_> {
     /// `frame` is that of the call, if its data is still what the request was made from.
@@ -29,9 +48,34 @@ impl Tx<'_> {
 
     /// In the order in which they began.
     pub fn attempts(&mut self, run: Id, after: Id, limit: u32) -> Result<Vec<(Id, CallRecord)>> {
-        let sql = "SELECT id, record, body, slices FROM attempts WHERE run = ?1 AND id > ?2 ORDER BY id LIMIT ?3";
-        let rows =
-            self.all(sql, cells![run, after, limit], |row| Ok((row.next()?, row.json()?, row.next()?, row.next()?)))?;
+        self.attempts_like(run, AttemptFilter::default(), after, limit)
+    }
+
+    /// Likewise, those that the filter may take.
+    pub fn attempts_like(
+        &mut self,
+        run: Id,
+        filter: AttemptFilter,
+        after: Id,
+        limit: u32,
+    ) -> Result<Vec<(Id, CallRecord)>> {
+        let sql = "SELECT id, record, body, slices FROM attempts WHERE run = ?1 AND id > ?2 AND record LIKE ?4
+            ORDER BY id LIMIT ?3";
+        self.read_attempts(sql, cells![run, after, limit, filter.pattern()])
+    }
+
+    /// The newest that has failed, if it is among the run's last few thousand.
+    pub fn last_failed_attempt(&mut self, run: Id) -> Result<Option<CallRecord>> {
+        let sql =
+            "SELECT * FROM (SELECT id, record, body, slices FROM attempts WHERE run = ?1 ORDER BY id DESC LIMIT 5000)
+            AS last WHERE record LIKE ?2 ORDER BY id DESC LIMIT 1";
+        let filter = AttemptFilter { failed: true, visit: None };
+        let found = self.read_attempts(sql, cells![run, filter.pattern()])?.pop();
+        Ok(found.map(|(_, record)| record).filter(|record| filter.takes(record)))
+    }
+
+    fn read_attempts(&mut self, sql: &'static str, parameters: &[Cell]) -> Result<Vec<(Id, CallRecord)>> {
+        let rows = self.all(sql, parameters, |row| Ok((row.next()?, row.json()?, row.next()?, row.next()?)))?;
         let complete = |(id, record, text, slices): (_, _, Option<String>, Option<FromJson<Excerpt<Id>>>)| {
             let Excerpt { slices, is_cut, .. } = slices.map(|it| it.0).unwrap_or_default();
             let slices = slices.into_iter().map(|(at, document, range)| Ok((at, self.load(document)?, range)));

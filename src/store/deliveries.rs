@@ -1,5 +1,6 @@
 //! The hooks' outbox.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use super::Table;
@@ -121,8 +122,16 @@ impl Tx<'_> {
     }
 
     /// Of all hooks, newest first.
-    pub fn dead_deliveries(&mut self, limit: u32) -> Result<Vec<Delivery>> {
-        self.all(select_delivery!("WHERE status = 'dead' ORDER BY id DESC LIMIT ?1"), cells![limit], delivery)
+    pub fn dead_deliveries(&mut self, before: Id, limit: u32) -> Result<Vec<Delivery>> {
+        let sql = select_delivery!("WHERE status = 'dead' AND id < ?1 ORDER BY id DESC LIMIT ?2");
+        self.all(sql, cells![before, limit], delivery)
+    }
+
+    /// By hook. The inner query keeps SQLite from grouping by an index of all deliveries.
+    pub fn count_dead_deliveries(&mut self) -> Result<BTreeMap<String, u64>> {
+        let sql = "SELECT hook, count(*) FROM deliveries WHERE id IN (SELECT id FROM deliveries WHERE status = 'dead')
+            GROUP BY hook";
+        Ok(self.all(sql, &[], |row| Ok((row.next()?, row.next()?)))?.into_iter().collect())
     }
 
     /// Those that a run's events made, oldest first.

@@ -169,10 +169,10 @@ impl Tx<'_> {
         event.parts.as_ref().map_or_else(|| Ok(event.inline.clone()), |parts| self.unpack(parts))
     }
 
-    /// Up to two, which is enough to tell whether a prefix is unique.
-    pub fn events_within(&mut self, ids: &RangeInclusive<Id>) -> Result<Vec<Id>> {
-        let sql = "SELECT id FROM events WHERE id BETWEEN ?1 AND ?2 AND source <> ?3 LIMIT 2";
-        self.all(sql, cells![ids.start(), ids.end(), SYNC_SOURCE], |row| row.next())
+    /// Each with its source.
+    pub fn events_within(&mut self, ids: &RangeInclusive<Id>, limit: u32) -> Result<Vec<(Id, String)>> {
+        let sql = "SELECT id, source FROM events WHERE id BETWEEN ?1 AND ?2 AND source <> ?3 LIMIT ?4";
+        self.all(sql, cells![ids.start(), ids.end(), SYNC_SOURCE, limit], |row| Ok((row.next()?, row.next()?)))
     }
 
     /// Looks at the first events of a span. Returns those whose source and type are wanted, and the rest of the span

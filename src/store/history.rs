@@ -70,6 +70,11 @@ impl Tx<'_> {
         }
     }
 
+    /// One event of a run, by its number.
+    pub fn history_event(&mut self, run: Id, number: u32) -> Result<Option<RecordedEvent>> {
+        Ok(self.history(run, number.saturating_sub(1), 0)?.pop())
+    }
+
     /// The run's input, redacted.
     pub fn recorded_input(&mut self, run: Id) -> Result<Option<Json>> {
         let sql = "SELECT input, parts FROM history WHERE run = ?1 ORDER BY last_event LIMIT 1";
@@ -85,12 +90,19 @@ impl Tx<'_> {
 
     /// Each time that a run has asked for approval or got it, without the values.
     pub fn gate_events(&mut self, run: Id) -> Result<Vec<RecordedEvent>> {
-        let sql = "SELECT events FROM history WHERE run = ?1 AND events LIKE '%approv%' ORDER BY last_event";
         let types =
             [TaskEvent::AwaitingApproval, TaskEvent::PartlyApproved, TaskEvent::Approved].map(TaskEvent::as_str);
-        let transitions = self.all(sql, cells![run], |row| {
-            let events = row.json::<Vec<RecordedEvent>>()?.into_iter().filter(|event| types.contains(&&*event.r#type));
-            Ok(events.map(|event| RecordedEvent { value: None, ..event }).collect::<Vec<_>>())
+        Ok(self.events_with(run, 0, "approv")?.into_iter().filter(|event| types.contains(&&*event.r#type)).collect())
+    }
+
+    /// The events after the given one of each transition that has this in its JSON, without their values.
+    pub fn events_with(&mut self, run: Id, after_event: u32, text: &str) -> Result<Vec<RecordedEvent>> {
+        let sql = "SELECT created_at, events FROM history WHERE run = ?1 AND last_event > ?2 AND events LIKE ?3
+            ORDER BY last_event";
+        let transitions = self.all(sql, cells![run, after_event, format!("%{text}%")], |row| {
+            let (at, events) = (Some(row.next()?), row.json::<Vec<RecordedEvent>>()?);
+            let later = events.into_iter().filter(|event| event.id > after_event);
+            Ok(Vec::from_iter(later.map(|event| RecordedEvent { at, value: None, ..event })))
         })?;
         Ok(transitions.concat())
     }

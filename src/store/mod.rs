@@ -37,6 +37,7 @@ use std::sync::Arc;
 use parking_lot::{Condvar, Mutex};
 
 pub use access::{Refusal, StoredSecret, StoredSigningKey, StoredToken};
+pub use attempts::AttemptFilter;
 pub use calls::{AwaitedRetry, CurrentRound, Owner, StoredCall};
 pub use config::{Provenance, Revision};
 pub use events::{Effects, EventError, EventMatch, EventRecord, Reason, SYNC_SOURCE, Span, StoredEvent};
@@ -45,10 +46,10 @@ pub use lane::{Lane, Target};
 pub use local::Local;
 pub use location::Location;
 pub use lock::{Beacon, Lock, beside};
-pub use pacing::Pace;
+pub use pacing::{FailedCall, Pace};
 pub use postgres::{Address, Cluster, Duty, Membership, Signal, transfer};
 pub use refused::{MOST_REFUSED, RefusedEvent};
-pub use runs::{RunFilter, RunSummary};
+pub use runs::{Outcome, RunFilter, RunSummary};
 #[cfg(test)]
 pub use sql::{Cell, Row};
 pub use sql::{Connection, Tx};

@@ -1,14 +1,17 @@
-//! What holds a connection's calls back, over all replicas: its permits, and its service's wish for a rest.
+//! What holds a connection's calls back, over all replicas: its permits, and its service's wish for a rest. And
+//! the last of them that has failed.
 //!
 //! Each request under a `rate_limit` takes a permit, which counts until one window after the request has left.
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Tx, cells};
 use super::{Lane, Table};
-use crate::base::{Result, Time};
+use crate::base::{Id, Result, Time};
+use crate::model::ErrorType;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pace {
@@ -18,6 +21,19 @@ pub struct Pace {
     pub last_permit: u64,
     /// The lane that had the last turn.
     pub turn: Lane,
+}
+
+/// It quotes nothing, since whoever sees a connection need not be allowed to read the run.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FailedCall {
+    pub at: Time,
+    pub run: Id,
+    pub error_type: ErrorType,
+    pub status: Option<u16>,
+}
+
+fn failure_of(connection: &str) -> String {
+    format!("failure of {connection}")
 }
 
 fn record_of(connection: &str) -> String {
@@ -76,6 +92,15 @@ impl Tx<'_> {
     /// For when the clock has been set back.
     pub fn hasten_permits(&mut self, latest: Time) -> Result<()> {
         self.write(Table::Permits, "UPDATE permits SET used_at = ?1 WHERE used_at > ?1", cells![latest])
+    }
+
+    pub fn last_failed_call(&mut self, connection: &str) -> Result<Option<FailedCall>> {
+        self.meta(&failure_of(connection))
+    }
+
+    pub fn set_last_failed_call(&mut self, connection: &str, call: Option<&FailedCall>) -> Result<()> {
+        let key = failure_of(connection);
+        if let Some(call) = call { self.set_meta(&key, call) } else { self.delete_meta(&key) }
     }
 
     pub fn holds(&mut self) -> Result<BTreeMap<String, Time>> {

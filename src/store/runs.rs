@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Table;
 use super::sql::{Columns, Tx, cells, to_json};
-use crate::base::{Id, Result, Time};
-use crate::engine::{Caption, Checkpoints, FrameId, Run, RunState, Trigger, WaitingFor};
-use crate::model::{Failure, RunStatus, WorkflowName};
+use crate::base::{Duration, Id, Result, Time};
+use crate::engine::{Caption, Checkpoints, FrameId, Redactor, Run, RunState, Trigger, WaitingFor};
+use crate::model::{Failure, HANDLERS, RunStatus, WorkflowName};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RunSummary {
@@ -25,7 +25,7 @@ pub struct RunSummary {
     /// Set for a child.
     #[serde(default)]
     pub parent: Option<Id>,
-    /// Why it failed, for a search.
+    /// Why it failed.
     #[serde(skip)]
     pub error: Option<String>,
 }
@@ -37,6 +37,21 @@ struct Listed {
     trigger: Option<Trigger>,
     caption: Caption,
     error: Option<Failure>,
+}
+
+impl RunSummary {
+    /// A secret may have been set since it was written.
+    pub fn redact(&mut self, redactor: &Redactor) {
+        self.caption.redact(redactor);
+        self.error.iter_mut().for_each(|error| *error = redactor.text(error).into());
+    }
+}
+
+/// How one run has ended.
+pub struct Outcome {
+    pub id: Id,
+    pub status: RunStatus,
+    pub took: Duration,
 }
 
 impl From<&Run> for RunSummary {
@@ -183,11 +198,9 @@ impl Tx<'_> {
         })
     }
 
-    /// Up to two, which is enough to tell whether a prefix is unique.
-    pub fn runs_within(&mut self, ids: &RangeInclusive<Id>) -> Result<Vec<Id>> {
-        self.all("SELECT id FROM runs WHERE id BETWEEN ?1 AND ?2 LIMIT 2", cells![ids.start(), ids.end()], |row| {
-            row.next()
-        })
+    pub fn runs_within(&mut self, ids: &RangeInclusive<Id>, limit: u32) -> Result<Vec<(Id, WorkflowName)>> {
+        let sql = "SELECT id, workflow FROM runs WHERE id BETWEEN ?1 AND ?2 LIMIT ?3";
+        self.all(sql, cells![ids.start(), ids.end(), limit], |row| Ok((row.next()?, row.next()?)))
     }
 
     /// Newest first. Every filter is answered from an index, so the time does not depend on the store's size.
@@ -222,6 +235,33 @@ impl Tx<'_> {
 
     pub fn summary_of(&mut self, id: Id) -> Result<Option<RunSummary>> {
         self.one(select_summary!(" FROM runs WHERE id = ?1"), cells![id], summary)
+    }
+
+    /// Of its newest runs that have completed or failed, newest first.
+    pub fn outcomes(&mut self, workflow: &WorkflowName, limit: u32) -> Result<Vec<Outcome>> {
+        macro_rules! newest {
+            ($status:literal) => {
+                concat!(
+                    "SELECT * FROM (SELECT id, status, created_at, ended_at FROM runs WHERE workflow = ?1 AND status = '",
+                    $status,
+                    "' ORDER BY id DESC LIMIT ?2) AS newest"
+                )
+            };
+        }
+        let sql = concat!(newest!("completed"), " UNION ALL ", newest!("failed"), " ORDER BY id DESC LIMIT ?2");
+        self.all(sql, cells![workflow, limit], |row| {
+            let (id, status, began, ended): (_, _, Time, Time) = (row.next()?, row.next()?, row.next()?, row.next()?);
+            Ok(Outcome { id, status, took: ended - began })
+        })
+    }
+
+    /// Those that have been deleted at some time, and have runs.
+    pub fn once_deleted_workflows(&mut self) -> Result<Vec<WorkflowName>> {
+        let sql =
+            "SELECT deleted.name FROM (SELECT DISTINCT CASE kind WHEN 'handler' THEN ?1 || name ELSE name END AS name
+                FROM changes WHERE kind IN ('workflow', 'handler') AND hash IS NULL) AS deleted
+            WHERE (SELECT id FROM runs WHERE workflow = deleted.name LIMIT 1) IS NOT NULL";
+        self.all(sql, cells![format!("{HANDLERS}/")], |row| row.next())
     }
 
     /// Makes the timers due of all that a pause of the workflow has held, so that they go on a few at a time.
@@ -274,6 +314,14 @@ impl Tx<'_> {
 
     pub fn oldest_holder(&mut self, slot: &str) -> Result<Option<Id>> {
         self.value("SELECT min(id + 0) FROM runs WHERE slot = ?1 AND turn IS NULL", cells![slot])
+    }
+
+    /// Some of the runs that hold a run's slot, and how many wait for it before that run.
+    pub fn queue_of(&mut self, run: Id, slot: &str, most_holders: u32) -> Result<(Vec<Id>, u64)> {
+        let sql = "SELECT id FROM runs WHERE slot = ?1 AND turn IS NULL LIMIT ?2";
+        let holders = self.all(sql, cells![slot, most_holders], |row| row.next())?;
+        let sql = "SELECT count(*) FROM runs WHERE slot = ?1 AND turn < (SELECT turn FROM runs WHERE id = ?2)";
+        Ok((holders, self.value(sql, cells![slot, run])?.unwrap_or(0)))
     }
 
     pub fn queued_for(&mut self, slot: &str) -> Result<Vec<Id>> {

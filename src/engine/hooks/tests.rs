@@ -115,7 +115,7 @@ fn a_delivery_runs_unless_one_of_the_findings_makes_it_dead() {
     let retyped = State { entries: tree(&[]).entries.into_iter().chain(retyped).collect(), ..State::default() };
     for (state, hop, reason) in [
         (tree(&["hooks: {alert: {enabled: false}}"]), 0, "the hook is disabled"),
-        (stopping(Kind::Hook, "alert"), 0, "disabled by a stop"),
+        (stopping(Kind::Hook, "alert"), 0, "the hook is stopped"),
         (tree(&["hooks: {alert: null}"]), 0, "the hook was deleted"),
         (tree(&[]), HOP_LIMIT, "the hop limit of 3"),
         (without(Kind::Workflow, "ops/notify", tree(&[])), 0, "the target ops/notify no longer exists"),

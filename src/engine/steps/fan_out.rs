@@ -86,7 +86,7 @@ fn check<'c>(
 /// A call that a redrive finds between two rounds was under way, and so goes on at once.
 pub(super) fn start<'a>(machine: &mut Machine, step: &Step, count: usize, width: u32) -> Progress<'a> {
     let saved = Saved::read(machine.data.results.as_deref(), &machine.budget).map_err(Failure::data)?;
-    let (mut fan_out, mut begun) = (FanOut::default(), Vec::new());
+    let (mut fan_out, mut begun) = (FanOut { total: count as u32, ..FanOut::default() }, Vec::new());
     let is_fresh = saved.is_empty();
     for item in 0..count as u32 {
         let (round, bytes) =

@@ -6,6 +6,7 @@ use crate::base::{Error, ErrorKind, Id, Json, Node, Result};
 use crate::lang::Budget;
 use crate::model::{Person, TaskEvent};
 use crate::ops::caller::record_refusal;
+use crate::ops::runs::gone;
 use crate::ops::voting::Vote;
 use crate::ops::{Caller, Decision, Service};
 use crate::runtime::{Accepted, NewEvent};
@@ -57,7 +58,7 @@ impl Service {
             return Err(Error::conflict(format!("run {run} has asked again since this button was made")));
         }
         let decision = Decision { visit: asked.visit, ..Decision::default() };
-        self.vote(&caller, &run.to_string(), asked.step.clone(), click.approves, decision)
+        self.vote(&caller, self.find_run(run)?.ok_or_else(|| gone(run))?, asked.step.clone(), click.approves, decision)
     }
 
     /// The decision and the event that tells of it are one transaction, so a click that is sent again does nothing.

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Instant;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Duration, Error, Id, Json, Result, Time};
+use crate::base::{Duration, Error, Id, Json, Result, Time, count};
 use crate::lang::{Budget, EventScope};
 use crate::model::{EventTypes, Key, Kind, Name, Permission, Workflow};
+use crate::ops::lookup::{MOST_CANDIDATES, hedged, unique_id, visible_ids};
 use crate::ops::search::Search;
-use crate::ops::{Caller, Page, Paging, Service, unique_id};
+use crate::ops::{Caller, Page, Paging, Service};
 use crate::plan::edit::existing;
 use crate::runtime::{Catalog, NewEvent, now};
 use crate::store::{Effects, EventMatch, Reason, SYNC_SOURCE, Span, StoredEvent};
@@ -55,6 +57,58 @@ pub struct EventView {
     pub effects: Effects,
 }
 
+/// Whether an event has started, woken or cancelled a run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Upshot {
+    Something,
+    Nothing,
+    /// An expression has failed on it, whatever else it has done.
+    Error,
+    Unknown,
+}
+
+impl EventView {
+    fn deeds(&self) -> Vec<String> {
+        let started: Vec<_> = self.matches.iter().filter(|it| it.run.is_some()).collect();
+        let mut done = Vec::from_iter(match started[..] {
+            [] => None,
+            [only] => Some(format!("started {}", only.workflow)),
+            _ => Some(format!("started {}", count(started.len(), "run"))),
+        });
+        for (verb, runs) in [("woke", &self.effects.woke), ("cancelled", &self.effects.cancelled)] {
+            let more = if runs.len() == Effects::MOST { " or more" } else { "" };
+            done.extend((!runs.is_empty()).then(|| format!("{verb} {}{more}", count(runs.len(), "run"))));
+        }
+        done
+    }
+
+    fn reasons(&self) -> BTreeSet<Reason> {
+        self.matches.iter().map(|it| it.reason).chain(self.effects.errors.iter().map(|_| Reason::Error)).collect()
+    }
+
+    pub fn upshot(&self) -> Upshot {
+        match self.revision {
+            None => Upshot::Unknown,
+            _ if self.reasons().contains(&Reason::Error) => Upshot::Error,
+            _ if self.deeds().is_empty() => Upshot::Nothing,
+            _ => Upshot::Something,
+        }
+    }
+
+    /// In a few words.
+    pub fn outcome(&self) -> String {
+        let (deeds, reasons) =
+            (self.deeds().join(", "), Vec::from_iter(self.reasons().into_iter().map(Reason::as_str)));
+        match self.upshot() {
+            Upshot::Unknown => "not recorded".into(),
+            Upshot::Something => deeds,
+            _ if !deeds.is_empty() => deeds + ", with an error",
+            _ if reasons.is_empty() => "nothing".into(),
+            _ => format!("nothing: {}", reasons.join(", ")),
+        }
+    }
+}
+
 /// A stored event, with all that belongs to it.
 pub(super) struct Found {
     pub stored: StoredEvent,
@@ -87,7 +141,7 @@ impl Service {
     pub fn events(&self, caller: &Caller, query: &EventQuery, paging: &Paging) -> Result<Page<EventView>> {
         let span = Span { after: Id::default(), before: paging.cursor(Id::MAX)?, is_newest_first: true };
         let (mut items, mut bytes, mut catalog) = (Vec::new(), 0, self.snapshot().catalog.clone());
-        let last = self.search_events(caller, query, span, |found| {
+        let last = self.search_events(caller, query, (span, paging.deadline), |found| {
             let view = self.view(caller, found, &mut catalog)?;
             bytes += view.payload.size() + view.matches.iter().map(|it| it.message.len()).sum::<usize>();
             items.push(view);
@@ -108,11 +162,13 @@ impl Service {
 
     pub(super) fn find_event(&self, caller: &Caller, prefix: &str) -> Result<Found> {
         self.require_to_read_events(caller, None)?;
+        let may_read = |source: &String| caller.actor.holds(&Permission::source(source, "read"));
         let stored = self.store.read(|tx| {
-            let id = unique_id("event", prefix, |ids| tx.events_within(ids))?;
+            let id =
+                unique_id("event", prefix, |ids| Ok(visible_ids(tx.events_within(ids, MOST_CANDIDATES)?, may_read)))?;
             tx.event(id)?.ok_or_else(|| Error::not_found(format!("there is no event {id}")))
-        })?;
-        self.require(caller, [Permission::source(&stored.source, "read")], format_args!("read event {}", stored.id))?;
+        });
+        let stored = stored.map_err(|error| hedged(error, caller, &Permission::source("*", "read")))?;
         let id = stored.id;
         self.complete(stored, false)?.ok_or_else(|| Error::not_found(format!("there is no event {id}")))
     }
@@ -142,7 +198,7 @@ impl Service {
         &self,
         caller: &Caller,
         query: &EventQuery,
-        span: Span,
+        (span, deadline): (Span, Option<Instant>),
         mut each: impl FnMut(Found) -> Result<bool>,
     ) -> Result<Option<Id>> {
         self.require_to_read_events(caller, query.source.as_deref())?;
@@ -156,6 +212,7 @@ impl Service {
         };
         let earliest = query.since.map(|period| Id::floor(now() - period)).unwrap_or_default();
         let (mut span, mut bytes, snapshot) = (Span { after: span.after.max(earliest), ..span }, 0, self.snapshot());
+        let is_late = || deadline.is_some_and(|deadline| Instant::now() > deadline);
         for _ in 0..MOST_SCANS {
             let (events, rest) = self.store.read(|tx| tx.scan_events(span, is_wanted))?;
             let last = events.last().map(|event| event.id).filter(|_| rest.is_none());
@@ -168,12 +225,15 @@ impl Service {
                 let payload = std::mem::replace(&mut found.event.payload, clean);
                 let fits = search.as_ref().is_none_or(|search| has_text(&found, search));
                 found.event.payload = payload;
-                if (fits && !each(found)?) || bytes > MOST_READ {
+                if (fits && !each(found)?) || bytes > MOST_READ || is_late() {
                     return Ok(Some(id).filter(|id| Some(*id) != last));
                 }
             }
             let Some(rest) = rest else { return Ok(None) };
             span = rest;
+            if is_late() {
+                break;
+            }
         }
         Ok(Some(if span.is_newest_first { span.before } else { span.after }))
     }

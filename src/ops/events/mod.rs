@@ -7,7 +7,8 @@ mod refused;
 mod replay;
 mod request;
 
-pub use log::{EventView, why_not};
+pub use log::{EventQuery, EventView, Upshot, why_not};
+pub use refused::RefusedQuery;
 pub(super) use refused::UnsavedRefusals;
 pub use replay::{ReplayEntry, ReplayReport, ReplayRequest};
 pub use request::{Incoming, idempotency_key};

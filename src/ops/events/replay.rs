@@ -34,6 +34,9 @@ pub struct ReplayRequest {
     pub dry_run: bool,
     /// The `more_after` of the answer before.
     pub after: Option<Id>,
+    /// What a dry run has shown. Nothing else is started, whatever the config has become since.
+    #[serde(skip)]
+    pub only: Option<BTreeSet<(Id, WorkflowName)>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -73,6 +76,23 @@ struct Selection<'a> {
     bytes: usize,
 }
 
+impl ReplayReport {
+    /// Adds the answer to the request that has gone on from this one.
+    pub fn extend(&mut self, next: Self) {
+        self.runs.extend(next.runs);
+        self.started.extend(next.started);
+        self.left_out.extend(next.left_out);
+        self.more_after = next.more_after;
+    }
+
+    /// Oldest event first.
+    pub fn entries(&self) -> Vec<&ReplayEntry> {
+        let mut entries = Vec::from_iter(self.started.iter().chain(&self.left_out));
+        entries.sort_by_key(|entry| entry.event_id);
+        entries
+    }
+}
+
 impl ReplayRequest {
     fn query(&self) -> EventQuery {
         let Self { source, r#type, unmatched, since, search, .. } = self.clone();
@@ -107,6 +127,9 @@ impl Selection<'_> {
                 (Some(Taker { keys: Err(problem), .. }), _) => Some(format!("its filter fails: {problem}")),
                 (_, Some(EventMatch { reason: reason @ (Reason::Dedupe | Reason::Busy), .. })) if !is_named => {
                     Some(format!("it was dropped as {reason}; name it by its id to replay it"))
+                }
+                _ if self.request.only.as_ref().is_some_and(|only| !only.contains(&(id, name.clone()))) => {
+                    Some("it was not among those shown; replay again to start it".into())
                 }
                 (Some(taker), _) => {
                     let may_repeat = earlier.is_some_and(|it| it.reason == Reason::Dedupe);
@@ -156,7 +179,7 @@ impl Selection<'_> {
             (false, false) => return Err(Error::invalid("name the events by their ids or by filters, not both")),
             (true, false) => {
                 let span = Span { after, before: Id::MAX, is_newest_first: false };
-                return service.search_events(caller, &query, span, |found| self.consider(found));
+                return service.search_events(caller, &query, (span, None), |found| self.consider(found));
             }
             (false, true) => {}
         }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::{Error, Result};
 use crate::config::{Diagnostic, Diagnostics, Loaded};
 use crate::model::{Actor, OWNER, State, SyncOutcome};
@@ -30,7 +32,8 @@ pub struct SyncFailure {
     pub refusals: Vec<RefusedChange>,
 }
 
-#[derive(Clone)]
+/// Part of the store's format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RefusedChange {
     pub signer: String,
     pub action: String,
@@ -112,9 +115,8 @@ impl Service {
         let written = self.writer.write(move |work| {
             SyncRecord::update(work, |record, work| {
                 record.check_still(&began)?;
-                let is_news = record.note_failure(&failure, work);
-                let mut refusals = failure.refusals.iter().filter(|_| is_news);
-                refusals.try_for_each(|it| record_refusal(work, &it.signer, &it.action, &it.missing))
+                let news = record.note_failure(&failure, work);
+                news.iter().try_for_each(|it| record_refusal(work, &it.signer, &it.action, &it.missing))
             })
         });
         written.wait()

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Json, Result, Time, words};
 use crate::config::Diagnostic;
 use crate::model::{Key, Permission, State, SyncOutcome};
-use crate::ops::{Caller, Service, SyncFailure};
+use crate::ops::secrets::unset_secrets;
+use crate::ops::{Caller, RefusedChange, Service, SyncFailure};
 use crate::runtime::Work;
 use crate::store::{Revision, Tx};
 use crate::tree::git::DEFAULT_BRANCHES;
@@ -70,6 +71,11 @@ pub struct SyncRecord {
     pub unapplied_heads: Vec<String>,
     pub failure: Option<(SyncOutcome, Attempted)>,
     pub problems: Vec<Diagnostic>,
+    /// Those of the last applied tree's files.
+    pub warnings: Vec<Diagnostic>,
+    /// The refusals that are on record since a tree was last applied, and that still hold.
+    pub refusals: Vec<RefusedChange>,
+    pub reading_since: Option<Time>,
     pub pause: Option<Pause>,
     /// Where each managed hook is declared, to tell someone who tries to update it.
     pub hook_files: BTreeMap<String, String>,
@@ -84,11 +90,27 @@ pub struct Status {
     pub applied: Applied,
     pub attempted: Option<Attempted>,
     pub problems: Vec<Diagnostic>,
+    /// What is doubtful in the config that is applied.
+    #[serde(default)]
+    pub warnings: Vec<Diagnostic>,
+    /// Set from a daemon's start until it has read its source, or failed to. Until then `state` is that from before.
+    #[serde(default)]
+    pub reading_since: Option<Time>,
     pub paused: Option<Pause>,
     pub stops: Vec<Key>,
     pub unmanaged_hooks: Vec<String>,
     /// Whether a daemon answered.
     pub daemon: bool,
+}
+
+pub(in crate::ops) fn for_the_record(findings: &[Diagnostic], work: &Work) -> Vec<Diagnostic> {
+    let redact = |text: &str| work.snapshot.secrets.redactor.text(text).into_owned();
+    let redacted = findings.iter().take(MOST_PROBLEMS).map(|finding| Diagnostic {
+        message: redact(&finding.message),
+        source_line: finding.source_line.as_deref().map(redact),
+        ..finding.clone()
+    });
+    redacted.collect()
 }
 
 impl SyncRecord {
@@ -149,15 +171,9 @@ impl SyncRecord {
         )))
     }
 
-    /// Returns whether this is news, rather than the same failure again.
-    pub(in crate::ops) fn note_failure(&mut self, attempt: &SyncFailure, work: &Work) -> bool {
-        let redact = |text: &str| work.snapshot.secrets.redactor.text(text).into_owned();
-        let problems = attempt.problems.iter().take(MOST_PROBLEMS).map(|problem| Diagnostic {
-            message: redact(&problem.message),
-            source_line: problem.source_line.as_deref().map(redact),
-            ..problem.clone()
-        });
-        let problems: Vec<Diagnostic> = problems.collect();
+    /// Returns the refusals that are news. A change is refused again with each commit that follows it.
+    pub(in crate::ops) fn note_failure(&mut self, attempt: &SyncFailure, work: &Work) -> Vec<RefusedChange> {
+        let problems = for_the_record(&attempt.problems, work);
         // A folder has no commit, so other problems are the sign of another revision.
         let is_same = self.failure.as_ref().is_some_and(|(outcome, attempted)| {
             let is_edited =
@@ -169,12 +185,16 @@ impl SyncRecord {
             self.failure =
                 Some((attempt.outcome, Attempted { revision, commit: attempt.commit.clone(), at: work.now }));
         }
-        self.problems = problems;
+        (self.problems, self.reading_since) = (problems, None);
         if let Some(head) = attempt.commit.as_ref().filter(|head| !self.unapplied_heads.contains(head)) {
             self.unapplied_heads.push(head.clone());
             self.unapplied_heads.drain(..self.unapplied_heads.len().saturating_sub(MOST_UNAPPLIED_HEADS));
         }
-        !is_same
+        let news = attempt.refusals.iter().filter(|it| !self.refusals.contains(it)).cloned().collect();
+        if !attempt.refusals.is_empty() {
+            self.refusals = attempt.refusals.clone();
+        }
+        news
     }
 
     /// `made` is the revision, if the tree changed anything.
@@ -184,8 +204,7 @@ impl SyncRecord {
             self.pause.iter_mut().for_each(|pause| pause.store_changed = true);
         }
         self.applied.commit = commit;
-        self.failure = None;
-        self.problems.clear();
+        (self.failure, self.problems, self.warnings, self.refusals, self.reading_since) = Default::default();
     }
 
     /// The revision comes from the store, since another process may have made one that `state` does not have yet.
@@ -210,6 +229,8 @@ impl SyncRecord {
             attempted: attempted.map(|attempted| Attempted { revision: applied.revision + 1, ..attempted }),
             applied,
             problems: self.problems,
+            warnings: self.warnings,
+            reading_since: self.reading_since.filter(|_| daemon && self.pause.is_none()),
             paused: self.pause,
             stops: state.stops.iter().filter(|key| state.entries.contains_key(key)).cloned().collect(),
             unmanaged_hooks: state
@@ -237,12 +258,16 @@ impl Service {
         let mut status = self.current_status()?;
         if !caller.actor.holds(&Permission::sync("read")) {
             status.problems.iter_mut().for_each(|problem| problem.source_line = None);
+            status.warnings.clear();
         }
         Ok(status)
     }
 
     pub fn status(&self, caller: &Caller) -> Result<Status> {
         self.require(caller, [Permission::sync("read")], "read the status")?;
-        self.current_status()
+        let (mut status, snapshot) = (self.current_status()?, self.snapshot());
+        let unset = unset_secrets(&snapshot, snapshot.state());
+        status.warnings.splice(..0, unset.into_iter().chain(snapshot.catalog.cycles().iter().cloned()));
+        Ok(status)
     }
 }

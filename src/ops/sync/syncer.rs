@@ -40,6 +40,7 @@ pub(super) struct Syncer<'a> {
     settled: Option<Situation>,
     /// The problems that were last logged, so that a poll does not repeat them.
     logged: Vec<Diagnostic>,
+    has_begun: bool,
 }
 
 #[derive(PartialEq)]
@@ -114,7 +115,8 @@ pub fn start_syncing(
     let run = move || {
         let Some(syncing) = &service.syncing else { return };
         let (loader, seen) = (Loader::new(&service.settings.limits), (Contents::default(), Instant::now()));
-        Syncer { service: &service, syncing, subject, trust_root, loader, seen, settled: None, logged: Vec::new() }
+        let (settled, logged, has_begun) = Default::default();
+        Syncer { service: &service, syncing, subject, trust_root, loader, seen, settled, logged, has_begun }
             .run(&wakes);
     };
     crate::runtime::spawn("sync", run)?;
@@ -157,6 +159,14 @@ impl Syncer<'_> {
         let (record, revision) = (self.service.sync_record()?, self.service.snapshot().catalog.revision);
         if record.pause.is_some() || !self.service.leads(Duty::Sync) {
             return Ok(());
+        }
+        if !self.has_begun {
+            self.service.update_sync(|record, now| {
+                record.reading_since = Some(now);
+                Ok(())
+            })?;
+            self.has_begun = true;
+            return self.sync();
         }
         // The record can be read a moment before the snapshot that goes with it is there.
         if record.applied.revision > revision {
@@ -288,7 +298,7 @@ impl Syncer<'_> {
                 problems.push(advice::how_to_accept(source, commit, deletes_much));
                 // A tree that has lost most of its files turns everything off, and hardly on purpose.
                 problems.extend(advice::held_up_disablings(stored, &stored.with_tree(tree)).filter(|_| !deletes_much));
-                SyncFailure::new(SyncOutcome::Refused, commit, problems)
+                SyncFailure { refusals: report.refusals, ..SyncFailure::new(SyncOutcome::Refused, commit, problems) }
             }
         }))
     }

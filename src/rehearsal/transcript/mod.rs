@@ -34,7 +34,7 @@ pub struct Transcript {
 
 /// It is of the run up to its first end, and so without any redrive.
 pub fn transcribe(service: &Service, caller: &Caller, id: &str) -> Result<Transcript> {
-    let run = service.find_run(id)?;
+    let run = service.run_to_read(caller, id)?;
     let state = service.store.read(|tx| tx.state_at(run.revision))?;
     let mut scripts = Scripts::new(service, caller, &state, &run.workflow);
     let events = scripts.add(&run)?;

@@ -33,7 +33,11 @@ pub fn router(service: Arc<Service>, echoes: bool) -> Router {
             }
             router.route(route.path, route.handler)
         })
-        .fallback(async || Error::not_found("there is no such route; /openapi.json lists them"))
+        .fallback(async || no_such_route())
         .method_not_allowed_fallback(async || Problem::of_method())
         .with_state(service)
+}
+
+pub fn no_such_route() -> Error {
+    Error::not_found("there is no such route; /openapi.json lists them")
 }

@@ -93,7 +93,7 @@ fn workflows() -> Vec<Route> {
     let switch = Holder("workflow:<ns>:<name>:run and register");
     vec![
         route(GET, "/workflows", "List workflows and handlers", Holder("workflow:<ns>:<name>:read"))
-            .list(|s, who, _: &Nothing, page| s.workflows(who, page)),
+            .list(Service::workflows),
         route(
             GET,
             "/workflows/{namespace}/{name}",

@@ -7,9 +7,13 @@ use maud::{Markup, html};
 use super::parts::excerpt;
 use crate::base::Json;
 
-/// About how many bytes of one value are shown, and of all the values of a page.
+/// About how many bytes of one value are shown, and of all the folded values of a page.
 const MOST_OF_ONE: usize = 16 << 10;
 const MOST_OF_PAGE: usize = 256 << 10;
+/// What a folded value gets when the page has no room left.
+const LEAST_OF_ONE: usize = 400;
+/// Deeper levels are not indented further, so that the text grows no faster than the value.
+const DEEPEST_INDENT: usize = 16;
 const PREVIEW_LENGTH: usize = 120;
 
 /// Strings, other scalars and single punctuation marks, without the space between them.
@@ -44,12 +48,13 @@ fn legible(string: &str) -> String {
     crate::base::unmasked(plain.as_deref().unwrap_or(string))
 }
 
-/// Pieces of text, each with its class, up to about `room` bytes. The flag says whether that is all.
-fn lay_out(text: &str, mut room: usize) -> (Vec<(Option<&'static str>, String)>, bool) {
-    let (mut pieces, mut depth, mut tokens) = (Vec::new(), 0, tokens(text).peekable());
-    let line = |depth: usize| format!("\n{}", "  ".repeat(depth));
-    while let Some(token) = tokens.next() {
-        let (class, piece) = match token {
+/// Pieces of text, each with its class.
+fn pieces(text: &str) -> impl Iterator<Item = (Option<&'static str>, String)> {
+    let (mut depth, mut tokens) = (0, tokens(text).peekable());
+    let line = |depth: usize| format!("\n{}", "  ".repeat(depth.min(DEEPEST_INDENT)));
+    std::iter::from_fn(move || {
+        let token = tokens.next()?;
+        Some(match token {
             "{" | "[" => match tokens.next_if(|next| matches!(*next, "}" | "]")) {
                 Some(close) => (None, format!("{token}{close}")),
                 None => {
@@ -66,15 +71,27 @@ fn lay_out(text: &str, mut room: usize) -> (Vec<(Option<&'static str>, String)>,
             _ if tokens.peek() == Some(&":") => (Some("key"), legible(token)),
             _ if token.starts_with('"') => (Some("string"), legible(token)),
             _ => (Some("scalar"), token.into()),
-        };
+        })
+    })
+}
+
+/// Up to about `room` bytes of them. The flag says whether that is all.
+fn lay_out(text: &str, mut room: usize) -> (Vec<(Option<&'static str>, String)>, bool) {
+    let mut shown = Vec::new();
+    for (class, piece) in pieces(text) {
         if piece.len() > room {
-            pieces.push((class, format!("{}…", &piece[..piece.floor_char_boundary(room)])));
-            return (pieces, false);
+            shown.push((class, format!("{}…", &piece[..piece.floor_char_boundary(room)])));
+            return (shown, false);
         }
         room -= piece.len();
-        pieces.push((class, piece));
+        shown.push((class, piece));
     }
-    (pieces, true)
+    (shown, true)
+}
+
+/// All of a value, as a document of its own.
+pub fn whole(json: &Json) -> String {
+    pieces(&json.text()).map(|(_, piece)| piece).chain(["\n".into()]).collect()
 }
 
 fn preview(text: &str) -> String {
@@ -83,21 +100,23 @@ fn preview(text: &str) -> String {
     excerpt(&text.lines().map(str::trim_start).collect::<Vec<_>>().join(" "), PREVIEW_LENGTH)
 }
 
-/// Shows the values of one run, within a budget for the whole page.
+/// Shows the values of one page.
 pub struct Values {
-    run_path: String,
     room: Cell<usize>,
 }
 
-impl Values {
-    pub fn new(run_path: String) -> Self {
-        Self { run_path, room: MOST_OF_PAGE.into() }
+impl Default for Values {
+    fn default() -> Self {
+        Self { room: MOST_OF_PAGE.into() }
     }
+}
 
-    /// `event` is the number of the event that holds the value, or 0 for the run's input.
-    pub fn show(&self, label: &str, json: &Json, event: u32, is_open: bool) -> Markup {
+impl Values {
+    /// `whole` is the address of all of it. One that is open is what its page is about, and so never lacks room.
+    pub fn show(&self, label: &str, json: &Json, whole: &str, is_open: bool) -> Markup {
+        let room = if is_open { MOST_OF_ONE } else { self.room.get().clamp(LEAST_OF_ONE, MOST_OF_ONE) };
         let text = json.text();
-        let (pieces, is_whole) = lay_out(&text, self.room.get().min(MOST_OF_ONE));
+        let (pieces, is_whole) = lay_out(&text, room);
         self.room.update(|room| room.saturating_sub(pieces.iter().map(|(_, piece)| piece.len()).sum()));
         html! {
             details.value open[is_open] {
@@ -107,9 +126,7 @@ impl Values {
                         @if let Some(class) = class { span class=(class) { (piece) } } @else { (piece) }
                     }
                 }
-                @if !is_whole {
-                    a.whole href={ (self.run_path) "/data/" (event) } { "Open all " (text.len()) " bytes" }
-                }
+                @if !is_whole { a.whole href=(whole) { "Open all " (text.len()) " bytes" } }
             }
         }
     }

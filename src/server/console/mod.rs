@@ -6,24 +6,29 @@
 mod actions;
 mod assets;
 mod data;
+mod fields;
+mod graph;
 mod layout;
+mod notice;
+mod once;
 mod pages;
 mod parts;
 mod request;
+mod routes;
 mod session;
+mod viewer;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::middleware::map_response;
-use axum::response::{Redirect, Response};
-use axum::routing::{get, post};
+use axum::response::Response;
 use http::HeaderValue;
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS};
 
-use crate::base::Error;
 use crate::ops::Service;
-use request::{action, page};
+use fields::{Fields, address};
+use viewer::Viewer;
 
 const HOME: &str = "/ui";
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -33,39 +38,16 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 pub struct Console {
     service: Arc<Service>,
     link: Arc<session::OneTimeLink>,
+    sent: Arc<once::SentForms>,
 }
 
 impl Console {
     pub fn new(service: Arc<Service>) -> Self {
-        Self { service, link: Arc::default() }
+        Self { service, link: Arc::default(), sent: Arc::default() }
     }
 
     pub fn router(&self) -> Router {
-        Router::new()
-            .route(HOME, page(pages::overview))
-            .route("/ui/", get(async || Redirect::permanent(HOME)))
-            .route("/ui/runs", page(pages::runs))
-            .route("/ui/runs/{id}", page(pages::run))
-            .route("/ui/runs/{id}/data/{event}", request::document(pages::run_data))
-            .route("/ui/runs/{id}/steps/{step}/approve", action(actions::approve))
-            .route("/ui/runs/{id}/steps/{step}/reject", action(actions::reject))
-            .route("/ui/runs/{id}/cancel", action(actions::cancel))
-            .route("/ui/runs/{id}/redrive", action(actions::redrive))
-            .route("/ui/runs/{id}/rerun", action(actions::rerun))
-            .route("/ui/hooks", page(pages::hooks))
-            .route("/ui/hooks/{name}", page(pages::hook))
-            .route("/ui/hooks/{name}/stop", action(actions::stop_hook))
-            .route("/ui/hooks/{name}/deliveries/{id}/retry", action(actions::retry_delivery))
-            .route("/ui/revisions", page(pages::revisions))
-            .route("/ui/revisions/{number}", page(pages::revision))
-            .route("/ui/refusals", page(pages::refusals))
-            .route(session::SIGN_IN, get(session::form).post(session::sign_in))
-            .route("/ui/sign-out", post(session::sign_out))
-            .route("/ui/enter/{code}", get(session::enter))
-            .route("/ui/assets/{name}", get(assets::serve))
-            .route("/ui/{*rest}", page(|_, _| Err(Error::not_found("the console has no such page"))))
-            .route_layer(map_response(protect))
-            .with_state(self.clone())
+        routes::all().route_layer(map_response(protect)).with_state(self.clone())
     }
 
     /// The path of a link that signs in as `owner`, once.

@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Redirect, Response};
+use http::HeaderMap;
 use http::header::{COOKIE, HOST, ORIGIN, SET_COOKIE};
-use http::{HeaderMap, StatusCode};
 use maud::html;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::layout::{self, Page, Section};
-use super::request::{Fields, Viewer, address, answer};
-use super::{Console, HOME, parts};
+use super::request::answer;
+use super::{Console, Fields, HOME, Viewer, address, parts};
 use crate::base::{Duration, Error, ErrorKind, Result, Time};
 use crate::model::OWNER;
 use crate::model::token::Token;
@@ -48,29 +48,40 @@ fn is_same(secret: &str, given: &str) -> bool {
     secret.as_bytes().ct_eq(given.as_bytes()).into()
 }
 
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
 /// Other programs on the same host set cookies too, and not all of those are ASCII.
-fn session_token(headers: &HeaderMap) -> Option<&str> {
+pub fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     let cookies = headers.get_all(COOKIE).into_iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-    cookies.filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().strip_prefix(COOKIE_NAME)?.strip_prefix('=')).next()
+    cookies.filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().strip_prefix(name)?.strip_prefix('=')).next()
 }
 
+fn session_token(headers: &HeaderMap) -> Option<&str> {
+    cookie(headers, COOKIE_NAME)
+}
+
+pub type SetCookie = [(http::HeaderName, String); 1];
+
 /// `Lax`, so that a link in a chat message or a page opens signed in. No `GET` acts on a session.
-fn cookie(headers: &HeaderMap, token: &str, lifetime: Duration) -> [(http::HeaderName, String); 1] {
+pub fn set_cookie(headers: &HeaderMap, name: &str, value: &str, lifetime: Duration) -> SetCookie {
     // TLS ends at a proxy, so only the browser knows whether it is in use.
     let is_https = header(headers, ORIGIN.as_str()).is_some_and(|origin| origin.starts_with("https://"));
     let (seconds, secure) = (lifetime.as_millis() / 1000, if is_https { "; Secure" } else { "" });
-    [(SET_COOKIE, format!("{COOKIE_NAME}={token}; Path={HOME}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"))]
+    [(SET_COOKIE, format!("{name}={value}; Path={HOME}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"))]
 }
 
 pub fn viewer(service: &Arc<Service>, headers: &HeaderMap) -> Result<Option<Viewer>> {
     let Some(token) = session_token(headers) else { return Ok(None) };
     let form_key = hex::encode(&Sha256::digest(format!("form key of {token}"))[..16]);
     match service.authenticate(Some(token)) {
-        Ok(caller) => Ok(Some(Viewer { service: service.clone(), caller, form_key })),
+        Ok(caller) => Ok(Some(Viewer {
+            service: service.clone(),
+            caller,
+            form_key,
+            once: format!("{:016x}", rand::random::<u64>()),
+        })),
         Err(error) if error.kind == ErrorKind::Unauthenticated => Ok(None),
         Err(error) => Err(error),
     }
@@ -106,10 +117,10 @@ pub fn ask_to_sign_in(headers: &HeaderMap, next: &str) -> Response {
 
 fn begin(service: &Service, caller: &Caller, headers: &HeaderMap, next: &str) -> Result<Response> {
     let session = service.begin_session(caller, SESSION_LIFETIME)?;
-    Ok((cookie(headers, &session.token, SESSION_LIFETIME), Redirect::to(next)).into_response())
+    Ok((set_cookie(headers, COOKIE_NAME, &session.token, SESSION_LIFETIME), Redirect::to(next)).into_response())
 }
 
-fn form_page(status: StatusCode, next: &str, problem: Option<&str>) -> Response {
+fn form_page(next: &str, problem: Option<&str>) -> Page {
     let body = html! {
         form.card.door method="post" action=(SIGN_IN) {
             h1 { "Sign in" }
@@ -122,51 +133,56 @@ fn form_page(status: StatusCode, next: &str, problem: Option<&str>) -> Response 
             p.quiet { code { "hookwright token create SUBJECT" } " makes one. You can do here what that subject may." }
         }
     };
-    layout::respond(status, None, Page::new(Section::None, "Sign in", body), None)
+    Page::new(Section::None, "Sign in", body)
+}
+
+fn refuse(next: &str, error: &Error) -> Response {
+    layout::respond(None, form_page(next, Some(&error.message)).failing(error), None)
 }
 
 pub async fn form(State(console): State<Console>, request: Request) -> Response {
     let answered = answer(console, request, |console, parts, fields| {
-        let next = fields.destination("next");
+        let next = fields.destination("next").unwrap_or(HOME);
         if viewer(&console.service, &parts.headers)?.is_some() {
             return Ok(Redirect::to(next).into_response());
         }
-        Ok(form_page(StatusCode::OK, next, (!fields.text("ended").is_empty()).then_some("your session has ended")))
+        let problem = (!fields.text("ended").is_empty()).then_some("your session has ended");
+        Ok(layout::respond(None, form_page(next, problem), None))
     });
     answered.await
 }
 
 pub async fn sign_in(State(console): State<Console>, request: Request) -> Response {
     let answered = answer(console, request, |Console { service, .. }, parts, fields| {
-        let next = fields.destination("next");
+        let next = fields.destination("next").unwrap_or(HOME);
         let caller = service.authenticate(Some(fields.text("token")));
         let begun = caller.and_then(|caller| begin(service, &caller, &parts.headers, next));
-        Ok(begun.unwrap_or_else(|error| form_page(layout::status_of(&error), next, Some(&error.message))))
+        Ok(begun.unwrap_or_else(|error| refuse(next, &error)))
     });
     answered.await
 }
 
 pub async fn enter(State(console): State<Console>, request: Request) -> Response {
-    let answered = answer(console, request, |Console { service, link }, parts, fields| {
+    let answered = answer(console, request, |Console { service, link, .. }, parts, fields| {
         if link.redeem(fields.text("code"), now()) {
             return begin(service, &Caller::internal(service.snapshot().state().actor(OWNER)), &parts.headers, HOME);
         }
         if viewer(service, &parts.headers)?.is_some() {
             return Ok(Redirect::to(HOME).into_response());
         }
-        Ok(form_page(StatusCode::UNAUTHORIZED, HOME, Some("this link has been used, or has expired")))
+        Ok(refuse(HOME, &Error::new(ErrorKind::Unauthenticated, "this link has been used, or has expired")))
     });
     answered.await
 }
 
+/// It takes no form key, since an older tab has that of an earlier session. Its origin is checked like any post's.
 pub async fn sign_out(State(console): State<Console>, request: Request) -> Response {
-    let answered = answer(console, request, |Console { service, .. }, parts, fields| {
+    let answered = answer(console, request, |Console { service, .. }, parts, _| {
         let token = session_token(&parts.headers).and_then(|token| token.parse::<Token>().ok());
         if let Some((viewer, token)) = viewer(service, &parts.headers)?.zip(token) {
-            check_form(&viewer, fields)?;
             service.revoke_token(&viewer.caller, &token.id.to_string())?;
         }
-        Ok((cookie(&parts.headers, "", Duration::ZERO), Redirect::to(SIGN_IN)).into_response())
+        Ok((set_cookie(&parts.headers, COOKIE_NAME, "", Duration::ZERO), Redirect::to(SIGN_IN)).into_response())
     });
     answered.await
 }

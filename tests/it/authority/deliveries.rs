@@ -42,7 +42,7 @@ fn each_finding_makes_its_delivery_dead_and_the_rest_of_the_batch_goes_on() {
 
     let daemon = site.serve_with(&[]);
     for (hook, reason) in [
-        ("paused", "disabled by a stop"),
+        ("paused", "the hook is stopped"),
         ("deleted", "the hook was deleted"),
         ("lost", "the target ops/doomed no longer exists"),
         ("orphan", "gone does not exist"),

@@ -75,7 +75,7 @@ fn an_unmanaged_hook_is_created_changed_rehearsed_and_deleted() {
 
     let olga = token_for(&daemon, "olga");
     let as_olga = |line| remotely(&site, &daemon, &olga, line);
-    assert_has(as_olga("hook update adhoc --max-attempts 2 --disable").exits(0).stdout, "disabled");
+    assert_has(as_olga("hook update adhoc --max-attempts 2 --disable").exits(0).stdout, "stopped");
     as_olga("hook update adhoc --enable").exits(3);
     assert_eq!(site.json(&words("hook list --enabled-only")), json!([]));
     assert_has(site.ok(&words("hook list")), "ops/notify");

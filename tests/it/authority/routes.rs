@@ -122,9 +122,11 @@ principals:
   nobody: { type: user }
 "#;
 
-/// All that a case needs but one, and everything of the domains that have no part in it.
+/// All that a case needs but one, and everything of the domains that have no part in it. It takes some permission on a
+/// workflow to be told of its runs at all.
 fn all_but(needs: &str, withheld: &str) -> String {
     let unrelated = DOMAINS.iter().filter(|domain| !withheld.starts_with(**domain)).map(|domain| format!("{domain}:*"));
+    let unrelated = unrelated.chain(["workflow:ops:*:task:other:approve".into()]);
     needs.split(' ').filter(|need| *need != withheld).map(String::from).chain(unrelated).collect::<Vec<_>>().join(" ")
 }
 

@@ -69,7 +69,7 @@ fn gates_are_announced_once_while_the_run_is_running_and_their_commands_work() {
 
     let shown = site.ok(&["runs", "show", id]);
     assert_has(&shown, "Status        running\n");
-    assert_has(&shown, "Progress      each[asking] has 2 under way and 0 not started\n");
+    assert_has(&shown, "Progress      each[asking] has 0 done, 2 under way and 0 not started\n");
     for item in ["asking/0", "asking/1"] {
         let command = ["runs", "approve", id, "--step", "ask", "--item", item];
         assert_has(&shown, &format!("for approval: hookwright {}\n", command.join(" ")));

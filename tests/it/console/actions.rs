@@ -1,8 +1,8 @@
 //! Each action, for someone who may and for someone who may not.
 
-use super::{Session, TEAM, all, dead_delivery, header, run_until, team, wait_delivery, words};
+use super::{Session, TEAM, all, dead_delivery, run_until, team, wait_delivery, words};
 use crate::support::daemon::Answer;
-use crate::support::{Reply, Site, assert_has, assert_lacks, items, json, text, wait_until};
+use crate::support::{Backend, Reply, Site, assert_has, assert_lacks, items, json, text, wait_until};
 
 impl Session<'_> {
     /// The page offers the action, and it succeeds. Returns what the page that follows says.
@@ -10,7 +10,7 @@ impl Session<'_> {
     fn press(&self, page: &str, action: &str, fields: &[(&str, &str)]) -> String {
         let action = format!("{page}/{action}");
         assert_has(self.page(page), &format!("action=\"{action}\""));
-        self.reads(header(&self.post(&action, fields), "location"))
+        self.acts(&action, fields)
     }
 
     /// The page does not offer the action. If it is posted anyway, it is refused and that is recorded.
@@ -19,6 +19,7 @@ impl Session<'_> {
         let refusals = || items(&self.daemon.get("/refusals")).to_vec();
         let (action, before) = (format!("{page}/{action}"), refusals().len());
         assert_lacks(self.page(page), &action);
+        assert_has(self.reads(page), missing);
         let answer = self.post(&action, &[]);
         assert_eq!(answer.status, 403);
         assert_has(words(&answer.text), &format!("missing {missing}"));
@@ -41,11 +42,11 @@ fn approving_and_rejecting() {
 
     let after = lead.press(&page, "steps/ship/approve", &[("reason", "größer & 100% +1")]);
     assert_has(&after, "Approved by lead : größer & 100% +1");
-    assert_has(&after, "The step is approved.");
+    assert_has(&after, "The step ship is approved.");
     daemon.wait_run(&first, "completed");
     let late = lead.post(&format!("{page}/steps/ship/reject"), &[("back", &page)]);
     assert_eq!(late.status, 409);
-    assert_has(&late.text, &format!(r#"href="{page}">Go back"#));
+    assert_has(words(&late.text), "lead approved ship at 20");
 
     lead.press(&format!("/ui/runs/{second}"), "steps/ship/reject", &[("reason", "")]);
     assert_eq!(daemon.wait_run(&second, "failed")["error"], "rejected by lead");
@@ -74,7 +75,7 @@ fn redriving_a_hooks_run_takes_the_grant_and_can_move_to_the_current_definition(
     daemon.wait_run(&run, "failed");
     let (page, deputy) = (format!("/ui/runs/{run}"), Session::of(&daemon, "deputy"));
     Session::of(&daemon, "operator").is_refused(&page, "redrive", "principal:bot:impersonate");
-    assert_lacks(deputy.page(&page), "current definition");
+    assert_lacks(deputy.page(&page), r#"name="latest""#);
 
     site.configure(&TEAM.replace("BACKEND/notify", "BACKEND/mended"), &backend);
     wait_until("the offer", || deputy.page(&page).contains(r#"name="latest" value="true""#));
@@ -130,8 +131,8 @@ fn stopping_a_hook_takes_either_permission_and_never_deletes_one() {
     for session in [&operator, &brake] {
         assert_has(session.press("/ui/hooks/alert", "stop", &[]), "hookwright hook update alert --enable");
         assert_eq!(daemon.get("/hooks/alert")["stopped"], true);
-        assert_has(watcher.reads("/ui"), "Judged as owner Stopped hook alert");
-        site.ok(&["hook", "update", "alert", "--enable"]);
+        assert_has(watcher.reads("/ui"), "hook alert It matches nothing. Enable it on its page. stopped");
+        assert_has(Session::of(&daemon, "deputy").press("/ui/hooks/alert", "enable", &[]), "The hook is enabled.");
     }
 
     let hook = json!({"name": "extra", "on": "sync:refused", "workflow": "ops/notify", "principal": "bot"});
@@ -139,6 +140,8 @@ fn stopping_a_hook_takes_either_permission_and_never_deletes_one() {
     brake.is_refused("/ui/hooks/extra", "stop", "hook:extra:update");
     operator.press("/ui/hooks/extra", "stop", &[]);
     assert_eq!(daemon.get("/hooks/extra")["enabled"], false);
+    assert_has(watcher.reads("/ui/hooks"), "extra by a command stopped");
+    assert_has(site.ok(&["hook", "get", "extra"]), "stopped");
 }
 
 #[test]
@@ -149,14 +152,14 @@ fn approving_the_last_step_of_a_transient_run_does_not_end_at_a_missing_page() {
     let daemon = site.serve();
     let page = format!("/ui/runs/{}", run_until(&daemon, "default/brief", json!({}), "paused"));
     let owner = Session::of(&daemon, "owner");
-    assert_has(owner.press(&page, "steps/go/approve", &[]), "The step is approved.");
+    assert_has(owner.press(&page, "steps/go/approve", &[]), "The step go is approved. The run has completed");
     assert_has(owner.get(&page).text, "a transient run is dropped");
 }
 
 #[test]
 fn a_gate_shows_its_terms_and_takes_its_fields() {
     let (backend, yaml) = (
-        crate::support::Backend::start(),
+        Backend::start(),
         r#"
 workflows:
   w:
@@ -183,4 +186,61 @@ principals: { ada: { type: user, roles: [operator] }, bo: { type: user, roles: [
     assert_lacks(bo.page(&page), "field:hours");
     bo.press(&page, "steps/go/approve", &[]);
     assert_eq!(backend.wait("/go", 1)[0].json(), json!({"hours": 2}));
+}
+
+const GATES: &str = r#"
+workflows:
+  pay:
+    steps:
+      - name: go
+        approval: { count: 2, fields: [{ name: cents, type: integer, default: 100 }] }
+        url: BACKEND/pay
+        input: { cents: "{{ approvals.go.fields.cents }}", note: "{{ approvals.go.by[1] + ': ' + approvals.go.reason }}" }
+  many:
+    steps:
+      - name: each
+        type: map
+        items: "{{ input }}"
+        max_concurrency: 60
+        steps: [{ name: go, type: pass, approval: { exclude: ["{{ item }}"] } }]
+principals: { ada: { type: user, roles: [operator] }, bo: { type: user, roles: [operator] } }
+"#;
+
+#[test]
+fn an_approval_of_the_defaults_is_refused_once_another_has_set_the_fields() {
+    let backend = Backend::start();
+    let site = Site::with_config(GATES, &backend);
+    let daemon = site.serve();
+    let page = format!("/ui/runs/{}", run_until(&daemon, "default/pay", json!({}), "paused"));
+    let (ada, bo, approve) =
+        (Session::of(&daemon, "ada"), Session::of(&daemon, "bo"), format!("{page}/steps/go/approve"));
+    let shown = bo.page(&page);
+    [r#""cents" : 100"#, "‹approver›: ‹reason›", "What you fill in can change it"]
+        .into_iter()
+        .for_each(|it| assert_has(words(&shown), it));
+    assert_has(&shown, r#"name="sets_fields" value="true""#);
+    ada.acts(&approve, &[("field:cents", "5000"), ("sets_fields", "true")]);
+    let refused = bo.post(&approve, &[("sets_fields", "true"), ("back", "/ui/approvals?all=true")]);
+    assert_eq!((refused.status, backend.count("/pay")), (409, 0));
+    ["ada has set the fields of go meanwhile", "Approvals For you All", r#""cents" : 5000"#]
+        .into_iter()
+        .for_each(|it| assert_has(words(&refused.text), it));
+    // The script folds a form that it has not had before.
+    let form_of = |page: &str| all(r#"class="offer" id="([^"]+)""#, page);
+    assert_ne!(form_of(&shown), form_of(&refused.text));
+    bo.acts(&approve, &[("reason", "agreed")]);
+    assert_eq!(backend.wait("/pay", 1)[0].json(), json!({"cents": 5000, "note": "bo: agreed"}));
+}
+
+#[test]
+fn every_gate_of_a_wide_map_can_be_reached() {
+    let site = Site::with_config(GATES, &Backend::start());
+    let daemon = site.serve();
+    let excluded = Vec::from_iter((0..60).map(|item| if item < 57 { "ada" } else { "bo" }));
+    let page = format!("/ui/runs/{}", run_until(&daemon, "default/many", json!(excluded), "paused"));
+    let ada = Session::of(&daemon, "ada");
+    let items = |path: &str| all(r"Decide on go in item (\d+)", &ada.page(path));
+    wait_until("its own gates", || items("/ui/approvals") == ["57", "58", "59"]);
+    let next = all(r#"href="([^"]+)">Next gates"#, &ada.page(&page)).remove(0);
+    assert_eq!([items(&page), items(&next)].concat(), Vec::from_iter((0..60).map(|item| item.to_string())));
 }

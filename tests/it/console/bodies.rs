@@ -34,16 +34,15 @@ fn bodies_nest_and_an_undone_run_is_run_again_once() {
     assert_eq!(outline(&page), expected);
     assert_has(words(&page), "Item 1 sick failed");
     assert_has(&page, &format!(r#"action="{rerun}""#));
-    ["/redrive", "<b>"].into_iter().for_each(|part| assert_lacks(&page, part));
+    [">Redrive<", "<b>"].into_iter().for_each(|part| assert_lacks(&page, part));
 
     assert_lacks(watcher.page(&path), &rerun);
-    let key = all(r#"name="key" value="(\w+)""#, &page).remove(0);
-    assert_eq!(watcher.post(&rerun, &[("key", &key)]).status, 403);
-    let [first, second] = [(); 2].map(|()| owner.post(&rerun, &[("key", &key)]));
+    assert_eq!(watcher.post(&rerun, &[]).status, 403);
+    let [first, second] = [(); 2].map(|()| owner.post(&rerun, &[("once", "1")]));
     assert_eq!(header(&first, "location"), header(&second, "location"));
-    let next = owner.reads(header(&first, "location"));
+    let next = words(&owner.follow(&first));
     assert_has(&next, &format!("Rerun of {run}"));
-    assert_has(&next, "A new run is started.");
+    assert_has(&next, "is started.");
 }
 
 #[test]
@@ -67,13 +66,13 @@ fn each_gate_of_a_running_run_has_its_own_form_and_is_listed() {
     let visits = || all(r#"name="visit" value="(\d+)""#, &owner.page(&path));
     wait_until("both gates", || visits().len() == 2);
     assert_eq!(daemon.get(&format!("/runs/{run}"))["status"], "running");
-    for list in ["/ui", "/ui/runs?status=approval"] {
+    for list in ["/ui", "/ui/runs?needs_approval=true", "/ui/approvals"] {
         assert_has(owner.page(list), &format!(r#"href="{path}""#));
     }
     assert_has(owner.reads("/ui"), "Before ask");
-    assert_has(owner.reads(&path), r#"before ask in asking/0 Payload "first""#);
+    assert_has(owner.reads(&path), r#"UTC Payload "first""#);
     // The event that asks is not on this page.
-    assert_has(owner.reads(&format!("{path}?cursor=999")), r#"before ask in asking/1 Payload "second""#);
+    assert_has(owner.reads(&format!("{path}?cursor=999")), r#"UTC Payload "second""#);
 
     let (approve, second) = (format!("{path}/steps/ask/approve"), visits().remove(1));
     assert_eq!([(); 2].map(|()| owner.post(&approve, &[("visit", &second)]).status), [303, 409]);
@@ -117,7 +116,7 @@ fn a_failed_undo_of_a_cancelled_run_is_shown_and_tried_again() {
     let events = all(r#"name="events" value="(\d+)""#, &page).remove(0);
     assert_has(&page, r#"name="cleanup" value="true""#);
     let answer = operator.post(&format!("{path}/redrive"), &[("cleanup", "true"), ("events", &events)]);
-    assert_has(operator.reads(header(&answer, "location")), "What failed to clean up is tried again.");
+    assert_has(operator.follow(&answer), "What failed to clean up is tried again.");
     daemon.wait_run(&run, "cancelled");
     assert_lacks(operator.page(&path), "not cleaned up");
     assert_eq!(backend.count("/revoke"), 2);
@@ -131,7 +130,7 @@ fn only_force_cancels_a_run_that_is_cleaning_up() {
     let [owner, operator] = ["owner", "operator"].map(|subject| Session::of(&daemon, subject));
     let run = run_until(&daemon, "default/lease", json!({}), "paused");
     let (path, cancel) = (format!("/ui/runs/{run}"), format!("/ui/runs/{run}/cancel"));
-    let after = operator.page(header(&operator.post(&cancel, &[]), "location"));
+    let after = operator.follow(&operator.post(&cancel, &[]));
     assert_has(words(&after), "The run is cancelled, and ends once it has cleaned up.");
     assert_has(words(&after), "Cleaning up The run is cancelled.");
     assert_lacks(after, &cancel);

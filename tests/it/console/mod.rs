@@ -2,8 +2,10 @@
 
 mod actions;
 mod bodies;
+mod lists;
 mod pages;
 mod run_page;
+mod secrecy;
 mod sessions;
 #[cfg(feature = "system-tests")]
 mod system;
@@ -13,7 +15,7 @@ use regex::Regex;
 use reqwest::blocking::RequestBuilder;
 
 use crate::support::daemon::Answer;
-use crate::support::{Backend, Daemon, Site, Value, items, json, text, wait_for};
+use crate::support::{Backend, Daemon, Reply, Site, Value, items, json, text, wait_for};
 
 const TEAM: &str = r#"
 namespace: ops
@@ -42,6 +44,26 @@ principals:
   brake: { type: user, roles: [braking] }
   nobody: { type: user }
 "#;
+/// Those that [`TEAM`] has before anything has happened.
+const PAGES: [&str; 16] = [
+    "/ui",
+    "/ui/runs",
+    "/ui/runs/selection?action=cancel&scope=all",
+    "/ui/approvals",
+    "/ui/workflows",
+    "/ui/workflows/ops/release",
+    "/ui/events",
+    "/ui/events/refused",
+    "/ui/events/send",
+    "/ui/connections",
+    "/ui/hooks",
+    "/ui/hooks/alert",
+    "/ui/dead-deliveries",
+    "/ui/revisions",
+    "/ui/revisions/1",
+    "/ui/refusals",
+];
+const SHOP: &str = include_str!("shop.yaml");
 const MARKUP: &str = "</pre><img src=x onerror=alert(1)><script>alert(2)</script>";
 const LONG_NUMBER: &str = "1234567890123456789012345";
 
@@ -49,6 +71,21 @@ fn team() -> (Backend, Site) {
     let backend = Backend::start();
     let site = Site::with_config(TEAM, &backend);
     (backend, site)
+}
+
+fn shop() -> (Backend, Site) {
+    shop_on(Site::new())
+}
+
+/// One that has every kind of page. Its payments and its deploys to `eu` fail.
+fn shop_on(site: Site) -> (Backend, Site) {
+    let backend = Backend::start();
+    let refusal = |status, body| Reply::raw((http::StatusCode::from_u16(status).unwrap(), axum::Json(body)));
+    backend.on("/charges", move |_| refusal(402, json!({"error": "card_declined"})));
+    backend.on("/regions/eu/deploy", move |_| refusal(500, json!({"error": "no healthy replica"})));
+    backend.on("/builds", |_| Reply::json(json!({"image": "billing:77ab3d2"})));
+    site.configure(SHOP, &backend);
+    (backend, site.env("HOOKWRIGHT_SECRET_PAYMENTS_KEY", "sk_live_opensesame"))
 }
 
 #[track_caller]
@@ -72,8 +109,9 @@ fn wait_delivery(daemon: &Daemon, status: &str) -> Value {
 #[track_caller]
 fn dead_delivery(daemon: &Daemon) -> String {
     daemon.post("/principals/bot/disable", json!({})).expect(200);
-    run_until(daemon, "ops/broken", json!({"why": "no disk"}), "failed");
-    let id = text(&wait_delivery(daemon, "dead")["id"]).into();
+    let run = run_until(daemon, "ops/broken", json!({"why": "no disk"}), "failed");
+    let is_its = |delivery: &Value| text(&delivery["event_key"]).starts_with(&run);
+    let id = text(&wait_for("it to die", || Some(wait_delivery(daemon, "dead")).filter(is_its))["id"]).into();
     daemon.post("/principals/bot/enable", json!({})).expect(200);
     id
 }
@@ -81,6 +119,10 @@ fn dead_delivery(daemon: &Daemon) -> String {
 /// The first group of each match.
 fn all(pattern: &str, page: &str) -> Vec<String> {
     Regex::new(pattern).unwrap().captures_iter(page).map(|found| found[1].replace("&amp;", "&")).collect()
+}
+
+fn listed(page: &str) -> Vec<String> {
+    all(r#"id="run-(\w+)""#, page)
 }
 
 /// What a page says, without its tags and with single spaces.
@@ -147,6 +189,21 @@ impl<'a> Session<'a> {
 
     fn post(&self, path: &str, fields: &[(&str, &str)]) -> Answer {
         Answer::to(self.form(path, fields))
+    }
+
+    /// The page that an action leads to, as a browser gets it.
+    #[track_caller]
+    fn follow(&self, answer: &Answer) -> String {
+        let notice = header(answer, "set-cookie").split(';').next().unwrap();
+        Self { cookie: format!("{}; {notice}", self.cookie), ..self.clone() }.page(header(answer, "location"))
+    }
+
+    /// What that page says.
+    #[track_caller]
+    fn acts(&self, path: &str, fields: &[(&str, &str)]) -> String {
+        let answer = self.post(path, fields);
+        assert_eq!(answer.status, 303, "{}", words(&answer.text));
+        words(&self.follow(&answer))
     }
 
     fn is_signed_in(&self) -> bool {

@@ -4,13 +4,9 @@ use std::collections::BTreeSet;
 
 use http::Method;
 
-use super::{MARKUP, Session, TEAM, all, dead_delivery, run_until, team, token_for, words};
+use super::{MARKUP, Session, TEAM, all, dead_delivery, listed, run_until, team, token_for, words};
 use crate::git::repository::{GRANT, HOOK, Repository, WORKFLOW, applies, refuses};
 use crate::support::{assert_has, assert_lacks, items, json, wait_for, wait_until};
-
-fn listed(page: &str) -> Vec<String> {
-    all(r#"id="run-(\w+)""#, page)
-}
 
 #[test]
 fn the_overview_shows_what_needs_attention() {
@@ -34,9 +30,9 @@ fn the_overview_shows_what_needs_attention() {
         "more.yaml:2",
         "odd: { stepz: <b>bold</b> }",
         "2 paused",
-        "Waiting for approval ops/release Before ship",
+        "Waiting for approval See all ops/release Before ship",
         "ops/broken work : no disk",
-        "Dead deliveries alert the principal bot is disabled",
+        "Dead deliveries (1) See all alert the principal bot is disabled",
         "nobody may not read the status Missing sync:*:read",
     ];
     parts.into_iter().for_each(|part| assert_has(&busy, part));
@@ -62,10 +58,10 @@ fn runs_are_filtered_and_paged() {
     let second = watcher.page(&all(r#"rel="next" href="([^"]+)""#, &first)[0]);
     assert_eq!([listed(&first), listed(&second)], [&quick[..50], &quick[50..]]);
     assert_lacks(second, "Next page");
-    for filter in ["status=paused&workflow=", "status=approval", "status=approval&workflow=ops/release"] {
+    for filter in ["status=paused&workflow=", "needs_approval=true", "needs_approval=true&workflow=ops/release"] {
         assert_eq!(listed(&watcher.page(&format!("/ui/runs?{filter}"))), [&*waiting]);
     }
-    assert_has(watcher.reads("/ui/runs?status=approval&workflow=ops/quick"), "No run matches");
+    assert_has(watcher.reads("/ui/runs?needs_approval=true&workflow=ops/quick"), "No run matches");
 
     let own = Session::of(&daemon, "lead").page("/ui/runs");
     assert_eq!(listed(&own), [waiting]);
@@ -81,19 +77,21 @@ fn following_every_link_finds_no_broken_one_and_records_no_refusal() {
     let failed = run_until(&daemon, "ops/broken", json!({"why": "no disk"}), "failed");
     daemon.wait_runs("ops/notify", "completed", 1);
 
-    for (subject, least) in [("watcher", 25), ("lead", 10), ("nobody", 1)] {
+    for (subject, least) in [("operator", 45), ("watcher", 40), ("lead", 15), ("nobody", 1)] {
         let session = Session::of(&daemon, subject);
         let (mut seen, mut pending) = (BTreeSet::new(), vec!["/ui".to_owned()]);
         while let Some(path) = pending.pop() {
             if seen.insert(path.clone()) {
-                pending.extend(all(r#"<a [^>]*href="([^"]+)""#, &session.page(&path)));
+                pending.extend(all(r##"<a [^>]*href="(/[^"#]+)"##, &session.page(&path)));
             }
         }
         assert!(seen.len() >= least, "{subject}: {seen:?}");
     }
-    let (nobody, run) = (Session::of(&daemon, "nobody"), format!("runs/{failed}"));
-    let closed = ["runs", "runs?workflow=ops/quick", "hooks", "hooks/alert", "revisions", "revisions/1", "refusals"];
-    for path in closed.into_iter().chain([&*run, &format!("{run}/data/0")]) {
+    let nobody = Session::of(&daemon, "nobody");
+    assert_eq!(nobody.get(&format!("/ui/runs/{failed}")).status, 404);
+    let closed = "runs runs?workflow=ops/quick runs/selection?action=cancel approvals workflows workflows/ops/quick \
+        events events/refused events/1 connections hooks hooks/alert dead-deliveries revisions revisions/1 refusals";
+    for path in closed.split(' ') {
         let answer = nobody.get(&format!("/ui/{path}"));
         assert_eq!(answer.status, 403, "{path}");
         assert_has(words(&answer.text), "which nobody does not hold");
@@ -141,6 +139,8 @@ fn an_unfit_address_gets_a_page_that_says_why() {
         ("revisions/18446744073709551615", 404, "There is no revision"),
         ("revisions/-1", 400, "number"),
         ("revisions/1?cursor=18446744073709551615", 200, "First page"),
+        ("hooks?cursor=zzz", 200, "There are no more."),
+        ("events/replay", 405, "only takes a form"),
         ("elsewhere", 404, "no such page"),
     ];
     for (path, status, message) in cases {

@@ -85,7 +85,6 @@ fn the_timeline_the_graph_and_the_chain_follow_a_run_through_a_catch_a_child_and
     assert_eq!(all("<h3>(.*?)</h3>", &page)[5..], ["Run redriven by owner", "tell", "Run completed"]);
     let (nodes, taken) = drawn(&page);
     assert_eq!((&nodes[4..], taken.len()), (&["tell: completed".to_owned(), "completed: reached".into()][..], 4));
-    assert_lacks(page, "data-live");
 }
 
 #[test]
@@ -102,7 +101,7 @@ fn a_gate_that_is_met_twice_is_drawn_so_and_a_callback_address_is_not_for_viewer
     let (nodes, taken) = drawn(&page);
     assert_eq!(nodes[1..4], ["approval: approved", "ask: completed", "hear: waiting"]);
     assert_eq!(taken, ["", "", "approved", "rejected"]);
-    ["approval ×2", "<main data-live>", "Waiting for a callback"].into_iter().for_each(|part| assert_has(&page, part));
+    [">×2<", "Waiting for a callback"].into_iter().for_each(|part| assert_has(&page, part));
     assert_lacks(page, "hwc_");
     assert_has(owner.page(&format!("/ui/runs/{run}")), "/callback/hwc_");
 }
@@ -142,7 +141,7 @@ fn a_large_value_is_cut_and_a_long_history_is_paged() {
 
     let first = watcher.page(&format!("/ui/runs/{}", run_until(&daemon, "default/spin", json!({}), "failed")));
     let second = watcher.page(&all(r#"rel="next" href="([^"]+)""#, &first)[0]);
-    assert_has(&first, "again ×600");
+    assert_has(&first, ">×600<");
     // One visit is on both pages.
     assert_eq!([&first, &second].map(|page| page.matches("<h3>again</h3>").count()), [500, 101]);
     assert_has(second, "Run failed");

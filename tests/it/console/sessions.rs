@@ -6,7 +6,7 @@ use std::io::Read;
 use http::Method;
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
-use super::{Session, TEAM, all, form, header, run_until, team, token_for, words};
+use super::{PAGES, Session, TEAM, all, form, header, run_until, team, token_for, words};
 use crate::support::daemon::Answer;
 use crate::support::site::BINARY;
 use crate::support::{Daemon, assert_has, assert_lacks, items, json, text, wait_for, wait_until};
@@ -85,7 +85,7 @@ fn signing_out_revokes_the_session_and_leaves_its_token() {
     let daemon = site.serve();
     let token = token_for(&daemon, "nobody");
     let (first, second) = (Session::with_token(&daemon, &token), Session::with_token(&daemon, &token));
-    assert_eq!(Session { form_key: second.form_key.clone(), ..first.clone() }.post("/ui/sign-out", &[]).status, 403);
+    assert_eq!(Answer::to(first.form("/ui/sign-out", &[]).header("sec-fetch-site", "cross-site")).status, 403);
     assert!(first.is_signed_in());
     assert_has(header(&first.post("/ui/sign-out", &[]), "set-cookie"), "hookwright_session=; Path=/ui; Max-Age=0;");
     assert!(!first.is_signed_in() && second.is_signed_in());
@@ -160,10 +160,9 @@ fn every_page_needs_a_session_and_has_a_strict_policy_that_it_keeps() {
     let daemon = site.serve();
     let run = format!("/ui/runs/{}", run_until(&daemon, "ops/release", json!({}), "paused"));
     let owner = Session::of(&daemon, "owner");
-    let lists = ["/ui", "/ui/runs", "/ui/hooks", "/ui/hooks/alert", "/ui/revisions", "/ui/revisions/1", "/ui/refusals"];
     let data = format!("{run}/data/0");
     let mut answers = vec![without_session(&daemon, "/ui/sign-in")];
-    for path in lists.into_iter().chain([&*run, &data, "/ui/no/such/page"]) {
+    for path in PAGES.into_iter().chain([&*run, &data, "/ui/no/such/page"]) {
         assert!(header(&without_session(&daemon, path), "location").starts_with("/ui/sign-in"), "{path}");
         answers.push(owner.get(path));
     }
@@ -176,13 +175,20 @@ fn every_page_needs_a_session_and_has_a_strict_policy_that_it_keeps() {
             ("no-store", "nosniff")
         );
         assert_eq!(all(r"(<style| style=|<[^>]* on\w+=|<script[^>]*>[^<])", &answer.text), [""; 0]);
-        assert!(all(r#" (?:src|href|action)="([^"]*)""#, &answer.text).iter().all(|path| path.starts_with("/ui")));
+        assert!(
+            all(r#" (?:src|href|action)="([^"]*)""#, &answer.text)
+                .iter()
+                .all(|path| path.starts_with("/ui") || path == "#main")
+        );
     }
     let assets = all(r#""(/ui/assets/[^"]+)""#, &answers[0].text);
     assert_eq!(assets.len(), 4);
     for asset in assets {
         assert_has(header(&without_session(&daemon, &asset), "cache-control"), "immutable");
-        assert_eq!(header(&without_session(&daemon, &format!("{asset}0")), "cache-control"), "no-store");
+        assert_eq!(
+            header(&without_session(&daemon, &asset.replace("assets/", "assets/0")), "cache-control"),
+            "no-store"
+        );
     }
 }
 

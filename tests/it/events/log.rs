@@ -73,7 +73,7 @@ fn the_list_is_filtered_paged_and_only_of_what_the_caller_may_read() {
     assert_eq!(page.expect(200)[0]["payload"]["n"], 1);
     let next = format!("/events?cursor={}", page.headers["x-next-cursor"].to_str().unwrap());
     assert_eq!(as_reader(&next).expect(200)[0]["payload"]["n"], 0);
-    as_reader(&format!("/events/{}", text(&hidden["event_id"]))).expect(403);
+    as_reader(&format!("/events/{}", text(&hidden["event_id"]))).expect(404);
 }
 
 #[test]

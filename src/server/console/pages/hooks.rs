@@ -1,69 +1,84 @@
-//! Hooks, and the deliveries of one.
+//! Hooks, and how each really stands.
+
+use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
-use crate::base::{ErrorKind, Id, Result};
-use crate::engine::hooks::{Delivery, DeliveryStatus};
-use crate::model::{Name, Permission, WorkflowName};
-use crate::ops::{DeliveryQuery, HookQuery, HookView};
-use crate::server::console::actions;
+use super::deliveries;
+use crate::base::{ErrorKind, Result};
+use crate::model::{Name, Permission};
+use crate::ops::{HookQuery, HookState, HookView};
+use crate::server::console::actions::hooks::stops_by_deleting;
 use crate::server::console::layout::{Page, Section};
-use crate::server::console::parts::{self, Listing, Tone, badge, fact, hook_path, moment};
-use crate::server::console::request::{Fields, Viewer, address};
+use crate::server::console::parts::{self, Listing, Question, Tone, badge, fact, hook_path};
+use crate::server::console::{Fields, Viewer};
 
-fn state(hook: &HookView) -> Markup {
-    match hook {
-        HookView { stopped: true, .. } => badge(Tone::Waiting, "stopped"),
-        HookView { enabled: false, .. } => badge(Tone::Idle, "disabled"),
-        _ if !hook.warnings.is_empty() => badge(Tone::Bad, "cannot deliver"),
-        _ => badge(Tone::Good, "enabled"),
+/// By hook, for someone who may read deliveries.
+pub(super) fn dead_counts(viewer: &Viewer) -> Result<BTreeMap<String, u64>> {
+    let counts = viewer.may_read_deliveries().then(|| viewer.service.count_dead_deliveries(&viewer.caller));
+    Ok(counts.transpose()?.unwrap_or_default())
+}
+
+pub(super) fn state(hook: &HookView, dead: &BTreeMap<String, u64>) -> Markup {
+    let dead = dead.get(&hook.name);
+    let (tone, word) = match hook.state() {
+        HookState::Enabled if !hook.warnings.is_empty() => (Tone::Bad, "not working"),
+        state @ HookState::Enabled => (if dead.is_some() { Tone::Idle } else { Tone::Good }, state.as_str()),
+        state @ HookState::Stopped => (Tone::Waiting, state.as_str()),
+        state @ HookState::Disabled => (Tone::Idle, state.as_str()),
+    };
+    html! {
+        span.chips {
+            (badge(tone, word))
+            @if let Some(dead) = dead { a.badge.bad href={ (hook_path(&hook.name)) "?status=dead" } { (dead) " dead" } }
+        }
     }
+}
+
+/// Without the hook's name, which stands beside them.
+pub(super) fn faults(hook: &HookView) -> impl Iterator<Item = Markup> {
+    hook.warnings.iter().map(|warning| parts::prose(warning.split_once(": ").map_or(warning, |(_, fault)| fault)))
 }
 
 fn selectors(hook: &HookView) -> Markup {
     html! { .chips { @for selector in &hook.on { code { (selector) } } @if let Some(filter) = &hook.filter { code { "if " (filter) } } } }
 }
 
-fn target(viewer: &Viewer, workflow: &WorkflowName) -> Markup {
-    let runs = address("/ui/runs", &[("workflow", workflow)]);
-    html! { @if viewer.may_read(workflow) { a href=(runs) { (workflow) } } @else { (workflow) } }
-}
-
 pub fn hooks(viewer: &Viewer, fields: &Fields) -> Result<Page> {
     viewer.needs(&Permission::hook("*", "read"))?;
-    let paging = fields.paging()?;
-    let found = viewer.service.hooks(&viewer.caller, &HookQuery::default(), &paging)?;
+    let (query, dead) = (HookQuery { enabled_only: fields.flag("enabled_only")? }, dead_counts(viewer)?);
+    let found = viewer.service.hooks(&viewer.caller, &query, &fields.paging()?)?;
+    let listing = Listing::new("/ui/hooks", fields, &["enabled_only"]);
     let body = html! {
         header.heading { h1 { "Hooks" } }
         .card {
             @if found.items.is_empty() {
-                (parts::empty("No hooks yet. A hook starts a workflow when a run, a step or a sync reaches some state."))
+                (parts::empty(listing.none("No hooks yet. A hook starts a workflow when a run, a step or a sync reaches some state.")))
             } @else {
                 (parts::table(&["Hook", "State", "On", "Starts", "Runs as"], html! {
                     @for hook in &found.items {
-                        tr {
+                        tr id={ "hook-" (hook.name) } {
                             td.lead {
                                 a.name href=(hook_path(&hook.name)) { (hook.name) }
-                                @if !hook.managed { " " span.quiet { "unmanaged" } }
+                                @if !hook.managed { " " span.quiet { "by a command" } }
                             }
-                            td { (state(hook)) }
-                            td.whole { (selectors(hook)) }
-                            td { (target(viewer, &hook.workflow)) }
-                            td.quiet { (hook.principal) }
+                            td { (state(hook, &dead)) }
+                            td.whole { (selectors(hook)) @for fault in faults(hook) { p.tinted.bad.detail { (fault) } } }
+                            td data-label="Starts" { (parts::workflow_link(viewer, &hook.workflow)) }
+                            td.quiet data-label="Runs as" { (hook.principal) }
                         }
                     }
                 }))
             }
         }
-        (Listing { path: "/ui/hooks", filters: &[] }.pager(paging.cursor.is_none(), found.next.as_deref()))
+        (listing.pager(found.next.as_deref()))
     };
     Ok(Page::new(Section::Hooks, "Hooks", body))
 }
 
 pub fn hook(viewer: &Viewer, fields: &Fields) -> Result<Page> {
     let name: Name = fields.required("name")?;
-    let (reading, path) = (Permission::hook(&name, "read"), hook_path(&name));
-    let reads_deliveries = viewer.may(&Permission::hook("deliveries", "read"));
+    let (reading, reads_deliveries) = (Permission::hook(&name, "read"), viewer.may_read_deliveries());
     if !reads_deliveries {
         viewer.needs(&reading)?;
     }
@@ -77,97 +92,60 @@ pub fn hook(viewer: &Viewer, fields: &Fields) -> Result<Page> {
         header.heading {
             h1 { (name) }
             @if is_deleted { (badge(Tone::Idle, "deleted")) }
-            @if let Some(hook) = &hook {
-                (state(hook))
-                @if hook.enabled && actions::may_stop_hook(viewer, &name) {
-                    .actions {
-                        (parts::guarded(viewer, &format!("{path}/stop"), &path, parts::Question::new("Stop hook",
-                            "It matches nothing until it is enabled again, and its pending deliveries become dead. \
-                            Runs that it has started go on.")))
-                    }
-                }
-            }
+            @if let Some(hook) = &hook { (state(hook, &dead_counts(viewer)?)) .actions { (switch(viewer, hook)) } }
         }
         @if let Some(hook) = &hook { (definition(viewer, hook)) }
-        @if reads_deliveries { (deliveries(viewer, &name, fields)?) }
+        @match parts::lacking(viewer, "Seeing its deliveries", [Permission::hook("deliveries", "read")]) {
+            Some(lacking) => (lacking),
+            None => (deliveries::of_hook(viewer, &name, fields)?),
+        }
     };
-    Ok(Page::new(Section::Hooks, format!("Hook {name}"), body).live(true))
+    Ok(Page::new(Section::Hooks, format!("Hook {name}"), body))
+}
+
+fn switch(viewer: &Viewer, hook: &HookView) -> Markup {
+    const STOP: Question = Question::new(
+        "Stop hook",
+        "It matches nothing until it is enabled again, and its pending deliveries become dead. Runs that it has started go on.",
+    );
+    const ENABLE: Question = Question {
+        id: "enable",
+        is_dangerous: false,
+        ..Question::new("Enable hook", "It matches from now on. Its dead deliveries stay dead until they are retried.")
+    };
+    let (path, update) = (hook_path(&hook.name), Permission::hook(&hook.name, "update"));
+    let (lacking, verb, question) = match hook.state() {
+        HookState::Enabled => (
+            parts::lacking(viewer, "Stopping it", [update]).filter(|_| !stops_by_deleting(viewer, &hook.name)),
+            "stop",
+            STOP,
+        ),
+        HookState::Stopped => (
+            parts::lacking(viewer, "Enabling it", [update, Permission::impersonate(&hook.principal)]),
+            "enable",
+            ENABLE,
+        ),
+        HookState::Disabled => return html! {},
+    };
+    lacking.unwrap_or_else(|| parts::guarded(viewer, &format!("{path}/{verb}"), &path, question))
 }
 
 fn definition(viewer: &Viewer, hook: &HookView) -> Markup {
     html! {
-        @for warning in &hook.warnings { p.callout.bad { (warning) } }
-        @if hook.stopped || !(hook.enabled || hook.managed) {
-            p.callout.waiting {
-                "This hook matches nothing until someone runs " code { "hookwright hook update " (hook.name) " --enable" }
-            }
+        @for fault in faults(hook) { p.callout.bad { (fault) } }
+        @match hook.state() {
+            HookState::Stopped => p.callout.waiting {
+                "It matches nothing until it is enabled, here or with " code { "hookwright hook update " (hook.name) " --enable" }
+            },
+            HookState::Disabled => p.callout.idle { "It matches nothing while its file has " code { "enabled: false" } "." },
+            HookState::Enabled => {},
         }
         .card { dl.facts {
             (fact("On", selectors(hook)))
-            (fact("Starts", target(viewer, &hook.workflow)))
+            (fact("Starts", parts::workflow_link(viewer, &hook.workflow)))
             (fact("Runs as", html! { (hook.principal) }))
             (fact("Attempts", html! { "Up to " (hook.max_attempts) }))
             (fact("Declared", html! { @if hook.managed { "In the config tree" } @else { "By a command" } }))
         } }
-    }
-}
-
-fn deliveries(viewer: &Viewer, name: &str, fields: &Fields) -> Result<Markup> {
-    let (query, paging) = (DeliveryQuery { name: name.into(), status: fields.optional("status")? }, fields.paging()?);
-    let found = viewer.service.deliveries(&viewer.caller, &query, &paging)?;
-    let listing = Listing { path: &hook_path(name), filters: &[("status", fields.text("status"))] };
-    Ok(html! {
-        .filters { h2 { "Deliveries" } (listing.tabs(DeliveryStatus::WORDS.iter().map(|word| (*word, *word)))) }
-        .card {
-            @if !found.items.is_empty() {
-                (parts::table(&["Delivery", "Status", "Outcome", "Cause", "Attempts", "Made", ""], html! {
-                    @for delivery in &found.items { (delivery_row(viewer, delivery)) }
-                }))
-            } @else if let Some(status) = query.status {
-                p.empty { "No delivery is " (status) "." }
-            } @else {
-                (parts::empty("No deliveries yet. Each event that matches makes one."))
-            }
-        }
-        (listing.pager(paging.cursor.is_none(), found.next.as_deref()))
-    })
-}
-
-pub fn delivery_badge(status: DeliveryStatus) -> Markup {
-    let tone = match status {
-        DeliveryStatus::Pending => Tone::Busy,
-        DeliveryStatus::Delivered => Tone::Good,
-        DeliveryStatus::Dead => Tone::Bad,
-    };
-    badge(tone, status)
-}
-
-fn delivery_row(viewer: &Viewer, delivery: &Delivery) -> Markup {
-    let cause = delivery.event_key.split(':').next().and_then(|run| run.parse::<Id>().ok());
-    html! {
-        tr id={ "delivery-" (delivery.id) } {
-            td.lead.id { (delivery.id) }
-            td { (delivery_badge(delivery.status)) }
-            td.whole {
-                @if let Some(run) = delivery.run_id { "Started " (parts::run_link(run)) }
-                @else { (delivery.error.as_deref().unwrap_or_default()) }
-                @if let Some(at) = delivery.next_attempt_at { p.quiet { "Next attempt " (moment(at)) } }
-            }
-            td data-label="Cause" { @if let Some(run) = cause { (parts::run_link(run)) } @else { "a sync" } }
-            td.quiet.minor { (delivery.attempts) }
-            td.quiet { (moment(delivery.created_at)) }
-            td.end { (retry_button(viewer, delivery)) }
-        }
-    }
-}
-
-pub fn retry_button(viewer: &Viewer, delivery: &Delivery) -> Markup {
-    let path = hook_path(&delivery.hook);
-    html! {
-        @if delivery.status == DeliveryStatus::Dead && actions::may_retry(viewer, &delivery.hook) {
-            (parts::form(viewer, &format!("{path}/deliveries/{}/retry", delivery.id), &path, html! {
-                button.small { "Retry" }
-            }))
-        }
     }
 }

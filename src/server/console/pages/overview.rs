@@ -1,111 +1,38 @@
 //! What someone on call looks at first.
 
+use std::collections::BTreeMap;
+
 use maud::{Markup, html};
 
-use super::{hooks, revisions};
+use super::{connections, deliveries, hooks, revisions, runs, sync};
 use crate::base::Result;
-use crate::config::Diagnostic;
-use crate::model::{Kind, Permission, RunStatus};
-use crate::ops::{Paging, RunQuery, Status, SyncState};
+use crate::model::{Permission, RunStatus};
+use crate::ops::{HookQuery, HookState, Paging, RunQuery};
 use crate::server::console::layout::{Page, Section};
-use crate::server::console::parts::{self, Tone, card, empty, fact, moment, run_path};
-use crate::server::console::request::{Fields, Viewer};
+use crate::server::console::parts::{self, Tone, card, moment, run_path};
+use crate::server::console::{Fields, HOME, Viewer};
 use crate::store::RunSummary;
 
 const ROWS: u32 = 6;
-const MOST_PROBLEMS: usize = 20;
-
-fn few() -> Paging {
-    Paging { limit: Some(ROWS), cursor: None }
-}
 
 pub fn overview(viewer: &Viewer, _: &Fields) -> Result<Page> {
-    let (reads_config, reads_runs) = (viewer.may(&Permission::sync("read")), viewer.may_read_some_runs());
-    let reads_deliveries = viewer.may(&Permission::hook("deliveries", "read"));
+    let (reads_config, reads_runs) = (viewer.may_read_config(), viewer.may_read_some_runs());
+    let (reads_deliveries, dead) = (viewer.may_read_deliveries(), hooks::dead_counts(viewer)?);
     let body = html! {
         header.heading { h1 { "Overview" } }
-        @if reads_config { (sync(viewer, &viewer.service.status(&viewer.caller)?)) }
+        @if reads_config { (sync::card(viewer)?) }
         @if reads_runs { (counts(viewer)?) }
         .pairs {
             @if reads_runs { (approvals(viewer)?) (failures(viewer)?) }
-            @if reads_deliveries { (dead_deliveries(viewer)?) }
+            @if reads_config || viewer.may(&Permission::hook("*", "read")) { (out_of_order(viewer, &dead)?) }
+            @if reads_deliveries { (dead_deliveries(viewer, dead.values().sum())?) }
             @if reads_config { (refusals(viewer)?) }
         }
         @if !(reads_config || reads_runs || reads_deliveries) {
-            .card { p.empty { (viewer.caller.actor.subject) " may read no runs, deliveries or revisions. The role viewer allows all three." } }
+            .card { p.empty { (viewer.subject()) " may read no runs, deliveries or revisions. The role viewer allows all three." } }
         }
     };
-    Ok(Page::new(Section::Overview, "Overview", body).live(true))
-}
-
-fn sync(viewer: &Viewer, status: &Status) -> Markup {
-    let Status { applied, source, .. } = status;
-    let (tone, meaning) = match status.state {
-        SyncState::Synced if applied.revision == 0 => (Tone::Idle, "Nothing has been applied yet."),
-        SyncState::Synced => (Tone::Good, ""),
-        SyncState::Paused => (Tone::Waiting, "Changes to the source are not applied."),
-        SyncState::Refused => (Tone::Bad, "The latest change was refused. The last good state keeps running."),
-        SyncState::Invalid => (Tone::Bad, "The latest change has errors. The last good state keeps running."),
-        SyncState::Unreachable => (Tone::Bad, "The source cannot be read. The last good state keeps running."),
-    };
-    html! {
-        section.card #sync {
-            header { h2 { "Sync" } (parts::badge(tone, status.state)) span.quiet.meaning { (meaning) } }
-            dl.facts {
-                (fact("Source", html! {
-                    @if let Some(source) = source {
-                        (source) @if let Some(reference) = &source.reference { " at " code { (reference) } }
-                    } @else { "None" }
-                }))
-                @if applied.revision > 0 {
-                    (fact("Applied", html! {
-                        (parts::revision_link(viewer, applied.revision))
-                        @if let Some(at) = applied.at { span.quiet { ", " (moment(at)) } }
-                    }))
-                }
-                @if let Some(commit) = &applied.commit { (fact("Commit", parts::commit(commit))) }
-                @if let Some(by) = &applied.by { (fact("Judged as", html! { (by) })) }
-                @if let Some(attempted) = &status.attempted {
-                    (fact("Not applied", html! {
-                        @if let Some(commit) = &attempted.commit { (parts::commit(commit)) }
-                        @else { "Revision " (attempted.revision) }
-                        span.quiet { ", " (moment(attempted.at)) }
-                    }))
-                }
-                @if let Some(pause) = &status.paused {
-                    (fact("Paused by", html! { (pause.by) span.quiet { ", " (moment(pause.at)) } }))
-                }
-                @if !status.stops.is_empty() {
-                    (fact("Stopped", html! {
-                        @for key in &status.stops {
-                            div {
-                                (key.kind) " "
-                                @if key.kind == Kind::Hook { (parts::hook_link(viewer, &key.name)) } @else { (&*key.name) }
-                            }
-                        }
-                    }))
-                }
-            }
-            @if !status.problems.is_empty() {
-                .problems {
-                    @for found in status.problems.iter().take(MOST_PROBLEMS) { (problem(found)) }
-                    @if status.problems.len() > MOST_PROBLEMS { p.quiet { code { "hookwright status" } " lists more." } }
-                }
-            }
-        }
-    }
-}
-
-fn problem(problem: &Diagnostic) -> Markup {
-    html! {
-        .callout.bad {
-            @if let Some(file) = &problem.file {
-                span.id.place { (file) @if let Some(line) = problem.line { ":" (line) } }
-            }
-            (problem.message)
-            @if let Some(line) = &problem.source_line { pre { (line.trim()) } }
-        }
-    }
+    Ok(Page::new(Section::Overview, "Overview", body))
 }
 
 fn counts(viewer: &Viewer) -> Result<Markup> {
@@ -121,24 +48,21 @@ fn counts(viewer: &Viewer) -> Result<Markup> {
 }
 
 fn run_row(run: &RunSummary, detail: Markup, aside: Markup) -> Markup {
-    html! {
-        li id={ "run-" (run.id) } {
-            div { a.name href=(run_path(run.id)) { (run.workflow) } p.quiet { (detail) } }
-            (aside)
-        }
-    }
+    html! { li id={ "run-" (run.id) } { div { (runs::name(run)) p.quiet { (detail) } } (aside) } }
+}
+
+/// The newest few, and whether there may be more.
+fn newest(viewer: &Viewer, query: &RunQuery) -> Result<(Vec<RunSummary>, bool)> {
+    let found = viewer.service.readable_runs(&viewer.caller, query, &Paging::first(ROWS))?;
+    Ok((found.items, found.next.is_some()))
 }
 
 fn approvals(viewer: &Viewer) -> Result<Markup> {
-    let waiting = viewer.service.readable_runs(
-        &viewer.caller,
-        &RunQuery { needs_approval: true, ..RunQuery::default() },
-        &few(),
-    )?;
+    let (waiting, has_more) = newest(viewer, &RunQuery { needs_approval: true, ..RunQuery::default() })?;
     let mut rows = Vec::new();
-    for summary in &waiting.items {
+    for summary in &waiting {
         // It may have gone on, or gone, since it was listed.
-        let Ok(run) = viewer.service.find_run(&summary.id.to_string()) else { continue };
+        let Some(run) = viewer.readable_run(summary.id) else { continue };
         let Some(step) = viewer.service.first_gate(&run, None)? else { continue };
         let detail =
             html! { "Before " strong { (step) } " · " span.id { (run.id) } " · started " (moment(run.created_at)) };
@@ -146,54 +70,82 @@ fn approvals(viewer: &Viewer) -> Result<Markup> {
         let review = html! { @if may_decide { a.button.small href=(run_path(run.id)) { "Review" } } };
         rows.push(run_row(summary, detail, review));
     }
-    let more = waiting.next.map(|_| "/ui/runs?status=approval");
-    Ok(card("Waiting for approval", more, list(rows, "No run waits for approval.")))
+    let none = if has_more { "None of the newest runs is yours to read." } else { "No run waits for approval." };
+    Ok(card("Waiting for approval", Some("/ui/approvals?all=true"), parts::rows(rows, none)))
 }
 
 fn failures(viewer: &Viewer) -> Result<Markup> {
-    let query = RunQuery { status: Some(RunStatus::Failed), ..RunQuery::default() };
-    let failed = viewer.service.runs(&viewer.caller, &query, &few())?;
-    let rows = failed.items.iter().map(|summary| {
-        // Without its history, which can be long.
-        let run = viewer.service.run(&viewer.caller, &summary.id.to_string(), u32::MAX).ok();
-        let (step, error) = run.map(|run| (run.failed_step, run.error)).unwrap_or_default();
+    let (failed, has_more) = newest(viewer, &RunQuery { status: Some(RunStatus::Failed), ..RunQuery::default() })?;
+    let rows = failed.iter().map(|summary| {
         let detail = html! {
-            @if let Some(step) = step { strong { (step) } ": " }
-            (parts::excerpt(&error.unwrap_or_default(), 140))
+            @if let Some(step) = viewer.readable_run(summary.id).and_then(|run| run.state.failed_step) { strong { (step) } ": " }
+            (parts::excerpt(summary.error.as_deref().unwrap_or_default(), 140))
         };
         run_row(summary, detail, html! { span.quiet { (moment(summary.ended_at.unwrap_or(summary.created_at))) } })
     });
-    let more = failed.next.as_ref().map(|_| "/ui/runs?status=failed");
-    Ok(card("Recent failures", more, list(rows.collect(), "No run has failed.")))
+    let none = if has_more { "None of the newest failures is yours to read." } else { "No run has failed." };
+    Ok(card("Recent failures", Some("/ui/runs?status=failed"), parts::rows(rows, none)))
 }
 
-fn dead_deliveries(viewer: &Viewer) -> Result<Markup> {
-    let dead = viewer.service.dead_deliveries(&viewer.caller, ROWS)?;
-    let rows = dead.iter().map(|delivery| {
-        html! {
-            li id={ "delivery-" (delivery.id) } {
-                div {
-                    a.name href={ (parts::hook_path(&delivery.hook)) "?status=dead" } { (delivery.hook) }
-                    p.quiet { (parts::excerpt(delivery.error.as_deref().unwrap_or_default(), 140)) }
+/// The hooks, connections, workflows and principals that are not doing their work.
+fn out_of_order(viewer: &Viewer, dead: &BTreeMap<String, u64>) -> Result<Markup> {
+    let (Viewer { service, caller, .. }, mut rows) = (viewer, Vec::new());
+    if viewer.may(&Permission::hook("*", "read")) {
+        let all = service.hooks(caller, &HookQuery::default(), &Paging::default())?.items;
+        let troubled = all
+            .iter()
+            .filter(|it| it.state() == HookState::Stopped || !it.warnings.is_empty() || dead.contains_key(&it.name));
+        rows.extend(troubled.map(|hook| {
+            html! {
+                li id={ "hook-" (hook.name) } {
+                    div {
+                        span.quiet { "hook" } " " span.name { (parts::hook_link(viewer, &hook.name)) }
+                        @for fault in hooks::faults(hook) { p.quiet { (fault) } }
+                        @if hook.state() == HookState::Stopped { p.quiet { "It matches nothing. Enable it on its page." } }
+                    }
+                    (hooks::state(hook, dead))
                 }
-                span.quiet { (moment(delivery.created_at)) }
-                (hooks::retry_button(viewer, delivery))
             }
+        }));
+    }
+    if viewer.may_read_config() {
+        for connection in service.connections(caller, &Paging::default())?.items {
+            let ((tone, word), name) = (connections::state(&connection), &connection.standing.name);
+            rows.extend((tone != Tone::Idle).then(|| {
+                html! {
+                    li id={ "connection-" (name) } {
+                        div {
+                            span.quiet { "connection" } " " a.name href={ "/ui/connections#connection-" (name) } { (name) }
+                            @for warning in &connection.warnings { p.quiet { (parts::prose(warning)) } }
+                            @if connection.warnings.is_empty() { p.quiet { "Calls that wait: " (connection.queued) ". Resume it on its page." } }
+                        }
+                        (parts::badge(tone, word))
+                    }
+                }
+            }));
         }
-    });
-    Ok(card("Dead deliveries", None, list(rows.collect(), "No delivery is dead.")))
+        let snapshot = service.snapshot();
+        let stops = snapshot.state().stops.iter().filter(|key| snapshot.state().entries.contains_key(key));
+        rows.extend(stops.filter_map(|key| sync::stop_row(viewer, key)));
+    }
+    let rest = rows.split_off(rows.len().min(ROWS as usize));
+    Ok(card(
+        "Not working, stopped or paused",
+        None,
+        html! {
+            (parts::rows(rows, "No hook, connection or workflow is."))
+            @if !rest.is_empty() { details.rest { summary { (rest.len()) " more" } (parts::rows(rest, "")) } }
+        },
+    ))
+}
+
+fn dead_deliveries(viewer: &Viewer, total: u64) -> Result<Markup> {
+    let dead = viewer.service.dead_deliveries(&viewer.caller, &Paging::first(ROWS))?.items;
+    let title = if total == 0 { "Dead deliveries".into() } else { format!("Dead deliveries ({total})") };
+    Ok(card(&title, Some(deliveries::DEAD), deliveries::dead_rows(viewer, &dead, HOME)))
 }
 
 fn refusals(viewer: &Viewer) -> Result<Markup> {
-    let refused = viewer.service.refusals(&viewer.caller, &few())?;
-    let more = refused.next.map(|_| "/ui/refusals");
-    Ok(card("Recent refusals", more, revisions::refusal_list(&refused.items, 3)))
-}
-
-fn list(rows: Vec<Markup>, otherwise: &str) -> Markup {
-    if rows.is_empty() {
-        empty(otherwise)
-    } else {
-        html! { ul.rows { @for row in rows { (row) } } }
-    }
+    let refused = viewer.service.refusals(&viewer.caller, &Paging::first(ROWS))?;
+    Ok(card("Recent refusals", Some("/ui/refusals"), revisions::refusal_list(&refused.items)))
 }

@@ -2,16 +2,17 @@
 
 use maud::{Markup, html};
 
-use crate::base::Result;
+use crate::base::{Result, unmasked};
 use crate::model::Permission;
 use crate::ops::{ChangeView, RevisionDetail};
 use crate::plan::Verb;
 use crate::server::console::layout::{Page, Section};
 use crate::server::console::parts::{self, Listing, Tone, badge, fact, moment};
-use crate::server::console::request::{Fields, Viewer};
+use crate::server::console::{Fields, Viewer};
 use crate::store::{Refusal, Revision};
 
 const CHANGES_PER_PAGE: usize = 100;
+const MOST_UNFOLDED: usize = 3;
 
 fn tally(revision: &Revision) -> Markup {
     let counts = [
@@ -30,17 +31,16 @@ fn tally(revision: &Revision) -> Markup {
 
 pub fn revisions(viewer: &Viewer, fields: &Fields) -> Result<Page> {
     viewer.needs(&Permission::sync("read"))?;
-    let paging = fields.paging()?;
-    let found = viewer.service.revisions(&viewer.caller, &paging)?;
+    let found = viewer.service.revisions(&viewer.caller, &fields.paging()?)?;
     let body = html! {
         header.heading { h1 { "Revisions" } }
         .card {
-            @if found.items.is_empty() {
+            @if found.items.is_empty() && fields.text("cursor").is_empty() {
                 p.empty { "No revisions yet. A sync or " code { "hookwright apply" } " makes the first." }
             } @else {
                 (parts::table(&["Revision", "Changes", "By", "From", "Applied"], html! {
                     @for revision in &found.items {
-                        tr {
+                        tr id={ "revision-" (revision.revision) } {
                             td.lead.name { (parts::revision_link(viewer, revision.revision)) }
                             td { (tally(revision)) }
                             td { (revision.actor) }
@@ -53,7 +53,7 @@ pub fn revisions(viewer: &Viewer, fields: &Fields) -> Result<Page> {
                 }))
             }
         }
-        (Listing { path: "/ui/revisions", filters: &[] }.pager(paging.cursor.is_none(), found.next.as_deref()))
+        (Listing::new("/ui/revisions", fields, &[]).pager(found.next.as_deref()))
     };
     Ok(Page::new(Section::Revisions, "Revisions", body))
 }
@@ -81,7 +81,7 @@ pub fn revision(viewer: &Viewer, fields: &Fields) -> Result<Page> {
             (fact("Changes", tally(&summary)))
         } }
         @for change in changes.iter().skip(skipped).take(CHANGES_PER_PAGE) { (diff(change)) }
-        (Listing { path: &path, filters: &[] }.pager(skipped == 0, next.map(|next| next.to_string()).as_deref()))
+        (Listing::new(&path, fields, &[]).pager(next.map(|next| next.to_string()).as_deref()))
     };
     Ok(Page::new(Section::Revisions, format!("Revision {number}"), body))
 }
@@ -110,36 +110,27 @@ fn diff(change: &ChangeView) -> Markup {
 
 pub fn refusals(viewer: &Viewer, fields: &Fields) -> Result<Page> {
     viewer.needs(&Permission::sync("read"))?;
-    let paging = fields.paging()?;
-    let found = viewer.service.refusals(&viewer.caller, &paging)?;
+    let found = viewer.service.refusals(&viewer.caller, &fields.paging()?)?;
     let body = html! {
         header.heading { h1 { "Refusals" } }
-        .card { (refusal_list(&found.items, 50)) }
-        (Listing { path: "/ui/refusals", filters: &[] }.pager(paging.cursor.is_none(), found.next.as_deref()))
+        .card { (refusal_list(&found.items)) }
+        (Listing::new("/ui/refusals", fields, &[]).pager(found.next.as_deref()))
     };
     Ok(Page::new(Section::Refusals, "Refusals", body))
 }
 
-pub fn refusal_list(refusals: &[Refusal], most_named: usize) -> Markup {
-    if refusals.is_empty() {
-        return parts::empty("Nothing has been refused.");
-    }
-    html! {
-        ul.rows {
-            @for refusal in refusals {
-                li {
-                    div {
-                        strong { (refusal.actor) } " may not " (refusal.action)
-                        @if !refusal.missing.is_empty() {
-                            p.chips.quiet {
-                                "Missing " @for permission in refusal.missing.iter().take(most_named) { code { (permission) } }
-                                @if refusal.missing.len() > most_named { " and " (refusal.missing.len() - most_named) " more" }
-                            }
-                        }
-                    }
-                    span.quiet { (moment(refusal.created_at)) }
+pub(super) fn refusal_list(refusals: &[Refusal]) -> Markup {
+    let rows = refusals.iter().map(|refusal| {
+        let missing = Vec::from_iter(refusal.missing.iter().map(|permission| html! { code { (unmasked(permission)) } " " }));
+        html! {
+            li id={ "refusal-" (refusal.id) } {
+                div {
+                    strong { (unmasked(&refusal.actor)) } " may not " (parts::prose(&refusal.action))
+                    @if !missing.is_empty() { .quiet.missing { "Missing " (parts::few_then_rest(missing, MOST_UNFOLDED)) } }
                 }
+                span.quiet { (moment(refusal.created_at)) }
             }
         }
-    }
+    });
+    parts::rows(rows, "Nothing has been refused.")
 }

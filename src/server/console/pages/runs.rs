@@ -2,82 +2,144 @@
 
 use maud::{Markup, html};
 
-use crate::base::Result;
-use crate::model::{Permission, RunStatus, WorkflowName};
-use crate::ops::RunQuery;
+use crate::base::{Id, Result};
+use crate::model::RunStatus;
+use crate::ops::{Batch, RunQuery};
 use crate::server::console::layout::{Page, Section};
-use crate::server::console::parts::{self, Listing};
-use crate::server::console::request::{Fields, Viewer};
+use crate::server::console::parts::{self, Listing, checkbox, choice_field, text_field};
+use crate::server::console::{Fields, Viewer};
 use crate::store::RunSummary;
 
-/// A filter beside the statuses: the runs that wait for a person, in any of their bodies.
-const AT_A_GATE: &str = "approval";
-const LONGEST_TITLE: usize = 60;
+pub(super) const FILTERS: [&str; 8] =
+    ["status", "workflow", "label", "search", "since", "until", "needs_approval", "top_level"];
+const LONGEST_TITLE: usize = 120;
+const LONGEST_ERROR: usize = 140;
+
+/// One that the viewer may make.
+pub(super) fn run_query(viewer: &Viewer, fields: &Fields) -> Result<RunQuery> {
+    let query = RunQuery {
+        status: fields.optional("status")?,
+        workflow: fields.optional("workflow")?,
+        label: fields.all("label")?,
+        search: fields.optional("search")?,
+        since: fields.optional("since")?,
+        until: fields.optional("until")?,
+        needs_approval: fields.flag("needs_approval")?,
+        top_level: fields.flag("top_level")?,
+    };
+    viewer.needs_some(&query.permission()).map(|()| query)
+}
 
 pub fn runs(viewer: &Viewer, fields: &Fields) -> Result<Page> {
-    let (workflow, paging) = (fields.optional::<WorkflowName>("workflow")?, fields.paging()?);
-    match &workflow {
-        Some(workflow) => viewer.needs(&Permission::workflow(workflow, "read"))?,
-        None if viewer.may_read_some_runs() => {}
-        None => viewer.needs(&Permission::read_all_runs())?,
-    }
-    let (status, chosen) = (fields.text("status"), workflow.as_deref().unwrap_or_default());
-    let needs_approval = status == AT_A_GATE;
-    let wanted = if needs_approval { None } else { fields.optional("status")? };
-    let query = RunQuery { status: wanted, workflow: workflow.clone(), needs_approval, ..RunQuery::default() };
-    let found = viewer.service.readable_runs(&viewer.caller, &query, &paging)?;
-    let listing = Listing { path: "/ui/runs", filters: &[("workflow", chosen), ("status", status)] };
-    let statuses = RunStatus::WORDS.iter().map(|word| (*word, *word)).chain([(AT_A_GATE, "needs approval")]);
-    let is_first = paging.cursor.is_none();
-    let body = html! {
+    let (Viewer { service, caller, .. }, listing) = (viewer, Listing::new("/ui/runs", fields, &FILTERS));
+    let found = run_query(viewer, fields).and_then(|query| {
+        let recall = |ids: &[Id]| {
+            let runs = service.summaries(caller, ids)?.into_iter();
+            Ok(runs.filter(|run| query.status.is_none_or(|status| status == run.status)).collect())
+        };
+        listing.search(fields, |run: &RunSummary| run.id, |paging| service.runs(caller, &query, paging), recall)
+    });
+    let filters = html! {
         header.heading { h1 { "Runs" } }
-        .filters { (listing.tabs(statuses)) (workflow_filter(viewer, workflow.as_ref(), status)) }
-        .card {
-            @if !found.items.is_empty() {
-                (parts::table(&["Workflow", "Status", "Run", "Started", "Took", "Runs as"], html! {
-                    @for run in &found.items { (row(run)) }
-                }))
-            } @else if found.next.is_some() {
-                (parts::empty("None among the runs searched so far. The next page searches older ones."))
-            } @else if status.is_empty() && chosen.is_empty() && is_first {
-                p.empty { "No runs yet. " code { "hookwright send" } " or an event from a source starts one." }
-            } @else {
-                (parts::empty("No run matches these filters."))
-            }
-        }
-        (listing.pager(is_first, found.next.as_deref()))
+        (filter_form(viewer, fields, &listing)?)
     };
-    Ok(Page::new(Section::Runs, "Runs", body).live(true))
+    let found = match found {
+        Ok(found) => found,
+        Err(error) => return parts::unfit_filter(error, Section::Runs, "Runs", filters),
+    };
+    // Someone who comes back from the question finds the same ones ticked.
+    let ticked = viewer.may_some("workflow:*:*:run").then_some(fields.all("run")?);
+    let body = html! {
+        (filters)
+        .filters { (parts::tabs("Status", listing.status_tabs(RunStatus::WORDS))) }
+        .card #runs {
+            @if !found.items.is_empty() {
+                @if ticked.is_some() { (selection_form(&listing, fields.text("cursor"))) }
+                (table(&found.items, ticked.as_deref()))
+            } @else if found.is_in_vain() && (listing.is_filtered() || !listing.is_first()) {
+                (parts::empty("No run matches these filters."))
+            } @else if found.is_in_vain() {
+                p.empty { "No runs yet. An event starts one, or the form on a " a href="/ui/workflows" { "workflow’s page" } "." }
+            }
+            (found.progress())
+        }
+        (listing.pager(found.next.as_deref()))
+    };
+    Ok(found.lead(Page::new(Section::Runs, "Runs", body)))
 }
 
-fn workflow_filter(viewer: &Viewer, chosen: Option<&WorkflowName>, status: &str) -> Markup {
-    let snapshot = viewer.service.snapshot();
-    let declared = snapshot.state().runnables().map(|(name, _)| name).filter(|name| viewer.may_read(name));
-    // The runs of a deleted workflow are still kept.
-    let names: std::collections::BTreeSet<_> = declared.chain(chosen.cloned()).collect();
-    html! {
-        form method="get" action="/ui/runs" {
-            select name="workflow" aria-label="Workflow" {
-                option value="" { "All workflows" }
-                @for name in &names { option selected[Some(name) == chosen] { (name) } }
+fn filter_form(viewer: &Viewer, fields: &Fields, listing: &Listing) -> Result<Markup> {
+    let (chosen, labels) = (fields.text("workflow"), fields.all::<String>("label")?);
+    let mut workflows = viewer.service.known_workflows(&viewer.caller)?;
+    workflows.extend(chosen.parse());
+    Ok(html! {
+        form.card.finder #finder method="get" action="/ui/runs" role="search" {
+            (text_field("Text", "search", fields.text("search"), "Id, title, error or input"))
+            (choice_field("Workflow", "workflow", chosen, Some("All workflows"), &workflows))
+            @for label in labels.iter().map(String::as_str).chain([""]) { (text_field("Label", "label", label, "name=value")) }
+            (text_field("Since", "since", fields.text("since"), "2h, or a day"))
+            (text_field("Until", "until", fields.text("until"), "2030-01-31"))
+            .options {
+                (checkbox("Needs approval", "needs_approval", fields.text("needs_approval") == "true"))
+                (checkbox("No child runs", "top_level", fields.text("top_level") == "true"))
+                (listing.as_fields(|name| name == "status"))
+                .actions { @if listing.is_filtered() { a.button href="/ui/runs" { "Clear" } } button.primary { "Search" } }
             }
-            @if !status.is_empty() { input type="hidden" name="status" value=(status); }
-            button { "Filter" }
+        }
+    })
+}
+
+/// Its buttons only lead to the question.
+fn selection_form(listing: &Listing, cursor: &str) -> Markup {
+    html! {
+        form.toolbar #selection method="get" action="/ui/runs/selection" {
+            input.with-script #select-all type="checkbox" aria-label="Select every run on this page";
+            select name="scope" aria-label="Act on" {
+                option value="" { "The selected runs" }
+                option value="all" { @if listing.is_filtered() { "All that match the filters" } @else { "All runs" } }
+            }
+            (listing.as_fields(|_| true))
+            @if !cursor.is_empty() { (parts::hidden("cursor", cursor)) }
+            @for batch in [Batch::Redrive, Batch::Rerun, Batch::Cancel] {
+                button.small name="action" value=(batch) { (batch.verbs()[0]) "…" }
+            }
         }
     }
 }
 
-fn row(run: &RunSummary) -> Markup {
+/// Without `ticked`, it has no boxes.
+fn table(runs: &[RunSummary], ticked: Option<&[Id]>) -> Markup {
+    parts::table(&["Run", "Status", "Id", "Started", "Took"], html! { @for run in runs { (row(run, ticked)) } })
+}
+
+/// Its title, or else its workflow, as a link.
+pub(super) fn name(run: &RunSummary) -> Markup {
+    html! {
+        @if let Some(title) = &run.caption.title {
+            a.name href=(parts::run_path(run.id)) { (parts::excerpt(title, LONGEST_TITLE)) } " " span.quiet { (run.workflow) }
+        } @else {
+            a.name href=(parts::run_path(run.id)) { (run.workflow) }
+        }
+    }
+}
+
+fn row(run: &RunSummary, ticked: Option<&[Id]>) -> Markup {
     html! {
         tr id={ "run-" (run.id) } {
-            td.lead { a.name href=(parts::run_path(run.id)) { (run.workflow) }
-                @if let Some(title) = &run.caption.title { " " span.quiet { (parts::excerpt(title, LONGEST_TITLE)) } }
-            }
+            td.lead { .selectable {
+                @if let Some(ticked) = ticked {
+                    input type="checkbox" form="selection" name="run" value=(run.id) checked[ticked.contains(&run.id)]
+                        aria-label={ "Select run " (run.id) };
+                }
+                div {
+                    (name(run)) " " (parts::labels(&run.caption))
+                    @if let Some(error) = &run.error { p.quiet.detail { (parts::excerpt(error, LONGEST_ERROR)) } }
+                }
+            } }
             td { (parts::run_badge(run.status)) }
             td.id.quiet { (run.id) }
             td.quiet { (parts::moment(run.created_at)) }
-            td.quiet.minor { @if let Some(end) = run.ended_at { ((end - run.created_at).rounded()) } }
-            td.quiet.minor { (run.principal.as_deref().unwrap_or_default()) }
+            td.quiet.minor.number { @if let Some(end) = run.ended_at { ((end - run.created_at).rounded()) } }
         }
     }
 }

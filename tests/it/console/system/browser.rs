@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::process::Child;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Method;
 
 use super::super::all;
@@ -21,13 +22,20 @@ pub struct Browser {
 
 impl Browser {
     pub fn start(site: &Site) -> Self {
-        let log = File::create(site.path(".chromedriver")).unwrap();
-        let driver = site.program("chromedriver", &["--port=0"]).stdout(log).spawn();
-        let mut browser = Self { driver: driver.expect("chromedriver must be on PATH"), session: String::new() };
-        let port = wait_for("chromedriver", || all(r"successfully on port (\d+)\.", &site.read(".chromedriver")).pop());
+        let spawn = || {
+            let log = File::create(site.path(".chromedriver")).unwrap();
+            site.program("chromedriver", &["--port=0"]).stdout(log).spawn().expect("chromedriver must be on PATH")
+        };
+        let mut browser = Self { driver: spawn(), session: String::new() };
+        let port = wait_for("chromedriver", || {
+            // It picks a port that is free for IPv6, and exits if that is taken for IPv4.
+            if browser.driver.try_wait().unwrap().is_some() {
+                browser.driver = spawn();
+            }
+            all(r"successfully on port (\d+)\.", &site.read(".chromedriver")).pop()
+        });
         browser.session = format!("http://127.0.0.1:{port}/session");
-        let wanted =
-            json!({"goog:chromeOptions": {"args": chromium::flags()}, "goog:loggingPrefs": {"browser": "ALL"}});
+        let wanted = json!({"goog:chromeOptions": {"args": chromium::flags()}, "goog:loggingPrefs": {"browser": "ALL"}, "acceptInsecureCerts": true});
         let made = browser.command("", json!({"capabilities": {"alwaysMatch": wanted}}));
         browser.session += &format!("/{}", text(&made["sessionId"]));
         browser
@@ -100,6 +108,35 @@ impl Browser {
         }
     }
 
+    /// In one command, since the driver would wait between two for the page that the first click leads to.
+    #[track_caller]
+    pub fn double_click(&self, xpath: &str) {
+        let (x, y) = self.point_at(xpath);
+        let [down, up] = ["pointerDown", "pointerUp"].map(|it| json!({"type": it, "button": 0}));
+        let steps = json!([{"type": "pointerMove", "x": x, "y": y, "duration": 0}, down, up, {"type": "pause", "duration": 60}, down, up]);
+        self.command("/actions", json!({"actions": [{"type": "pointer", "id": "mouse", "actions": steps}]}));
+    }
+
+    #[track_caller]
+    pub fn prefer(&self, colours: &str) {
+        self.devtools(
+            "Emulation.setEmulatedMedia",
+            json!({"features": [{"name": "prefers-color-scheme", "value": colours}]}),
+        );
+    }
+
+    /// Of the whole page, as PNG.
+    pub fn picture(&self) -> Vec<u8> {
+        let size = self.evaluate("({x: 0, y: 0, scale: 1, width: innerWidth, height: document.body.offsetHeight})");
+        let taken = self.devtools("Page.captureScreenshot", json!({"captureBeyondViewport": true, "clip": size}));
+        BASE64_STANDARD.decode(text(&taken["data"])).unwrap()
+    }
+
+    /// The text of what has the focus.
+    pub fn focused(&self) -> String {
+        text(&self.evaluate("document.activeElement.innerText")).into()
+    }
+
     /// Presses keys wherever the focus is.
     #[track_caller]
     pub fn type_keys(&self, keys: &[char]) {
@@ -134,12 +171,26 @@ impl Browser {
 
     #[track_caller]
     pub fn press(&self, label: &str) {
-        self.click(&format!("(//a | //button | //summary/span)[normalize-space() = '{label}']"));
+        self.click(&format!("(//a | //button | //summary | //summary/span | //label)[normalize-space() = '{label}']"));
     }
 
     #[track_caller]
     pub fn fill(&self, field: &str, keys: &str) {
-        self.act(&format!("//input[@name = '{field}']"), "value", json!({"text": keys}));
+        let xpath = format!("(//input | //textarea)[@name = '{field}'][not(@type = 'hidden')]");
+        self.act(&xpath, "clear", json!({}));
+        self.act(&xpath, "value", json!({"text": keys}));
+    }
+
+    #[track_caller]
+    pub fn choose(&self, field: &str, option: &str) {
+        self.click(&format!("//select[@name = '{field}']/option[. = '{option}']"));
+    }
+
+    /// Presses a button that asks first, and says yes.
+    #[track_caller]
+    pub fn confirm(&self, label: &str) {
+        self.press(label);
+        self.click(&format!("//*[@popover]//button[. = '{label}']"));
     }
 
     /// All the text that can be seen, once it has this part.

@@ -1,6 +1,12 @@
 //! The console in a real browser, and on several replicas.
 
+mod access;
 mod browser;
+mod explaining;
+mod following;
+mod outcomes;
+mod pages;
+mod proxy;
 mod stray_clicks;
 
 use browser::Browser;
@@ -9,13 +15,30 @@ use super::{LONG_NUMBER, MARKUP, Session, TEAM, dead_delivery, run_until, team, 
 use crate::support::postgres::SHARED;
 use crate::support::{Backend, Daemon, Site, Value, assert_has, assert_lacks, json};
 
-/// How WebDriver spells the key.
+/// As WebDriver spells them.
 const ENTER: char = '\u{e007}';
+const TAB: char = '\u{e004}';
 
 fn sign_in(browser: &Browser, daemon: &Daemon, subject: &str) {
     browser.fill("token", &token_for(daemon, subject));
     browser.press("Sign in");
     browser.wait_to_see("Sign out");
+}
+
+/// Signed in, at an address that may be a proxy's.
+fn open_as(site: &Site, daemon: &Daemon, subject: &str, url: &str, has_script: bool) -> Browser {
+    let browser = Browser::start(site);
+    browser.resize(1280);
+    if !has_script {
+        browser.block_script();
+    }
+    browser.open(url);
+    sign_in(&browser, daemon, subject);
+    browser
+}
+
+fn open(site: &Site, daemon: &Daemon, path: &str, has_script: bool) -> Browser {
+    open_as(site, daemon, "owner", &format!("{}{path}", daemon.url), has_script)
 }
 
 #[test]
@@ -32,7 +55,7 @@ fn a_viewer_cannot_approve_and_an_approver_finds_the_run_approves_it_and_watches
     let seen = browser.wait_to_see("Waiting for approval before ship");
     assert_has(&seen, &format!("\"note\": \"{MARKUP}\",\n  \"account\": {LONG_NUMBER}\n"));
     assert_has(&seen, "which you do not hold");
-    assert_eq!(browser.evaluate("document.querySelectorAll('main :is(img, script, button)').length"), 0);
+    assert_eq!(browser.evaluate("document.querySelectorAll('#page :is(img, script, button)').length"), 0);
     assert_eq!(browser.evaluate("document.cookie"), "");
     assert_eq!(browser.complaints(), [Value::Null; 0]);
     // The viewer's own valid form, pointed at the gate.
@@ -45,7 +68,8 @@ fn a_viewer_cannot_approve_and_an_approver_finds_the_run_approves_it_and_watches
 
     sign_in(&browser, &daemon, "lead");
     browser.press("Runs");
-    browser.press("needs approval");
+    browser.press("Needs approval");
+    browser.press("Search");
     browser.press("ops/release");
     browser.fill("reason", &format!("checked{ENTER} twice"));
     browser.press("Approve");
@@ -55,7 +79,7 @@ fn a_viewer_cannot_approve_and_an_approver_finds_the_run_approves_it_and_watches
 
     shipping.open();
     browser.wait_to_see("Run completed");
-    let state = "[window.isSamePage, document.title, document.querySelector('details').open, \
+    let state = "[window.isSamePage, document.title, document.querySelector('.timeline details').open, \
         document.querySelectorAll('.node.good').length]";
     assert_eq!(browser.evaluate(state), json!([true, "ops/release · completed · hookwright", true, 4]));
     assert_has(&backend.requests("/ship")[0].body, LONG_NUMBER);
@@ -63,21 +87,15 @@ fn a_viewer_cannot_approve_and_an_approver_finds_the_run_approves_it_and_watches
 }
 
 #[test]
-fn pages_fit_a_phone_ask_before_stopping_and_say_when_they_are_no_longer_live() {
+fn pages_on_a_phone_ask_before_stopping_and_say_when_they_are_no_longer_live() {
     let (_backend, site) = team();
     let daemon = site.serve();
     dead_delivery(&daemon);
-    let run = run_until(&daemon, "ops/release", json!({"long": "x".repeat(500)}), "paused");
+    run_until(&daemon, "ops/release", json!({}), "paused");
     let browser = Browser::start(&site);
     browser.resize(375);
-    browser.open(&format!("{}/ui", daemon.url));
+    browser.open(&format!("{}/ui/hooks/alert", daemon.url));
     sign_in(&browser, &daemon, "deputy");
-    for path in ["runs", &format!("runs/{run}"), "revisions", "revisions/1", "refusals", "hooks", "hooks/alert"] {
-        browser.open(&format!("{}/ui/{path}", daemon.url));
-        let spills =
-            "[...document.querySelectorAll('html, .card')].filter(it => it.scrollWidth > it.clientWidth).length";
-        assert_eq!(browser.evaluate(spills), 0, "{path}");
-    }
     browser.press("Stop hook");
     browser.wait_to_see("its pending deliveries become dead");
     assert_eq!(daemon.get("/hooks/alert")["stopped"], false);

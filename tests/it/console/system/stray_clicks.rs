@@ -1,10 +1,9 @@
 //! A click or a key that was meant for something else does nothing.
 
 use super::browser::Browser;
-use super::{ENTER, dead_delivery, run_until, sign_in, team};
-use crate::support::{Backend, Daemon, Site, Value, history, items, json, text, wait_until};
+use super::{ENTER, TAB, dead_delivery, open, run_until, team};
+use crate::support::{Backend, Daemon, Site, Value, history, items, json};
 
-const TAB: char = '\u{e004}';
 const APPROVE: &str = "//button[. = 'Approve']";
 const GATES: &str = "
 workflows:
@@ -22,17 +21,6 @@ fn gates() -> (Backend, Site) {
     let backend = Backend::start();
     let site = Site::with_config(GATES, &backend);
     (backend, site)
-}
-
-fn open(site: &Site, daemon: &Daemon, path: &str, has_script: bool) -> Browser {
-    let browser = Browser::start(site);
-    browser.resize(1280);
-    if !has_script {
-        browser.block_script();
-    }
-    browser.open(&format!("{}{path}", daemon.url));
-    sign_in(&browser, daemon, "owner");
-    browser
 }
 
 /// How many events of this type the run has, once anything that the browser has sent is through.
@@ -90,7 +78,7 @@ fn the_gate_after_one_that_a_colleague_decided_takes_neither_the_click_nor_the_k
 
         browser.evaluate("document.querySelector('.offer > summary').focus()");
         browser.type_keys(&[ENTER, TAB, TAB, ENTER]);
-        browser.wait_to_see("The step is approved.");
+        browser.wait_to_see(&format!("The step {next} is approved."));
         assert_eq!(count(&browser, &daemon, &run, "approved"), 2);
         assert!(!daemon.get(&format!("/runs/{run}")).to_string().contains("for the first"));
         assert_eq!(browser.complaints(), [Value::Null; 0]);
@@ -124,7 +112,7 @@ fn the_second_click_on_a_link_does_not_press_what_the_next_page_has_there() {
     assert_eq!(count(&browser, &daemon, &run, "approved"), 0);
     browser.freeze(false);
     browser.click_at(browser.point_at(APPROVE));
-    browser.wait_to_see("The step is approved.");
+    browser.wait_to_see("The step first is approved.");
 }
 
 #[test]
@@ -181,38 +169,8 @@ fn redrive_takes_neither_a_click_meant_for_cancel_nor_a_second_one() {
     let failures = count(&browser, &daemon, &run, "failed");
     let redrive = browser.point_at("//button[. = 'Redrive']");
     browser.click_at(redrive);
-    browser.wait_to_see("The run is redriven.");
+    browser.wait_to_see("The run is redriven, and has failed again at once.");
     browser.point_at("//button[. = 'Redrive']");
     browser.click_at(redrive);
     assert_eq!(count(&browser, &daemon, &run, "failed"), 2 * failures);
-}
-
-#[test]
-fn a_retry_that_slides_under_the_pointer_takes_no_click_until_it_is_aimed_at() {
-    let (_backend, site) = team();
-    let daemon = site.serve();
-    let dead = || items(&daemon.get("/hooks/alert/deliveries?status=dead")).to_vec();
-    daemon.post("/principals/bot/disable", json!({})).expect(200);
-    for _ in 0..3 {
-        run_until(&daemon, "ops/broken", json!({"why": "no disk"}), "failed");
-    }
-    wait_until("three dead deliveries", || dead().len() == 3);
-    daemon.post("/principals/bot/enable", json!({})).expect(200);
-    let [newest, next, _] = [0, 1, 2].map(|index| text(&dead()[index]["id"]).to_owned());
-    let retry_of = |id: &str| format!("//*[@id = 'delivery-{id}']//button");
-
-    let browser = open(&site, &daemon, "/ui", true);
-    let aimed = browser.point_at(&retry_of(&newest));
-    daemon.post(&format!("/hooks/alert/deliveries/{newest}/retry"), json!({})).expect(200);
-    wait_until("the update", || browser.evaluate(&format!("!document.getElementById('delivery-{newest}')")) == true);
-    let now = browser.point_at(&retry_of(&next));
-    assert!(now.0 == aimed.0 && now.1.abs_diff(aimed.1) < 5, "{now:?} is not where {aimed:?} was");
-    browser.click_at(aimed);
-    browser.evaluate("fetch('/ui').then(answer => answer.status)");
-    assert_eq!(dead().len(), 2);
-
-    browser.move_to((0, 0));
-    browser.click_at(browser.point_at(&retry_of(&next)));
-    browser.wait_to_see("The delivery is queued again.");
-    assert_eq!(dead().len(), 1);
 }

@@ -2,11 +2,10 @@
 
 use maud::{Markup, html};
 
-use crate::engine::Run;
-use crate::model::{Permission, RunStatus, Workflow};
-use crate::ops::RunDetail;
-use crate::server::console::parts::{self, Question, run_path};
-use crate::server::console::request::{Fields, Viewer};
+use super::Sheet;
+use crate::model::{Permission, RunStatus};
+use crate::ops::needs_to_restart;
+use crate::server::console::parts::{self, Question, hidden};
 
 const CANCEL: Question = Question::new(
     "Cancel run",
@@ -26,76 +25,94 @@ const CANCEL_BY_FORCE: Question = Question {
          those would have cleaned up stays as it is.",
     )
 };
+const RERUN: Question = Question {
+    id: "confirm-rerun",
+    is_dangerous: false,
+    ..Question::new(
+        "Rerun",
+        "A new run starts with the same input, on the current definition. It makes its calls again, under new \
+         idempotency keys.",
+    )
+};
 
-/// Such a run is taken up again by redriving its parent.
-pub fn has_failed_its_parent(viewer: &Viewer, run: &Run) -> bool {
-    viewer.service.has_failed_its_parent(run).unwrap_or(false)
-}
+impl Sheet<'_> {
+    pub fn right(&self, verb: &str) -> Permission {
+        Permission::workflow(&self.run.workflow, verb)
+    }
 
-fn may(viewer: &Viewer, run: &Run, verb: &str) -> bool {
-    viewer.may(&Permission::workflow(&run.workflow, verb))
-}
+    pub fn may_restart(&self) -> bool {
+        needs_to_restart(self.run).all(|needed| self.viewer.may(&needed))
+    }
 
-fn may_restart(viewer: &Viewer, run: &Run) -> bool {
-    may(viewer, run, "run") && run.principal.as_ref().is_none_or(|it| viewer.may(&Permission::impersonate(it)))
-}
+    fn ask(&self, verb: &str, question: Question) -> Markup {
+        parts::guarded(self.viewer, &format!("{}/{verb}", self.path), self.path, question)
+    }
 
-pub fn heading(viewer: &Viewer, fields: &Fields, run: &Run, detail: &RunDetail, workflow: &Workflow) -> Markup {
-    let (path, failure) = (run_path(run.id), format!("failure-{}", run.state.events));
-    html! {
-        @if !run.status.has_ended() {
-            @if may(viewer, run, "run") { (cancel(viewer, run, detail, workflow)) }
-        } @else if run.status == RunStatus::Failed && may_restart(viewer, run) {
-            @if !detail.is_undone && !has_failed_its_parent(viewer, run) {
-                @let form = redrive(viewer, run, "Redrive", html! { button.primary #redrive { "Redrive" } });
-                (parts::offer(&failure, "Redrive…", fields, form))
-            } @else if detail.is_undone && run.parent().is_none() {
-                @let button = html! {
-                    // A form that is sent twice leads to the same new run.
-                    input type="hidden" name="key" value=(format!("{:032x}", rand::random::<u128>()));
-                    button.primary #rerun { "Run again" }
-                };
-                (parts::offer(&failure, "Run again…", fields, parts::form(viewer, &format!("{path}/rerun"), &path, button)))
+    /// For a redrive or a skip, each of which is for this failure and no later one.
+    pub fn form(&self, verb: &str, content: Markup) -> Markup {
+        let content = html! { (hidden("events", self.run.state.events)) (content) };
+        parts::form(self.viewer, &format!("{}/{verb}", self.path), self.path, content)
+    }
+
+    pub fn buttons(&self) -> Markup {
+        let Self { viewer, run, detail, .. } = self;
+        if !run.status.has_ended() {
+            return parts::lacking(viewer, "Cancelling", [self.right("run")]).unwrap_or_else(|| self.cancel());
+        }
+        let is_redrivable = run.status == RunStatus::Failed && !detail.is_undone && !self.has_failed_its_parent;
+        let is_rerunnable =
+            run.parent().is_none() && viewer.service.snapshot().state().runnable(&run.workflow).is_some();
+        let doing = if is_redrivable { "Redriving" } else { "Rerunning" };
+        match parts::lacking(viewer, doing, needs_to_restart(run)) {
+            Some(lacking) if is_redrivable || is_rerunnable => lacking,
+            _ => html! {
+                @if is_rerunnable { (self.ask("rerun", RERUN)) }
+                @if is_redrivable { (self.redrive("failure", "Redrive", "Redrive", html! {})) }
+            },
+        }
+    }
+
+    fn cancel(&self) -> Markup {
+        let (workflow, is_cleaning) = (self.workflow, self.detail.outcome.is_some());
+        // A child may have something to clean up, whatever its parent has.
+        let may_clean_up =
+            !workflow.finally.is_empty() || workflow.all_steps().any(|it| it.cleans_up || it.child().is_some());
+        html! {
+            @match parts::lacking(self.viewer, "Cutting that short", [self.right("register")]) {
+                None if may_clean_up || is_cleaning => (self.ask("cancel", CANCEL_BY_FORCE)),
+                Some(lacking) if is_cleaning => (lacking),
+                _ => {},
             }
+            @if !is_cleaning { (self.ask("cancel", if may_clean_up { CANCEL_AND_CLEAN_UP } else { CANCEL })) }
         }
     }
-}
 
-fn cancel(viewer: &Viewer, run: &Run, detail: &RunDetail, workflow: &Workflow) -> Markup {
-    let (path, is_cleaning) = (run_path(run.id), detail.outcome.is_some());
-    let ask = |question| parts::guarded(viewer, &format!("{path}/cancel"), &path, question);
-    // A child may have something to clean up, whatever its parent has.
-    let may_clean_up =
-        !workflow.finally.is_empty() || workflow.all_steps().any(|it| it.cleans_up || it.child().is_some());
-    html! {
-        @if (may_clean_up || is_cleaning) && may(viewer, run, "register") { (ask(CANCEL_BY_FORCE)) }
-        @if !is_cleaning { (ask(if may_clean_up { CANCEL_AND_CLEAN_UP } else { CANCEL })) }
-    }
-}
-
-pub fn clean_up_again(viewer: &Viewer, fields: &Fields, run: &Run) -> Markup {
-    // A child that has only its `finally` left would complete by this, behind its parent's back.
-    let is_its_own = !(run.state.root.has_completed() && has_failed_its_parent(viewer, run));
-    html! {
-        @if run.status.has_ended() && may_restart(viewer, run) && is_its_own {
-            @let form = redrive(viewer, run, "Try", html! {
-                input type="hidden" name="cleanup" value="true";
-                button.primary #clean-up { "Try cleaning up again" }
-            });
-            (parts::offer(&format!("cleanup-{}", run.state.events), "Try cleaning up again…", fields, form))
+    pub fn clean_up_again(&self) -> Markup {
+        match parts::lacking(self.viewer, "Trying again", needs_to_restart(self.run)) {
+            _ if !self.run.status.has_ended() => html! { p.quiet { "It can be tried again once the run has ended." } },
+            // A child that has only its `finally` left would complete by this, behind its parent's back.
+            _ if self.run.state.root.has_completed() && self.has_failed_its_parent => html! {},
+            Some(lacking) => lacking,
+            None => self.redrive("cleanup", "Try", "Try cleaning up again", hidden("cleanup", true)),
         }
     }
-}
 
-fn redrive(viewer: &Viewer, run: &Run, verb: &str, button: Markup) -> Markup {
-    let (path, snapshot) = (run_path(run.id), viewer.service.snapshot());
-    let has_changed = snapshot.state().runnable(&run.workflow).is_some_and(|current| current.hash != run.definition);
-    let content = html! {
-        input type="hidden" name="events" value=(run.state.events);
-        @if has_changed {
-            button id={ (verb.to_lowercase()) "-latest" } name="latest" value="true" { (verb) " on the current definition" }
-        }
-        (button)
-    };
-    parts::form(viewer, &format!("{path}/redrive"), &path, content)
+    fn redrive(&self, id: &str, verb: &str, label: &str, fields: Markup) -> Markup {
+        let form = self.form(
+            "redrive",
+            html! {
+                (fields)
+                @if self.has_newer_definition {
+                    button id={ (id) "-latest" } name="latest" value="true" { (verb) " on the current definition" }
+                }
+                button.primary id={ (id) "-again" } { (label) }
+            },
+        );
+        parts::offer(
+            &format!("{id}-{}", self.run.state.events),
+            &format!("{label}…"),
+            !self.fields.follows_action,
+            form,
+        )
+    }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::story::{Chapter, Statuses, Visit};
 use crate::engine::RecordedEvent;
 use crate::model::{RunStatus, TaskEvent};
 use crate::ops::{LeftOut, Nesting, Passage, Place, RunDetail, ends_visit};
+use crate::server::console::graph::story::{Chapter, Statuses, Visit};
 
-const EVENTS_PER_PAGE: usize = 1000;
+pub const EVENTS_PER_PAGE: usize = 1000;
 
 pub enum Entry<'a> {
     Status {

@@ -1,282 +1,193 @@
-//! The panels above the timeline: what a run waits for, why it failed, and what it has not cleaned up.
+//! The panels that say what a live run waits for, and how far it is.
 
 use maud::{Markup, html};
 
-use super::{LONGEST_ERROR, buttons, within};
-use crate::base::{Result, unmasked};
-use crate::engine::{Run, WaitingFor};
-use crate::model::{Key, Literal, Param, ParamType, Permission, RunStatus};
-use crate::ops::{GateView, Position, RunDetail};
-use crate::plan::edit::lift_command;
-use crate::server::console::actions::FIELD;
-use crate::server::console::data::Values;
-use crate::server::console::parts::{self, moment, run_path};
-use crate::server::console::request::{Fields, Viewer};
+use super::{LONGEST_ERROR, Sheet};
+use crate::base::{Result, count};
+use crate::engine::WaitingFor;
+use crate::model::RunStatus;
+use crate::ops::{Gates, Items, Position, Queue};
+use crate::server::console::pages::gate::Gate;
+use crate::server::console::parts::{self, Tone, moment, run_link};
 
 /// Of the bodies that need nobody, how many get a panel.
 const MOST_OTHERS: usize = 5;
-/// There can be a hundred.
-const LONGEST_CLEANUP_ERROR: usize = 500;
-
-pub struct Standing<'a> {
-    pub viewer: &'a Viewer,
-    pub fields: &'a Fields,
-    pub run: &'a Run,
-    pub detail: &'a RunDetail,
-    pub values: &'a Values,
-}
-
-fn item(item: Option<&String>) -> Markup {
-    html! { @if let Some(item) = item { " " (within(item)) " " code { (item) } } }
-}
+const GATES_PER_PAGE: usize = 50;
 
 fn place(at: &Position) -> Markup {
-    html! { code { (at.step.as_deref().unwrap_or_default()) } (item(at.item.as_ref())) }
+    super::place(at.step.as_deref().unwrap_or_default(), at.item.as_deref())
 }
 
 fn expiry(at: &Position) -> Markup {
-    html! { @if let Some(until) = at.waiting_until { span.quiet { "Expires " (moment(until)) } } }
+    html! { @if let Some(until) = at.waiting_until { "Expires " (moment(until)) } }
 }
 
-impl Standing<'_> {
-    pub fn render(&self) -> Result<Markup> {
-        let (urgent, others): (Vec<_>, Vec<_>) = self.detail.positions().iter().partition(|at| at.needs_someone());
-        let others: Vec<_> = others.into_iter().map(|at| self.pause(at)).filter(|it| !it.0.is_empty()).collect();
+fn panel(tone: Tone, heading: Markup, aside: Markup, body: Markup) -> Markup {
+    html! { section.panel.(tone.class()) { header { h2 { (heading) } span.quiet { (aside) } } (body) } }
+}
+
+fn waiting(heading: Markup, aside: Markup, body: Markup) -> Markup {
+    panel(Tone::Waiting, heading, aside, body)
+}
+
+impl Sheet<'_> {
+    pub fn standing(&self) -> Result<Markup> {
+        let Self { viewer, fields, run, detail, values, path: back, .. } = *self;
+        let skipped = fields.optional("gates")?.unwrap_or(0);
+        let gates = viewer.service.pending_gates(&viewer.caller, run, Gates::After(skipped), GATES_PER_PAGE)?;
+        let waits = detail.positions().iter().map(|at| self.wait(at)).filter(|it| !it.0.is_empty());
         Ok(html! {
-            (self.failed_cleanups())
-            (self.failure())
             (self.cleaning_up())
-            (self.debouncing())
-            @for at in urgent {
-                @if at.waiting_for == Some(WaitingFor::Approval) { (self.gate(at)?) } @else { (callback(at)) }
+            @for gate in gates.items.iter().map(|gate| Gate { viewer, fields, run, gate, values, back }) {
+                section.panel.waiting id=(gate.id()) {
+                    header { h2 { "Waiting for approval before " (gate.place()) } (gate.times()) }
+                    (gate.body())
+                }
             }
-            @if self.detail.may_wait_for_more() { p.quiet { "More bodies may be waiting. They appear as these go on." } }
-            @for panels in others.iter().take(MOST_OTHERS) { (panels) }
-            @if others.len() > MOST_OTHERS { p.quiet { "More bodies wait for a time, an event or another attempt." } }
+            @if skipped > 0 || gates.next.is_some() {
+                nav.pager aria-label="Gates" {
+                    @if skipped > 0 { a.button href=(back) { "First gates" } }
+                    @if let Some(next) = &gates.next { a.button href={ (back) "?gates=" (next) } { "Next gates" } }
+                }
+            }
+            (self.gates_below()?)
+            @for at in detail.positions().iter().filter(|at| at.waiting_for == Some(WaitingFor::Callback)) { (callback(at)) }
+            @if detail.may_wait_for_more() && gates.next.is_none() { p.quiet { "More bodies may be waiting. They appear as these go on." } }
+            (self.queued())
             (self.progress())
+            (parts::few_then_rest(waits.collect(), MOST_OTHERS))
         })
     }
 
-    fn failure(&self) -> Markup {
-        let Self { viewer, run, detail, .. } = self;
-        html! {
-            @if let Some(error) = &detail.error {
-                section.panel.bad {
-                    header {
-                        h2 { "Failed" @if let Some(step) = &detail.failed_step { " at " code { (step) } } }
-                        @if let Some(r#type) = detail.error_type { span.quiet { "Error type " code { (r#type) } } }
-                    }
-                    p.message { (parts::excerpt(error, LONGEST_ERROR)) }
-                    @if detail.is_undone {
-                        p.quiet {
-                            "It cannot be redriven, since steps before the failure have been undone. "
-                            @if run.parent().is_some() { "Its parent" } @else { "It" } " can be run again from the start."
-                        }
-                    } @else if detail.is_at_fail_step {
-                        p.quiet {
-                            "A redrive would only fail again. " code { "hookwright runs redrive " (run.id) " --from STEP" }
-                            " goes on from an earlier step."
-                        }
-                    } @else if buttons::has_failed_its_parent(viewer, run) {
-                        p.quiet { "Redriving its parent takes this run up again." }
-                    }
-                }
-            }
-        }
-    }
-
-    fn failed_cleanups(&self) -> Markup {
-        html! {
-            @if self.detail.has_failed_to_clean_up() {
-                section.panel.bad #not-cleaned {
-                    header { h2 { "Cleaning up has failed" } span.quiet { "What these were to clean up may still be there" } }
-                    ul.leftovers tabindex="0" {
-                        @for failed in &self.detail.failed_cleanups {
-                            li {
-                                strong { (failed.title()) } (item(failed.item.as_ref()))
-                                @if let Some(step) = &failed.failed_step { " at " code { (step) } }
-                                p.message { (parts::excerpt(&failed.error, LONGEST_CLEANUP_ERROR)) }
-                            }
-                        }
-                        @for child in &self.detail.unclean_children { li { "In the child run " (parts::run_link(*child)) } }
-                    }
-                    @if self.detail.may_have_more_failed_cleanups() { p.quiet { "There may be more. These are the oldest." } }
-                    @if !self.detail.failed_cleanups.is_empty() { (buttons::clean_up_again(self.viewer, self.fields, self.run)) }
-                }
-            }
-        }
-    }
-
     fn cleaning_up(&self) -> Markup {
-        html! {
-            @if let Some(outcome) = self.detail.outcome {
-                section.panel.busy #cleaning {
-                    header { h2 { "Cleaning up" } }
-                    p {
-                        @if outcome == RunStatus::Cancelled { "The run is cancelled." } @else { "Its steps have " (outcome) "." }
-                        " It ends once its undo and finally steps have run."
+        let Some(outcome) = self.detail.outcome else { return html! {} };
+        panel(
+            Tone::Busy,
+            html! { "Cleaning up" },
+            html! {},
+            html! {
+                p {
+                    @if outcome == RunStatus::Cancelled { "The run is cancelled." } @else { "Its steps have " (outcome) "." }
+                    " It ends once its undo and finally steps have run."
+                }
+            },
+        )
+    }
+
+    fn gates_below(&self) -> Result<Markup> {
+        let children = self.detail.positions().iter().filter_map(|at| at.child);
+        let found = self.viewer.service.gates_below(children.collect())?;
+        let lines = found.iter().map(|(child, step)| {
+            html! {
+                p {
+                    @if self.viewer.may_read(&child.workflow) {
+                        a.name href=(parts::run_path(child.id)) { (child.workflow) } " waits for approval before " code { (step) } ". "
+                        a href=(parts::run_path(child.id)) { "Review it" }
+                    } @else {
+                        "Run " span.id { (child.id) } ", which you may not read, waits for approval."
                     }
                 }
             }
-        }
+        });
+        let lines = parts::few_then_rest(lines.collect(), MOST_OTHERS);
+        Ok(html! { @if !found.is_empty() { (waiting(html! { "A child run waits for approval" }, html! {}, lines)) } })
     }
 
-    fn debouncing(&self) -> Markup {
+    fn paused_workflow(&self) -> Markup {
+        let page = parts::workflow_path(&self.run.workflow);
+        html! { p { "Its workflow is paused. " a href=(page) { "Resume it on its page" } " to let it go on." } }
+    }
+
+    fn queued(&self) -> Markup {
+        let is_paused = self.viewer.service.snapshot().state().is_paused(&self.run.workflow);
         html! {
             @if let Some(until) = self.detail.debounced_until {
-                section.panel.waiting {
-                    header { h2 { "Waiting for its events to be quiet" } span.quiet { "Goes on " (moment(until)) } }
+                (waiting(html! { "Waiting for its events to be quiet" }, html! { "Goes on " (moment(until)) }, html! {
                     p.quiet { "If another event with its key comes before then, the run of that replaces it." }
-                }
+                }))
             }
+            @if let Some(Queue { holders, ahead }) = &self.detail.queue {
+                (waiting(html! { "Queued under its workflow’s concurrency limit" }, html! {}, html! {
+                    p {
+                        "It waits for " @for holder in holders { (run_link(*holder)) " " } "to end"
+                        @if *ahead == 0 { ", and is next." } @else { ", behind " (count(*ahead as usize, "queued run")) "." }
+                    }
+                }))
+            }
+            @if self.run.status == RunStatus::Queued && is_paused { (waiting(html! { "Queued" }, html! {}, self.paused_workflow())) }
         }
     }
 
     fn progress(&self) -> Markup {
-        let fanning_out = self.detail.bodies.iter().rev().filter_map(|at| Some((at, at.items.as_ref()?)));
+        let fanning_out = self.detail.positions().iter().rev().filter_map(|at| Some((at, at.items.as_ref()?)));
         html! {
-            @for (at, items) in fanning_out.take(MOST_OTHERS) {
-                section.panel.busy { header { h2 { "Working through " (place(at)) } span.quiet { (items) } } }
+            @for (at, items @ Items { done, under_way, not_started }) in fanning_out.take(MOST_OTHERS) {
+                (panel(Tone::Busy, html! { "Working through " (place(at)) }, html! { (items) }, html! {
+                    progress value=(done) max=(done + under_way + not_started) aria-label="Done" {}
+                }))
             }
         }
     }
 
     /// What a step waits for that will come by itself.
-    fn pause(&self, at: &Position) -> Markup {
+    fn wait(&self, at: &Position) -> Markup {
+        let (nothing, place) = (|| html! {}, place(at));
+        let is_calling =
+            at.items.is_none() && at.connections.is_empty() && at.rounds.is_empty() && at.retries.is_empty();
         html! {
-            @if at.waiting_for == Some(WaitingFor::Time) {
-                section.panel.waiting {
-                    header {
-                        h2 { "Waiting at " (place(at)) }
-                        @if let Some(until) = at.waiting_until { span.quiet { "Goes on " (moment(until)) } }
-                    }
-                }
-            }
-            @if at.waiting_for == Some(WaitingFor::Resume) {
-                section.panel.waiting {
-                    header { h2 { "Held before " (place(at)) } }
-                    p { "Its workflow is paused. " code { (lift_command(&Key::runnable(&self.run.workflow))) } " lets it go on." }
-                }
+            @match (at.waiting_for, at.child) {
+                (Some(WaitingFor::Time), _) => (waiting(html! { "Waiting at " (place) }, html! {
+                    @if let Some(until) = at.waiting_until { "Goes on " (moment(until)) }
+                }, nothing())),
+                (Some(WaitingFor::Resume), _) if self.run.status != RunStatus::Queued => {
+                    (waiting(html! { "Held before " (place) }, nothing(), self.paused_workflow()))
+                },
+                (_, Some(child)) => (panel(Tone::Busy, html! { "Waiting for a child run at " (place) }, run_link(child), nothing())),
+                // Of a map's many bodies, its progress says as much.
+                (Some(WaitingFor::Call), _) if is_calling && at.item.is_none() => {
+                    (panel(Tone::Busy, html! { "Waiting for the answer to " (place) }, nothing(), nothing()))
+                },
+                _ => {},
             }
             @if let Some(rule) = &at.awaits {
-                section.panel.waiting {
-                    header { h2 { "Waiting for an event at " (place(at)) } (expiry(at)) }
+                (waiting(html! { "Waiting for an event at " (place) }, expiry(at), html! {
                     p { "It takes " (rule) @if let Some(condition) = &rule.r#match { ", if " code { (condition) } } "." }
-                }
+                }))
             }
             @for connection in &at.connections {
-                section.panel.waiting {
-                    header { h2 { "Waiting for a connection at " (place(at)) } }
+                (waiting(html! { "Waiting for a connection at " (place) }, nothing(), html! {
                     p {
                         "It calls through " code { (connection.name) } ", " (connection.reason())
-                        @if let Some(until) = connection.held_until { " " (moment(until)) } "."
+                        @if let Some(until) = connection.held_until { " " (moment(until)) } ". "
+                        @if self.viewer.may_read_config() { a href={ "/ui/connections#connection-" (connection.name) } { "See the connection" } }
                     }
-                }
+                }))
             }
             @for round in &at.rounds {
-                section.panel.waiting {
-                    header {
-                        h2 { (round.title()) " of " (place(at)) }
-                        span.quiet { @if let Some(due) = round.due { "Due " (moment(due)) } @else { "Under way" } }
-                    }
-                }
+                (waiting(html! { (round.title()) " of " (place) }, html! {
+                    @if let Some(due) = round.due { "Due " (moment(due)) } @else { "Under way" }
+                }, nothing()))
             }
             @for retry in &at.retries {
-                section.panel.waiting {
-                    header {
-                        h2 {
-                            "Attempt " (retry.attempt.saturating_sub(1))
-                            @if !self.detail.bodies.is_empty() { " of " (place(at)) } " failed"
-                        }
-                        span.quiet { "The next is due " (moment(retry.due)) }
-                    }
-                    p.message { (parts::excerpt(&retry.error, LONGEST_ERROR)) }
-                }
-            }
-        }
-    }
-
-    fn gate(&self, at: &Position) -> Result<Markup> {
-        let Self { viewer, fields, run, values, .. } = self;
-        // It can be on any page of the history.
-        let asked = at.asked_in.map(|event| viewer.service.event_of(run, event)).transpose()?.flatten();
-        let (Some(step), Some(asked)) = (&at.step, asked) else { return Ok(html! {}) };
-        let (path, needed) = (run_path(run.id), Permission::approve(&run.workflow, step));
-        let decide = |verb| format!("{path}/steps/{step}/{verb}");
-        let visit = asked.visit.unwrap_or(run.state.root.visit);
-        // Each wait is another element, so that an update never turns one gate's form into the next one's.
-        let id = format!("gate-{step}-{visit}-{}", asked.id);
-        let summary = format!(
-            "Decide on {step}{}…",
-            at.item.as_ref().map(|it| format!(" {} {it}", within(it))).unwrap_or_default()
-        );
-        Ok(html! {
-            section.panel.waiting id={ "asked-" (asked.id) } {
-                header { h2 { "Waiting for approval before " (place(at)) } (expiry(at)) }
-                @if let Some(gate) = &at.approval { (terms(gate)) }
-                @if let Some(payload) = &asked.value { (values.show("Payload", payload, asked.id, true)) }
-                @if viewer.may(&needed) {
-                    @let form = parts::form(viewer, &decide("approve"), &path, html! {
-                        // Enter in the field presses a form's first button. It must not approve what was about to be rejected.
-                        button disabled hidden {}
-                        input type="hidden" name="visit" value=(visit);
-                        @for field in at.approval.iter().filter(|gate| gate.values.is_none()).flat_map(|gate| &gate.fields) {
-                            (field_input(field))
-                        }
-                        input name="reason" aria-label="Reason" placeholder="Reason (optional)" maxlength="1000" autocomplete="off";
-                        button.primary { "Approve" }
-                        button.danger formaction=(decide("reject")) { "Reject" }
-                    });
-                    (parts::offer(&id, &summary, fields, form))
-                } @else {
-                    p.quiet { "Deciding needs " code { (needed) } ", which you do not hold." }
-                }
-            }
-        })
-    }
-}
-
-fn terms(gate: &GateView) -> Markup {
-    html! {
-        @if let Some(message) = &gate.message { p.message { (unmasked(message)) } }
-        @if gate.count > 1 {
-            p.quiet {
-                (gate.approved_by.len()) " of " (gate.count) " approvals"
-                @if !gate.approved_by.is_empty() { ", by " (gate.approved_by.join(" and ")) }
-            }
-        }
-        @if let Some(Literal(values)) = &gate.values { p { "With the fields " code { (unmasked(&values.to_string())) } } }
-    }
-}
-
-/// One that is left blank gets its default.
-fn field_input(field: &Param) -> Markup {
-    let typed = |Literal(value): &Literal| value.as_str().map_or_else(|| value.to_string(), Into::into);
-    let (name, default) = (format!("{FIELD}{}", field.name), field.default.as_ref().map(typed));
-    let choices = match field.r#type {
-        ParamType::Boolean => vec!["true".into(), "false".into()],
-        _ => Vec::from_iter(field.r#enum.iter().map(typed)),
-    };
-    html! {
-        label title=[&field.description] {
-            (field.name) " "
-            @if choices.is_empty() {
-                input name=(name) placeholder=[default] autocomplete="off";
-            } @else {
-                select name=(name) {
-                    option value="" { @if let Some(default) = default { (default) " (default)" } }
-                    @for choice in choices { option { (choice) } }
-                }
+                (waiting(
+                    html! { "Attempt " (retry.attempt.saturating_sub(1)) @if !self.detail.bodies.is_empty() { " of " (place) } " failed" },
+                    html! { "The next is due " (moment(retry.due)) },
+                    html! {
+                        p.message { (parts::excerpt(&retry.error, LONGEST_ERROR)) }
+                        p { a href={ (self.path) "/calls?failed=true" } { "See the failed attempts" } }
+                    },
+                ))
             }
         }
     }
 }
 
 fn callback(at: &Position) -> Markup {
-    html! {
-        section.panel.waiting {
-            header { h2 { "Waiting for a callback at " (place(at)) } (expiry(at)) }
+    waiting(
+        html! { "Waiting for a callback at " (place(at)) },
+        expiry(at),
+        html! {
             @if let Some(url) = &at.callback_url { p { code { "POST " (url) } } }
-        }
-    }
+        },
+    )
 }

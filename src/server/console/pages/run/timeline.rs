@@ -51,6 +51,11 @@ impl Timeline<'_> {
         }
     }
 
+    /// `event` is the number of the event that holds the value, or 0 for the run's input.
+    fn value(&self, label: &str, json: &Json, event: u32, is_open: bool) -> Markup {
+        self.values.show(label, json, &format!("{}/data/{event}", parts::run_path(self.run.summary.id)), is_open)
+    }
+
     fn time(&self, event: &RecordedEvent) -> Time {
         event.at.unwrap_or(self.run.summary.created_at)
     }
@@ -77,10 +82,10 @@ impl Timeline<'_> {
                     (self.offset(event))
                 }
                 @if let Some(input) = self.run.input.as_ref().filter(|_| event.id == 1) {
-                    (self.values.show("Input", input, 0, false))
+                    (self.value("Input", input, 0, false))
                 }
                 @match (status, &event.value) {
-                    (RunStatus::Completed, Some(output)) => (self.values.show("Output", output, event.id, true)),
+                    (RunStatus::Completed, Some(output)) => (self.value("Output", output, event.id, true)),
                     (RunStatus::Failed, _) => p.message.quiet { (message(event)) },
                     _ => {},
                 }
@@ -105,6 +110,7 @@ impl Timeline<'_> {
         // A run that was redriven on a newer definition may have passed steps that this one lacks.
         let step = self.workflow.all_steps().find(|step| *step.name == *visit.step);
         let started = visit.events.iter().find(|(kind, _)| *kind == TaskEvent::Started).filter(|_| has_ended);
+        let has_called = visit.has(TaskEvent::Started) && step.is_some_and(|step| step.calls().next().is_some());
         let took = started.map(|(_, start)| self.time(last) - self.time(start)).filter(|took| *took > Duration::ZERO);
         html! {
             li class=(tone.class()) id={ "event-" (first.id) } {
@@ -120,6 +126,9 @@ impl Timeline<'_> {
                         }
                     }
                     @if let Some(step) = step { span.quiet.kind { (parts::excerpt(&Node::Step(step).detail(), 48)) } }
+                    @if let Some(number) = visit.number.filter(|_| has_called) {
+                        a.calls href={ (parts::run_path(self.run.summary.id)) "/calls?visit=" (number) } aria-label={ "Calls of " (visit.step) } { "Calls" }
+                    }
                     (self.offset(first))
                 }
                 @for (position, (kind, event)) in visit.events.iter().enumerate() {
@@ -159,8 +168,8 @@ impl Timeline<'_> {
         let note = |text: Markup| html! { .note { p.message { (text) } (self.offset(event)) } };
         match (kind, &event.value, event.child) {
             (TaskEvent::Started, _, Some(child)) => note(html! { "Child run " (parts::run_link(child)) }),
-            (TaskEvent::AwaitingApproval, Some(payload), _) => self.values.show("Payload", payload, event.id, false),
-            (TaskEvent::Completed, Some(result), _) => self.values.show("Result", result, event.id, false),
+            (TaskEvent::AwaitingApproval, Some(payload), _) => self.value("Payload", payload, event.id, false),
+            (TaskEvent::Completed, Some(result), _) => self.value("Result", result, event.id, false),
             (
                 TaskEvent::PartlyApproved | TaskEvent::Approved | TaskEvent::Rejected | TaskEvent::Skipped,
                 Some(decision),

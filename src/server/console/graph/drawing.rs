@@ -23,9 +23,10 @@ const PORT: usize = 20;
 const LANE: usize = 14;
 const BEND: usize = 7;
 const ARROW: usize = 7;
-/// Text cannot be measured here, so it is cut by letters, and labels are set in a fixed-width font.
+/// Text cannot be measured here, so it is cut or wrapped by letters, and labels are set in a fixed-width font.
 const LETTER_WIDTH: usize = 7;
 const TITLE_LETTERS: usize = 20;
+const LINE: usize = 16;
 const DETAIL_LETTERS: usize = 25;
 const LABEL_LETTERS: usize = 22;
 const SHORT_LABEL_LETTERS: usize = 16;
@@ -80,6 +81,18 @@ fn lines(flow: &Flow) -> Vec<Line> {
     lines.collect()
 }
 
+/// A name is never cut, since those of one workflow often differ only at their ends.
+fn wrapped(name: &str) -> Vec<&str> {
+    let (mut lines, mut rest) = (Vec::new(), name);
+    while rest.len() > TITLE_LETTERS {
+        let most = rest.floor_char_boundary(TITLE_LETTERS);
+        let (line, after) = rest.split_at(rest[..most].rfind(['_', '-', '.']).map_or(most, |mark| mark + 1));
+        lines.push(line);
+        rest = after;
+    }
+    [lines, vec![rest]].concat()
+}
+
 impl Layout {
     fn of(flow: &Flow) -> Self {
         let (mut lines, mut places) = (lines(flow), vec![Place::default(); flow.nodes.len()]);
@@ -99,7 +112,7 @@ impl Layout {
                 boxes.push((top, top));
                 top += HEADING;
             }
-            let least = if node.detail().is_empty() { 30 } else { 46 };
+            let least = 14 + LINE * (wrapped(node.title()).len() + usize::from(!node.detail().is_empty()));
             (place.top, place.height) = (top, least.max(place.ports * PORT + 6));
             top += place.height;
             while let Some(number) = open.pop_if(|number| flow.enclosures[*number].nodes.end == position + 1) {
@@ -165,21 +178,25 @@ impl Layout {
     }
 }
 
-fn node(node: &Node, Place { top, height, .. }: Place, stay: Option<&Stay>) -> Markup {
-    let (detail, centre) = (node.detail(), top + height / 2);
-    let (tone, state) = stay.map_or(("unvisited", "not reached"), |stay| (stay.tone.class(), stay.state));
+/// `stay` is `None` if no run is drawn.
+fn node(node: &Node, Place { top, height, .. }: Place, stay: Option<Option<&Stay>>) -> Markup {
+    let (tone, state) = match stay {
+        None => ("plain", String::new()),
+        Some(None) => ("unvisited", ": not reached".into()),
+        Some(Some(stay)) => (stay.tone.class(), format!(": {}", stay.state)),
+    };
+    let (detail, lines) = (node.detail(), wrapped(node.title()));
+    let first = top + (height - LINE * (lines.len() + usize::from(!detail.is_empty()))) / 2 + 12;
     let is_end = matches!(node, Node::Start | Node::End(_) | Node::Completed | Node::Failed);
     html! {
         g.node.(tone).gate[matches!(node, Node::Gate(_))] {
-            title { (node.title()) ": " (state) @if !detail.is_empty() { "\n" (detail) } }
+            title { (node.title()) (state) @if !detail.is_empty() { "\n" (detail) } }
             rect x=(MARGIN) y=(top) width=(WIDTH) height=(height) rx=(if is_end { 15 } else { 7 }) {}
-            text.name x=(MIDDLE) y=(if detail.is_empty() { centre + 4 } else { centre - 3 }) {
-                @match stay.filter(|stay| stay.visits > 1) {
-                    Some(stay) => { (excerpt(node.title(), TITLE_LETTERS - 4)) " ×" (stay.visits) }
-                    None => (excerpt(node.title(), TITLE_LETTERS)),
-                }
+            @for (number, line) in lines.iter().enumerate() { text.name x=(MIDDLE) y=(first + number * LINE) { (line) } }
+            @if !detail.is_empty() { text.detail x=(MIDDLE) y=(first + lines.len() * LINE) { (excerpt(&detail, DETAIL_LETTERS)) } }
+            @if let Some(stay) = stay.flatten().filter(|stay| stay.visits > 1) {
+                text.visits x=(RIGHT - 4) y=(top - 3) { "×" (stay.visits) }
             }
-            @if !detail.is_empty() { text.detail x=(MIDDLE) y=(centre + 13) { (excerpt(&detail, DETAIL_LETTERS)) } }
         }
     }
 }
@@ -199,7 +216,7 @@ fn enclosure(it: &Enclosure, (top, bottom): (usize, usize), deepest: usize) -> M
     }
 }
 
-pub fn draw(flow: &Flow, trail: &Trail) -> Markup {
+pub fn draw(flow: &Flow, trail: Option<&Trail>) -> Markup {
     let layout = Layout::of(flow);
     let straight = layout.lines.iter().filter(|line| line.port.is_none());
     let label_ends = straight.map(|line| MIDDLE + LANE + line.label.chars().count() * LETTER_WIDTH);
@@ -209,16 +226,16 @@ pub fn draw(flow: &Flow, trail: &Trail) -> Markup {
     let height = layout.bottom + MARGIN;
     html! {
         svg width=(width) height=(height) viewBox={ (-(overhang as isize)) " 0 " (width) " " (height) } role="img"
-            aria-label="The workflow, with the path that this run took" {
+            aria-label={ "The workflow" @if trail.is_some() { ", with the path that this run took" } } {
             @for (it, extent) in flow.enclosures.iter().zip(&layout.boxes) { (enclosure(it, *extent, deepest)) }
             // Where edges share a lane, the one that was taken is on top.
             @for is_taken in [false, true] {
-                @for line in layout.lines.iter().filter(|line| trail.ways.contains(&line.way) == is_taken) {
+                @for line in layout.lines.iter().filter(|line| trail.is_some_and(|it| it.ways.contains(&line.way)) == is_taken) {
                     (layout.line(line, is_taken))
                 }
             }
             @for (position, it) in flow.nodes.iter().enumerate() {
-                (node(it, layout.places[position], trail.nodes.get(&position)))
+                (node(it, layout.places[position], trail.map(|it| it.nodes.get(&position))))
             }
         }
     }

@@ -252,7 +252,7 @@ mod tests {
         let trail = Trail::of(&flow, &story::tell(&events), true);
         let taken = flow.edges.iter().filter(|edge| trail.ways.contains(&Way::of(edge)));
         let taken = taken.map(|edge| format!("{}>{}", flow.nodes[edge.from].title(), flow.nodes[edge.to].title()));
-        (taken.collect::<Vec<_>>().join(" "), drawing::draw(&flow, &trail).into_string())
+        (taken.collect::<Vec<_>>().join(" "), drawing::draw(&flow, Some(&trail)).into_string())
     }
 
     #[test]
@@ -262,7 +262,7 @@ mod tests {
              completed left 4 0",
         );
         assert_eq!(taken, "start>each each>route route>left route>right");
-        assert!(svg.contains(">route ×2<") && svg.contains(">left<") && svg.contains(">each item<"), "{svg}");
+        assert!(svg.contains(">×2<") && svg.contains(">left<") && svg.contains(">each item<"), "{svg}");
     }
 
     #[test]
