@@ -13,7 +13,7 @@ groups:
         annotations:
           summary: What runs is not what the source says. `hookwright status` tells why.
       - alert: HookwrightSyncStalled
-        expr: hookwright_sync_age_seconds > 900 and on (instance) hookwright_sync_state{state="synced"} == 1
+        expr: hookwright_sync_age_seconds > 900 and on (instance, tree) hookwright_sync_state{state="synced"} == 1
         annotations:
           summary: Nothing is reported as wrong, but no sync has succeeded for 15 minutes.
       - alert: HookwrightDeadDeliveries

@@ -1,5 +1,6 @@
 //! The daemon's own settings: `hookwright.toml`, overridden by variables. They never come from the watched tree.
 
+mod deny_list;
 mod variables;
 
 use std::net::IpAddr;
@@ -9,6 +10,7 @@ use config::{Config, Environment, File, FileFormat, Map, Value};
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer};
 
+pub use self::deny_list::{Denied, DenyList};
 use crate::base::{Duration, Error, Result, words};
 use crate::model::Limits;
 

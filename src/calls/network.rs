@@ -1,9 +1,5 @@
 //! The HTTP clients that steps use, and the networks that they may not reach.
 
-use std::net::IpAddr;
-use std::sync::Arc;
-
-use ipnet::IpNet;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Certificate, Client, ClientBuilder, Identity};
 use url::{Host, Url};
@@ -11,7 +7,7 @@ use url::{Host, Url};
 use super::Access;
 use crate::base::{Error, Result};
 use crate::model::{ErrorType, Failure};
-use crate::settings::Settings;
+use crate::settings::{Denied, DenyList, Settings};
 
 const MOST_HEADERS: usize = 1000;
 
@@ -22,29 +18,6 @@ pub struct Network {
     deny: DenyList,
     /// Those of `steps.ca_file`.
     roots: Vec<Certificate>,
-}
-
-#[derive(Clone)]
-struct DenyList(Arc<[IpNet]>);
-
-#[derive(Debug, thiserror::Error)]
-#[error("the address is in the denied network {0} (steps.deny_networks)")]
-struct Denied(IpNet);
-
-impl DenyList {
-    fn check(&self, address: IpAddr) -> std::result::Result<(), Denied> {
-        // An IPv4 address can be written as IPv6, also for a NAT64 gateway, and the unspecified address is loopback.
-        let reached = match address.to_canonical() {
-            IpAddr::V4(address) if address.is_unspecified() => std::net::Ipv4Addr::LOCALHOST.into(),
-            IpAddr::V6(address) if address.is_unspecified() => std::net::Ipv6Addr::LOCALHOST.into(),
-            IpAddr::V6(address) if address.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => {
-                std::net::Ipv4Addr::from_bits(address.to_bits() as u32).into()
-            }
-            address => address,
-        };
-        let network = self.0.iter().find(|network| network.contains(&address) || network.contains(&reached));
-        network.map_or(Ok(()), |network| Err(Denied(*network)))
-    }
 }
 
 /// The addresses that are checked are the ones that are used, so a name cannot change in between.
@@ -64,7 +37,7 @@ impl Resolve for DenyList {
 
 impl Network {
     pub fn new(settings: &Settings) -> Result<Self> {
-        let deny = DenyList(settings.steps.deny_networks.clone().into());
+        let deny = DenyList::new(&settings.steps.deny_networks);
         let mut roots = Vec::new();
         if let Some(path) = &settings.steps.ca_file {
             roots = Certificate::from_pem_bundle(&std::fs::read(path).map_err(Error::io("read steps.ca_file", path))?)
@@ -169,7 +142,7 @@ mod tests {
 
     #[test]
     fn the_unspecified_address_counts_as_loopback() {
-        let list = DenyList(["127.0.0.0/8".parse().unwrap()].into());
+        let list = DenyList::new(&["127.0.0.0/8".parse().unwrap()]);
         assert!(list.check("0.0.0.0".parse().unwrap()).is_err());
     }
 }

@@ -4,14 +4,15 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::args::{Consent, Format, PlanArgs, SourceArgs};
+use super::args::{Consent, Format, PlanArgs, SourceArgs, Surroundings};
 use super::client::{Route, route};
 use super::screen::{Screen, style};
-use super::{Context, Exit, plan_view, print_json};
+use super::{Context, Exit, offline, plan_view, print_json, sources};
 use crate::base::{Error, ErrorKind, Result, count};
-use crate::config::{self, Diagnostic, Diagnostics};
-use crate::ops::{ApplyOptions, Report, SyncInfo, TreeRequest, Upload, git_access};
-use crate::tree::{Address, Reader, SourceId, Tree, shell_word};
+use crate::config::{Diagnostic, Diagnostics};
+use crate::model::TreeName;
+use crate::ops::{ApplyOptions, Report, SyncInfo, TreeRequest, Upload};
+use crate::tree::{Address, SourceError, SourceId, shell_word};
 
 /// What `plan --out` writes.
 #[derive(Serialize, Deserialize)]
@@ -20,54 +21,79 @@ struct SavedPlan {
     request: TreeRequest,
 }
 
-fn address(context: &mut Context, source: &SourceArgs) -> Result<Address> {
-    context.tree = source.folder.clone().filter(|folder| folder != ".");
-    source.address().ok_or_else(|| Error::invalid("name a source: a folder, such as . for this one, or --git URL"))
-}
-
 /// With paths that lead from the working folder to the files, so that a terminal or an editor can open them.
 fn print_findings(context: &Context, errors: &[Diagnostic], warnings: &[Diagnostic]) {
     let from_here = |finding: &Diagnostic| {
-        let path = context.tree.as_ref().zip(finding.file.as_ref()).map(|(tree, file)| tree.join(file));
+        let path = context.folder.as_ref().zip(finding.file.as_ref()).map(|(folder, file)| folder.join(file));
         Diagnostic { file: path.map(|path| path.display().to_string()).or(finding.file.clone()), ..finding.clone() }
     };
     let [errors, warnings] = [errors, warnings].map(|list| list.iter().map(from_here).collect::<Vec<_>>());
     plan_view::findings(&errors, &warnings).to_stderr();
 }
 
-/// Reads a source in this process, for the store that `store` describes, if any. A fetch leaves nothing on disk.
-pub fn read(context: &mut Context, address: &Address, store: Option<&SyncInfo>) -> Result<Tree> {
-    let sync = &context.settings.sync;
-    let names_a_secret = address.id.is_git() && (sync.token_secret.is_some() || sync.ssh_passphrase_secret.is_some());
-    let secrets = context.client.secrets(names_a_secret)?;
-    let cache = address
-        .id
-        .is_git()
-        .then(tempfile::tempdir)
-        .transpose()
-        .map_err(Error::io("write in", &std::env::temp_dir()))?;
-    let mut reader = Reader::new(
-        address,
-        cache.as_ref().map_or(Path::new(""), |cache| cache.path()),
-        context.settings.limits.max_file_bytes,
-    );
-    let reference = address.id.reference_or(store.and_then(|store| store.default_branch.as_ref()));
-    let applied = store.and_then(|store| store.base_commit.as_deref());
-    Ok(reader.read(reference.as_deref(), applied, || git_access(sync, &secrets))?)
+fn sync_info(context: &mut Context, tree: Option<&TreeName>) -> Result<SyncInfo> {
+    match context.client.get(route("/sync/source").query("tree", tree)) {
+        // Someone who may change config but not read it can still upload.
+        Err(error) if error.kind == ErrorKind::Forbidden && tree.is_none_or(TreeName::is_root) => {
+            Ok(SyncInfo::default())
+        }
+        info => info,
+    }
+}
+
+/// For the source that the arguments name, or with only a tree for that tree's own.
+fn named_request(
+    context: &mut Context,
+    source: &SourceArgs,
+    tree: Option<TreeName>,
+    keep_files: bool,
+) -> Result<TreeRequest> {
+    let named = sources::address(context, source);
+    if tree.is_none() {
+        named.clone()?;
+    }
+    let info = sync_info(context, tree.as_ref())?;
+    let address = match (named, &info.declaration, info.own_source.as_ref().or(info.source.as_ref())) {
+        (Ok(named), Some(declaration), _) => {
+            let (address, top) = sources::locate(&named, declaration);
+            context.folder = top.or(context.folder.take());
+            address
+        }
+        (Err(_), _, Some(own)) if source.reference.is_some() && !own.is_git() => {
+            return Err(Error::invalid(format!("{own} is a folder, and has no refs; leave out --ref")));
+        }
+        (Err(_), _, Some(own)) => Address::from(own.clone()).at(source.reference.clone()),
+        (named, ..) => named?,
+    };
+    request_with(context, &address, tree, &info, keep_files)
+}
+
+pub fn request(context: &mut Context, address: &Address, tree: Option<TreeName>) -> Result<TreeRequest> {
+    let info = sync_info(context, tree.as_ref())?;
+    request_with(context, address, tree, &info, false)
 }
 
 /// With `keep_files`, a folder is uploaded even if it is the daemon's own, so that the request can be saved.
-pub fn request(context: &mut Context, address: &Address, keep_files: bool) -> Result<TreeRequest> {
-    let info = match context.client.get::<SyncInfo>(route("/sync/source")) {
-        // Someone who may change config but not read it can still upload.
-        Err(error) if error.kind == ErrorKind::Forbidden => SyncInfo::default(),
-        info => info?,
-    };
+fn request_with(
+    context: &mut Context,
+    address: &Address,
+    tree: Option<TreeName>,
+    info: &SyncInfo,
+    keep_files: bool,
+) -> Result<TreeRequest> {
     let is_own = info.own_source.as_ref().is_some_and(|own| own.is_same(&address.id));
-    let upload = (!is_own || (keep_files && !address.id.is_git())).then(|| read(context, address, Some(&info)));
+    let declared = tree.as_ref().zip(info.declaration.as_ref());
+    let read = (!is_own || (keep_files && !address.id.is_git()))
+        .then(|| sources::read(context, address, declared, Some(info)));
+    let read = read.transpose()?;
+    let mut unread = read.iter().filter(|_| tree.is_none()).flat_map(|read| &read.unread);
+    if let Some((name, error)) = unread.find(|(_, error)| !matches!(error, SourceError::Missing(_))) {
+        return Err(Error::invalid(format!("{}: {error}", name.key())));
+    }
     Ok(TreeRequest {
         source: address.id.clone(),
-        upload: upload.transpose()?.map(Upload::new),
+        tree,
+        upload: read.map(Upload::new),
         commit: None,
         options: ApplyOptions::default(),
         resume: false,
@@ -75,13 +101,13 @@ pub fn request(context: &mut Context, address: &Address, keep_files: bool) -> Re
     })
 }
 
-pub fn validate(context: &mut Context, source: &SourceArgs) -> Result<Exit> {
-    let (found, resources) = match address(context, source).and_then(|address| read(context, &address, None)) {
-        Ok(tree) => {
-            let mut loaded = config::load(&tree.files, &context.settings.limits);
+pub fn validate(context: &mut Context, source: &SourceArgs, around: &Surroundings) -> Result<Exit> {
+    let (found, resources) = match sources::address(context, source).and_then(|it| offline::load(context, &it, around))
+    {
+        Ok(offline::Offline { files, resources, mut loaded, .. }) => {
             let is_empty = "the tree has no .yaml or .yml file; `hookwright init` writes some to start from";
-            loaded.diagnostics.warnings.extend(tree.files.is_empty().then(|| Diagnostic::new(is_empty)));
-            (loaded.diagnostics, loaded.state.map_or(0, |state| state.entries.len()))
+            loaded.diagnostics.warnings.extend(files.is_empty().then(|| Diagnostic::new(is_empty)));
+            (loaded.diagnostics, resources)
         }
         Err(error) => (Diagnostics { errors: vec![Diagnostic::new(error.message)], warnings: Vec::new() }, 0),
     };
@@ -116,8 +142,8 @@ fn print(context: &Context, report: &Report) {
 
 pub fn plan(context: &mut Context, args: &PlanArgs) -> Result<Exit> {
     let mut plan = || {
-        let address = address(context, &args.source)?;
-        let mut request = TreeRequest { replay: args.replay, ..request(context, &address, args.out.is_some())? };
+        let request = named_request(context, &args.source, args.tree.name.clone(), args.out.is_some())?;
+        let mut request = TreeRequest { replay: args.replay, ..request };
         let report = context.client.report(route("/plan"), &request)?;
         if let Some(path) = args.out.as_ref().filter(|_| report.failure.is_none()) {
             pin(&mut request, &report);
@@ -134,7 +160,7 @@ pub fn plan(context: &mut Context, args: &PlanArgs) -> Result<Exit> {
     }
     Ok(match &report.failure {
         _ if context.global.subject.is_some() && !report.missing.is_empty() => Exit::Refused,
-        Some(failure) if report.changes.is_empty() => failure.into(),
+        Some(failure) if report.changes.is_empty() || failure.kind == ErrorKind::Forbidden => failure.into(),
         Some(_) => Exit::Failure,
         None if args.detailed_exitcode && !report.changes.is_empty() => Exit::ChangesPending,
         None => Exit::Success,
@@ -153,7 +179,7 @@ fn saved_plan(context: &mut Context, path: &Path) -> Result<TreeRequest> {
         // The daemon that read the commit for the plan may be gone.
         Ok(SavedPlan { hookwright_plan: 1, request: saved }) => {
             let source = SourceId { reference: saved.commit.clone(), ..saved.source.clone() };
-            Ok(TreeRequest { upload: request(context, &source.into(), false)?.upload, ..saved })
+            Ok(TreeRequest { upload: request(context, &source.into(), saved.tree.clone())?.upload, ..saved })
         }
         _ => Err(Error::invalid(format!(
             "{} is not a plan that `plan --out` saved; to apply YAML, name its folder",
@@ -162,11 +188,22 @@ fn saved_plan(context: &mut Context, path: &Path) -> Result<TreeRequest> {
     }
 }
 
-pub fn apply(context: &mut Context, source: &SourceArgs, consent: Consent, dry_run: bool) -> Result<Exit> {
+pub fn apply(
+    context: &mut Context,
+    source: &SourceArgs,
+    tree: Option<TreeName>,
+    consent: Consent,
+    dry_run: bool,
+) -> Result<Exit> {
     let request = match source.folder.as_ref().filter(|path| path.is_file()) {
         Some(_) if !source.paths.is_empty() => Err(Error::invalid("a saved plan has its paths; leave out --path")),
-        Some(path) => saved_plan(context, path),
-        None => address(context, source).and_then(|address| request(context, &address, false)),
+        Some(path) => saved_plan(context, path).and_then(|saved| match tree {
+            Some(tree) if saved.tree.as_ref() != Some(&tree) => Err(Error::invalid(format!(
+                "this plan was not made with --tree {tree}; leave that out, or make another"
+            ))),
+            _ => Ok(saved),
+        }),
+        None => named_request(context, source, tree, false),
     };
     apply_tree(context, request, consent, dry_run)
 }
@@ -190,13 +227,15 @@ pub fn apply_tree(
     conclude(context, report, dry_run)
 }
 
-pub fn rollback(context: &mut Context, revision: u64, consent: Consent) -> Result<Exit> {
-    let route: Route = route("/revisions").segment(revision).segment("rollback");
+pub fn rollback(context: &mut Context, revision: u64, tree: Option<TreeName>, consent: Consent) -> Result<Exit> {
+    let route: Route = route("/revisions").segment(revision).segment("rollback").query("tree", tree.as_ref());
     let report =
         carry_out(context, consent, false, false, |context, options, _| context.client.report(route.clone(), &options));
     let exit = conclude(context, report, false)?;
     if exit == Exit::Success {
-        Screen::new().line("Syncing is paused until `hookwright sync resume`.").to_stderr();
+        Screen::new()
+            .line(format_args!("Syncing is paused until `hookwright sync resume{}`.", tree.unwrap_or_default().flag()))
+            .to_stderr();
     }
     Ok(exit)
 }

@@ -2,18 +2,24 @@
 
 use std::path::Path;
 
+use super::args::Surroundings;
 use super::screen::print_raw;
-use super::{Context, Exit, config, plan_view, print_json};
+use super::{Context, Exit, offline, plan_view, print_json};
 use crate::base::{Error, Result};
+use crate::config::Diagnostic;
 use crate::config::graph::{Chart, Flow};
-use crate::config::{Diagnostic, load};
 use crate::model::WorkflowName;
 use crate::rehearsal::find_workflow;
 use crate::tree::Address;
 
-pub fn graph(context: &mut Context, dir: &Path, paths: &[String], workflow: Option<WorkflowName>) -> Result<Exit> {
-    let tree = config::read(context, &Address::folder(dir, paths), None)?;
-    let loaded = load(&tree.files, &context.settings.limits);
+pub fn graph(
+    context: &mut Context,
+    dir: &Path,
+    paths: &[String],
+    around: &Surroundings,
+    workflow: Option<WorkflowName>,
+) -> Result<Exit> {
+    let loaded = offline::load(context, &Address::folder(dir, paths), around)?.loaded;
     let Some(state) = loaded.state else {
         plan_view::findings(&loaded.diagnostics.errors, &[]).to_stderr();
         return Ok(Exit::Failure);

@@ -2,51 +2,77 @@
 
 use std::path::Path;
 
-use super::args::RevisionsCommand;
+use super::args::{History, RevisionsCommand};
 use super::client::route;
 use super::screen::{self, cell, moment, optional};
 use super::{Context, Exit, plan_view};
 use crate::base::{Error, Result};
+use crate::model::TreeName;
 use crate::ops::{Export, RevisionDetail};
 use crate::store::{Refusal, Revision};
 
 pub fn revisions(context: &mut Context, command: RevisionsCommand) -> Result<Exit> {
     match command {
-        RevisionsCommand::List(limit) => {
-            let revisions: Vec<Revision> = context.client.list(route("/revisions"), limit.limit)?;
+        RevisionsCommand::List(History { limit, tree }) => {
+            let revisions: Vec<Revision> =
+                context.client.list(route("/revisions").query("tree", tree.name), limit.limit)?;
             context.show(&revisions, |screen, revisions| {
                 let rows = revisions.iter().map(|it| {
                     let changes = cell(format_args!("+{} ~{} -{}", it.created, it.updated, it.deleted));
                     let commit = optional(it.commit.as_ref().and_then(|commit| commit.get(..12)));
                     [cell(it.revision), cell(moment(it.created_at)), cell(&it.actor), changes, commit, cell(&it.source)]
                 });
-                screen.table(["REVISION", "APPLIED", "BY", "CHANGES", "COMMIT", "SOURCE"], rows, "No revisions.");
+                match revisions.iter().all(|it| it.tree.is_root()) {
+                    true => screen.table(
+                        ["REVISION", "APPLIED", "BY", "CHANGES", "COMMIT", "SOURCE"],
+                        rows,
+                        "No revisions.",
+                    ),
+                    false => {
+                        let rows = rows.zip(revisions).map(|([number, at, by, changes, commit, source], it)| {
+                            [number, at, cell(&it.tree), by, changes, commit, source]
+                        });
+                        screen.table(["REVISION", "APPLIED", "TREE", "BY", "CHANGES", "COMMIT", "SOURCE"], rows, "");
+                    }
+                }
             })
         }
         RevisionsCommand::Show { revision } => {
             let detail: RevisionDetail = context.client.get(route("/revisions").segment(revision))?;
             context.show(&detail, |screen, RevisionDetail { summary, changes }| {
                 screen.field("Revision", cell(summary.revision)).field("Applied", cell(moment(summary.created_at)));
+                if !summary.tree.is_root() {
+                    screen.field("Tree", cell(&summary.tree));
+                }
                 screen.field("By", cell(&summary.actor)).field("Source", cell(&summary.source));
                 screen.field("Commit", optional(summary.commit.as_ref())).end();
                 plan_view::changes(screen, changes);
             })
         }
-        RevisionsCommand::Refusals(limit) => {
-            let refusals: Vec<Refusal> = context.client.list(route("/refusals"), limit.limit)?;
+        RevisionsCommand::Refusals(History { limit, tree }) => {
+            let refusals: Vec<Refusal> =
+                context.client.list(route("/refusals").query("tree", tree.name), limit.limit)?;
             context.show(&refusals, |screen, refusals| {
                 let rows = refusals.iter().map(|it| {
                     [cell(moment(it.created_at)), cell(&it.actor), cell(&it.action), cell(it.missing.join(", "))]
                 });
-                screen.table(["REFUSED", "ACTOR", "ACTION", "MISSING"], rows, "No refusals.");
+                match refusals.iter().flat_map(|it| &it.tree).all(TreeName::is_root) {
+                    true => screen.table(["REFUSED", "ACTOR", "ACTION", "MISSING"], rows, "No refusals."),
+                    false => {
+                        let rows = rows.zip(refusals).map(|([at, actor, action, missing], it)| {
+                            [at, optional(it.tree.as_ref()), actor, action, missing]
+                        });
+                        screen.table(["REFUSED", "TREE", "ACTOR", "ACTION", "MISSING"], rows, "");
+                    }
+                }
             })
         }
     }
 }
 
-pub fn export(context: &mut Context) -> Result<Exit> {
+pub fn export(context: &mut Context, tree: Option<TreeName>) -> Result<Exit> {
     context.client.mention_missing_store();
-    let export: Export = context.client.get(route("/export"))?;
+    let export: Export = context.client.get(route("/export").query("tree", tree))?;
     // It has escapes for all that a terminal would obey.
     context.show(&export, |_, export| screen::print_raw(&export.yaml))
 }

@@ -15,11 +15,13 @@ mod history;
 mod hooks;
 mod init;
 mod migrate;
+mod offline;
 mod plan_view;
 mod rehearse;
 mod runs;
 mod screen;
 mod serve;
+mod sources;
 mod standing;
 mod steer;
 mod sync;
@@ -84,7 +86,7 @@ fn run(Cli { command, global }: Cli) -> Result<Exit> {
         return Err(Error::invalid("only `plan` takes --format markdown"));
     }
     let promises_json = global.format == Format::Json
-        && matches!(command, Command::Validate(_) | Command::Plan(_) | Command::Apply { .. });
+        && matches!(command, Command::Validate { .. } | Command::Plan(_) | Command::Apply { .. });
     let context = &mut Context::new(global).inspect_err(|error| {
         if promises_json {
             print_json(&config::failed(error.clone()));
@@ -92,21 +94,23 @@ fn run(Cli { command, global }: Cli) -> Result<Exit> {
     })?;
     match command {
         Command::Init { dir } => init::init(context, &dir),
-        Command::Validate(source) => config::validate(context, &source),
+        Command::Validate { source, around } => config::validate(context, &source, &around),
         Command::Schema { tests: false } => Ok(print_json(&crate::config::schema())),
         Command::Schema { tests: true } => Ok(print_json(&crate::rehearsal::schema())),
-        Command::Test { dir, paths } => rehearse::test(context, &dir, &paths),
-        Command::Graph { dir, workflow, paths } => graph::graph(context, &dir, &paths, workflow),
+        Command::Test { dir, paths, around } => rehearse::test(context, &dir, &paths, &around),
+        Command::Graph { dir, workflow, paths, around } => graph::graph(context, &dir, &paths, &around, workflow),
         Command::Eval { expression, input, run } => eval::eval(context, &expression, input, run),
         Command::Migrate { to } => migrate::migrate(context, &to),
         Command::Plan(args) => config::plan(context, &args),
-        Command::Apply { source, consent, dry_run } => config::apply(context, &source, consent, dry_run),
+        Command::Apply { source, tree, consent, dry_run } => {
+            config::apply(context, &source, tree.name, consent, dry_run)
+        }
         Command::Serve(args) => serve::serve(context, args),
-        Command::Status => sync::status(context),
-        Command::Sync(command) => sync::run(context, command),
+        Command::Status(tree) => sync::status(context, tree.name),
+        Command::Sync { command, tree } => sync::run(context, command, tree),
         Command::Revisions(command) => history::revisions(context, command),
-        Command::Rollback { revision, consent } => config::rollback(context, revision, consent),
-        Command::Export => history::export(context),
+        Command::Rollback { revision, tree, consent } => config::rollback(context, revision, tree.name, consent),
+        Command::Export(tree) => history::export(context, tree.name),
         Command::Send { source, r#type, json, wait, idempotency_key } => {
             events::send(context, (&source, &r#type), json, wait, idempotency_key)
         }
@@ -135,13 +139,13 @@ struct Context {
     settings: Arc<Settings>,
     client: Client,
     /// The folder that the command names, from which the paths in diagnostics go on.
-    tree: Option<PathBuf>,
+    folder: Option<PathBuf>,
 }
 
 impl Context {
     fn new(global: Global) -> Result<Self> {
         let settings = Arc::new(Settings::load(global.settings.as_deref())?);
-        Ok(Self { client: Client::new(&global, &settings)?, global, settings, tree: None })
+        Ok(Self { client: Client::new(&global, &settings)?, global, settings, folder: None })
     }
 
     fn wants_json(&self) -> bool {

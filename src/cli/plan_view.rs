@@ -6,7 +6,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::Style;
 
 use super::screen::{Screen, cell, harmless, style};
-use crate::base::{count, is_deceptive};
+use crate::base::{ErrorKind, count, is_deceptive};
 use crate::config::Diagnostic;
 use crate::ops::{ChangeView, Report};
 use crate::plan::Verb;
@@ -28,11 +28,15 @@ fn summary(changes: &[ChangeView]) -> String {
     format!("{create} to create, {update} to update, {delete} to delete.")
 }
 
+fn in_tree(change: &ChangeView) -> String {
+    if change.tree.is_root() { String::new() } else { format!(" in {}", change.tree.title()) }
+}
+
 pub fn changes(screen: &mut Screen, changes: &[ChangeView]) {
     for change in changes {
         let (sign, colour) = mark(change.action);
         screen.styled(colour.bold(), format_args!("{sign} {} {}", change.kind, change.name));
-        screen.styled(style::DIM, format_args!("  ({})", change.action)).end();
+        screen.styled(style::DIM, format_args!("  ({}{})", change.action, in_tree(change))).end();
         for line in change.diff.lines() {
             let colour = match line.as_bytes().first() {
                 Some(b'+') => style::GOOD,
@@ -134,8 +138,11 @@ pub fn markdown(report: &Report) -> String {
     let listed = |diagnostics: &[Diagnostic]| {
         diagnostics.iter().take(50).map(|it| harmless(&it.to_string()) + "\n").collect::<String>()
     };
-    let refusal =
-        (!report.missing.is_empty()).then(|| format!("{} lacks\n{}", report.actor, report.missing.join("\n")));
+    // The errors say what a tree's principal lacks.
+    let is_said = report.failure.as_ref().is_some_and(|failure| failure.kind == ErrorKind::Forbidden)
+        && !report.changes.is_empty();
+    let refusal = (!report.missing.is_empty() && !is_said)
+        .then(|| format!("{} lacks\n{}", report.actor, report.missing.join("\n")));
     let replay = report
         .replay
         .iter()
@@ -158,7 +165,9 @@ pub fn markdown(report: &Report) -> String {
             .into_iter()
             .filter(|(_, list)| !list.is_empty());
         let rights: String = rights.map(|(label, list)| format!("{label} {}\n\n", spans(list))).collect();
-        format!("#### {} {} `{}`\n\n{}{rights}", change.action, change.kind, change.name, fenced("diff", &change.diff))
+        let (ChangeView { action, kind, name, tree, .. }, diff) = (change, fenced("diff", &change.diff));
+        let tree = if tree.is_root() { String::new() } else { format!(" in the tree `{tree}`") };
+        format!("#### {action} {kind} `{name}`{tree}\n\n{diff}{rights}")
     });
     let mut left_out = 0;
     for section in notes.chain(changes) {

@@ -5,8 +5,9 @@ use std::path::Path;
 use annotate_snippets::Level;
 use serde::Serialize;
 
+use super::args::Surroundings;
 use super::screen::{Screen, status_style, style};
-use super::{Context, Exit, config, plan_view, print_json};
+use super::{Context, Exit, offline, plan_view, print_json};
 use crate::base::{Result, count};
 use crate::config::{Diagnostic, Diagnostics};
 use crate::engine::Trigger;
@@ -27,10 +28,11 @@ struct Report {
     cases: Vec<Verdict>,
 }
 
-pub fn test(context: &mut Context, dir: &Path, paths: &[String]) -> Result<Exit> {
-    let read = config::read(context, &Address::folder(dir, paths), None);
-    let (suite, found) =
-        read.and_then(|tree| Suite::load(&tree.files, context.settings.clone())).unwrap_or_else(|error| {
+pub fn test(context: &mut Context, dir: &Path, paths: &[String], around: &Surroundings) -> Result<Exit> {
+    let read = offline::load(context, &Address::folder(dir, paths), around);
+    let (suite, found) = read
+        .and_then(|tree| Suite::load(&tree.files, tree.loaded, tree.tree, context.settings.clone()))
+        .unwrap_or_else(|error| {
             (None, Diagnostics { errors: vec![Diagnostic::new(error.message)], warnings: Vec::new() })
         });
     let mut report = Report { found, ..Report::default() };

@@ -175,5 +175,8 @@ fn header(screen: &mut Screen, run: &RunDetail) {
         "Started",
         cell(format_args!("{} by {cause}{principal}, on revision {}", moment(summary.created_at), summary.revision)),
     );
+    if !run.tree.is_root() {
+        screen.field("Tree", cell(&run.tree));
+    }
     screen.field("Input", cell(brief(run.input.as_ref()))).end();
 }

@@ -1,71 +1,82 @@
-//! Puts the files' resources together, with the checks that need the whole tree.
+//! The checks that need a whole tree, and those of its references, which may lead into other trees.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, btree_map};
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::Draft;
 use super::diagnostic::{Diagnostics, SourceFile};
-use super::document::Compiled;
 use super::resource::Declared;
 use super::yaml::{Field, Node};
 use crate::base::suggestion;
 use crate::lang::{Condition, Expr, Variable};
-use crate::model::{BUILT_IN_ROLES, Entry, Hook, Key, Kind, OWNER, PrincipalType, Resource, State, Step};
+use crate::model::{BUILT_IN_ROLES, Hook, Key, Kind, OWNER, PrincipalType, Resource, State, Step, is_within};
 
 /// Finding the nearest name reads all names, so only the first errors get one.
 const MOST_HINTS: usize = 100;
+/// How the error of a reference ends where there are several trees.
+pub const NOWHERE: &str = " in this tree or any other";
 
-struct Tree<'a> {
-    declared: BTreeMap<&'a Key, (&'a SourceFile, &'a Declared)>,
+pub(super) fn check_own(draft: &Draft, found: &mut Diagnostics) {
+    check_identities(draft, found);
+    check_folders(draft, found);
+    warn_of_rival_replies(draft.resources(), found);
+}
+
+/// A key, an address or an account belongs to one principal, or who has signed or clicked would be a guess.
+fn check_identities(draft: &Draft, found: &mut Diagnostics) {
+    let mut owners = HashMap::new();
+    for (source, Declared { key, definition, node, .. }) in draft.resources() {
+        let Some((principal, node)) = definition.as_ref().and_then(|it| it.principal()).zip(node.as_ref()) else {
+            continue;
+        };
+        for (what, identity) in principal.identities() {
+            if let Some(other) = owners.insert(identity.clone(), key).filter(|other| *other != key) {
+                let at = node.place_of(&if what == "address" { "emails".into() } else { format!("{what}s") });
+                let message = format!("the {what} {identity} also belongs to {other}; each belongs to one principal");
+                found.errors.push(source.diagnostic(at, message));
+            }
+        }
+    }
+}
+
+/// Each file of the root's source is of one tree.
+fn check_folders(draft: &Draft, found: &mut Diagnostics) {
+    let mut taken: Vec<(&str, &Key)> = Vec::new();
+    for (source, Declared { key, definition, node, .. }) in draft.resources().filter(|_| draft.tree.is_root()) {
+        let Some((tree, node)) = definition.as_ref().and_then(|it| it.tree()).zip(node.as_ref()) else { continue };
+        for path in tree.paths_in_root() {
+            let overlaps =
+                |(other, owner): &&(&str, &Key)| *owner != key && (is_within(path, other) || is_within(other, path));
+            let problem = match (taken.iter().find(overlaps), draft.paths().find(|file| is_within(file, path))) {
+                (Some((other, owner)), _) => Some(format!("{path:?} overlaps {other:?}, which {owner} has")),
+                (_, Some(file)) => {
+                    Some(format!("{path:?} holds {file}, and a tree's folder can hold nothing of the root's"))
+                }
+                _ => None,
+            };
+            found.errors.extend(problem.map(|it| source.diagnostic(node.place_of("paths"), format!("{key}: {it}"))));
+            taken.push((path, key));
+        }
+    }
+}
+
+struct References<'a> {
+    draft: &'a Draft,
+    declared: BTreeSet<&'a Key>,
     /// If a file is broken, a name of these kinds that seems unknown may be in it.
     unread: HashSet<Kind>,
-    state: State,
+    stored: &'a State,
+    target: &'a State,
     found: &'a mut Diagnostics,
 }
 
-pub(super) fn assemble(files: &[Arc<Compiled>], found: &mut Diagnostics) -> State {
-    let resources = || files.iter().flat_map(|file| file.resources.iter().map(|declared| (&*file.source, declared)));
-    let mut declared = BTreeMap::new();
-    for (source, resource) in resources() {
-        match declared.entry(&resource.key) {
-            btree_map::Entry::Vacant(vacant) => drop(vacant.insert((source, resource))),
-            btree_map::Entry::Occupied(first) => {
-                let first = first.get().0.place(first.get().1.at);
-                let message = format!("{} is declared twice; it is also at {first}", resource.key);
-                found.errors.push(source.diagnostic(resource.at, message));
-            }
-        }
+pub(super) fn check_references(draft: &Draft, (stored, target): (&State, &State), found: &mut Diagnostics) {
+    let (declared, unread) = (draft.resources().map(|(_, it)| &it.key).collect(), draft.unread_kinds().collect());
+    let mut references = References { draft, declared, unread, stored, target, found };
+    draft.resources().for_each(|(source, resource)| references.check(source, resource));
+    if found.errors.is_empty() && draft.state.hooks().next().is_some() {
+        warn_of_idle_selectors(target, draft.resources(), found);
     }
-    let entries = declared.values().filter_map(|(_, resource)| {
-        Some((resource.key.clone(), Entry { definition: resource.definition.clone()?, managed: true }))
-    });
-    let state = State { entries: entries.collect(), ..State::default() };
-    let unread = files.iter().flat_map(|file| file.unread.iter().copied()).collect();
-    let mut tree = Tree { declared, unread, state, found };
-    let mut owners = HashMap::new();
-    for (source, resource) in resources() {
-        for (key, at) in &resource.uses {
-            let problem = tree.unknown(key);
-            tree.found.errors.extend(problem.map(|message| source.diagnostic(*at, message)));
-        }
-        for (connection, Field { key: header, at, .. }) in &resource.headers {
-            if let Some(why) = tree.state.connection(&connection.name).and_then(|it| it.reserves(header)) {
-                let message = format!("a call through the {connection} cannot set {header}, since {why}; remove it");
-                tree.found.errors.push(source.diagnostic(*at, message));
-            }
-        }
-        if let (Some(definition), Some(node)) = (&resource.definition, &resource.node) {
-            match definition.hook() {
-                Some(hook) => tree.check_hook(&resource.key, hook, source, node),
-                None => tree.check_identities(resource, source, node, &mut owners),
-            }
-        }
-    }
-    if tree.found.errors.is_empty() && tree.state.hooks().next().is_some() {
-        warn_of_idle_selectors(&tree.state, resources(), tree.found);
-    }
-    warn_of_rival_replies(resources(), tree.found);
-    warn_of_unkept_headers(&tree.state, resources(), tree.found);
-    tree.state
+    warn_of_unkept_headers(target, draft.resources(), found);
 }
 
 fn warn_of_rival_replies<'a>(resources: impl Iterator<Item = (&'a SourceFile, &'a Declared)>, found: &mut Diagnostics) {
@@ -131,64 +142,84 @@ fn warn_of_idle_selectors<'a>(
     }
 }
 
-impl<'a> Tree<'a> {
-    /// The complaint about a reference, if nothing of that name is declared.
+impl References<'_> {
+    fn check(&mut self, source: &SourceFile, Declared { key: user, definition, uses, headers, node, .. }: &Declared) {
+        for (key, at) in uses {
+            let problem = self.unknown(key).filter(|_| !self.is_others_doing(user, key));
+            self.found.errors.extend(problem.map(|message| source.diagnostic(*at, message)));
+        }
+        for (connection, Field { key: header, at, .. }) in headers {
+            if let Some(why) = self.target.connection(&connection.name).and_then(|it| it.reserves(header)) {
+                let message = format!("a call through the {connection} cannot set {header}, since {why}; remove it");
+                let is_error = !self.is_others_doing(user, connection);
+                let list = if is_error { &mut self.found.errors } else { &mut self.found.warnings };
+                list.push(source.diagnostic(*at, message));
+            }
+        }
+        let Some((definition, node)) = definition.as_ref().zip(node.as_ref()) else { return };
+        if let Some(hook) = definition.hook() {
+            self.check_hook(user, hook, source, node);
+        }
+        if let Some(principal) = definition.tree().map(|tree| Key::new(Kind::Principal, &tree.principal))
+            && self.target.principal(&principal.name).is_some_and(|it| it.r#type == PrincipalType::User)
+            && !self.is_others_doing(user, &principal)
+        {
+            let message = format!("{user}: the {principal} is a user, not a service account");
+            self.found.errors.push(source.diagnostic(node.place_of("principal"), message));
+        }
+    }
+
+    /// Whether the user is as it was applied, and what it uses is not of this tree. Then another tree has broken the
+    /// reference, which must not keep this one from changing other things.
+    fn is_others_doing(&self, user: &Key, used: &Key) -> bool {
+        let Draft { tree, state, .. } = self.draft;
+        state.entries.get(user).is_some_and(|entry| self.stored.entries.get(user) == Some(entry))
+            && self.stored.tree_of(used) != Some(tree)
+            && !self.declared.contains(used)
+    }
+
+    /// The complaint about a reference, if no tree has anything of that name.
     fn unknown(&self, key: &Key) -> Option<String> {
         let built_in = BUILT_IN_ROLES.iter().map(|(name, _)| *name).filter(|_| key.kind == Kind::Role);
         if self.unread.contains(&key.kind)
-            || self.declared.contains_key(key)
+            || self.declared.contains(key)
+            || self.target.entries.contains_key(key)
             || built_in.clone().any(|name| *name == *key.name)
         {
             return None;
         }
         let mut hint = String::new();
         if self.found.errors.len() + self.found.warnings.len() < MOST_HINTS {
-            let names = self.declared.keys().filter(|other| other.kind == key.kind).map(|other| &*other.name);
+            // Other trees' names are not this one's to see.
+            let names = self.declared.iter().filter(|other| other.kind == key.kind).map(|other| &*other.name);
             hint = suggestion(&key.name, names.chain(built_in));
+        }
+        if hint.is_empty() && self.target.has_trees() {
+            hint = NOWHERE.into();
         }
         Some(format!("there is no {} {:?}{hint}", key.kind, key.name))
     }
 
     fn check_hook(&mut self, key: &Key, hook: &Hook, source: &SourceFile, node: &Node) {
-        let no_target = self.unknown(&Key::runnable(&hook.workflow));
-        let no_principal =
-            self.unknown(&Key::new(Kind::Principal, &hook.principal)).filter(|_| *hook.principal != *OWNER);
-        let principal = self.state.principal(&hook.principal);
+        let (target, subject) = (Key::runnable(&hook.workflow), Key::new(Kind::Principal, &hook.principal));
+        let no_target = self.unknown(&target);
+        let no_principal = self.unknown(&subject).filter(|_| *hook.principal != *OWNER);
+        let principal = self.target.principal(&hook.principal);
         let is_user = principal.map_or(*hook.principal == *OWNER, |principal| principal.r#type == PrincipalType::User);
-        let unfit = self.state.check_runs_as(&hook.principal, &hook.workflow).err();
+        let unfit = self.target.check_runs_as(&hook.principal, &hook.workflow).err();
         let unfit = unfit.filter(|_| is_user || (principal.is_some() && no_target.is_none()));
+        let [is_own_target, is_own_principal] = [target, subject].map(|used| !self.is_others_doing(key, &used));
+        // The status tells of those that other trees have broken, for as long as they are.
+        let no_target = no_target.filter(|_| is_own_target || !hook.enabled);
+        let no_principal = no_principal.filter(|_| is_own_principal || !hook.enabled);
         let findings = [
             ("workflow", no_target, true),
             ("principal", no_principal.map(|problem| format!("its principal does not exist: {problem}")), true),
-            ("principal", unfit, is_user),
+            ("principal", unfit, is_user && is_own_principal),
         ];
         for (field, problem, is_error) in findings {
             let list = if is_error && hook.enabled { &mut self.found.errors } else { &mut self.found.warnings };
             list.extend(problem.map(|problem| source.diagnostic(node.place_of(field), format!("{key}: {problem}"))));
-        }
-    }
-
-    /// A key, an address or an account belongs to one principal, or who has signed or clicked would be a guess.
-    fn check_identities(
-        &mut self,
-        resource: &'a Declared,
-        source: &SourceFile,
-        node: &Node,
-        owners: &mut HashMap<String, &'a Key>,
-    ) {
-        let Some(principal) = resource.definition.as_ref().and_then(|definition| definition.principal()) else {
-            return;
-        };
-        let keys =
-            principal.keys.iter().flat_map(|key| key.fingerprints()).map(|id| ("key", id, node.place_of("keys")));
-        let emails = principal.emails.iter().map(|email| ("address", email, node.place_of("emails")));
-        let accounts = principal.known_accounts().map(|it| ("account", it.to_string(), node.place_of("accounts")));
-        for (what, identity, at) in keys.chain(emails).map(|(what, id, at)| (what, id.clone(), at)).chain(accounts) {
-            if let Some(other) = owners.insert(identity.clone(), &resource.key).filter(|other| **other != resource.key)
-            {
-                let message = format!("the {what} {identity} also belongs to {other}; each belongs to one principal");
-                self.found.errors.push(source.diagnostic(at, message));
-            }
         }
     }
 }

@@ -73,8 +73,12 @@ impl Diagnostics {
         self.warnings.extend(other.warnings);
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Diagnostic> {
+        self.errors.iter_mut().chain(&mut self.warnings)
+    }
+
     /// Orders by place. What an anchor repeats is reported once.
-    pub(super) fn sort(&mut self) {
+    pub fn sort(&mut self) {
         for list in [&mut self.errors, &mut self.warnings] {
             list.sort_by(|a, b| (&a.file, a.line, a.column, &a.message).cmp(&(&b.file, b.line, b.column, &b.message)));
             list.dedup();

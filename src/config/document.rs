@@ -11,8 +11,8 @@ use super::{Surroundings, vars};
 use crate::base::{suggestion, unknown};
 use crate::model::{HANDLERS, Kind, Limits, Name};
 
-const SECTIONS: [&str; 9] =
-    ["namespace", "vars", "sources", "connections", "workflows", "handlers", "hooks", "principals", "roles"];
+const SECTIONS: [&str; 10] =
+    ["namespace", "vars", "sources", "connections", "workflows", "handlers", "hooks", "principals", "roles", "trees"];
 pub(super) const QHOOK_SETTINGS: [&str; 5] = ["database", "server", "api", "delivery", "worker"];
 const QHOOK_UNSUPPORTED: [&str; 2] = ["queues", "alerts"];
 const NOT_OURS: &str = "if this is not a hookwright file, list it in .hookwrightignore";
@@ -23,6 +23,7 @@ pub(super) struct Compiled {
     pub diagnostics: Diagnostics,
     /// The kinds of which a part that could not be read may declare more.
     pub unread: Vec<Kind>,
+    pub has_vars: bool,
     /// Set for a SOPS file.
     pub seal: Option<Seal>,
 }
@@ -31,10 +32,10 @@ pub(super) fn compile(source: &Arc<SourceFile>, surroundings: &Surroundings, lim
     let mut report = Report::new(source);
     let documents = yaml::parse(&mut report, limits);
     let mut unread: Vec<Kind> = Kind::all().filter(|_| documents.is_none()).collect();
-    let (mut resources, mut budget) = (Vec::new(), limits.max_file_bytes);
+    let (mut resources, mut budget, mut has_vars) = (Vec::new(), limits.max_file_bytes, false);
     for mut document in documents.into_iter().flatten().filter(|document| !document.is_null()) {
         if let Some(section) = document.get_mut("vars") {
-            vars::read(section, &mut report);
+            has_vars |= !vars::read(section, &mut report).is_empty();
             section.shape = Shape::Map(Vec::new());
         }
         if let Err(at) = surroundings.vars.substitute(&mut document, &mut budget) {
@@ -54,7 +55,7 @@ pub(super) fn compile(source: &Arc<SourceFile>, surroundings: &Surroundings, lim
             resources.extend(fields.into_iter().take(room).filter_map(declare));
         }
     }
-    Compiled { source: source.clone(), resources, diagnostics: report.found, unread, seal: None }
+    Compiled { source: source.clone(), resources, diagnostics: report.found, unread, has_vars, seal: None }
 }
 
 /// `None` if the one that is given cannot be used.

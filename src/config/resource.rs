@@ -12,11 +12,11 @@ use super::decode::decode;
 use super::diagnostic::{Position, Report};
 use super::reach::Reach;
 use super::yaml::{Field, Node, Shape};
-use super::{Surroundings, check_connection, check_source, check_workflow, outline};
+use super::{Surroundings, check_connection, check_declared_tree, check_source, check_workflow, outline};
 use crate::model::key::Unsupported;
 use crate::model::{
-    BUILT_IN_ROLES, Definition, Handler, Hook, Key, Kind, Name, OWNER, Principal, Resource, StepType, WorkflowName,
-    drop_defaults,
+    BUILT_IN_ROLES, Definition, Handler, Hook, Key, Kind, Name, OWNER, Principal, Resource, StepType, TreeName,
+    WorkflowName, drop_defaults,
 };
 
 pub(super) struct Declared {
@@ -28,7 +28,7 @@ pub(super) struct Declared {
     pub uses: Vec<(Key, Position)>,
     /// The headers that its calls set, each with that call's connection.
     pub headers: Vec<(Key, Field)>,
-    /// Kept for hooks and principals, which have more checks against the whole tree.
+    /// Kept for hooks, principals and trees, which have more checks against the whole tree.
     pub node: Option<Node>,
 }
 
@@ -73,6 +73,7 @@ pub(super) fn declare(
         Kind::Workflow => check_workflow::load(&mut node, surroundings, report).map(Box::new).map(Resource::Workflow),
         Kind::Handler => handler(&mut node, surroundings, report).map(Box::new).map(Resource::Handler),
         Kind::Hook => hook(&mut node, report).map(Resource::Hook),
+        Kind::Tree => check_declared_tree::load(&mut node, report).map(Box::new).map(Resource::Tree),
     };
     if matches!(resource, Some(Resource::Hook(_))) {
         // The tree has finer checks for a hook that could be read.
@@ -83,7 +84,7 @@ pub(super) fn declare(
     } else {
         Key::new(kind, &name)
     };
-    let node = matches!(kind, Kind::Hook | Kind::Principal).then_some(node);
+    let node = matches!(kind, Kind::Hook | Kind::Principal | Kind::Tree).then_some(node);
     Some(Declared { key, at, definition: resource.map(Definition::new), uses, headers, node })
 }
 
@@ -91,6 +92,7 @@ pub fn reserved(kind: Kind, name: &str) -> Option<String> {
     let is_reserved = match kind {
         Kind::Hook => name == "deliveries",
         Kind::Principal => name == OWNER,
+        Kind::Tree => *name == *TreeName::ROOT,
         Kind::Role => BUILT_IN_ROLES.iter().any(|(role, _)| *role == name),
         _ => false,
     };
@@ -122,6 +124,10 @@ fn uses(kind: Kind, node: &Node) -> Vec<(Key, Position)> {
             steps.iter().copied().filter_map(child).chain(sources).collect()
         }
         Kind::Principal => node.items_of("roles").iter().filter_map(|role| named(Kind::Role, role)).collect(),
+        Kind::Tree => {
+            let principal = node.get("principal").filter(|it| it.text() != Some(OWNER));
+            principal.and_then(|it| named(Kind::Principal, it)).into_iter().collect()
+        }
         Kind::Hook if node.get("enabled").is_none() => {
             let principal = node.get("principal").filter(|it| it.text() != Some(OWNER));
             child(node).into_iter().chain(principal.and_then(|it| named(Kind::Principal, it))).collect()

@@ -12,7 +12,7 @@ use super::outline::BODY_KEYS;
 use crate::model::sops::EncryptedSecret;
 use crate::model::{
     AuthType, BUILT_IN_ROLES, Connection, Handler, Hook, Method, Name, Principal, Role, RunStatus, Source, SourceType,
-    StepType, SyncOutcome, TaskEvent, WorkflowForm,
+    StepType, SyncOutcome, TaskEvent, Tree, WorkflowForm,
 };
 
 const NAME: &str = "^([A-Za-z0-9_.-]{1,128}|.*\\$\\{.*)$";
@@ -45,6 +45,8 @@ struct Document {
     principals: Section<Principal>,
     /// Sets of permissions, by name.
     roles: Section<Role>,
+    /// Teams' own trees, by name. Only the root declares them.
+    trees: Section<Tree>,
 }
 
 /// A draft 7 schema, which is what editors know, for a type that is read from YAML.
@@ -66,7 +68,7 @@ pub fn schema() -> Value {
             section["propertyNames"] = json!({"pattern": NAME});
         }
     }
-    schema["properties"]["vars"]["additionalProperties"] = json!({"type": ["string", "number", "boolean", "null"]});
+    schema["properties"]["vars"]["additionalProperties"] = plain_value();
     schema["properties"]["secrets"]["doNotSuggest"] = true.into();
     for key in QHOOK_SETTINGS {
         schema["properties"][key] =
@@ -82,6 +84,8 @@ pub fn schema() -> Value {
     // The derived schema cannot see the default of `finally`, whose type is generic.
     definitions["Workflow"]["required"] = json!(["steps"]);
     definitions["Branch"]["oneOf"] = one_of(["url", "steps"]);
+    definitions["Tree"]["anyOf"] = one_of(["git", "paths"]);
+    definitions["Tree"]["properties"]["vars"]["additionalProperties"] = plain_value();
     definitions["Handler"]["allOf"] = json!([has("url")]);
 
     let endings = [RunStatus::WORDS, TaskEvent::WORDS, SyncOutcome::WORDS].concat().join("|");
@@ -135,6 +139,10 @@ pub fn schema() -> Value {
     let credentials = AuthType::all().map(|it| (it.as_str(), it.fields(), it.required_fields()));
     definitions["Auth"]["allOf"] = rules_by_type(&mut definitions["Auth"], credentials, None).into();
     schema
+}
+
+fn plain_value() -> Value {
+    json!({"type": ["string", "number", "boolean", "null"]})
 }
 
 fn one_of(fields: [&str; 2]) -> Value {

@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use serde_json::Value;
+
 use super::diagnostic::{Diagnostics, Position, Report, SourceFile};
 use super::outline::holds_steps;
 use super::yaml::{self, Node, Shape};
 use crate::base::suggestion;
 use crate::lang::{Reference, SecretRef, next_reference};
-use crate::model::Limits;
+use crate::model::{Limits, Literal};
 
 /// The fields whose text leaves the daemon, or is a key.
-const TAKE_SECRETS: [&str; 8] = ["url", "query", "headers", "sign", "input", "transform", "secret", "tls"];
+const TAKE_SECRETS: [&str; 11] =
+    ["url", "query", "headers", "sign", "input", "transform", "secret", "tls", "token", "username", "ssh_key"];
 /// Those of a connection's `auth` that take none.
 const PLAIN_IN_AUTH: [&str; 5] = ["type", "scopes", "audience", "client_auth", "key_id"];
 /// Shorter names are often one letter apart on purpose.
@@ -26,6 +29,18 @@ pub(super) struct Declaration {
     name: String,
     at: Position,
     var: Var,
+}
+
+/// The variables that the root gives a tree.
+pub type Given = BTreeMap<String, Literal>;
+
+impl Declaration {
+    /// A number or a boolean is one only if it stays as it was typed.
+    pub fn into_given(self) -> (String, Literal) {
+        let Var { text, plain } = self.var;
+        let typed = text.parse::<Value>().ok().filter(|value| plain && (value.is_number() || value.is_boolean()));
+        (self.name, Literal(typed.filter(|value| *value.to_string() == *text).unwrap_or(text.into())))
+    }
 }
 
 #[derive(Default, PartialEq)]
@@ -88,14 +103,22 @@ fn makes_a_payload(node: &Node) -> bool {
 impl Vars {
     pub fn gather<'a>(
         files: impl Iterator<Item = (&'a SourceFile, Option<&'a [Declaration]>)>,
+        given: &Given,
         found: &mut Diagnostics,
     ) -> Self {
         let (mut vars, mut places) = (Self::default(), HashMap::new());
+        for (name, Literal(value)) in given {
+            let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
+            vars.by_name.insert(name.clone(), Var { text, plain: !value.is_string() });
+        }
         for (source, declarations) in files {
             vars.is_partial |= declarations.is_none();
             for Declaration { name, at, var } in declarations.unwrap_or_default() {
                 if let Some(first) = places.insert(name, source.place(*at)) {
                     let message = format!("the variable {name} is declared twice; it is also at {first}");
+                    found.errors.push(source.diagnostic(*at, message));
+                } else if given.contains_key(name) {
+                    let message = format!("the root gives this tree the variable {name}; remove one of the two");
                     found.errors.push(source.diagnostic(*at, message));
                 }
                 vars.by_name.insert(name.clone(), var.clone());
@@ -189,7 +212,8 @@ impl Vars {
                 let mut hint = suggestion(&name, self.by_name.keys().map(String::as_str));
                 if hint.is_empty() {
                     hint = "; declare it under vars, since a secret may stand only in a call's url, query, headers, \
-                            sign and input, in a source's secret, and in a connection's address and credentials"
+                            sign and input, in a source's secret, in a connection's address and credentials, and in a \
+                            tree's credentials"
                         .into();
                 }
                 report.sole_error(at, format!("${{{name}}} is not a variable, and a secret cannot stand here{hint}"));

@@ -6,7 +6,7 @@ mod server;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
@@ -14,11 +14,11 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::base::{Error, Result};
 use crate::ops::{Service, Syncing, start_syncing};
-use crate::runtime::{SecretFolder, Vault, now, read_age_key};
+use crate::runtime::{SecretFolder, Vault, read_age_key};
 use crate::server::console::Console;
 use crate::settings::{Secrets, Settings};
 use crate::store::{Beacon, Duty, Location, Lock, Store};
-use crate::tree::{Address, Reader};
+use crate::tree::Address;
 use replica::Replica;
 
 /// How long calls in flight may take to finish after a signal.
@@ -121,17 +121,12 @@ pub fn serve(options: Options, runtime: &Handle, ready: impl FnOnce(&Service, &C
         Some(public_url),
         runtime.clone(),
     )?;
-    let (wake, wakes) = mpsc::channel();
-    let cache = source.as_ref().filter(|source| source.id.is_git()).map(|_| store.git_cache()).transpose()?;
-    service.syncing = source.as_ref().map(|source| Syncing {
-        source: source.id.clone(),
-        reader: Reader::new(source, &cache.unwrap_or_default(), settings.limits.max_file_bytes).into(),
-        wake,
-        last_synced: now().into(),
-    });
+    let (syncing, wakes) =
+        Syncing::new(source.clone(), store.git_cache(), options.subject.clone(), options.trust_root.clone())?;
+    service.syncing = Some(syncing);
     let service = Arc::new(service);
     let replica = membership.map(|membership| Replica::start(&service, membership)).transpose()?;
-    start_syncing(&service, options.subject.clone(), options.trust_root.clone(), wakes)?;
+    start_syncing(&service, wakes)?;
     chores::start(&service);
 
     let beacon = Beacon { url: url.clone(), token: service.owner_token.to_string(), pid: std::process::id() };

@@ -11,7 +11,8 @@ use axum::middleware::{Next, from_fn};
 use tokio::sync::oneshot;
 
 use crate::base::{Error, Result};
-use crate::ops::{Service, Wake};
+use crate::model::TreeName;
+use crate::ops::Service;
 use crate::store::{Cluster, Membership, Signal};
 
 /// How soon the end of the daemon is noticed, and how soon a lost connection is tried again.
@@ -61,7 +62,7 @@ fn take_part(service: &Arc<Service>, mut membership: Membership, is_ending: &Ato
                     last_look = Instant::now();
                     service.writer.look_again();
                 }
-                Signal::Sync(ticket) => sync_for(service, ticket),
+                Signal::Sync(tree, ticket) => sync_for(service, tree, ticket),
             }
         }
     }
@@ -70,14 +71,12 @@ fn take_part(service: &Arc<Service>, mut membership: Membership, is_ending: &Ato
     }
 }
 
-fn sync_for(service: &Service, ticket: Option<u64>) {
+fn sync_for(service: &Service, tree: Option<TreeName>, ticket: Option<u64>) {
     let (Some(syncing), Some(cluster)) = (&service.syncing, service.store.cluster().cloned()) else { return };
-    let (done, ended) = mpsc::channel();
-    drop(syncing.wake.send(Wake::Now(Some(done))));
-    if let Some(ticket) = ticket {
+    if let (Ok(requested), Some(ticket)) = (syncing.request(tree), ticket) {
         // Whoever asked gives up by itself if no answer comes.
         drop(crate::runtime::spawn("answer", move || {
-            ended.iter().for_each(drop);
+            drop(requested.wait());
             drop(cluster.answer_sync(ticket));
         }));
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::key::PublicKey;
 use super::pattern::{self, Shape, Slot};
-use super::{Name, Person, WorkflowName, is_yes, yes};
+use super::{Name, Person, TreeName, WorkflowName, is_yes, yes};
 use crate::base::{is_default, string_form, words};
 
 /// The built-in subject: whoever can open the store.
@@ -29,7 +29,7 @@ const fn verbs(words: &'static [&'static str]) -> Slot {
     Slot::Word("action", words)
 }
 
-const SHAPES: [Shape; 9] = [
+const SHAPES: [Shape; 10] = [
     ("workflow", &[NAMESPACE, NAME, verbs(&["register", "run", "read"])]),
     ("workflow", &[NAMESPACE, NAME, verbs(&["task"]), Slot::Name("step"), verbs(&["approve"])]),
     ("hook", &[NAME, verbs(&["create", "read", "update", "delete", "retry"])]),
@@ -39,7 +39,11 @@ const SHAPES: [Shape; 9] = [
     ("principal", &[Slot::Name("subject"), verbs(&["manage", "impersonate"])]),
     ("role", &[NAME, verbs(&["manage"])]),
     ("sync", &[NAME, verbs(&["read", "manage"])]),
+    ("tree", &[NAME, verbs(&["manage", "read", "sync"])]),
 ];
+
+/// What may be done with syncing as a whole may be done with each tree.
+const IMPLIED: [(&str, &str); 2] = [("sync:*:read", "tree:*:read"), ("sync:*:manage", "tree:*:sync")];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Permission(String);
@@ -94,15 +98,32 @@ impl Permission {
         Self::of(&["sync", "*", action])
     }
 
+    pub fn tree(name: &str, action: &str) -> Self {
+        Self::of(&["tree", name, action])
+    }
+
+    /// To see a tree's status, resources, plans, revisions and refusals.
+    pub fn read_tree(tree: &TreeName) -> Self {
+        if tree.is_root() { Self::sync("read") } else { Self::tree(tree, "read") }
+    }
+
+    /// To sync, pause, resume and roll back a tree, and to apply one of its commits by hand.
+    pub fn steer_tree(tree: &TreeName) -> Self {
+        if tree.is_root() { Self::sync("manage") } else { Self::tree(tree, "sync") }
+    }
+
     /// Whether this allows any part of `needed`, in which each `*` stands for one segment.
     pub fn overlaps(&self, needed: &Self) -> bool {
         let mut own = self.0.split(':');
         let narrowed = needed.0.split(':').map(|segment| own.next().filter(|_| segment == "*").unwrap_or(segment));
-        self.covers(&Self::of(&narrowed.collect::<Vec<_>>()))
+        self.covers(needed) || self.covers(&Self::of(&narrowed.collect::<Vec<_>>()))
     }
 
     pub fn covers(&self, other: &Self) -> bool {
-        pattern::covers(&self.0, &other.0, &SHAPES)
+        let covers = |pattern: &str, other: &str| pattern::covers(pattern, other, &SHAPES);
+        covers(&self.0, &other.0)
+            || other.0.starts_with("tree:")
+                && IMPLIED.iter().any(|(held, implied)| covers(&self.0, held) && covers(implied, &other.0))
     }
 }
 
@@ -162,6 +183,13 @@ pub struct Principal {
 }
 
 impl Principal {
+    /// All that it is recognised by, each with its kind. No two principals may share one.
+    pub fn identities(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let keys = self.keys.iter().flat_map(PublicKey::fingerprints).map(|id| ("key", id.clone()));
+        let emails = self.emails.iter().map(|email| ("address", email.clone()));
+        keys.chain(emails).chain(self.known_accounts().map(|account| ("account", account.to_string())))
+    }
+
     pub fn known_accounts(&self) -> impl Iterator<Item = Person> {
         self.accounts.iter().map(|(kind, id)| Person::account(kind, id))
     }
@@ -177,7 +205,7 @@ pub struct Role {
 }
 
 /// Whoever is asking, with the permissions that they held before the request.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Actor {
     pub subject: String,
     /// Who is really asking, if they act `--as` the subject.
@@ -215,10 +243,18 @@ impl Actor {
     /// Whether it may read the config, or change any part of it. Nobody else has a reason to send a tree.
     pub fn has_say_in_config(&self) -> bool {
         let rights = ["workflow:*:*:register", "hook:*:create", "hook:*:update", "hook:*:delete", "sync:*:read"];
-        let managing = ["source", "connection", "secret", "principal", "role", "sync"];
+        let managing = ["source", "connection", "secret", "principal", "role", "sync", "tree"];
         let managing = managing.map(|domain| Permission::of(&[domain, "*", "manage"]));
         let mut rights = rights.map(|right| Permission::of(&[right])).into_iter().chain(managing);
         rights.any(|right| self.holds_some(&right))
+    }
+
+    pub fn may_read(&self, tree: &TreeName) -> bool {
+        self.holds(&Permission::read_tree(tree))
+    }
+
+    pub fn may_read_some_tree(&self) -> bool {
+        self.holds_some(&Permission::tree("*", "read"))
     }
 
     pub fn lacks<'a>(&self, needs: impl IntoIterator<Item = &'a Permission>) -> Vec<Permission> {

@@ -31,6 +31,7 @@ mod step_values;
 #[cfg(test)]
 mod tests;
 pub mod token;
+mod tree;
 pub mod webhook;
 mod workflow;
 
@@ -54,6 +55,7 @@ pub use step::{Action, Branch, Call, GrpcMethod, Next, Protocol, Repeat, Step};
 pub use step_exprs::{Site, Stage};
 pub use step_form::{BranchForm, Choice, Encoding, Headers, Method, StepForm, StepType, TIMEOUT, drop_defaults};
 pub use step_values::{Delay, ResultPath, Sensitivity};
+pub use tree::{Tree, TreeName, is_within, tidy_path};
 pub use workflow::{Durability, Handler, Workflow, WorkflowForm};
 
 use serde::de::{self, Deserialize, Deserializer};

@@ -10,8 +10,8 @@ use sha2::{Digest, Sha256};
 
 use super::sops::EncryptedSecret;
 use super::{
-    Call, Connection, HANDLERS, Handler, Hook, Name, Principal, Role, Source, Step, Workflow, WorkflowForm,
-    WorkflowName,
+    BUILT_IN_ROLES, Call, Connection, HANDLERS, Handler, Hook, Name, Principal, Role, Source, Step, Tree, Workflow,
+    WorkflowForm, WorkflowName,
 };
 use crate::base::words;
 use crate::lang::SecretRef;
@@ -27,6 +27,7 @@ words! {
         Workflow = "workflow",
         Handler = "handler",
         Hook = "hook",
+        Tree = "tree",
     }
 }
 
@@ -84,6 +85,7 @@ pub enum Resource {
     Workflow(Box<WorkflowForm>),
     Handler(Box<Handler>),
     Hook(Hook),
+    Tree(Box<Tree>),
 }
 
 #[derive(Debug)]
@@ -113,6 +115,7 @@ impl Definition {
             Kind::Workflow => Resource::Workflow(serde_json::from_str(json)?),
             Kind::Handler => Resource::Handler(serde_json::from_str(json)?),
             Kind::Hook => Resource::Hook(serde_json::from_str(json)?),
+            Kind::Tree => Resource::Tree(serde_json::from_str(json)?),
         };
         Ok(Self::with_json(resource, json.into()))
     }
@@ -155,6 +158,30 @@ impl Definition {
         if let Resource::Secret(secret) = &self.resource { Some(secret) } else { None }
     }
 
+    pub fn tree(&self) -> Option<&Tree> {
+        if let Resource::Tree(tree) = &self.resource { Some(tree) } else { None }
+    }
+
+    /// The resources that it does not work without, other than secrets.
+    pub fn references(&self) -> impl Iterator<Item = Key> {
+        let hook = self.hook().filter(|hook| hook.enabled);
+        let workflows = self.children().chain(hook.map(|hook| &hook.workflow)).map(Key::runnable);
+        let principals = hook.map(|hook| &hook.principal).into_iter().chain(self.tree().map(|tree| &tree.principal));
+        let roles = self.principal().into_iter().flat_map(|principal| &principal.roles);
+        let roles = roles.filter(|role| BUILT_IN_ROLES.iter().all(|(built_in, _)| **built_in != ***role));
+        let named = (self.sources().map(|name| (Kind::Source, name)))
+            .chain(self.connections().map(|name| (Kind::Connection, name)))
+            .chain(principals.map(|name| (Kind::Principal, name)))
+            .chain(roles.map(|name| (Kind::Role, name)));
+        workflows.chain(named.map(|(kind, name)| Key::new(kind, name)))
+    }
+
+    /// The sources whose events start, wake or cancel its runs.
+    pub fn sources(&self) -> impl Iterator<Item = &Name> {
+        let workflow = self.workflow().into_iter();
+        workflow.flat_map(|it| it.source.iter().chain(it.event_rules().map(|(_, rule)| &rule.source)))
+    }
+
     /// The connections that its own calls name.
     pub fn connections(&self) -> impl Iterator<Item = &Name> {
         self.calls().filter_map(|call| call.connection.as_ref())
@@ -177,7 +204,8 @@ impl Definition {
     /// The secrets that it refers to itself.
     pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
         let texts = self.calls().flat_map(Call::texts).chain(self.source().and_then(|source| source.secret.as_ref()));
-        texts.chain(self.connection().into_iter().flat_map(|it| it.texts())).flat_map(|text| text.secrets())
+        let texts = texts.chain(self.connection().into_iter().flat_map(|it| it.texts()));
+        texts.chain(self.tree().into_iter().flat_map(Tree::texts).map(|(_, text)| text)).flat_map(|text| text.secrets())
     }
 
     pub fn to_yaml(&self) -> serde_yaml::Value {

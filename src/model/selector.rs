@@ -75,11 +75,11 @@ impl Selector {
         pattern::matches(&self.0, event_key.split(':'))
     }
 
-    /// What someone must be allowed to read in order to be sent these events.
-    pub fn read_permissions(&self) -> impl Iterator<Item = Permission> {
+    /// What someone must be allowed to read in order to be sent these events, given what it takes for those of syncs.
+    pub fn read_permissions(&self, for_syncs: &Permission) -> impl Iterator<Item = Permission> {
         self.expansions().map(|segments| match segments[..] {
             [_, namespace, workflow, _, ..] => Permission::of(&["workflow", namespace, workflow, "read"]),
-            _ => Permission::sync("read"),
+            _ => for_syncs.clone(),
         })
     }
 }

@@ -5,19 +5,34 @@ use std::sync::Arc;
 
 use super::{
     Actor, BUILT_IN_ROLES, Connection, Definition, Hook, Key, Kind, OWNER, Permission, Person, Principal,
-    PrincipalType, Selector, WorkflowName,
+    PrincipalType, Selector, Tree, TreeName, WorkflowName,
 };
 
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub definition: Arc<Definition>,
-    /// False for a hook that was made from the command line, which syncing leaves alone.
-    pub managed: bool,
+    /// The one that it belongs to. None has a hook that was made from the command line, so syncing leaves that alone.
+    pub tree: Option<TreeName>,
+}
+
+impl Entry {
+    pub fn is_managed(&self) -> bool {
+        self.tree.is_some()
+    }
+
+    pub fn belongs_to(&self, tree: &TreeName) -> bool {
+        self.tree.as_ref() == Some(tree)
+    }
+
+    /// The tree under which it is shown, which for an unmanaged hook is the root.
+    pub fn shown_under(&self) -> TreeName {
+        self.tree.clone().unwrap_or_default()
+    }
 }
 
 impl PartialEq for Entry {
     fn eq(&self, other: &Self) -> bool {
-        self.managed == other.managed
+        self.tree == other.tree
             && (Arc::ptr_eq(&self.definition, &other.definition) || self.definition.hash == other.definition.hash)
     }
 }
@@ -187,13 +202,92 @@ impl State {
         found
     }
 
-    /// What this state becomes when `tree` is applied: unmanaged hooks stay unless it adopts them, and stops stay.
-    pub fn with_tree(&self, tree: &State) -> State {
-        let mut entries = tree.entries.clone();
-        for (key, entry) in self.of_kind(Kind::Hook).filter(|(_, entry)| !entry.managed) {
+    pub fn trees(&self) -> impl Iterator<Item = (TreeName, &Tree)> {
+        self.of_kind(Kind::Tree).filter_map(|(key, entry)| Some((TreeName::of(key), entry.definition.tree()?)))
+    }
+
+    pub fn has_trees(&self) -> bool {
+        self.of_kind(Kind::Tree).next().is_some()
+    }
+
+    /// `None` for the root too.
+    pub fn tree(&self, name: &TreeName) -> Option<&Tree> {
+        self.get(&name.key())?.tree()
+    }
+
+    pub fn has_tree(&self, name: &TreeName) -> bool {
+        name.is_root() || self.tree(name).is_some()
+    }
+
+    /// The folders that the root leaves to the trees in it.
+    pub fn paths_of_trees(&self) -> BTreeSet<String> {
+        self.trees().flat_map(|(_, tree)| tree.paths_in_root()).cloned().collect()
+    }
+
+    pub fn tree_of(&self, key: &Key) -> Option<&TreeName> {
+        self.entries.get(key)?.tree.as_ref()
+    }
+
+    pub fn resources_of<'a>(&'a self, tree: &'a TreeName) -> impl Iterator<Item = (&'a Key, &'a Entry)> {
+        self.entries.iter().filter(move |(_, entry)| entry.belongs_to(tree))
+    }
+
+    /// The actor whose permissions are the most that a tree can do. The root has no such limit.
+    pub fn ceiling(&self, tree: &TreeName) -> Option<Actor> {
+        let Some(Tree { principal, .. }) = self.tree(tree) else {
+            return (!tree.is_root()).then(|| Actor::nobody(format!("nobody (there is no tree {tree})")));
+        };
+        let is_service = self.principal(principal).is_some_and(|it| it.r#type == PrincipalType::ServiceAccount);
+        Some(match self.inactive(principal).or((!is_service).then_some("is a user")) {
+            Some(fault) => Actor::nobody(format!("{principal} (who {fault})")),
+            None => self.actor(principal),
+        })
+    }
+
+    /// Whether a tree's hooks get the `sync` events of the other trees too.
+    pub fn hears_every_sync(&self, tree: &TreeName) -> bool {
+        self.ceiling(tree).is_none_or(|ceiling| ceiling.holds(&Permission::sync("read")))
+    }
+
+    /// Each managed resource with what it names that does not exist, as after another tree has deleted that.
+    pub fn broken_references(&self) -> BTreeSet<(Key, Key)> {
+        let users = self.entries.iter().filter(|(_, entry)| entry.is_managed());
+        let named = users.flat_map(|(user, entry)| entry.definition.references().map(move |used| (user, used)));
+        named.filter(|(_, used)| !self.entries.contains_key(used)).map(|(user, used)| (user.clone(), used)).collect()
+    }
+
+    /// What this state becomes when a tree declares `wanted` and gets it all, even what is another's. Stops stay, and
+    /// so does what is not the tree's, unless the root no longer declares the tree that has it.
+    pub fn with_tree(&self, tree: &TreeName, wanted: &State) -> State {
+        let declaring = if tree.is_root() { wanted } else { self };
+        let stays = |entry: &Entry| entry.tree.as_ref().is_none_or(|other| other != tree && declaring.has_tree(other));
+        let mut entries = wanted.entries.clone();
+        for (key, entry) in self.entries.iter().filter(|(_, entry)| stays(entry)) {
             entries.entry(key.clone()).or_insert_with(|| entry.clone());
         }
         State { entries, stops: self.stops.clone() }
+    }
+
+    /// What would make other trees matter if this one declared `wanted`: what it lets go of, what it wants that
+    /// another has, and what it newly names that is nowhere.
+    pub fn dependencies(&self, tree: &TreeName, wanted: &State) -> BTreeSet<Key> {
+        let after = self.with_tree(tree, wanted);
+        let lost = self.entries.keys().filter(|key| !after.entries.contains_key(key));
+        let claimed = wanted.entries.keys().filter(|key| self.tree_of(key).is_some_and(|other| other != tree));
+        let changed = wanted.entries.iter().filter(|(key, entry)| self.entries.get(key) != Some(entry));
+        let named = changed.flat_map(|(_, entry)| entry.definition.references());
+        lost.chain(claimed).cloned().chain(named.filter(|key| !after.entries.contains_key(key))).collect()
+    }
+
+    /// All that would make this tree matter to others: its [dependencies](Self::dependencies), and what it adds.
+    pub fn stakes(&self, tree: &TreeName, wanted: &State) -> BTreeSet<Key> {
+        let added = wanted.entries.keys().filter(|key| !self.entries.contains_key(key));
+        added.cloned().chain(self.dependencies(tree, wanted)).collect()
+    }
+
+    /// Whether declaring `tree` so would give it a place that it does not have now.
+    pub fn moves(&self, name: &TreeName, tree: &Tree) -> bool {
+        self.tree(name).is_none_or(|stored| stored.lies_elsewhere_than(tree))
     }
 
     /// The keys whose entries differ between the two states, in order.

@@ -4,7 +4,7 @@ use super::Service;
 use crate::base::{Error, ErrorKind, Id, Result, Time, shortened};
 use crate::engine::Voter;
 use crate::model::token::{Token, TokenKind};
-use crate::model::{self, Actor, Key, OWNER, Permission, PrincipalType, State};
+use crate::model::{self, Actor, Key, OWNER, Permission, PrincipalType, State, TreeName};
 use crate::plan::edit::existing;
 use crate::runtime::{Snapshot, Work, now};
 use crate::store::Refusal;
@@ -82,8 +82,8 @@ impl Service {
     }
 
     /// `--as`: the caller, who must hold `needed`, goes on with only the subject's permissions.
-    pub fn act_as(&self, caller: Caller, subject: &str, needed: Permission) -> Result<Caller> {
-        self.require(&caller, [needed], format_args!("act as {subject}"))?;
+    pub fn act_as(&self, caller: Caller, subject: &str, needed: Option<Permission>) -> Result<Caller> {
+        self.require(&caller, needed, format_args!("act as {subject}"))?;
         let snapshot = self.snapshot();
         if subject != OWNER {
             existing(snapshot.state(), &Key::new(model::Kind::Principal, subject))?;
@@ -100,6 +100,15 @@ impl Service {
     ) -> Result<()> {
         let missing: Vec<Permission> = needs.into_iter().filter(|needed| !caller.actor.holds(needed)).collect();
         if missing.is_empty() { Ok(()) } else { Err(self.refuse(&caller.actor, action.to_string(), &missing)) }
+    }
+
+    /// The refusal is on the tree's own list too.
+    pub(super) fn require_on(&self, tree: &TreeName, caller: &Caller, needed: Permission, action: &str) -> Result<()> {
+        if caller.actor.holds(&needed) {
+            return Ok(());
+        }
+        let action = if tree.is_root() { action.into() } else { format!("{action} ({})", tree.title()) };
+        Err(self.refuse_on(Some(tree), &caller.actor.to_string(), action, &[needed]))
     }
 
     /// For all that a run's token cannot do, whatever its principal holds.
@@ -119,14 +128,24 @@ impl Service {
 
     /// The answer does not wait for the record, so a store that fails cannot turn a refusal into something else.
     pub(super) fn refuse(&self, actor: &Actor, action: String, missing: &[Permission]) -> Error {
+        self.refuse_on(None, &actor.to_string(), action, missing)
+    }
+
+    pub(super) fn refuse_on(
+        &self,
+        tree: Option<&TreeName>,
+        actor: &str,
+        action: String,
+        missing: &[Permission],
+    ) -> Error {
         let error = forbidden(actor, &action, missing);
-        let (actor, missing) = (actor.to_string(), error.missing.clone());
-        drop(self.writer.write(move |work| record_refusal(work, &actor, &action, &missing)));
+        let (tree, actor, missing) = (tree.cloned(), actor.to_owned(), error.missing.clone());
+        drop(self.writer.write(move |work| record_refusal(work, tree.as_ref(), &actor, &action, &missing)));
         error
     }
 }
 
-pub(super) fn forbidden(actor: &Actor, action: &str, missing: &[Permission]) -> Error {
+pub(super) fn forbidden(actor: &str, action: &str, missing: &[Permission]) -> Error {
     let missing = Vec::from_iter(missing.iter().map(Permission::to_string));
     let reason = match missing.len() {
         0 => String::new(),
@@ -136,12 +155,19 @@ pub(super) fn forbidden(actor: &Actor, action: &str, missing: &[Permission]) -> 
     Error { missing, ..Error::new(ErrorKind::Forbidden, format!("{actor} may not {action}{reason}")) }
 }
 
-pub(super) fn record_refusal(work: &mut Work, actor: &str, action: &str, missing: &[String]) -> Result<()> {
+pub(super) fn record_refusal(
+    work: &mut Work,
+    tree: Option<&TreeName>,
+    actor: &str,
+    action: &str,
+    missing: &[String],
+) -> Result<()> {
     /// Both quote names from the request, which anyone with a token can make long, or mistake a secret for.
     const LONGEST_TEXT: usize = 2000;
     let clean = |text: &str| shortened(&work.snapshot.secrets.redactor.text(text), LONGEST_TEXT);
     let (action, missing): (_, Vec<_>) = (clean(action), missing.iter().map(|it| clean(it)).collect());
     tracing::warn!(actor, action, missing = missing.join(" "), "refused");
-    let refusal = Refusal { id: work.new_id(), created_at: work.now, actor: actor.into(), action, missing };
+    let refusal =
+        Refusal { id: work.new_id(), created_at: work.now, actor: actor.into(), action, missing, tree: tree.cloned() };
     work.tx.add_refusal(&refusal)
 }

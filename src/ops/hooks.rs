@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Planned;
 use super::lookup::unique_id;
 use super::secrets::lacking_secrets;
 use super::{Caller, Page, Paging, Proposal, Report, Service, Started};
@@ -14,8 +15,8 @@ use crate::base::{Error, Id, Json, Result, words};
 use crate::engine::hooks::{self, Delivery, DeliveryStatus, Envelope, Occurrence};
 use crate::lang::Condition;
 use crate::model::{Actor, Hook, Key, Kind, Name, Permission, Selector, State, WorkflowName};
-use crate::plan::Plan;
 use crate::plan::edit::{self, HookPatch, existing};
+use crate::plan::{Change, Plan};
 use crate::runtime::{NewRun, Snapshot};
 use crate::settings::Settings;
 
@@ -103,7 +104,8 @@ fn faults(snapshot: &Snapshot, settings: &Settings, hook: &Hook) -> Vec<String> 
 fn view(snapshot: &Snapshot, settings: &Settings, name: &str) -> Result<HookView> {
     let (state, key) = (snapshot.state(), Key::new(Kind::Hook, name));
     let hook = find(state, name)?;
-    let (enabled, managed, stopped) = (state.is_firing(&key), state.entries[&key].managed, state.stops.contains(&key));
+    let (enabled, managed, stopped) =
+        (state.is_firing(&key), state.entries[&key].is_managed(), state.stops.contains(&key));
     let faults = if enabled { faults(snapshot, settings, hook) } else { Vec::new() };
     let warnings = faults.into_iter().map(|fault| format!("{key}: {fault}")).collect();
     let Hook { on, filter, workflow, principal, max_attempts, .. } = hook.clone();
@@ -148,10 +150,15 @@ impl Service {
         command: String,
         make: impl FnOnce(&State, &Actor) -> Result<Plan>,
     ) -> Result<Report> {
-        // All else is still as that commit has it, and runs go on naming it.
-        let commit = self.store.read(|tx| tx.commit_of(self.snapshot().catalog.revision))?;
-        let proposal = Proposal { source: command, commit, ..Proposal::default() };
-        self.enact(caller, &proposal, |catalog, caller| make(&catalog.state, &caller.actor))?.into_result()
+        let report = self.enact(caller, &Proposal { source: command, ..Proposal::default() }, |snapshot, caller| {
+            let plan = make(snapshot.state(), &caller.actor)?;
+            let tree = plan.changes.first().map(Change::tree).unwrap_or_default();
+            // All else is still as that commit has it, and runs go on naming it.
+            let commit = self.store.read(|tx| tx.last_revision_of(&tree))?.and_then(|last| last.commit);
+            let (commits, (drafts, loaded, afterwards)) = ([(tree.clone(), commit)].into(), Default::default());
+            Ok(Planned { plan, tree, commits, drafts, loaded, afterwards })
+        });
+        report?.into_result()
     }
 
     fn view_after(&self, name: &str, report: Report) -> Result<HookView> {
@@ -172,7 +179,9 @@ impl Service {
 
     pub fn update_hook(&self, caller: &Caller, name: &str, patch: HookPatch) -> Result<HookView> {
         self.require(caller, [Permission::hook(name, "update")], format_args!("update hook {name}"))?;
-        let (key, file) = (Key::new(Kind::Hook, name), self.sync_record()?.hook_files.remove(name));
+        let key = Key::new(Kind::Hook, name);
+        let tree = self.snapshot().state().tree_of(&key).cloned().unwrap_or_default();
+        let file = self.sync_record(&tree)?.hook_files.remove(name);
         let file = file.as_deref().unwrap_or("the config tree");
         let report = self.edit(caller, format!("hook update {name}"), |state, actor| {
             edit::update_hook(state, &key, &patch, file, actor)

@@ -9,6 +9,7 @@ mod call_log;
 mod callbacks;
 mod caller;
 mod change;
+mod clean_up;
 mod connections;
 mod events;
 mod finding;
@@ -19,11 +20,14 @@ mod identity;
 mod lookup;
 mod nesting;
 mod observe;
+mod offers;
 mod pending;
 mod positions;
 mod replay;
 mod replicas;
+mod report;
 mod revisions;
+mod rollback;
 mod runs;
 mod search;
 mod secrets;
@@ -56,6 +60,7 @@ pub use identity::*;
 pub use nesting::*;
 pub use pending::*;
 pub use positions::{GateView, Items, Position, Queue};
+pub use report::*;
 pub use revisions::*;
 pub use runs::*;
 pub use secrets::*;
@@ -81,7 +86,7 @@ pub struct Service {
     pub writer: Writer,
     /// The base of callback addresses, if this is a daemon.
     pub public_url: Option<String>,
-    /// The source that this daemon syncs from.
+    /// Set for a daemon.
     pub syncing: Option<Syncing>,
     /// Acts as `owner` for as long as this process lives. It is never stored.
     pub owner_token: Token,

@@ -6,10 +6,11 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Registry, Unit};
 
-use super::{Caller, Service, SyncState};
+use super::{Caller, Service, Status, SyncState};
 use crate::base::{Error, Result};
 use crate::model::{Permission, RunStatus};
 use crate::runtime::now;
+use crate::store::Duty;
 
 fn gauge(value: u64) -> Gauge {
     let gauge = Gauge::default();
@@ -32,7 +33,7 @@ impl Service {
     /// In Prometheus' text format. Counters are this process's, and gauges are read from the store.
     pub fn metrics(&self, caller: &Caller) -> Result<String> {
         self.require(caller, [Permission::sync("read")], "read metrics")?;
-        let status = self.current_status()?;
+        let status = self.current_status(|_| true)?;
         let (live, queued_calls, (pending, dead)) = self.store.read(|tx| {
             let live = RunStatus::all().filter(|status| !status.has_ended());
             let live =
@@ -49,22 +50,40 @@ impl Service {
         registry.register("backlog_calls", "Calls that are due and wait for a slot", gauge(queued_calls));
         registry.register("pending_deliveries", "Hook deliveries in the outbox", gauge(pending));
         registry.register("dead_deliveries", "Dead hook deliveries that are still kept", gauge(dead));
-        registry.register("revision", "The applied revision", gauge(status.applied.revision));
-        let states = SyncState::all().map(|state| (state.as_str(), u64::from(state == status.state)));
-        registry.register("sync_state", "1 for the state that syncing is in", gauges("state", states));
-        if let Some(syncing) = self.syncing.as_ref().filter(|_| self.leads(crate::store::Duty::Sync)) {
-            let age = (now() - *syncing.last_synced.lock()).as_millis() / 1000;
-            registry.register_with_unit(
-                "sync_age",
-                "Time since the store last agreed with its source",
-                Unit::Seconds,
-                gauge(age),
-            );
-        }
+        registry.register("revision", "The applied revision", gauge(self.snapshot().catalog.revision));
+        self.register_syncing(&status, &mut registry);
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry)
             .map_err(|error| Error::internal(error.to_string()))?;
         Ok(classic_format(&text))
+    }
+
+    /// They have a label for the tree only where there are several.
+    fn register_syncing(&self, root: &Status, registry: &mut Registry) {
+        let (states, ages) = (Family::<Vec<_>, Gauge>::default(), Family::<Vec<_>, Gauge>::default());
+        let (snapshot, leads, mut has_ages) = (self.snapshot(), self.leads(Duty::Sync), false);
+        for status in root.trees.iter().chain([root]) {
+            let tree = status.name.clone().unwrap_or_default();
+            let labels = Vec::from_iter((!root.trees.is_empty()).then(|| ("tree", tree.to_string())));
+            for state in SyncState::all().filter(|state| *state != SyncState::Pending || !tree.is_root()) {
+                let labels = [labels.clone(), vec![("state", state.to_string())]].concat();
+                states.get_or_create(&labels).set((state == status.state).into());
+            }
+            let syncing = self.syncing.as_ref().filter(|syncing| leads || syncing.root.is_none());
+            if let Some(syncing) = syncing.filter(|_| self.place_of(&tree, snapshot.state()).is_some()) {
+                ages.get_or_create(&labels).set(gauge((now() - syncing.last_synced(&tree)).as_millis() / 1000).get());
+                has_ages = true;
+            }
+        }
+        registry.register("sync_state", "1 for the state that syncing is in", states);
+        let help = "Time since the store last agreed with its source";
+        match (has_ages, root.trees.is_empty()) {
+            (false, _) => {}
+            (true, true) => {
+                registry.register_with_unit("sync_age", help, Unit::Seconds, ages.get_or_create_owned(&Vec::new()))
+            }
+            (true, false) => registry.register_with_unit("sync_age", help, Unit::Seconds, ages),
+        }
     }
 
     /// A consistent copy of the store, as a file that has no name any more.

@@ -53,8 +53,9 @@ impl<'a> Side<'a> {
                 listeners.entry(&**source).or_default().push((key, &**workflow));
             }
         }
+        let for_syncs = Permission::sync("read");
         let selectors = hooks.hooks().filter(|(_, hook)| hook.enabled).flat_map(|(_, hook)| &hook.on);
-        needs.extend(selectors.flat_map(|selector| selector.read_permissions()));
+        needs.extend(selectors.flat_map(|selector| selector.read_permissions(&for_syncs)));
         let (delivered, windows, bursts, fired) = Default::default();
         Self { hooks: Index::new(&hooks), listeners, needs, delivered, windows, bursts, fired }
     }

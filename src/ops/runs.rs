@@ -12,6 +12,7 @@ use crate::engine::hooks::Delivery;
 use crate::engine::variables::run_url;
 use crate::engine::{GIVEN_UP, Origin, RecordedEvent, Run, Trigger};
 use crate::lang::{Budget, RequestParts};
+use crate::model::TreeName;
 use crate::model::{Definition, ErrorType, Failure, Key, Permission, RunStatus, StepType, WorkflowName};
 use crate::plan::edit::existing;
 use crate::runtime::NewRun;
@@ -29,7 +30,10 @@ pub struct RunDetail {
     pub first_trigger: Option<Trigger>,
     /// Its page in the console, if a daemon is running.
     pub url: Option<String>,
-    /// That of its revision.
+    /// The one that its workflow belonged to.
+    #[serde(default)]
+    pub tree: TreeName,
+    /// The one that its tree stood at.
     pub commit: Option<String>,
     pub event_type: Option<String>,
     /// The query and the kept headers of its event, if that had any.
@@ -143,7 +147,7 @@ impl Service {
         let sees_deliveries = caller.actor.holds(&Permission::hook("deliveries", "read"));
         let (snapshot, shows_tokens) = (self.snapshot(), caller.actor.holds(&Permission::workflow(&workflow, "run")));
         let (redactor, public_url) = (&snapshot.secrets.redactor, self.public_url.as_deref());
-        let (run, input, mut events, last, deliveries, frames, commit) = self.store.read(|tx| {
+        let (run, input, mut events, last, deliveries, frames, provenance) = self.store.read(|tx| {
             let run = tx.run(id)?.ok_or_else(|| gone(id))?;
             let last =
                 (run.status == RunStatus::Completed).then(|| tx.history_event(id, run.state.events)).transpose()?;
@@ -159,9 +163,9 @@ impl Service {
             let positions = view.map(|view| view.positions(tx, &run)).transpose()?.unwrap_or_default();
             let frames =
                 (positions, failed_cleanups(tx, &run, redactor)?, unclean_children(tx, &run)?, Queue::of(tx, &run)?);
-            let commit = tx.commit_of(run.revision)?;
+            let provenance = tx.provenance(&Key::runnable(&workflow), run.revision)?;
             let (input, events) = (tx.recorded_input(id)?, tx.history(id, after, HISTORY_BYTES)?);
-            Ok((run, input, events, last, deliveries, frames, commit))
+            Ok((run, input, events, last, deliveries, frames, provenance))
         })?;
         let ((root, mut bodies), failed_cleanups, unclean_children, queue) = frames;
         // History was redacted when it was written. A secret may have been set since.
@@ -196,7 +200,8 @@ impl Service {
             is_undone: run.is_resumable() && !run.can_go_on(),
             failed_cleanups,
             unclean_children,
-            commit,
+            tree: provenance.tree,
+            commit: provenance.commit,
             url: self.public_url.as_ref().map(|base| run_url(base, id)),
             first_trigger: run.state.origin.first_trigger.map(|trigger| *trigger),
             more_after: events.last().map(|event| event.id).filter(|id| *id < run.state.events),

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Page, Paging, Proposal, Removal, Service};
+use super::{Caller, Page, Paging, Removal, Service};
 use crate::base::{Error, Result, Time};
-use crate::config::{Diagnostic, Diagnostics};
+use crate::config::{Diagnostic, Diagnostics, Draft};
 use crate::lang::SecretRef;
 use crate::model::sops::LONGEST_SECRET;
 use crate::model::{Key, Kind, Permission, State};
-use crate::plan::Plan;
+use crate::plan::Change;
 use crate::runtime::{SecretSource, Snapshot, read_age_key};
 use crate::store::StoredSecret;
 
@@ -65,18 +65,19 @@ pub(super) fn lacking_secrets<'a>(snapshot: &Snapshot, secrets: impl Iterator<It
     Vec::from_iter(BTreeSet::from_iter(secrets.filter_map(|secret| snapshot.secrets.value_of(secret).err())))
 }
 
-pub(super) fn unset_secrets(snapshot: &Snapshot, state: &State) -> Vec<Diagnostic> {
+/// Of the resources of `declared`, which is all of `state` or one tree of it.
+pub(super) fn unset_secrets(snapshot: &Snapshot, declared: &State, state: &State) -> Vec<Diagnostic> {
     if let Some(locked) = &snapshot.secrets.locked {
         return vec![Diagnostic::new(&locked.message)];
     }
     let mut first_users = BTreeMap::new();
-    for (key, entry) in &state.entries {
+    for (key, entry) in &declared.entries {
         let others = entry.definition.secrets().filter(|secret| state.named(Kind::Secret, &secret.name).is_none());
         for problem in others.filter_map(|secret| snapshot.secrets.lack_beside_tree(secret)) {
-            first_users.entry(problem).or_insert(key);
+            first_users.entry((problem, &entry.tree)).or_insert(key);
         }
     }
-    first_users.into_iter().map(|(problem, key)| Diagnostic::about(key, problem)).collect()
+    first_users.into_iter().map(|((problem, _), key)| Diagnostic::about(key, problem)).collect()
 }
 
 impl Service {
@@ -117,35 +118,44 @@ impl Service {
         let removal = Removal { name: name.clone(), deleted: true };
         self.writer.write(move |work| work.delete_secret(&name)).wait()?;
         // A tree that declares it may have waited for this. If no daemon is syncing, there is nobody to tell.
-        drop(self.wake_sync(None));
+        drop(self.wake_sync(None, false));
         Ok(removal)
     }
 
-    /// Which secrets a plan would leave unset, and which of its tree's cannot be taken.
-    pub(super) fn check_secrets(&self, snapshot: &Snapshot, plan: &Plan, proposal: &Proposal) -> Result<Diagnostics> {
-        let mut found = Diagnostics { errors: Vec::new(), warnings: unset_secrets(snapshot, &plan.target) };
-        let changed = Vec::from_iter(plan.changes.iter().filter(|change| change.key.kind == Kind::Secret));
-        let first = plan.target.of_kind(Kind::Secret).next().map(|(key, _)| key);
-        let Some(loaded) = proposal.loaded.filter(|_| first.is_some() || !changed.is_empty()) else { return Ok(found) };
+    /// Which secrets of a tree would be unset in `target`, and which of its own cannot be taken.
+    pub(super) fn check_secrets(
+        &self,
+        snapshot: &Snapshot,
+        draft: &Draft,
+        (target, changes): (&State, &[Change]),
+        only_plan: bool,
+    ) -> Result<Diagnostics> {
+        let mut found = Diagnostics { errors: Vec::new(), warnings: unset_secrets(snapshot, &draft.state, target) };
+        let changed =
+            Vec::from_iter(changes.iter().filter(|it| it.key.kind == Kind::Secret && it.tree() == draft.tree));
+        let first = draft.state.of_kind(Kind::Secret).next().map(|(key, _)| key);
+        if !draft.has_files() || first.is_none() && changed.is_empty() {
+            return Ok(found);
+        }
         for StoredSecret { name, .. } in self.store.read(|tx| tx.secrets())? {
             let key = Key::new(Kind::Secret, &name);
             let problem =
                 format!("it is in the store too; to take it from the tree, run `hookwright secret delete {name}`");
-            found.errors.extend(plan.target.get(&key).map(|_| Diagnostic::about(&key, problem)));
+            found.errors.extend(draft.state.get(&key).map(|_| Diagnostic::about(&key, problem)));
         }
         let mut age_key = match read_age_key(self.settings.secrets.age_key_file.as_deref()) {
             Ok(key) => key,
             Err(problem) => {
                 let about = changed.iter().find(|it| it.after.is_some()).map(|it| &it.key).or(first);
                 let finding = about.filter(|_| !changed.is_empty()).map(|key| Diagnostic::about(key, problem));
-                match proposal.only_plan {
+                match only_plan {
                     false => found.errors.extend(finding),
                     true => found.warnings.extend(finding.filter(|_| self.public_url.is_some())),
                 }
                 return Ok(found);
             }
         };
-        let mut faults = loaded.verify_secrets(&mut age_key);
+        let mut faults = draft.verify_secrets(&mut age_key);
         if faults.is_empty() {
             // Those that `export` has written stand in no SOPS file.
             let new = changed.iter().filter_map(|it| Some((&it.key, it.after.as_ref()?.entry.definition.secret()?)));

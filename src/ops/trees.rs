@@ -1,4 +1,4 @@
-//! Planning and applying a whole tree: one that is uploaded, the daemon's own, or an earlier revision's.
+//! Planning and applying a whole tree: one that is uploaded, or the daemon's own.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,13 +7,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Basis, Caller, Proposal, Report, Service, SyncRecord, for_the_record, git_access};
+use super::offers::{Authority, NoteByHand, Offer, Offers};
+use super::{Basis, Caller, Proposal, Report, Service, SyncRecord, git_access};
 use crate::base::{Duration, Error, Result};
-use crate::config::{self, Diagnostic, Diagnostics, Files, Loaded};
-use crate::model::{Kind, Permission};
-use crate::plan::plan;
-use crate::runtime::Work;
-use crate::tree::{SourceId, Tree};
+use crate::config::{self, Diagnostic, Diagnostics, Draft, Files, Loader};
+use crate::model::{Permission, State, TreeName, is_within};
+use crate::tree::{Address, Place, SourceError, SourceId, Tree};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -42,7 +41,7 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn new(Tree { files, submodules, commit, rewrites_history }: Tree) -> Self {
+    pub fn new(Tree { files, submodules, commit, rewrites_history, .. }: Tree) -> Self {
         let files = files.iter().filter(|(path, _)| !config::is_test_file(path));
         Self {
             files: files.map(|(path, bytes)| (path.clone(), BASE64_STANDARD.encode(bytes))).collect(),
@@ -65,6 +64,9 @@ impl Upload {
 #[serde(deny_unknown_fields)]
 pub struct TreeRequest {
     pub source: SourceId,
+    /// The one tree that the source is for. Without it, that is the root with the trees that lie in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tree: Option<TreeName>,
     /// Needed for any source but the daemon's own. No caller can make the daemon fetch a URL or read a folder.
     #[serde(default)]
     pub upload: Option<Upload>,
@@ -94,84 +96,76 @@ impl Service {
 
     /// Applying a commit by hand `approves` it. Whoever only asks what a change needs is not asking to do that.
     fn propose_tree(&self, caller: &Caller, request: TreeRequest, approves: bool) -> Result<Report> {
-        let real = caller.real(self.snapshot().state());
-        let TreeRequest { source, options, resume, .. } = &request;
-        let record = self.sync_record()?;
-        let is_own = self.syncing.as_ref().is_some_and(|syncing| syncing.source.is_same(source));
+        let (snapshot, tree) = (self.snapshot(), request.tree.clone().unwrap_or_default());
+        let (state, TreeRequest { source, options, resume, .. }) = (snapshot.state(), &request);
+        let real = caller.real(state);
+        let own = self.place_of(&tree, state).filter(|place| place.address.id.is_same(source));
+        let has_say = if tree.is_root() { real.actor.has_say_in_config() } else { real.actor.may_read(&tree) };
         if options.dry_run {
-            self.require(&real, [Permission::sync("read")], "make a plan")?;
-        } else if !real.actor.has_say_in_config() || (is_own && source.is_git()) || *resume {
-            self.require(caller, [Permission::sync("manage")], format_args!("apply {source}"))?;
+            self.require_on(&tree, &real, Permission::read_tree(&tree), "make a plan")?;
+        } else if !has_say || (own.is_some() && source.is_git()) || *resume {
+            self.require_on(&tree, caller, Permission::steer_tree(&tree), &format!("apply {source}"))?;
         }
-        let followed = self.followed_source(&record)?;
+        let record = self.declared_record(&tree)?;
+        let followed = self.followed_source(&tree, &record)?;
         let exclusive = followed.clone().filter(|followed| !followed.is_same(source) && !options.dry_run);
-        check_turn(&record, exclusive.as_ref(), *resume)?;
-        let Tree { files, submodules, commit, rewrites_history } = self.obtain(&request, is_own, &record, &real)?;
-        let mut loaded = config::load(&files, &self.settings.limits);
-        if is_own && !real.actor.holds(&Permission::sync("read")) {
-            // They would quote the daemon's files to someone who may not read the config.
-            let found = &mut loaded.diagnostics;
-            found.errors.iter_mut().chain(&mut found.warnings).for_each(|finding| finding.source_line = None);
-        }
-        let Some(tree) = &loaded.state else { return Ok(Report::unloadable(loaded.diagnostics)) };
-        if let Some(error) = record.check_submodules(&submodules, self.snapshot().state(), tree) {
-            return Ok(Report::unloadable(Diagnostics { errors: vec![error], ..loaded.diagnostics }));
-        }
+        check_turn(&tree, &record, exclusive.as_ref(), *resume)?;
+        let files = self.obtain(&request, own.as_ref(), &record, &real)?;
+        let rewritten = record.base_commit.filter(|_| files.rewrites_history);
 
-        let needs =
-            [approves.then(|| Permission::sync("manage")), (approves && rewrites_history).then(Permission::everything)];
-        let landing = Landing::new(source, commit.clone(), (&loaded, &submodules), caller.actor.to_string());
-        let (resume, keeps_source) = (*resume, followed.is_some());
-        let steers_syncing = caller.actor.holds(&Permission::sync("manage"));
-        let proposal = Proposal {
-            source: source.to_string(),
-            commit,
-            loaded: Some(&loaded),
-            needs: needs.into_iter().flatten().collect(),
-            afterwards: Some(Arc::new(move |work, made| {
-                SyncRecord::update(work, |record, work| {
-                    check_turn(record, exclusive.as_ref(), resume)?;
-                    // Applying no change needs no permission, so it must not clear what the status reports.
-                    if made.is_none() && !steers_syncing {
-                        return Ok(());
-                    }
-                    if !keeps_source && (record.pause.is_none() || record.source.is_none()) {
-                        record.source = Some(landing.source_to_follow(record.source.as_ref()));
-                    }
-                    landing.note(record, made, work);
-                    record.pause.take_if(|_| resume);
-                    Ok(())
-                })
-            })),
-            ..options.proposal()
+        let mut report = match self.offers_in(&files, &request, state, &real)? {
+            Err(found) => Report::unloadable(found),
+            Ok((mut offers, left_out)) => {
+                let by_hand = ByHand {
+                    caller: caller.clone(),
+                    tree: tree.clone(),
+                    exclusive,
+                    is_followed: followed.is_some(),
+                    resumes: *resume,
+                };
+                offers.note_by_hand = Some(by_hand.noter());
+                let steering = offers.asked.iter().map(|offer| Permission::steer_tree(offer.tree()));
+                let needs = steering.chain(rewritten.as_ref().map(|_| Permission::everything())).filter(|_| approves);
+                let proposal = Proposal { source: source.to_string(), needs: needs.collect(), ..options.proposal() };
+                let mut replay = None;
+                let mut report = self.enact(caller, &proposal, |snapshot, caller| {
+                    let planned = self.plan_offers(&offers, snapshot, caller, options.dry_run)?;
+                    replay =
+                        request.replay.map(|period| self.replay(&real, &planned.plan.changes, period)).transpose()?;
+                    Ok(planned)
+                })?;
+                report.warnings.extend(left_out);
+                if let Some(base) = rewritten.filter(|_| !report.applied) {
+                    report.warnings.push(Diagnostic::new(format!(
+                        "this does not descend from the last applied commit {base}, so it may undo later changes, and \
+                         applying it needs *; merge that commit in first, unless history was rewritten on purpose"
+                    )));
+                }
+                Report { replay, ..report }
+            }
         };
-        let mut replay = None;
-        let mut report = self.enact(caller, &proposal, |catalog, caller| {
-            let plan = plan(&catalog.state, catalog.state.with_tree(tree), &caller.actor);
-            replay = request.replay.map(|period| self.replay(&real, &plan.changes, period)).transpose()?;
-            Ok(plan)
-        })?;
-        if let Some(base) = record.base_commit.filter(|_| rewrites_history && !report.applied) {
-            report.warnings.push(Diagnostic::new(format!(
-                "this does not descend from the last applied commit {base}, so it may undo later changes, and \
-                 applying it needs *; merge that commit in first, unless history was rewritten on purpose"
-            )));
+        if own.is_some() && !real.actor.may_read(&tree) {
+            // They would quote the daemon's files to someone who may not read the config.
+            report.errors.iter_mut().chain(&mut report.warnings).for_each(|finding| finding.source_line = None);
         }
         if report.applied && followed.is_some_and(|followed| followed.is_same(source)) {
-            self.wake_sync(None)?;
+            self.wake_sync(Some(&tree), false)?;
         }
-        Ok(Report { replay, ..report })
+        Ok(report)
     }
 
-    fn obtain(&self, request: &TreeRequest, is_own: bool, record: &SyncRecord, real: &Caller) -> Result<Tree> {
+    /// `own` is the tree's place, if the request names that.
+    fn obtain(&self, request: &TreeRequest, own: Option<&Place>, record: &SyncRecord, real: &Caller) -> Result<Tree> {
         // What claims to be the daemon's source is read from it, or a forged upload could pass for a commit. Only a
         // saved plan of a paused folder is taken as it was saved.
         let prefers_upload = request.upload.is_some() && !request.source.is_git() && record.pause.is_some();
-        if let Some(syncing) = self.syncing.as_ref().filter(|_| is_own && !prefers_upload) {
-            let named = if request.source.reference.is_some() { &request.source } else { &syncing.source };
+        if let Some((place, syncing)) = own.zip(self.syncing.as_ref()).filter(|_| !prefers_upload) {
+            let named = if request.source.reference.is_some() { &request.source } else { &place.address.id };
             let reference = request.commit.clone().or_else(|| record.reference_for(named));
-            let access = || git_access(&self.settings.sync, &self.snapshot().secrets);
-            return Ok(syncing.reader.lock().read(reference.as_deref(), record.base_commit.as_deref(), access)?);
+            let (snapshot, mut reader) = (self.snapshot(), syncing.reader(place, &self.settings.limits)?);
+            let access = || git_access(&self.settings, place.remote(), &snapshot.secrets);
+            let commits = (reference.as_deref(), record.base_commit.as_deref());
+            return Ok(reader.read(commits, &snapshot.state().paths_of_trees(), access)?);
         }
         let not_ours = || {
             Error::invalid(format!("{} is not the daemon's own source, so its files must be uploaded", request.source))
@@ -180,105 +174,148 @@ impl Service {
         let commit =
             upload.commit.clone().filter(|_| real.actor.holds(&Permission::everything()) || request.options.dry_run);
         let (submodules, rewrites_history) = (upload.submodules.clone(), upload.rewrites_history);
-        Ok(Tree { files: upload.files()?, submodules, commit, rewrites_history })
+        Ok(Tree { files: upload.files()?, submodules, commit, rewrites_history, unread: Vec::new() })
     }
 
-    /// Applies revision `number`'s managed resources, and pauses syncing so that the source does not undo it.
-    pub fn rollback(&self, caller: &Caller, number: u64, options: ApplyOptions) -> Result<Report> {
-        self.require(caller, [Permission::sync("manage")], format_args!("roll back to revision {number}"))?;
-        let revision = self.stored_revision(number)?;
-        let mut tree = self.store.read(|tx| tx.state_at(number))?;
-        let (by, commit) = (caller.actor.to_string(), revision.commit.clone());
-        let proposal = Proposal {
-            source: format!("rollback to revision {number}"),
-            commit: revision.commit,
-            afterwards: Some(Arc::new(move |work, made| {
-                SyncRecord::update(work, |record, work| {
-                    record.pause(&by, work.now);
-                    let commit = if made.is_some() { commit.clone() } else { record.applied.commit.clone() };
-                    record.note_applied(made, commit, &by, work.now);
-                    Ok(())
-                })
-            })),
-            ..options.proposal()
+    /// What the files come to, with a warning for each tree in them that is left out. Or else their errors.
+    fn offers_in(
+        &self,
+        files: &Tree,
+        request: &TreeRequest,
+        stored: &State,
+        real: &Caller,
+    ) -> Result<std::result::Result<(Offers, Vec<Diagnostic>), Diagnostics>> {
+        let (limits, tree) = (&self.settings.limits, request.tree.clone().unwrap_or_default());
+        let (first, inside) = match stored.tree(&tree) {
+            Some(declaration) => (Loader::of_tree(limits, &tree, &declaration.vars).load(&files.files), Vec::new()),
+            None => config::split(&files.files, &stored.paths_of_trees(), limits),
         };
-        self.enact(caller, &proposal, |catalog, caller| {
-            // A hook that is unmanaged now is left alone. One that was then, and has since been adopted, goes back.
-            tree.entries.retain(|key, then| {
-                let is_restored = catalog.state.entries.get(key).map_or(then.managed, |now| now.managed);
-                then.managed = true;
-                is_restored
-            });
-            // An old value may have been replaced because it had leaked.
-            tree.entries.retain(|key, _| key.kind != Kind::Secret);
-            tree.entries.extend(catalog.state.of_kind(Kind::Secret).map(|(key, entry)| (key.clone(), entry.clone())));
-            Ok(plan(&catalog.state, catalog.state.with_tree(&tree), &caller.actor))
-        })
+        let (first, mut inside) =
+            (Arc::new(first), BTreeMap::from_iter(inside.into_iter().map(|it| (it.tree.clone(), it))));
+        let (declaring, root) =
+            (if tree.is_root() { &first.state } else { stored }, Address::from(request.source.clone()));
+        let folders = declaring.paths_of_trees();
+        let offer = |draft: Arc<Draft>, source: &SourceId| -> Result<Offer> {
+            let is_own = |path: &&String| match declaring.tree(&draft.tree) {
+                Some(own) => draft.tree == tree || own.paths.iter().any(|folder| is_within(path, folder)),
+                None => !folders.iter().any(|folder| is_within(path, folder)),
+            };
+            Ok(Offer {
+                source: Some(source.clone()),
+                commit: files.commit.clone(),
+                submodules: files.submodules.iter().filter(is_own).cloned().collect(),
+                authority: Authority::Caller,
+                declaration: declaring.get(&draft.tree.key()).cloned(),
+                began: self.sync_record(&draft.tree)?,
+                declared_in: BTreeMap::new(),
+                draft,
+            })
+        };
+        let mut offers = Offers { asked: vec![offer(first.clone(), &request.source)?], ..Offers::default() };
+        let (mut found, mut left_out) = (Diagnostics::default(), Vec::new());
+        let released = stored.dependencies(&tree, &first.state);
+        for (name, declared) in first.state.trees().filter(|(_, declared)| declared.git.is_none()) {
+            let is_moved = stored.moves(&name, declared);
+            if let Some(commit) =
+                files.commit.as_ref().filter(|_| is_moved || offers.asked[0].began.base_commit.is_none())
+            {
+                offers.asked[0].declared_in.insert(name.clone(), commit.clone());
+            }
+            let is_covered = request.tree.is_none() && (is_moved || real.actor.may_read(&name));
+            let mut leave_out = |why: &dyn std::fmt::Display| {
+                left_out.extend(
+                    is_covered.then(|| Diagnostic::about(&name.key(), format!("it is left as it is, since {why}"))),
+                );
+            };
+            let unread = files.unread.iter().find(|(other, _)| *other == name).map(|(_, error)| error);
+            let Some((draft, address)) = inside.remove(&name).zip(Address::of_tree(declared, Some(&root))) else {
+                match unread {
+                    Some(SourceError::Missing(_)) | None => leave_out(&"this source has no files of it"),
+                    Some(error) => found.errors.extend(is_covered.then(|| Diagnostic::about(&name.key(), error))),
+                }
+                continue;
+            };
+            let offer = offer(draft.into(), &address.id)?;
+            if offer.began.pause.is_some() {
+                leave_out(&"its syncing is paused");
+            } else if is_covered || is_moved && released.iter().any(|key| offer.draft.may_declare(key)) {
+                offers.asked.push(offer);
+            } else if is_moved && offer.draft.is_sound() && !released.is_empty() {
+                offers.companions.push(offer);
+            }
+        }
+        let check = |Offer { draft, began, submodules, .. }: &Offer| {
+            let errors = began.check_submodules(submodules, stored, draft).into_iter().collect();
+            Offer::errors_of(draft, stored).unwrap_or(Diagnostics { errors, warnings: Vec::new() })
+        };
+        if found.errors.is_empty() && offers.asked.iter().all(|offer| check(offer).errors.is_empty()) {
+            self.add_waiting_companions(&mut offers)?;
+            return Ok(Ok((offers, left_out)));
+        }
+        // With each other's resources, or every reference between them would be an error too.
+        let target = offers.asked.iter().fold(stored.clone(), |all, it| all.with_tree(it.tree(), &it.draft.state));
+        for Offer { draft, began, submodules, .. } in &offers.asked {
+            found.extend(draft.check(stored, &target));
+            found.errors.extend(began.check_submodules(submodules, stored, draft).filter(|_| draft.is_sound()));
+        }
+        Ok(Err(found))
     }
 }
 
 impl ApplyOptions {
-    fn proposal<'a>(&self) -> Proposal<'a> {
+    pub(super) fn proposal(&self) -> Proposal {
         let Self { dry_run, allow_mass_delete, expect } = self.clone();
         Proposal { only_plan: dry_run, allow_mass_delete, expect, ..Proposal::default() }
     }
 }
 
 /// `exclusive` is the daemon's source, if another is being applied.
-fn check_turn(record: &SyncRecord, exclusive: Option<&SourceId>, resumes: bool) -> Result<()> {
+fn check_turn(tree: &TreeName, record: &SyncRecord, exclusive: Option<&SourceId>, resumes: bool) -> Result<()> {
     match exclusive {
         Some(own) if record.pause.is_none() || resumes => Err(Error::conflict(format!(
-            "the daemon syncs from {own}, and would undo this; run `hookwright sync pause` first"
+            "the daemon syncs from {own}, and would undo this; run `hookwright sync pause{}` first",
+            tree.flag()
         ))),
         _ => Ok(()),
     }
 }
 
-/// What is remembered of a tree once it is applied.
-pub(super) struct Landing {
-    source: SourceId,
-    commit: Option<String>,
-    hook_files: BTreeMap<String, String>,
-    submodules: Vec<String>,
-    warnings: Vec<Diagnostic>,
-    by: String,
+/// How an apply by hand bears on syncing.
+struct ByHand {
+    caller: Caller,
+    /// The one that was named.
+    tree: TreeName,
+    exclusive: Option<SourceId>,
+    is_followed: bool,
+    resumes: bool,
 }
 
-impl Landing {
-    pub fn new(
-        source: &SourceId,
-        commit: Option<String>,
-        (loaded, submodules): (&Loaded, &[String]),
-        by: String,
-    ) -> Self {
-        let hooks = loaded.origins().filter(|(key, _)| key.kind == Kind::Hook);
-        let warnings = loaded.diagnostics.warnings.iter();
-        Self {
-            source: source.clone(),
-            commit,
-            hook_files: hooks.map(|(key, file)| (key.name.to_string(), file.into())).collect(),
-            submodules: submodules.to_vec(),
-            // They go out with each `sync:` event, and the line that one is about may hold a credential.
-            warnings: Vec::from_iter(warnings.map(|it| Diagnostic { source_line: None, ..it.clone() })),
-            by,
-        }
+impl ByHand {
+    fn noter(self) -> NoteByHand {
+        Arc::new(move |landing, made, work| {
+            let tree = landing.offer.tree();
+            SyncRecord::update(work, tree, |record, work| {
+                let is_named = *tree == self.tree;
+                check_turn(tree, record, self.exclusive.as_ref().filter(|_| is_named), self.resumes)?;
+                // Applying no change needs no permission, so it must not clear what the status reports.
+                if landing.made(made).is_none() && !self.caller.actor.holds(&Permission::steer_tree(tree)) {
+                    return Ok(());
+                }
+                if tree.is_root() && !self.is_followed && (record.pause.is_none() || record.source.is_none()) {
+                    record.source = source_to_follow(&landing.offer, record.source.as_ref());
+                }
+                landing.note(record, made, work)?;
+                record.pause.take_if(|_| self.resumes && is_named);
+                Ok(())
+            })
+        })
     }
+}
 
-    /// A commit's id says what to apply once, and does not replace the branch that `sync resume` goes back to.
-    fn source_to_follow(&self, before: Option<&SourceId>) -> SourceId {
-        let names_commit =
-            self.commit.as_ref().zip(self.source.reference.as_ref()).is_some_and(|(id, it)| id.starts_with(it));
-        let branch = before.filter(|before| before.is_same(&self.source)).and_then(|before| before.reference.clone());
-        SourceId { reference: if names_commit { branch } else { self.source.reference.clone() }, ..self.source.clone() }
-    }
-
-    pub fn note(&self, record: &mut SyncRecord, made: Option<u64>, work: &Work) {
-        record.note_applied(made, self.commit.clone(), &self.by, work.now);
-        record.hook_files = self.hook_files.clone();
-        record.submodules = self.submodules.clone();
-        record.warnings = for_the_record(&self.warnings, work);
-        if self.commit.is_some() && record.source.as_ref().is_some_and(|source| source.is_same(&self.source)) {
-            record.base_commit = self.commit.clone();
-        }
-    }
+/// A commit's id says what to apply once, and does not replace the branch that `sync resume` goes back to.
+fn source_to_follow(offer: &Offer, before: Option<&SourceId>) -> Option<SourceId> {
+    let (source, commit) = (offer.source.as_ref()?, &offer.commit);
+    let names_commit = commit.as_ref().zip(source.reference.as_ref()).is_some_and(|(id, it)| id.starts_with(it));
+    let branch = before.filter(|before| before.is_same(source)).and_then(|before| before.reference.clone());
+    Some(SourceId { reference: if names_commit { branch } else { source.reference.clone() }, ..source.clone() })
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::search::Search;
 use super::{Caller, Page, Paging, Service};
 use crate::base::Result;
+use crate::model::TreeName;
 use crate::model::{Key, Name, Param, Permission, RunStatus, State, WorkflowName};
 use crate::plan::edit::{self, existing};
 use crate::store::Outcome;
@@ -16,6 +17,8 @@ use crate::store::Outcome;
 #[schemars(rename = "Workflow")]
 pub struct WorkflowView {
     pub name: WorkflowName,
+    #[serde(default)]
+    pub tree: TreeName,
     pub description: Option<String>,
     pub source: Option<Name>,
     pub params: Vec<Param>,
@@ -32,9 +35,11 @@ pub struct WorkflowQuery {
 }
 
 fn view(state: &State, name: &WorkflowName) -> Result<WorkflowView> {
-    let workflow = existing(state, &Key::runnable(name))?.definition.workflow();
+    let entry = existing(state, &Key::runnable(name))?;
+    let workflow = entry.definition.workflow();
     Ok(WorkflowView {
         name: name.clone(),
+        tree: entry.shown_under(),
         description: workflow.and_then(|it| it.description.clone()),
         source: workflow.and_then(|it| it.source.clone()),
         params: workflow.map(|it| it.params.clone()).unwrap_or_default(),

@@ -16,13 +16,12 @@ pub fn yaml_of(definition: &Definition) -> String {
     indent_lists(&serde_yaml::to_string(&definition.to_yaml()).expect("plain values are YAML"))
 }
 
-fn text(version: Option<&Version>) -> String {
-    let Some(version) = version else { return String::new() };
+fn text(version: &Version) -> String {
     if version.entry.definition.secret().is_some() {
         return format!("value: (encrypted, {})\n", &version.entry.definition.hash[..12]);
     }
     let mut text = yaml_of(&version.entry.definition);
-    if !version.entry.managed {
+    if !version.entry.is_managed() {
         text.push_str("managed: false\n");
     }
     if version.stopped {
@@ -71,7 +70,12 @@ fn worth_showing(lines: &[(ChangeTag, &str)]) -> Vec<bool> {
 
 /// Each line starts with `+ `, `- ` or two spaces. A comment stands for unchanged lines that are left out.
 pub fn diff(before: Option<&Version>, after: Option<&Version>) -> String {
-    let (before, after) = (text(before), text(after));
+    let trees = [before, after].map(|version| version?.entry.tree.as_ref());
+    let passes_over = matches!(trees, [Some(from), Some(to)] if from != to);
+    let [before, after] = [before, after].map(|version| {
+        let tree = version.filter(|_| passes_over).map(|version| format!("tree: {}\n", version.entry.shown_under()));
+        tree.into_iter().chain(version.map(text)).collect::<String>()
+    });
     let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(&before, &after);
     let lines: Vec<(ChangeTag, &str)> = diff.iter_all_changes().map(|line| (line.tag(), line.value())).collect();
     let lines: Vec<_> = worth_showing(&lines).into_iter().zip(lines).collect();

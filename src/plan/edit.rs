@@ -88,7 +88,7 @@ fn with_unmanaged(state: &State, key: &Key, hook: Hook) -> Result<State> {
         return Err(Error::invalid(fault));
     }
     let mut target = state.clone();
-    target.entries.insert(key.clone(), Entry { definition: Definition::new(Resource::Hook(hook)), managed: false });
+    target.entries.insert(key.clone(), Entry { definition: Definition::new(Resource::Hook(hook)), tree: None });
     Ok(target)
 }
 
@@ -130,7 +130,7 @@ pub fn update_hook(state: &State, key: &Key, patch: &HookPatch, file: &str, acto
     if patch.name.as_ref().is_some_and(|name| **name != *key.name) {
         return Err(Error::invalid("a hook cannot be renamed; create another and delete this one"));
     }
-    if !entry.managed {
+    if !entry.is_managed() {
         return Ok(plan(state, with_unmanaged(state, key, patch.over(old))?, actor));
     }
     let is_stopped = state.stops.contains(key);
@@ -143,7 +143,7 @@ pub fn update_hook(state: &State, key: &Key, patch: &HookPatch, file: &str, acto
 
 /// A hook from the tree would come back with the next sync, so it is stopped instead.
 pub fn delete_hook(state: &State, key: &Key, actor: &Actor) -> Result<Plan> {
-    let managed = existing(state, key)?.managed;
+    let managed = existing(state, key)?.is_managed();
     let mut target = with_stop(state, key, managed);
     if !managed {
         target.entries.remove(key);

@@ -8,6 +8,7 @@ pub mod edit;
 mod rights;
 #[cfg(test)]
 pub mod tests;
+pub mod trees;
 pub mod walk;
 
 use std::collections::BTreeSet;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 
 use crate::base::words;
 use crate::config::{Diagnostic, Diagnostics};
-use crate::model::{Actor, Definition, Entry, Key, Kind, Permission, State, WorkflowName};
+use crate::model::{Actor, Definition, Entry, Key, Kind, Permission, State, TreeName, WorkflowName};
 use rights::Rights;
 
 pub use diff::{diff, yaml_of};
@@ -65,17 +66,6 @@ pub fn depends_on_runs(current: &State, target: &State) -> bool {
     target.of_kind(Kind::Connection).any(|(key, entry)| current.entries.get(key) != Some(entry))
 }
 
-impl Plan {
-    /// Adds what its changes need because of those runs.
-    pub fn heed_runs(&mut self, current: &State, in_use: &[InUse], actor: &Actor) {
-        let rights = Rights::new(current, &self.target, in_use);
-        for change in self.changes.iter_mut().filter(|change| change.key.kind == Kind::Connection) {
-            change.needs = rights.needs(&change.key, &actor.subject);
-            change.missing = actor.lacks(&change.needs);
-        }
-    }
-}
-
 impl Verb {
     pub fn between(before: Option<&Version>, after: Option<&Version>) -> Self {
         match (before, after) {
@@ -87,6 +77,30 @@ impl Verb {
 }
 
 impl Change {
+    /// With nothing said yet of what it needs.
+    fn between(current: &State, target: &State, key: &Key) -> Self {
+        let (before, after, (needs, missing, judged_as)) =
+            (Version::of(current, key), Version::of(target, key), Default::default());
+        Self { key: key.clone(), before, after, needs, missing, judged_as }
+    }
+
+    /// The tree that has the resource afterwards, or else the one that had it.
+    pub fn tree(&self) -> TreeName {
+        self.after.as_ref().or(self.before.as_ref()).map(|it| it.entry.shown_under()).unwrap_or_default()
+    }
+
+    /// The tree from which another takes the resource over.
+    pub fn giver(&self) -> Option<&TreeName> {
+        let [from, to] = [&self.before, &self.after].map(|side| side.as_ref()?.entry.tree.as_ref());
+        from.filter(|from| to.is_some_and(|to| to != *from))
+    }
+
+    /// Whether it passes to another tree, and is otherwise as it was.
+    pub fn is_only_handed_over(&self) -> bool {
+        let [before, after] = [&self.before, &self.after].map(|side| Some(&side.as_ref()?.entry.definition.hash));
+        self.giver().is_some() && before == after
+    }
+
     /// Whether it only stops or pauses its resource, or lifts that.
     pub fn is_switch(&self) -> bool {
         self.before.as_ref().zip(self.after.as_ref()).is_some_and(|(before, after)| before.entry == after.entry)
@@ -101,38 +115,84 @@ impl Change {
 pub struct Plan {
     pub changes: Vec<Change>,
     pub target: State,
+    pub review: Review,
+}
+
+/// What is to be said about a plan, or about one tree's part of it.
+#[derive(Debug, Default)]
+pub struct Review {
     pub findings: Diagnostics,
-    /// What is wrong if the plan deletes so much that it is more likely an accident.
+    /// What it declares that another tree has.
+    pub conflicts: Vec<Diagnostic>,
+    pub shortfalls: Vec<Shortfall>,
+    /// Whether its actor lacks any of what it needs.
+    pub is_refused: bool,
+    /// What is wrong if it deletes so much that it is more likely an accident.
     pub mass_delete: Option<String>,
 }
 
-/// The actor's permissions must be those from `current`, so that no change can authorise itself.
+/// A change that goes beyond its tree's principal.
+#[derive(Debug)]
+pub struct Shortfall {
+    pub key: Key,
+    pub verb: Verb,
+    pub tree: TreeName,
+    pub principal: String,
+    pub missing: Vec<Permission>,
+}
+
+impl Shortfall {
+    pub fn finding(&self) -> Diagnostic {
+        let Self { key, tree, principal, missing, .. } = self;
+        let missing = Vec::from_iter(missing.iter().map(Permission::to_string)).join(", ");
+        Diagnostic::about(key, format!("the principal of {}, {principal}, lacks {missing}", tree.title()))
+    }
+}
+
+impl Review {
+    pub fn extend(&mut self, other: Self) {
+        self.findings.extend(other.findings);
+        self.conflicts.extend(other.conflicts);
+        self.shortfalls.extend(other.shortfalls);
+        self.is_refused |= other.is_refused;
+        self.mass_delete = self.mass_delete.take().or(other.mass_delete);
+    }
+
+    pub fn has_objections(&self) -> bool {
+        let Self { findings, conflicts, shortfalls, is_refused, mass_delete } = self;
+        *is_refused
+            || !findings.errors.is_empty()
+            || !conflicts.is_empty()
+            || !shortfalls.is_empty()
+            || mass_delete.is_some()
+    }
+}
+
+/// For a command. The actor's permissions must be those from `current`, so that no change can authorise itself.
 pub fn plan(current: &State, target: State, actor: &Actor) -> Plan {
     let rights = Rights::new(current, &target, &[]);
     let mut keys = current.differences(&target);
     keys.extend(current.stops.symmetric_difference(&target.stops));
     let changes = keys.into_iter().map(|key| {
-        let needs = rights.needs(key, &actor.subject);
-        let (before, after) = (Version::of(current, key), Version::of(&target, key));
-        Change {
-            key: key.clone(),
-            before,
-            after,
-            missing: actor.lacks(&needs),
-            needs,
-            judged_as: vec![actor.subject.clone()],
-        }
+        let (needs, judged_as) = (rights.needs(key, &actor.subject), vec![actor.subject.clone()]);
+        Change { missing: actor.lacks(&needs), needs, judged_as, ..Change::between(current, &target, key) }
     });
     let changes: Vec<Change> = changes.collect();
-    let mut findings = check_hooks(current, &target);
-    findings.warnings.extend(cycles::warnings(&target));
+    let is_refused = changes.iter().any(|change| !change.missing.is_empty());
+    Plan { changes, review: Review { findings: findings(current, &target), is_refused, ..Review::default() }, target }
+}
+
+/// Each is about one resource.
+fn findings(current: &State, target: &State) -> Diagnostics {
+    let mut findings = check_hooks(current, target);
+    findings.warnings.extend(cycles::warnings(target));
     for key in target.stops.iter().filter(|key| target.entries.contains_key(key)) {
         let state = if matches!(key.kind, Kind::Hook | Kind::Principal) { "stopped" } else { "paused" };
         findings
             .warnings
             .push(Diagnostic::about(key, format!("it is {state}; `{}` lifts that", edit::lift_command(key))));
     }
-    Plan { mass_delete: mass_delete(current, &changes), changes, target, findings }
+    findings
 }
 
 /// A hook must be able to run when it is created, rebound, re-aimed or enabled. Later, nothing is blocked by it.
@@ -151,17 +211,4 @@ fn check_hooks(current: &State, target: &State) -> Diagnostics {
         }
     }
     findings
-}
-
-fn mass_delete(current: &State, changes: &[Change]) -> Option<String> {
-    let managed = current.entries.values().filter(|entry| entry.managed).count();
-    let deletes =
-        |change: &&Change| change.after.is_none() && change.before.as_ref().is_some_and(|it| it.entry.managed);
-    let deleted = changes.iter().filter(deletes).count();
-    (deleted > 0 && (deleted == managed || (managed >= 10 && deleted * 2 > managed))).then(|| {
-        format!(
-            "this deletes {deleted} of the {managed} managed resources; if that is meant, run `hookwright apply` with \
-             --allow-mass-delete"
-        )
-    })
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::InUse;
 use crate::model::{
-    Call, Definition, Hook, Key, Kind, Name, Permission, Principal, PrincipalType, State, WorkflowName,
+    Call, Definition, Hook, Key, Kind, Name, Permission, Principal, PrincipalType, State, TreeName, WorkflowName,
 };
 
 type Needs = BTreeSet<Permission>;
@@ -21,6 +21,12 @@ pub(super) struct Rights<'a> {
     forging: Needs,
 }
 
+/// What a change is judged against. A tree that takes a resource over answers for all of it, as if it were new.
+fn former<'a>(before: &'a State, after: &State, key: &Key) -> Option<&'a Arc<Definition>> {
+    let passes_over = before.tree_of(key).zip(after.tree_of(key)).is_some_and(|(from, to)| from != to);
+    before.get(key).filter(|_| !passes_over)
+}
+
 fn hook<'a>(state: &'a State, key: &Key) -> Option<&'a Hook> {
     state.get(key)?.hook()
 }
@@ -33,7 +39,7 @@ fn is_reaimed(old: &Hook, new: &Hook) -> bool {
 
 /// Whether the hook is created, rebound, re-aimed or enabled: all that can make a run happen as its principal.
 pub(super) fn arms_hook(before: &State, after: &State, key: &Key) -> bool {
-    match (hook(before, key), hook(after, key)) {
+    match (former(before, after, key).and_then(|old| old.hook()), hook(after, key)) {
         (_, None) => false,
         (None, Some(_)) => true,
         (Some(old), Some(new)) => {
@@ -57,6 +63,10 @@ impl<'a> Rights<'a> {
         needs
     }
 
+    fn former(&self, key: &Key) -> Option<&'a Arc<Definition>> {
+        former(self.before, self.after, key)
+    }
+
     fn for_resource(&self, key: &Key, subject: &str) -> Needs {
         let new = self.after.get(key);
         match key.kind {
@@ -70,12 +80,20 @@ impl<'a> Rights<'a> {
                 new.into_iter().flat_map(|it| secrets(it)).chain([Permission::source(&key.name, "manage")]).collect()
             }
             Kind::Role => {
-                let had = self.before.role_permissions(&key.name);
+                let had = self.former(key).map(|_| self.before.role_permissions(&key.name)).unwrap_or_default();
                 let added = self.after.role_permissions(&key.name).into_iter();
                 let added = added.filter(|permission| !had.iter().any(|old| old.covers(permission)));
                 added.chain([Permission::of(&["role", &key.name, "manage"])]).collect()
             }
             Kind::Principal => self.for_principal(key, subject),
+            Kind::Tree => {
+                let tree = new.and_then(|it| it.tree());
+                let grant = tree.map(|tree| Permission::impersonate(&tree.principal));
+                // A path could lead to any repository on the daemon's machine.
+                let disk = tree.filter(|tree| tree.reads_local_repository()).map(|_| Permission::everything());
+                let needs = new.into_iter().flat_map(|it| secrets(it)).chain(grant).chain(disk);
+                needs.chain([Permission::tree(&key.name, "manage")]).collect()
+            }
         }
     }
 
@@ -88,9 +106,8 @@ impl<'a> Rights<'a> {
             }
         }
         let Some(definition) = self.after.runnable(name) else { return needs };
+        needs.extend(definition.sources().map(|source| Permission::source(source, "read")));
         if let Some(workflow) = definition.workflow() {
-            let heard = workflow.source.iter().chain(workflow.event_rules().map(|(_, rule)| &rule.source));
-            needs.extend(heard.map(|source| Permission::source(source, "read")));
             // It speaks for the source, to whoever sends to that.
             let answered = workflow.source.iter().filter(|_| workflow.reply.is_some());
             needs.extend(answered.map(|source| Permission::source(source, "manage")));
@@ -114,7 +131,7 @@ impl<'a> Rights<'a> {
         let is_only_paused_or_resumed = self.before.entries.get(key) == self.after.entries.get(key);
         let Some(definition) = self.after.get(key).filter(|_| !is_only_paused_or_resumed) else { return needs };
         needs.extend(secrets(definition));
-        let old = self.before.connection(&key.name);
+        let old = self.former(key).and_then(|old| old.connection());
         let changes_calls = |new: &&Arc<_>| old.is_none_or(|old| !old.differs_only_in_pace_from(new));
         let Some(new) = definition.connection().filter(changes_calls) else { return needs };
         let has_moved = old.is_none_or(|old| old.leads_elsewhere_than(new));
@@ -149,7 +166,7 @@ impl<'a> Rights<'a> {
     }
 
     fn for_hook(&self, key: &Key) -> Needs {
-        let (old, new) = (hook(self.before, key), hook(self.after, key));
+        let (old, new) = (self.former(key).and_then(|old| old.hook()), hook(self.after, key));
         let Some(new) = new else { return [Permission::hook(&key.name, "delete")].into() };
         let mut needs = Needs::from([if old.is_some() {
             Permission::hook(&key.name, "update")
@@ -160,14 +177,16 @@ impl<'a> Rights<'a> {
             needs.insert(Permission::impersonate(&new.principal));
         }
         if old.is_none_or(|old| is_reaimed(old, new)) {
-            needs.extend(new.on.iter().flat_map(|selector| selector.read_permissions()));
+            let confined = self.after.tree_of(key).filter(|tree| !self.after.hears_every_sync(tree));
+            let read_syncs = Permission::read_tree(confined.unwrap_or(&TreeName::ROOT));
+            needs.extend(new.on.iter().flat_map(|selector| selector.read_permissions(&read_syncs)));
         }
         needs
     }
 
     fn for_principal(&self, key: &Key, subject: &str) -> Needs {
         let mut needs = Needs::from([Permission::principal(&key.name, "manage")]);
-        let old = self.before.principal(&key.name);
+        let old = self.former(key).and_then(|old| old.principal());
         let Some(new) = self.after.principal(&key.name) else { return needs };
         let is_self = subject == &*key.name && self.before.inactive(subject).is_none();
         let stop_is_unchanged = self.before.stops.contains(key) == self.after.stops.contains(key);

@@ -15,7 +15,7 @@ use super::InUse;
 use super::rights::Rights;
 use crate::base::Time;
 use crate::model::key::{Signature, Verdict};
-use crate::model::{Actor, Key, Permission, Principal, State};
+use crate::model::{Actor, Key, Kind, Permission, Principal, State, TreeName};
 
 /// What a commit claims about itself. Only the signature proves anything.
 pub struct Claims<'a> {
@@ -50,6 +50,7 @@ impl From<Actor> for Signer {
 
 pub struct Walk<'a> {
     stored: &'a State,
+    tree: TreeName,
     /// To be set before the first commit for which that [matters](super::depends_on_runs).
     pub in_use: Option<Vec<InUse>>,
     branch: Branch,
@@ -68,6 +69,25 @@ pub struct Signers {
     pub all: BTreeSet<String>,
     /// The subjects that the last change to each resource was judged as.
     pub by_resource: BTreeMap<Key, Vec<String>>,
+    /// Their subjects, and the forges that vouched for them.
+    relied_on: BTreeSet<String>,
+}
+
+impl Signers {
+    /// Whether what was granted to `tree` in the state `then` would be in `now`, after other trees have changed.
+    pub fn still_hold(&self, (tree, wanted): (&TreeName, &State), then: &State, now: &State, in_use: &[InUse]) -> bool {
+        let [target_then, target_now] = [then, now].map(|state| state.with_tree(tree, wanted));
+        let (rights_then, rights_now) =
+            (Rights::new(then, &target_then, in_use), Rights::new(now, &target_now, in_use));
+        let is_as_before = |subject: &String| {
+            let key = Key::new(Kind::Principal, subject);
+            then.entries.get(&key) == now.entries.get(&key) && then.actor(subject) == now.actor(subject)
+        };
+        let changed = now.differences(&target_now);
+        self.relied_on.iter().all(is_as_before)
+            && changed.is_subset(&then.differences(&target_then))
+            && changed.into_iter().all(|key| rights_now.needs(key, "").is_subset(&rights_then.needs(key, "")))
+    }
 }
 
 pub enum Judgement {
@@ -78,10 +98,11 @@ pub enum Judgement {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(stored: &'a State, branch: Branch) -> Self {
+    pub fn new(stored: &'a State, tree: &TreeName, branch: Branch) -> Self {
         let (granted, previous) = (stored.clone(), stored.clone());
         Self {
             stored,
+            tree: tree.clone(),
             in_use: None,
             branch,
             granted,
@@ -90,6 +111,12 @@ impl<'a> Walk<'a> {
             objections: BTreeMap::new(),
             signers: Signers::default(),
         }
+    }
+
+    /// Begins from a version of the tree that needs no signer: its trust root, or one that was applied before.
+    pub fn trust(&mut self, tree: &State) {
+        self.granted = self.stored.with_tree(&self.tree, tree);
+        self.previous = self.granted.clone();
     }
 
     /// Takes the next commit, oldest first. `tree` is `None` if it does not load.
@@ -122,7 +149,7 @@ impl<'a> Walk<'a> {
     fn step_as(&mut self, commit: &str, signer: Signer, tree: Option<&State>) {
         self.answerable.push((commit.into(), signer));
         let Some(tree) = tree else { return };
-        let next = self.stored.with_tree(tree);
+        let next = self.stored.with_tree(&self.tree, tree);
         let changed = self.previous.differences(&next).into_iter();
         let mut carried: Vec<Key> =
             changed.filter(|key| self.granted.entries.get(key) == self.previous.entries.get(key)).cloned().collect();
@@ -148,6 +175,8 @@ impl<'a> Walk<'a> {
                 self.granted = candidate;
                 let actors = self.answerable.iter().map(|(_, signer)| &signer.actor);
                 let subjects = Vec::from_iter(BTreeSet::from_iter(actors.clone().map(|actor| actor.subject.clone())));
+                let forges = actors.clone().filter_map(|actor| actor.via.clone());
+                self.signers.relied_on.extend(forges.chain(subjects.clone()));
                 self.signers.all.extend(actors.map(Actor::to_string));
                 self.signers.by_resource.extend(carried.into_iter().map(|key| (key, subjects.clone())));
                 break;
@@ -158,7 +187,7 @@ impl<'a> Walk<'a> {
     }
 
     pub fn finish(mut self, head_tree: &State) -> Judgement {
-        let head = self.stored.with_tree(head_tree);
+        let head = self.stored.with_tree(&self.tree, head_tree);
         let differences = self.granted.differences(&head).into_iter();
         let objections: Vec<_> =
             differences.map(|key| (key.clone(), self.objections.remove(key).unwrap_or_default())).collect();

@@ -31,9 +31,11 @@ pub use record::Played;
 pub use transcript::{Transcript, transcribe};
 
 use crate::base::{Error, Result};
+use crate::config::Loaded;
 use crate::config::{self, Diagnostics, Files};
 use crate::engine::hooks::Delivery;
 use crate::model::{Definition, Durability, Kind, OWNER, State};
+use crate::model::{TreeName, is_within};
 use crate::plan::{self, Change};
 use crate::runtime::{Catalog, Work};
 use crate::settings::Settings;
@@ -83,8 +85,12 @@ pub struct Verdict {
 
 impl Suite {
     /// There is no suite if the tree or any of its test files has an error.
-    pub fn load(files: &Files, settings: Arc<Settings>) -> Result<(Option<Self>, Diagnostics)> {
-        let loaded = config::load(files, &settings.limits);
+    pub fn load(
+        files: &Files,
+        loaded: Loaded,
+        home: TreeName,
+        settings: Arc<Settings>,
+    ) -> Result<(Option<Self>, Diagnostics)> {
         let mut found = loaded.diagnostics;
         let test_files = files.iter().filter(|(path, _)| config::is_test_file(path));
         let files: Vec<_> =
@@ -95,7 +101,7 @@ impl Suite {
         found.errors.append(&mut checker.errors);
         found.errors.sort_by(|a, b| (&a.file, a.line, a.column).cmp(&(&b.file, b.line, b.column)));
         found.errors.dedup();
-        let tree = found.errors.is_empty().then(|| Tree::new(state, settings)).transpose()?;
+        let tree = found.errors.is_empty().then(|| Tree::new(state, home, settings)).transpose()?;
         Ok((tree.map(|tree| Self { tree, files }), found))
     }
 
@@ -125,13 +131,15 @@ impl Suite {
 /// What all cases share.
 struct Tree {
     settings: Arc<Settings>,
+    /// The tree that the source is of. A root may have others in it.
+    home: TreeName,
     catalog: Arc<Catalog>,
     changes: Vec<Change>,
     stand_ins: HashMap<String, String>,
 }
 
 impl Tree {
-    fn new(mut state: State, settings: Arc<Settings>) -> Result<Self> {
+    fn new(mut state: State, home: TreeName, settings: Arc<Settings>) -> Result<Self> {
         for entry in state.entries.values_mut() {
             if entry.definition.workflow().is_some_and(|workflow| workflow.durability == Durability::Transient) {
                 entry.definition =
@@ -141,7 +149,14 @@ impl Tree {
         let empty = State::default();
         let plan = plan::plan(&empty, state, &empty.actor(OWNER));
         let stand_ins = opening::stand_ins(&plan.target);
-        Ok(Self { settings, catalog: Arc::new(Catalog::new(1, plan.target)), changes: plan.changes, stand_ins })
+        Ok(Self { settings, home, catalog: Arc::new(Catalog::new(1, plan.target)), changes: plan.changes, stand_ins })
+    }
+
+    /// The tree that a file of tests belongs to.
+    fn home_of(&self, file: &str) -> TreeName {
+        let mut inside = self.catalog.state.trees().filter(|_| self.home.is_root());
+        let found = inside.find(|(_, tree)| tree.paths_in_root().any(|folder| is_within(file, folder)));
+        found.map_or_else(|| self.home.clone(), |(name, _)| name)
     }
 
     fn install(&self, work: &mut Work) -> Result<()> {

@@ -19,6 +19,7 @@ use super::{Tree, opening};
 use crate::base::{Duration, Error, Id, Json, Result, Time};
 use crate::calls::{self, Attempt, Exchange, Prepared, Response, Unread};
 use crate::engine::{self, CallEnd, FrameId, Input, Instance, Origin, Phase, Trigger, WaitingFor};
+use crate::model::TreeName;
 use crate::model::{Gate, Key, OWNER, RunStatus, SyncOutcome, WorkflowName};
 use crate::runtime::{Call, Core, End, NewEvent, NewRun, Permit, Setup, Vault, Work};
 use crate::store::{Owner, RunFilter, Store, Tx};
@@ -33,7 +34,7 @@ const FEWEST_TRANSACTIONS: u32 = 1000;
 enum Cue {
     /// With the only workflows that they may start, if that is not all.
     Events(Vec<NewEvent>, Option<Vec<WorkflowName>>),
-    Sync(SyncOutcome, Json),
+    Sync(TreeName, SyncOutcome, Json),
     Start(WorkflowName, Json),
     /// A request under a rate limit has left.
     Sent(Permit),
@@ -146,7 +147,10 @@ impl<'a> Stage<'a> {
             if event.at.is_some() { self.later_events.push((position, event)) } else { self.send(event)? }
         }
         if let Some(sync) = case.sync.as_ref().map(|sync| &sync.0) {
-            self.cue(Duration::ZERO, Cue::Sync(sync.outcome, sync.value.clone().unwrap_or(json!({})).into()));
+            let value = sync.value.clone().unwrap_or(json!({}));
+            let named = value.get("tree").and_then(|name| name.as_str()?.parse().ok());
+            let synced = named.unwrap_or_else(|| tree.home_of(&self.spot.says("").file.unwrap_or_default()));
+            self.cue(Duration::ZERO, Cue::Sync(synced, sync.outcome, value.into()));
         }
         Ok(())
     }
@@ -380,7 +384,7 @@ fn perform(cue: &Cue, work: &mut Work, owner: Owner) -> Result<Option<Json>> {
             }
             return work.accept_matched(&matched).map(|accepted| accepted?.reply);
         }
-        Cue::Sync(outcome, status) => work.announce_sync(*outcome, status),
+        Cue::Sync(tree, outcome, status) => work.announce_sync(tree, *outcome, status),
         Cue::Start(workflow, input) => {
             let definition = work.snapshot.state().get(&Key::runnable(workflow)).map(Arc::clone);
             let new = NewRun {

@@ -35,7 +35,6 @@ const LIFETIME: Duration = Duration::seconds(300);
 /// A retired key's tokens have expired by then, even those of a call that began just before, and on a slow clock.
 const PUBLISHED_FOR: Duration = Duration::seconds(360);
 const KEY_BITS: u32 = 2048;
-const ROOT_TREE: &str = "root";
 
 /// All but those that are new for each token.
 pub(super) struct Claims(Value);
@@ -54,7 +53,7 @@ impl Claims {
             "principal": run.principal,
             "revision": run.revision,
             "commit": provenance.commit,
-            "tree": ROOT_TREE,
+            "tree": provenance.tree,
             "changed_by": provenance.changed_by,
             "approved_by": BTreeSet::from_iter(own.iter().flat_map(|approval| &approval.by)),
             "approvals": Vec::from_iter(of_parents.iter().chain(&own)),

@@ -203,7 +203,7 @@ impl Work<'_> {
     fn reply(&mut self, Replier { workflow, reply, event: (id, event), run }: Replier) -> Result<Option<Json>> {
         let (revision, budget) = (self.snapshot.catalog.revision, Budget::on_the_writer());
         let (commit, url) =
-            (self.tx.commit_of(revision)?, self.memory.public_url.as_ref().map(|base| run_url(base, run)));
+            (self.tx.commit_of(workflow, revision)?, self.memory.public_url.as_ref().map(|base| run_url(base, run)));
         let (started_at, commit) = (self.now, commit.as_deref());
         let facts = |budget: &Budget| {
             RunFacts {

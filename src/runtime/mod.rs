@@ -74,7 +74,7 @@ pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHand
     spawned.map_err(|error| Error::internal(format!("cannot start a thread: {error}")))
 }
 
-fn without_panics<T>(action: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn without_panics<T>(action: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(action))
         .unwrap_or_else(|_| Err(Error::internal("hookwright has a fault; its log says where")))
 }

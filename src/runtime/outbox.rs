@@ -8,7 +8,7 @@ use super::{NewRun, Work};
 use crate::base::{Error, ErrorKind, Id, Json, Result};
 use crate::engine::hooks::{self, Delivery, DeliveryStatus, Envelope, Occurrence};
 use crate::engine::{Origin, RecordedEvent, Run, Trigger};
-use crate::model::{Definition, Hook, Kind, SyncOutcome};
+use crate::model::{Definition, Hook, Key, Kind, SyncOutcome, TreeName};
 use crate::store::SYNC_SOURCE;
 
 impl NewRun {
@@ -34,11 +34,11 @@ impl Work<'_> {
         let now = self.now;
         events.iter().try_for_each(|event| {
             let describe = || (format!("{}:{}", run.id, event.id), Occurrence::of_run(run, event, now));
-            self.add_deliveries(&event.key(&run.workflow), run.state.origin.hop, describe)
+            self.add_deliveries(&event.key(&run.workflow), run.state.origin.hop, None, describe)
         })
     }
 
-    pub fn announce_sync(&mut self, outcome: SyncOutcome, status: &Json) -> Result<()> {
+    pub fn announce_sync(&mut self, tree: &TreeName, outcome: SyncOutcome, status: &Json) -> Result<()> {
         let (id, now) = (self.new_id(), self.now);
         let status = self.snapshot.secrets.redactor.json(status);
         self.tx.add_event(
@@ -48,15 +48,26 @@ impl Work<'_> {
             &Default::default(),
         )?;
         let describe = || (format!("sync:{id}"), Occurrence::of_sync(outcome, status.clone(), now));
-        self.add_deliveries(&format!("sync:{outcome}"), 0, describe)
+        self.add_deliveries(&format!("sync:{outcome}"), 0, Some(tree), describe)
     }
 
-    fn add_deliveries(&mut self, key: &str, hop: u32, describe: impl Fn() -> (String, Occurrence)) -> Result<()> {
+    /// `synced` is the tree that a `sync` event is about.
+    fn add_deliveries(
+        &mut self,
+        key: &str,
+        hop: u32,
+        synced: Option<&TreeName>,
+        describe: impl Fn() -> (String, Occurrence),
+    ) -> Result<()> {
         if !self.settings().hooks.enabled {
             return Ok(());
         }
         let catalog = self.snapshot.catalog.clone();
-        for found in catalog.hooks.matches(key) {
+        let may_hear = |hook: &Key| {
+            let trees = synced.and_then(|synced| Some((synced, catalog.state.tree_of(hook)?)));
+            trees.is_none_or(|(synced, own)| synced == own || catalog.state.hears_every_sync(own))
+        };
+        for found in catalog.hooks.matches(key).into_iter().filter(|found| may_hear(found.key)) {
             let (event_key, event) = describe();
             let (hook, selector) = (found.key.name.to_string(), found.selector.clone());
             let envelope = Envelope { hook, selector, delivery_id: self.new_id(), event_key, attempt: 1, hop, event };

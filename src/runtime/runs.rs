@@ -104,7 +104,7 @@ impl Work<'_> {
     }
 
     pub(super) fn note_commit(&mut self, run: &mut Run, workflow: &Workflow) -> Result<()> {
-        run.state.commit = if workflow.reads.commit { self.tx.commit_of(run.revision)? } else { None };
+        run.state.commit = if workflow.reads.commit { self.tx.commit_of(&run.workflow, run.revision)? } else { None };
         Ok(())
     }
 

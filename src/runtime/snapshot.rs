@@ -14,7 +14,7 @@ use crate::engine::Context;
 use crate::engine::hooks::Index;
 use crate::model::token::Token;
 use crate::model::{Definition, Limits, Permission, Selector, State, WorkflowName};
-use crate::plan::cycles;
+use crate::plan::{cycles, trees};
 use crate::store::{StoredToken, Tx};
 
 /// The config of one revision, indexed.
@@ -25,6 +25,7 @@ pub struct Catalog {
     subscribers: HashMap<String, Vec<(WorkflowName, Arc<Definition>)>>,
     idle_selectors: OnceLock<BTreeMap<Selector, String>>,
     cycles: OnceLock<Vec<Diagnostic>>,
+    broken_references: OnceLock<Vec<Diagnostic>>,
 }
 
 impl Catalog {
@@ -35,8 +36,8 @@ impl Catalog {
                 subscribers.entry(source.to_string()).or_default().push((name, definition.clone()));
             }
         }
-        let (idle_selectors, cycles) = Default::default();
-        Self { revision, hooks: Index::new(&state), state, subscribers, idle_selectors, cycles }
+        let (idle_selectors, cycles, broken_references) = Default::default();
+        Self { revision, hooks: Index::new(&state), state, subscribers, idle_selectors, cycles, broken_references }
     }
 
     pub fn idle_selectors(&self) -> &BTreeMap<Selector, String> {
@@ -46,6 +47,12 @@ impl Catalog {
     /// The warnings of hooks that can trigger each other.
     pub fn cycles(&self) -> &[Diagnostic] {
         self.cycles.get_or_init(|| cycles::warnings(&self.state))
+    }
+
+    /// What has lost a resource that another tree had.
+    pub fn broken_references(&self) -> &[Diagnostic] {
+        let describe = |(user, used)| trees::broken_reference(&user, &used);
+        self.broken_references.get_or_init(|| self.state.broken_references().into_iter().map(describe).collect())
     }
 
     /// The workflows and handlers that listen to a source.

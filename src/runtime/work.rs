@@ -149,8 +149,9 @@ impl<'a> Work<'a> {
             created: changes.len() as u64,
             updated: 0,
             deleted: 0,
+            tree: Default::default(),
         };
-        self.tx.add_revision(&revision, changes)?;
+        self.tx.add_revision(&revision, &changes.iter().map(|change| (change.tree(), None)).collect(), changes)?;
         self.set_catalog(catalog);
         Ok(())
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Table;
 use super::sql::{Tx, cells, to_json};
 use crate::base::{Id, Result, Time};
+use crate::model::TreeName;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Token")]
@@ -48,6 +49,9 @@ pub struct Refusal {
     pub actor: String,
     pub action: String,
     pub missing: Vec<String>,
+    /// The tree that was to be synced, applied or steered, if that was what was refused.
+    #[serde(default)]
+    pub tree: Option<TreeName>,
 }
 
 impl Tx<'_> {
@@ -134,24 +138,26 @@ impl Tx<'_> {
     }
 
     pub fn add_refusal(&mut self, refusal: &Refusal) -> Result<()> {
-        let Refusal { id, created_at, actor, action, missing } = refusal;
+        let Refusal { id, created_at, actor, action, missing, tree } = refusal;
         self.write(
             Table::Refusals,
-            "INSERT INTO refusals VALUES (?1, ?2, ?3, ?4, ?5)",
-            cells![id, created_at, actor, action, to_json(missing)],
+            "INSERT INTO refusals VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            cells![id, created_at, actor, action, to_json(missing), tree],
         )
     }
 
-    /// Newest first.
-    pub fn refusals(&mut self, before: Id, limit: u32) -> Result<Vec<Refusal>> {
-        let sql = "SELECT id, created_at, actor, action, missing FROM refusals WHERE id < ?1 ORDER BY id DESC LIMIT ?2";
-        self.all(sql, cells![before, limit], |row| {
+    /// Newest first, and with a `tree` only its own.
+    pub fn refusals(&mut self, tree: Option<&TreeName>, before: Id, limit: u32) -> Result<Vec<Refusal>> {
+        let sql = "SELECT id, created_at, actor, action, missing, tree FROM refusals
+            WHERE id < ?1 AND (?3 = '' OR tree = ?3) ORDER BY id DESC LIMIT ?2";
+        self.all(sql, cells![before, limit, tree.map_or("", |tree| tree)], |row| {
             Ok(Refusal {
                 id: row.next()?,
                 created_at: row.next()?,
                 actor: row.next()?,
                 action: row.next()?,
                 missing: row.json()?,
+                tree: row.next()?,
             })
         })
     }

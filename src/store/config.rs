@@ -1,6 +1,6 @@
 //! Resources, revisions, and the small records that go with them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Table;
 use super::sql::{Columns, FromJson, Tx, cells, to_json, unreadable};
 use crate::base::{Id, Result, Time};
-use crate::model::{Definition, Entry, Key, Kind, State, WorkflowName};
+use crate::model::{Definition, Entry, Key, Kind, State, TreeName, WorkflowName};
 use crate::plan::{Change, InUse, Version};
 
 pub(super) const MOVED_TO: &str = "moved_to";
@@ -25,12 +25,19 @@ pub struct Revision {
     pub created: u64,
     pub updated: u64,
     pub deleted: u64,
+    /// The tree that it was made for. It has changed others too if resources passed between them.
+    #[serde(default)]
+    pub tree: TreeName,
 }
+
+/// The trees that a revision changes, each with the commit that it then stands at.
+pub type TreeCommits = BTreeMap<TreeName, Option<String>>;
 
 /// Where a resource came from, as it stood after a revision.
 #[derive(Clone, Default)]
 pub struct Provenance {
-    /// That of the revision.
+    pub tree: TreeName,
+    /// The one that its tree stood at.
     pub commit: Option<String>,
     /// The subjects that the last change to it was judged as.
     pub changed_by: Vec<String>,
@@ -52,8 +59,27 @@ fn definition(kind: Kind, body: &str) -> Result<Arc<Definition>> {
 
 fn entry(row: &mut Columns) -> Result<(Key, Entry)> {
     let key = key(row)?;
-    let entry = Entry { managed: row.next()?, definition: definition(key.kind, &row.next::<String>()?)? };
+    let entry = Entry { tree: tree(row)?, definition: definition(key.kind, &row.next::<String>()?)? };
     Ok((key, entry))
+}
+
+/// From the columns `managed` and `tree`.
+fn tree(row: &mut Columns) -> Result<Option<TreeName>> {
+    Ok(row.next::<bool>()?.then_some(row.next()?))
+}
+
+fn revision(row: &mut Columns) -> Result<Revision> {
+    Ok(Revision {
+        revision: row.next()?,
+        created_at: row.next()?,
+        actor: row.next()?,
+        source: row.next()?,
+        commit: row.next()?,
+        created: row.next()?,
+        updated: row.next()?,
+        deleted: row.next()?,
+        tree: row.next()?,
+    })
 }
 
 impl Tx<'_> {
@@ -61,6 +87,15 @@ impl Tx<'_> {
     pub fn meta<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>> {
         self.hold(key);
         Ok(self.value::<FromJson<T>>("SELECT value FROM meta WHERE key = ?1", cells![key])?.map(|json| json.0))
+    }
+
+    /// The records whose keys are the prefix and more, each by that rest.
+    pub fn metas<T: DeserializeOwned>(&mut self, prefix: &str) -> Result<HashMap<String, T>> {
+        let sql = "SELECT key, value FROM meta WHERE key > ?1 AND key < ?2";
+        let found = self.all(sql, cells![prefix, format!("{prefix}\u{7f}")], |row| {
+            Ok((row.next::<String>()?.split_off(prefix.len()), row.json()?))
+        });
+        found.map(HashMap::from_iter)
     }
 
     pub fn set_meta(&mut self, key: &str, value: &impl Serialize) -> Result<()> {
@@ -95,15 +130,18 @@ impl Tx<'_> {
     }
 
     pub fn state(&mut self) -> Result<State> {
-        let entries =
-            self.all("SELECT kind, name, managed, body FROM resources JOIN definitions USING (hash)", &[], entry)?;
+        let entries = self.all(
+            "SELECT kind, name, managed, tree, body FROM resources JOIN definitions USING (hash)",
+            &[],
+            entry,
+        )?;
         let stops = self.all("SELECT kind, name FROM stops", &[], key)?;
         Ok(State { entries: entries.into_iter().collect(), stops: stops.into_iter().collect() })
     }
 
     /// The resources as they stood after a revision, without stops.
     pub fn state_at(&mut self, revision: u64) -> Result<State> {
-        let sql = "SELECT kind, name, managed, body FROM changes AS c JOIN definitions USING (hash)
+        let sql = "SELECT kind, name, managed, tree, body FROM changes AS c JOIN definitions USING (hash)
             WHERE revision =
                 (SELECT max(revision) FROM changes WHERE kind = c.kind AND name = c.name AND revision <= ?1)";
         Ok(State { entries: self.all(sql, cells![revision], entry)?.into_iter().collect(), ..State::default() })
@@ -121,32 +159,40 @@ impl Tx<'_> {
 
     /// A resource as it stood after a revision.
     pub fn version_at(&mut self, key: &Key, revision: u64) -> Result<Option<Version>> {
-        let sql = "SELECT managed, stopped, body FROM changes LEFT JOIN definitions USING (hash)
+        let sql = "SELECT managed, tree, stopped, body FROM changes LEFT JOIN definitions USING (hash)
             WHERE kind = ?1 AND name = ?2 AND revision <= ?3 ORDER BY revision DESC LIMIT 1";
         let found = self.one(sql, cells![key.kind, &*key.name, revision], |row| {
-            let (managed, stopped, body): (_, _, Option<String>) = (row.next()?, row.next()?, row.next()?);
+            let (tree, stopped, body): (_, _, Option<String>) = (tree(row)?, row.next()?, row.next()?);
             let definition = body.map(|body| definition(key.kind, &body)).transpose()?;
-            Ok(definition.map(|definition| Version { entry: Entry { definition, managed }, stopped }))
+            Ok(definition.map(|definition| Version { entry: Entry { definition, tree }, stopped }))
         });
         Ok(found?.flatten())
     }
 
-    pub fn add_revision(&mut self, revision: &Revision, changes: &[Change]) -> Result<()> {
-        let Revision { revision: number, created_at, actor, source, commit, created, updated, deleted } = revision;
-        let sql = "INSERT INTO revisions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)";
+    pub fn add_revision(&mut self, revision: &Revision, trees: &TreeCommits, changes: &[Change]) -> Result<()> {
+        let Revision { revision: number, created_at, actor, source, commit, created, updated, deleted, tree } =
+            revision;
+        let sql = "INSERT INTO revisions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
         self.write(
             Table::Revisions,
             sql,
-            cells![number, created_at, actor, source, commit, created, updated, deleted],
+            cells![number, created_at, actor, source, commit, created, updated, deleted, tree],
         )?;
+        for (tree, commit) in trees {
+            self.write(
+                Table::TreeRevisions,
+                "INSERT INTO tree_revisions VALUES (?1, ?2, ?3)",
+                cells![tree, number, commit],
+            )?;
+        }
         for change @ Change { key, before, after, judged_as, .. } in changes {
             let judged_as = (!change.is_switch()).then(|| judged_as.join(" "));
-            let (kind, name) = (key.kind, &*key.name);
+            let (kind, name, tree) = (key.kind, &*key.name, change.tree());
             let hash = after.as_ref().map(|after| &after.entry.definition.hash);
             let (managed, stopped) =
-                after.as_ref().map_or((false, false), |after| (after.entry.managed, after.stopped));
-            let sql = "INSERT INTO changes VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
-            self.write(Table::Changes, sql, cells![kind, name, number, hash, managed, stopped, judged_as])?;
+                after.as_ref().map_or((false, false), |after| (after.entry.is_managed(), after.stopped));
+            let sql = "INSERT INTO changes VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)";
+            self.write(Table::Changes, sql, cells![kind, name, number, hash, managed, stopped, judged_as, tree])?;
             let Some(after) = after else {
                 self.write(
                     Table::Resources,
@@ -157,9 +203,9 @@ impl Tx<'_> {
             };
             let sql = "INSERT INTO definitions VALUES (?1, ?2) ON CONFLICT DO NOTHING";
             self.write(Table::Definitions, sql, cells![hash, after.entry.definition.json])?;
-            let sql = "INSERT INTO resources VALUES (?1, ?2, ?3, ?4)
-                ON CONFLICT (kind, name) DO UPDATE SET hash = excluded.hash, managed = excluded.managed";
-            self.write(Table::Resources, sql, cells![kind, name, hash, managed])?;
+            let sql = "INSERT INTO resources VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (kind, name)
+                DO UPDATE SET hash = excluded.hash, managed = excluded.managed, tree = excluded.tree";
+            self.write(Table::Resources, sql, cells![kind, name, hash, managed, tree])?;
             if stopped {
                 self.write(
                     Table::Stops,
@@ -174,12 +220,14 @@ impl Tx<'_> {
     }
 
     pub fn provenance(&mut self, key: &Key, revision: u64) -> Result<Provenance> {
-        let sql = "SELECT (SELECT commit_id FROM revisions WHERE number = ?3), judged_as FROM changes
-            WHERE kind = ?1 AND name = ?2 AND revision <= ?3 AND judged_as IS NOT NULL
-                   ORDER BY revision DESC LIMIT 1";
+        let sql = "SELECT tree, judged_as, (
+                SELECT commit_id FROM tree_revisions AS t WHERE t.tree = c.tree AND t.revision <= ?3
+                ORDER BY t.revision DESC LIMIT 1
+            ) FROM changes AS c WHERE kind = ?1 AND name = ?2 AND revision <= ?3 AND judged_as IS NOT NULL
+            ORDER BY revision DESC LIMIT 1";
         let found = self.one(sql, cells![key.kind, &*key.name, revision], |row| {
-            let (commit, subjects): (_, String) = (row.next()?, row.next()?);
-            Ok(Provenance { commit, changed_by: subjects.split_whitespace().map(Into::into).collect() })
+            let (tree, subjects, commit): (_, String, _) = (row.next()?, row.next()?, row.next()?);
+            Ok(Provenance { tree, commit, changed_by: subjects.split_whitespace().map(Into::into).collect() })
         });
         found.map(Option::unwrap_or_default)
     }
@@ -204,26 +252,28 @@ impl Tx<'_> {
         Ok(in_use.into_values().collect())
     }
 
-    pub fn commit_of(&mut self, revision: u64) -> Result<Option<String>> {
-        self.value("SELECT commit_id FROM revisions WHERE number = ?1", cells![revision])
+    /// The commit that a workflow's tree stood at after a revision.
+    pub fn commit_of(&mut self, workflow: &WorkflowName, revision: u64) -> Result<Option<String>> {
+        Ok(self.provenance(&Key::runnable(workflow), revision)?.commit)
     }
 
     /// Newest first, from `up_to` down.
     pub fn revisions(&mut self, up_to: u64, limit: u32) -> Result<Vec<Revision>> {
-        let sql = "SELECT number, created_at, actor, source, commit_id, created, updated, deleted FROM revisions
+        let sql = "SELECT number, created_at, actor, source, commit_id, created, updated, deleted, tree FROM revisions
             WHERE number <= ?1 ORDER BY number DESC LIMIT ?2";
-        self.all(sql, cells![up_to, limit], |row| {
-            Ok(Revision {
-                revision: row.next()?,
-                created_at: row.next()?,
-                actor: row.next()?,
-                source: row.next()?,
-                commit: row.next()?,
-                created: row.next()?,
-                updated: row.next()?,
-                deleted: row.next()?,
-            })
-        })
+        self.all(sql, cells![up_to, limit], revision)
+    }
+
+    /// Those that have changed a tree, each as that tree's and with its commit.
+    pub fn revisions_of(&mut self, tree: &TreeName, up_to: u64, limit: u32) -> Result<Vec<Revision>> {
+        let sql = "SELECT number, created_at, actor, source, t.commit_id, created, updated, deleted, t.tree
+            FROM tree_revisions AS t JOIN revisions ON number = t.revision
+            WHERE t.tree = ?3 AND t.revision <= ?1 ORDER BY t.revision DESC LIMIT ?2";
+        self.all(sql, cells![up_to, limit, tree], revision)
+    }
+
+    pub fn last_revision_of(&mut self, tree: &TreeName) -> Result<Option<Revision>> {
+        Ok(self.revisions_of(tree, u64::MAX, 1)?.pop())
     }
 
     pub fn changes_of(&mut self, revision: u64) -> Result<Vec<StoredChange>> {

@@ -12,6 +12,7 @@ use super::{Owner, Table};
 use crate::base::{Error, Id, Json, Result, Time, from_json};
 use crate::engine::WaitingFor;
 use crate::engine::hooks::DeliveryStatus;
+use crate::model::TreeName;
 use crate::model::{Kind, RunStatus, WorkflowName};
 
 /// Every column is an integer or text.
@@ -301,6 +302,7 @@ columns! {
     String: |it| Cell::Text(it), |cell| cell.parse();
     WaitingFor: |it| Cell::Text(it.as_str()), |cell| cell.parse();
     WorkflowName: |it| Cell::Text(it), |cell| cell.parse();
+    TreeName: |it| Cell::Text(it), |cell| cell.parse();
     Kind: |it| Cell::Text(it.as_str()), |cell| cell.parse();
     RunStatus: |it| Cell::Text(it.as_str()), |cell| cell.parse();
     DeliveryStatus: |it| Cell::Text(it.as_str()), |cell| cell.parse();

@@ -7,6 +7,7 @@ pub enum Table {
     Resources,
     Stops,
     Revisions,
+    TreeRevisions,
     Changes,
     Tokens,
     Secrets,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::SourceError;
+use super::{Selection, SourceError};
 
 /// As many links as Linux follows in one path.
 pub const MAX_LINK_HOPS: usize = 40;
@@ -64,19 +64,20 @@ pub enum Resolved<N> {
     Broken(&'static str),
 }
 
-const LEAVES: &str = "leads out of the tree";
-const MISSING: &str = "leads to nothing that exists";
+pub const LEAVES: &str = "leads out of the tree";
+pub const MISSING: &str = "leads to nothing that exists";
 
 /// Lists each folder once, so that all links through a ConfigMap's `..data` see the same version.
-pub struct Resolver<T: Tree> {
+pub struct Resolver<'a, T: Tree> {
     pub tree: T,
+    selection: &'a Selection,
     root: Place<T::Node>,
     listings: HashMap<String, Listing<T::Node>>,
 }
 
-impl<T: Tree> Resolver<T> {
-    pub fn new(tree: T, root: T::Node) -> Self {
-        Self { tree, root: Place { node: root, real_path: String::new() }, listings: HashMap::new() }
+impl<'a, T: Tree> Resolver<'a, T> {
+    pub fn new(tree: T, root: T::Node, selection: &'a Selection) -> Self {
+        Self { tree, selection, root: Place { node: root, real_path: String::new() }, listings: HashMap::new() }
     }
 
     pub fn root(&self) -> Place<T::Node> {
@@ -104,17 +105,18 @@ impl<T: Tree> Resolver<T> {
                 here = parent;
                 continue;
             }
-            if PRIVATE_FOLDERS.contains(&name.as_str()) {
+            let real_path = join(&here.real_path, &name);
+            if PRIVATE_FOLDERS.contains(&name.as_str()) || !self.selection.may_pass(&real_path) {
                 return Ok(Resolved::Broken(LEAVES));
             }
             let listing = self.list(&here)?;
             let Some(entry) = find(&listing, &name) else { return Ok(Resolved::Broken(MISSING)) };
-            let real_path = join(&here.real_path, &name);
             let target = match &entry.kind {
                 Kind::Folder(node) => {
                     above.push(std::mem::replace(&mut here, Place { node: node.clone(), real_path }));
                     continue;
                 }
+                Kind::File(_) if !self.selection.admits(&real_path) => return Ok(Resolved::Broken(LEAVES)),
                 Kind::File(node) if ahead.is_empty() => {
                     return Ok(Resolved::File(Place { node: node.clone(), real_path }));
                 }

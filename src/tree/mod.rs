@@ -4,11 +4,17 @@ mod entries;
 pub mod folder;
 pub mod git;
 mod ignore_rules;
+mod place;
 mod reader;
+mod selection;
+mod source;
 mod walk;
 pub mod watch;
 
-pub use reader::{Address, DefaultBranch, Reader, SourceId, Tree, shell_word};
+pub use place::Place;
+pub use reader::{Reader, Tree};
+pub use selection::{Fence, Selection};
+pub use source::{Address, DefaultBranch, SourceId, shell_word};
 
 #[cfg(test)]
 pub(crate) mod testing;
@@ -16,7 +22,7 @@ pub(crate) mod testing;
 mod tests;
 
 /// Why a source gave no files. Messages never hold credentials.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum SourceError {
     /// The tree could not be fetched or read.
     #[error("{0}")]
@@ -24,18 +30,13 @@ pub enum SourceError {
     /// The tree is there, but cannot be loaded as it stands.
     #[error("{0}")]
     Invalid(String),
+    /// It is invalid for lack of a folder that it is to lie in.
+    #[error("{0}")]
+    Missing(String),
 }
 
-/// The part of a tree to read.
-#[derive(Clone, Debug)]
-pub struct Selection {
-    /// Subfolders, from the tree's root. None means the whole tree.
-    pub paths: Vec<String>,
-    pub max_file_bytes: usize,
-}
-
-/// What was found in that part.
-#[derive(Debug, Default, PartialEq)]
+/// What was found in the part of a source that was read.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Contents {
     pub files: crate::config::Files,
     /// The paths of the submodules that were neither read nor ignored.

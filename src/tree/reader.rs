@@ -1,170 +1,115 @@
-//! A folder or a repository behind one interface, and the identity by which two are told apart.
+//! Reads one tree, from a folder or a repository.
 
-use std::fmt;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use super::git::{Access, Mirror};
+use super::{Address, Contents, Fence, Selection, SourceError, folder};
+use crate::config::{Files, Loader};
+use crate::model::{self, Limits, TreeName};
 
-use super::git::{Access, Mirror, display_url};
-use super::{Contents, Selection, SourceError, folder};
-use crate::base::words;
-use crate::config::Files;
+type Read<T> = Result<T, SourceError>;
 
-words! {
-    Medium {
-        Folder = "folder",
-        Git = "git",
-    }
-}
-
-/// Names a source. It holds no credentials.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct SourceId {
-    pub medium: Medium,
-    /// An absolute path, or a URL.
-    pub location: String,
-    #[serde(default)]
-    pub paths: Vec<String>,
-    /// The branch, tag or commit. It is not part of the identity.
-    #[serde(default, rename = "ref")]
-    pub reference: Option<String>,
-}
-
-impl SourceId {
-    pub fn is_git(&self) -> bool {
-        self.medium == Medium::Git
-    }
-
-    pub fn is_same(&self, other: &Self) -> bool {
-        let real = |id: &Self| std::fs::canonicalize(&id.location).ok();
-        let same_folder = || !self.is_git() && real(self).is_some_and(|path| Some(path) == real(other));
-        self.medium == other.medium && self.paths == other.paths && (self.location == other.location || same_folder())
-    }
-
-    /// The ref to fetch. A default branch is spelt in full, so that a tag of its name cannot stand in for it.
-    pub fn reference_or(&self, default: Option<&DefaultBranch>) -> Option<String> {
-        let means_it =
-            |it: &&DefaultBranch| it.is_of(self) && self.reference.as_ref().is_none_or(|name| *name == it.name);
-        default.filter(means_it).map(|it| format!("refs/heads/{}", it.name)).or_else(|| self.reference.clone())
-    }
-
-    /// The arguments that name this source on the command line, at the given ref.
-    pub fn arguments(&self, reference: Option<&str>) -> String {
-        let mut words = if self.is_git() { vec!["--git", &self.location] } else { vec![&*self.location] };
-        words.extend(reference.into_iter().flat_map(|reference| ["--ref", reference]));
-        words.extend(self.paths.iter().flat_map(|path| ["--path", path]));
-        words.into_iter().map(shell_word).collect::<Vec<_>>().join(" ")
-    }
-}
-
-/// The word as it must be typed into a shell.
-pub fn shell_word(word: &str) -> String {
-    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:@+=,".contains(c)) {
-        return word.into();
-    }
-    format!("'{}'", word.replace('\'', "'\\''"))
-}
-
-impl fmt::Display for SourceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.location)?;
-        if self.paths.is_empty() { Ok(()) } else { write!(f, " ({})", self.paths.join(", ")) }
-    }
-}
-
-/// The branch that stands for a repository when no ref is named. It is chosen once, and kept in the store.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct DefaultBranch {
-    pub location: String,
-    pub name: String,
-}
-
-impl DefaultBranch {
-    pub fn is_of(&self, source: &SourceId) -> bool {
-        source.is_git() && self.location == source.location
-    }
-}
-
-/// A source as the user gave it. A Git URL here may hold credentials.
-#[derive(Clone)]
-pub struct Address {
-    pub id: SourceId,
-    url: String,
-}
-
-impl Address {
-    pub fn folder(root: &Path, paths: &[String]) -> Self {
-        // Links are not resolved, since the daemon has to follow one that is swapped.
-        let absolute: PathBuf = std::path::absolute(root).unwrap_or_else(|_| root.into()).components().collect();
-        Self::new(Medium::Folder, &absolute.to_string_lossy(), paths, None)
-    }
-
-    pub fn git(url: &str, paths: &[String], reference: Option<String>) -> Self {
-        Self::new(Medium::Git, url, paths, reference)
-    }
-
-    fn new(medium: Medium, url: &str, paths: &[String], reference: Option<String>) -> Self {
-        let tidy =
-            |path: &String| path.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/");
-        let mut paths: Vec<String> = paths.iter().map(tidy).collect();
-        paths.sort();
-        paths.dedup();
-        if paths.first().is_some_and(String::is_empty) {
-            paths.clear();
-        }
-        let location = if medium == Medium::Git { display_url(url) } else { url.into() };
-        Self { id: SourceId { medium, location, paths, reference }, url: url.into() }
-    }
-}
-
-impl From<SourceId> for Address {
-    fn from(id: SourceId) -> Self {
-        Self { url: id.location.clone(), id }
-    }
-}
-
+/// A tree's files. Those of a root have the files of the trees in it among them.
+#[derive(Default)]
 pub struct Tree {
     pub files: Files,
     pub submodules: Vec<String>,
     pub commit: Option<String>,
     /// Whether the commit does not descend from the last applied one.
     pub rewrites_history: bool,
+    /// The trees in it that gave no files, and why.
+    pub unread: Vec<(TreeName, SourceError)>,
 }
 
 pub struct Reader {
-    root: PathBuf,
-    pub selection: Selection,
+    folder: PathBuf,
+    selection: Selection,
     /// Set for a Git source.
     pub mirror: Option<Mirror>,
+    /// Kept between reads, so that only changed files are parsed.
+    pub loader: Loader,
 }
 
 impl Reader {
-    pub fn new(address: &Address, cache: &Path, max_file_bytes: usize) -> Self {
+    /// For a root.
+    pub fn new(address: &Address, cache: &Path, limits: &Limits) -> Self {
+        let (paths, fence) = (address.id.paths.clone(), Fence::Without(BTreeSet::new()));
         Self {
-            root: address.url.clone().into(),
-            selection: Selection { paths: address.id.paths.clone(), max_file_bytes },
+            folder: address.url.clone().into(),
+            selection: Selection { paths, fence, max_file_bytes: limits.max_file_bytes, is_lenient: false },
             mirror: address.id.is_git().then(|| Mirror::new(cache, &address.url)),
+            loader: Loader::new(limits),
         }
+    }
+
+    pub fn of_tree(address: &Address, cache: &Path, limits: &Limits, name: &TreeName, tree: &model::Tree) -> Self {
+        let mut reader = Self::new(address, cache, limits);
+        (reader.selection.fence, reader.loader) = (Fence::Within, Loader::of_tree(limits, name, &tree.vars));
+        reader
+    }
+
+    /// The tree's own files. For a root, `known` are the folders that its trees have had so far.
+    pub fn contents(&mut self, commit: Option<&str>, known: &BTreeSet<String>) -> Read<Contents> {
+        let Self { folder, selection, mirror, loader } = self;
+        if matches!(selection.fence, Fence::Within) {
+            return read(folder, mirror, commit, selection);
+        }
+        let mut read_without = |skipped: &BTreeSet<String>, is_lenient| {
+            let fence = Fence::Without(skipped.clone());
+            read(folder, mirror, commit, &Selection { fence, is_lenient, ..selection.clone() })
+        };
+        let as_before = read_without(known, false);
+        if as_before.as_ref().is_ok_and(|contents| loader.paths_of_trees(&contents.files, known) == *known) {
+            return as_before;
+        }
+        let skipped = loader.settle_paths(known, |skipped| read_without(skipped, true).map(|it| it.files))?;
+        if skipped == *known { as_before } else { read_without(&skipped, false) }
     }
 
     /// Fetches first, if it is a repository. `applied` is the last applied commit.
     pub fn read(
         &mut self,
-        reference: Option<&str>,
-        applied: Option<&str>,
-        access: impl FnOnce() -> Result<Access, SourceError>,
-    ) -> Result<Tree, SourceError> {
-        let Some(mirror) = &mut self.mirror else {
-            let Contents { files, submodules } = folder::read(&self.root, &self.selection)?;
-            return Ok(Tree { files, submodules, commit: None, rewrites_history: false });
-        };
-        let commit = match reference {
-            Some(_) => mirror.fetch(reference, &access()?)?,
-            None => mirror.choose(applied, &access()?)?.commit,
-        };
-        let Contents { files, submodules } = mirror.contents(&commit, &self.selection)?;
-        let line = applied.map(|applied| mirror.since(applied, &commit)).transpose()?;
-        Ok(Tree { files, submodules, commit: Some(commit), rewrites_history: line == Some(None) })
+        (reference, applied): (Option<&str>, Option<&str>),
+        known: &BTreeSet<String>,
+        access: impl FnOnce() -> Read<Access>,
+    ) -> Read<Tree> {
+        let mut tree = Tree::default();
+        if let Some(mirror) = &mut self.mirror {
+            let commit = match reference {
+                Some(_) => mirror.fetch(reference, &access()?)?,
+                None => mirror.choose(applied, &access()?)?.commit,
+            };
+            tree.rewrites_history = applied.map(|applied| mirror.since(applied, &commit)).transpose()? == Some(None);
+            tree.commit = Some(commit);
+        }
+        Contents { files: tree.files, submodules: tree.submodules } = self.contents(tree.commit.as_deref(), known)?;
+        if !matches!(self.selection.fence, Fence::Within) && !self.loader.paths_of_trees(&tree.files, known).is_empty()
+        {
+            self.add_trees(&mut tree);
+        }
+        Ok(tree)
+    }
+
+    fn add_trees(&mut self, root: &mut Tree) {
+        let declared = self.loader.load(&root.files).state;
+        for (name, tree) in declared.trees().filter(|(_, tree)| tree.paths_in_root().next().is_some()) {
+            let paths = tree.paths.iter().cloned().collect();
+            let selection = Selection { paths, fence: Fence::Within, ..self.selection.clone() };
+            match read(&self.folder, &mut self.mirror, root.commit.as_deref(), &selection) {
+                Ok(Contents { files, submodules }) => {
+                    root.files.extend(files);
+                    root.submodules.extend(submodules);
+                }
+                Err(error) => root.unread.push((name, error)),
+            }
+        }
+    }
+}
+
+fn read(folder: &Path, mirror: &mut Option<Mirror>, commit: Option<&str>, selection: &Selection) -> Read<Contents> {
+    match mirror.as_mut().zip(commit) {
+        Some((mirror, commit)) => mirror.contents(commit, selection),
+        None => folder::read(folder, selection),
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use super::Selection;
 use super::git::{Access, Mirror};
+use super::{Fence, Selection};
 
 /// Runs a program that must succeed, free of the developer's Git settings, and gives its output.
 pub fn run(folder: &Path, program: &str, arguments: &[&str]) -> String {
@@ -25,7 +25,12 @@ pub fn run(folder: &Path, program: &str, arguments: &[&str]) -> String {
 }
 
 pub fn select(paths: &[&str]) -> Selection {
-    Selection { paths: paths.iter().map(|path| path.to_string()).collect(), max_file_bytes: 100 }
+    Selection {
+        paths: paths.iter().map(|path| path.to_string()).collect(),
+        fence: Fence::Without(Default::default()),
+        max_file_bytes: 100,
+        is_lenient: false,
+    }
 }
 
 pub fn access() -> Access {
@@ -33,7 +38,9 @@ pub fn access() -> Access {
         username: None,
         token: None,
         ssh_key_file: None,
+        ssh_key: None,
         ssh_passphrase: None,
+        confinement: None,
         known_hosts_file: None,
         ca_file: None,
         timeout: Duration::from_secs(30),

@@ -36,7 +36,10 @@ fn loads(entries: &[&str], paths: &[&str], expected: &[&str]) -> Files {
 #[track_caller]
 fn is_invalid(entries: &[&str], paths: &[&str], expected: &str) {
     for outcome in read_both(entries, paths) {
-        assert!(matches!(&outcome, Err(SourceError::Invalid(message)) if message.contains(expected)), "{outcome:?}");
+        assert!(
+            matches!(&outcome, Err(SourceError::Invalid(message) | SourceError::Missing(message)) if message.contains(expected)),
+            "{outcome:?}"
+        );
     }
 }
 
@@ -151,7 +154,10 @@ fn a_pipe_is_never_opened() {
     for name in ["pipe.yaml", ".hookwrightignore"] {
         run(&sandbox.root, "mkfifo", &[name]);
         let outcome = folder::read(&sandbox.root, &select(&[]));
-        assert!(matches!(&outcome, Err(SourceError::Invalid(message)) if message.contains(name)), "{outcome:?}");
+        assert!(
+            matches!(&outcome, Err(SourceError::Invalid(message) | SourceError::Missing(message)) if message.contains(name)),
+            "{outcome:?}"
+        );
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::entries::{Kind, Place, Resolved, Resolver, Tree, find, join, segments};
+use super::entries::{Entry, Kind, LEAVES, MISSING, Place, Resolved, Resolver, Tree, find, join, segments};
 use super::ignore_rules::{IGNORE_FILE, IgnoreRules};
 use super::{Contents, Selection, SourceError};
 use crate::config::is_tree_file;
@@ -18,8 +18,8 @@ const NO_FOLDER_ENDINGS: [&str; 8] = [".md", ".txt", ".rst", ".json", ".toml", "
 
 pub fn walk<T: Tree>(tree: T, root: T::Node, selection: &Selection) -> Result<Contents, T::Error> {
     let mut walk = Walk {
-        resolver: Resolver::new(tree, root),
-        max_file_bytes: selection.max_file_bytes,
+        resolver: Resolver::new(tree, root, selection),
+        selection,
         files: Vec::new(),
         submodules: Vec::new(),
         loaded: None,
@@ -35,7 +35,7 @@ pub fn walk<T: Tree>(tree: T, root: T::Node, selection: &Selection) -> Result<Co
         walk.loaded = Some(walk.files.iter().map(|(path, _)| path.clone()).collect());
     }
     while let Some(link) = walk.links.pop_front() {
-        walk.follow(link)?;
+        walk.follow(link).or_else(|error| walk.tolerate(error))?;
     }
     Ok(Contents { files: walk.files.into_iter().collect(), submodules: walk.submodules })
 }
@@ -62,9 +62,9 @@ fn invalid<V, E: From<SourceError>>(message: String) -> Result<V, E> {
     Err(SourceError::Invalid(message).into())
 }
 
-struct Walk<T: Tree> {
-    resolver: Resolver<T>,
-    max_file_bytes: usize,
+struct Walk<'a, T: Tree> {
+    resolver: Resolver<'a, T>,
+    selection: &'a Selection,
     files: Vec<(String, Arc<[u8]>)>,
     submodules: Vec<String>,
     /// Real paths of the files. Kept only once links make a second route possible.
@@ -82,28 +82,40 @@ struct Link {
     rules: IgnoreRules,
 }
 
-impl<T: Tree> Walk<T> {
+impl<T: Tree> Walk<'_, T> {
+    fn tolerate(&self, error: T::Error) -> Result<(), T::Error> {
+        if self.selection.is_lenient { Ok(()) } else { Err(error) }
+    }
+
     /// Goes down to a selected folder, gathering the ignore files on the way.
     fn select(&mut self, selected: String) -> Result<(), T::Error> {
         let mut rules = IgnoreRules::default();
         let mut folder = self.resolver.root();
-        let mut path = String::new();
+        let (mut path, field) = (String::new(), self.selection.field());
         for name in segments(&selected) {
             self.add_rules(&mut rules, &folder, &path)?;
             path = join(&path, name);
             folder = match self.resolver.resolve(&path)? {
                 Resolved::Folder(folder) => folder,
-                Resolved::File(_) => return invalid(format!("--path {selected:?}: {path:?} is a file; name a folder")),
+                Resolved::File(_) => {
+                    return invalid(format!("{field} {selected:?}: {path:?} is a file; name a folder"));
+                }
                 Resolved::Broken(why) => {
-                    return invalid(format!("--path {selected:?} {why}; name a subfolder from the tree's root"));
+                    let fault = if why == MISSING { SourceError::Missing } else { SourceError::Invalid };
+                    return Err(
+                        fault(format!("{field} {selected:?} {why}; name a subfolder from the tree's root")).into()
+                    );
                 }
             };
             if rules.ignores(&path, true) {
-                return invalid(format!("--path {selected:?} is excluded by {IGNORE_FILE}; change one of the two"));
+                return invalid(format!("{field} {selected:?} is excluded by {IGNORE_FILE}; change one of the two"));
             }
         }
         if folder.real_path == path {
             return self.visit(&folder, &path, rules);
+        }
+        if !self.selection.admits(&folder.real_path) {
+            return invalid(format!("{field} {selected:?} is a link that {LEAVES}; make it a folder"));
         }
         self.links.push_back(Link { real_path: path.clone(), path, rules });
         Ok(())
@@ -118,37 +130,52 @@ impl<T: Tree> Walk<T> {
         if self.entries > MAX_ENTRIES || segments(path).count() > MAX_DEPTH {
             return invalid(format!(
                 "at {path:?} the tree passes the limit of {MAX_ENTRIES} entries or {MAX_DEPTH} levels; \
-                 narrow it with --path or {IGNORE_FILE}"
+                 narrow its paths, or use {IGNORE_FILE}"
             ));
         }
         self.add_rules(&mut rules, folder, path)?;
         for entry in listing.iter().filter(|entry| !entry.name.starts_with('.')) {
-            let path = join(path, &entry.name);
-            let real_path = || join(&folder.real_path, &entry.name);
-            match &entry.kind {
-                Kind::File(node) if is_tree_file(&entry.name) && !rules.ignores(&path, false) => {
-                    self.load(node, path, real_path)?;
-                }
-                Kind::Folder(node) if !rules.ignores(&path, true) => {
-                    self.visit(&Place { node: node.clone(), real_path: real_path() }, &path, rules.clone())?;
-                }
-                Kind::Link(_) if !rules.ignores(&path, false) || !rules.ignores(&path, true) => {
-                    self.links.push_back(Link { path, real_path: real_path(), rules: rules.clone() });
-                }
-                Kind::Submodule if !rules.ignores(&path, true) => self.submodules.push(path),
-                Kind::Special if is_tree_file(&entry.name) && !rules.ignores(&path, false) => {
-                    return invalid(format!("{path:?} is not a regular file; remove it, or list it in {IGNORE_FILE}"));
-                }
-                _ => {}
+            let place = (join(path, &entry.name), join(&folder.real_path, &entry.name));
+            if self.selection.admits(&place.1) {
+                self.take(entry, place, &rules).or_else(|error| self.tolerate(error))?;
             }
+        }
+        Ok(())
+    }
+
+    fn take(
+        &mut self,
+        entry: &Entry<T::Node>,
+        (path, real_path): (String, String),
+        rules: &IgnoreRules,
+    ) -> Result<(), T::Error> {
+        match &entry.kind {
+            Kind::File(node) if is_tree_file(&entry.name) && !rules.ignores(&path, false) => {
+                self.load(node, path, real_path)?;
+            }
+            Kind::Folder(node) if !rules.ignores(&path, true) => {
+                self.visit(&Place { node: node.clone(), real_path }, &path, rules.clone())?;
+            }
+            Kind::Link(_) if !rules.ignores(&path, false) || !rules.ignores(&path, true) => {
+                self.links.push_back(Link { path, real_path, rules: rules.clone() });
+            }
+            Kind::Submodule if !rules.ignores(&path, true) => self.submodules.push(path),
+            Kind::Special if is_tree_file(&entry.name) && !rules.ignores(&path, false) => {
+                return invalid(format!("{path:?} is not a regular file; remove it, or list it in {IGNORE_FILE}"));
+            }
+            _ => {}
         }
         Ok(())
     }
 
     fn follow(&mut self, Link { path, real_path, rules }: Link) -> Result<(), T::Error> {
         let is_config = is_tree_file(&path) && !rules.ignores(&path, false);
-        match self.resolver.resolve(&real_path)? {
-            Resolved::File(file) if is_config => self.load(&file.node, path, || file.real_path),
+        let target = match self.resolver.resolve(&real_path)? {
+            Resolved::Folder(folder) if !self.selection.admits(&folder.real_path) => Resolved::Broken(LEAVES),
+            target => target,
+        };
+        match target {
+            Resolved::File(file) if is_config => self.load(&file.node, path, file.real_path),
             // A link to a folder above itself is a loop, and would pull in what --path left out.
             Resolved::Folder(folder)
                 if !rules.ignores(&path, true) && !Path::new(&real_path).starts_with(&folder.real_path) =>
@@ -170,8 +197,8 @@ impl<T: Tree> Walk<T> {
         !NO_FOLDER_ENDINGS.iter().any(|ending| link.ends_with(ending)) && !self.resolver.tree.is_link_to_file(link)
     }
 
-    fn load(&mut self, file: &T::Node, path: String, real_path: impl FnOnce() -> String) -> Result<(), T::Error> {
-        if self.loaded.as_mut().is_none_or(|loaded| loaded.insert(real_path())) {
+    fn load(&mut self, file: &T::Node, path: String, real_path: String) -> Result<(), T::Error> {
+        if self.loaded.as_mut().is_none_or(|loaded| loaded.insert(real_path)) {
             let content = self.read(file, &path)?;
             self.files.push((path, content));
         }
@@ -179,7 +206,7 @@ impl<T: Tree> Walk<T> {
     }
 
     fn read(&mut self, file: &T::Node, path: &str) -> Result<Arc<[u8]>, T::Error> {
-        let limit = self.max_file_bytes;
+        let limit = self.selection.max_file_bytes;
         match self.resolver.tree.read(file, limit)? {
             Some(content) => Ok(content),
             None => invalid(format!(
@@ -190,10 +217,15 @@ impl<T: Tree> Walk<T> {
     }
 
     fn add_rules(&mut self, rules: &mut IgnoreRules, folder: &Place<T::Node>, path: &str) -> Result<(), T::Error> {
-        if find(&self.resolver.list(folder)?, IGNORE_FILE).is_none() {
-            return Ok(());
-        }
+        let listing = self.resolver.list(folder)?;
+        let Some(entry) = find(&listing, IGNORE_FILE) else { return Ok(()) };
         let name = join(path, IGNORE_FILE);
+        // One above a tree's paths holds for it too, though it is none of its files.
+        match &entry.kind {
+            Kind::File(node) => return Ok(rules.add(path, &self.read(node, &name)?)?),
+            _ if !self.selection.admits(&folder.real_path) => return Ok(()),
+            _ => {}
+        }
         match self.resolver.resolve(&join(&folder.real_path, IGNORE_FILE))? {
             Resolved::File(file) => Ok(rules.add(path, &self.read(&file.node, &name)?)?),
             Resolved::Folder(_) => invalid(format!("{name:?} is a folder; make it a file of patterns")),

@@ -15,4 +15,5 @@ mod replicas;
 mod services;
 mod support;
 mod survival;
+mod teams;
 mod upgrade;

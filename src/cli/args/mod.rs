@@ -9,10 +9,10 @@ mod runs;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::builder::{OsStringValueParser, Resettable, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
-use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::{Arg, ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 pub use access::{PrincipalCommand, SecretCommand, TokenCommand};
 pub use connections::{ConnectionCommand, IdentityCommand};
@@ -21,7 +21,7 @@ pub use hooks::{HookCommand, HookFields};
 pub use runs::{DecisionArgs, RunFilters, RunsCommand, Selection, WorkflowCommand};
 
 use crate::base::Duration;
-use crate::model::{Name, WorkflowName};
+use crate::model::{Name, TreeName, WorkflowName};
 use crate::tree::{Address, shell_word};
 
 pub const DEFAULT_STORE: &str = ".hookwright/state.db";
@@ -38,7 +38,8 @@ const PLAN_EXAMPLES: &str = "\
 Examples:
   hookwright plan config
   hookwright plan config --path shared --path envs/prod --out prod.plan
-  hookwright plan --git https://git.example/ops.git --ref topic --as release-lead --format markdown";
+  hookwright plan --git https://git.example/ops.git --ref topic --as release-lead --format markdown
+  hookwright plan --tree payments --ref topic";
 
 const SEND_EXAMPLES: &str = "\
 Examples:
@@ -148,12 +149,35 @@ impl SourceArgs {
     }
 }
 
+#[derive(Args, Clone)]
+pub struct TreeArg {
+    /// A tree that the root declares, or root for that alone
+    #[arg(id = "tree", long = "tree", value_name = "NAME")]
+    pub name: Option<TreeName>,
+}
+
+/// The other trees, for a command that has no store.
+#[derive(Args, Clone)]
+pub struct Surroundings {
+    /// A checkout of the root or of another tree, for what this one refers to. May be repeated
+    #[arg(long, value_name = "DIR")]
+    pub with: Vec<PathBuf>,
+    /// Which of the root's trees this is [default: told from its place]
+    #[arg(long, value_name = "NAME")]
+    pub tree: Option<TreeName>,
+}
+
+/// With `--tree`, the store knows the repository.
+fn without_git(reference: Arg) -> Arg {
+    reference.requires(Resettable::Reset)
+}
+
 #[derive(Args, Clone, Copy)]
 pub struct Consent {
     /// Do not ask. Needed without a terminal
     #[arg(long, short)]
     pub yes: bool,
-    /// Allow deleting every managed resource, or more than half of ten or more
+    /// Allow deleting every resource of a tree, or more than half of ten or more
     #[arg(long)]
     pub allow_mass_delete: bool,
 }
@@ -174,7 +198,12 @@ pub enum Command {
         dir: PathBuf,
     },
     /// Report every error in a tree. Needs no store
-    Validate(SourceArgs),
+    Validate {
+        #[command(flatten)]
+        source: SourceArgs,
+        #[command(flatten)]
+        around: Surroundings,
+    },
     /// Print the JSON Schema of config files
     Schema {
         /// Print that of *.test.yaml files instead
@@ -182,13 +211,16 @@ pub enum Command {
         tests: bool,
     },
     /// Show what applying a tree would change
-    #[command(after_help = PLAN_EXAMPLES)]
+    #[command(after_help = PLAN_EXAMPLES, mut_arg("reference", without_git))]
     Plan(PlanArgs),
     /// Apply a tree, or a plan that was saved with `plan --out`
     #[command(mut_arg("folder", |arg| arg.value_name("SOURCE|FILE").help("A folder of YAML files, or a saved plan")))]
+    #[command(mut_arg("reference", without_git))]
     Apply {
         #[command(flatten)]
         source: SourceArgs,
+        #[command(flatten)]
+        tree: TreeArg,
         #[command(flatten)]
         consent: Consent,
         /// Show the plan and check the permissions, but change nothing
@@ -198,10 +230,15 @@ pub enum Command {
     /// Run the daemon, and keep the store in step with a source
     Serve(ServeArgs),
     /// Show what is applied, and what is wrong with the source
-    Status,
+    Status(TreeArg),
     /// Sync now, or pause or resume syncing
-    #[command(subcommand)]
-    Sync(SyncCommand),
+    Sync {
+        #[command(subcommand)]
+        command: SyncCommand,
+        /// A tree that the root declares [default: the root, and for `now` all trees]
+        #[arg(long, global = true, value_name = "NAME")]
+        tree: Option<TreeName>,
+    },
     /// Show what was applied, and what was refused
     #[command(subcommand)]
     Revisions(RevisionsCommand),
@@ -210,10 +247,12 @@ pub enum Command {
         /// A number from `revisions list`
         revision: u64,
         #[command(flatten)]
+        tree: TreeArg,
+        #[command(flatten)]
         consent: Consent,
     },
-    /// Print the stored state as a config file
-    Export,
+    /// Print a tree's stored resources as a config file
+    Export(TreeArg),
     /// Send an event
     #[command(after_help = SEND_EXAMPLES)]
     Send {
@@ -265,6 +304,8 @@ pub enum Command {
         /// Take only this subfolder. May be repeated
         #[arg(long = "path", value_name = "SUBFOLDER")]
         paths: Vec<String>,
+        #[command(flatten)]
+        around: Surroundings,
     },
     /// Print Mermaid for one workflow, or for how sources, workflows and hooks connect
     Graph {
@@ -276,6 +317,8 @@ pub enum Command {
         /// Take only this subfolder. May be repeated
         #[arg(long = "path", value_name = "SUBFOLDER")]
         paths: Vec<String>,
+        #[command(flatten)]
+        around: Surroundings,
     },
     /// Print the value of an expression or a template, as JSON
     #[command(after_help = EVAL_EXAMPLES)]
@@ -312,6 +355,8 @@ pub enum Command {
 pub struct PlanArgs {
     #[command(flatten)]
     pub source: SourceArgs,
+    #[command(flatten)]
+    pub tree: TreeArg,
     /// Save the plan, for `apply FILE`
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
@@ -345,15 +390,23 @@ pub enum SyncCommand {
     Resume(Consent),
 }
 
+#[derive(Args)]
+pub struct History {
+    #[command(flatten)]
+    pub limit: Limit,
+    #[command(flatten)]
+    pub tree: TreeArg,
+}
+
 #[derive(Subcommand)]
 pub enum RevisionsCommand {
     /// List revisions, newest first
-    List(Limit),
+    List(History),
     /// Show a revision's changes
     Show {
         /// A number from `revisions list`
         revision: u64,
     },
     /// List what was refused, newest first
-    Refusals(Limit),
+    Refusals(History),
 }

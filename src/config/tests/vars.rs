@@ -68,7 +68,7 @@ fn a_loader_that_remembers_files_sees_a_changed_variable() {
     for value in [1, 2, 1] {
         let tree =
             format!("vars: {{T: {value}}}\n=== b.yaml\n{}", with_steps("{name: s, type: wait, seconds: '${T}'}"));
-        assert!(loader.load(&files(&tree)).state == Some(state(&tree)));
+        assert!(loader.load(&files(&tree)).alone().state == Some(state(&tree)));
     }
 }
 

@@ -65,7 +65,7 @@ pub fn verdict<'a>(
 pub fn why_silent(state: &State, hook: &Key) -> &'static str {
     match state.get(hook) {
         None => "the hook was deleted",
-        Some(_) if state.stops.contains(hook) || !state.entries[hook].managed => "the hook is stopped",
+        Some(_) if state.stops.contains(hook) || !state.entries[hook].is_managed() => "the hook is stopped",
         Some(_) => "the hook is disabled",
     }
 }

@@ -75,7 +75,7 @@ impl Service {
             let outcome = match vote.as_ref().map(|vote| (vote, vote.cast(work))) {
                 Ok((_, Err(error))) if !is_refusal(&error) => return Err(error),
                 Ok((vote, Err(error))) if error.kind == ErrorKind::Forbidden => {
-                    record_refusal(work, subject.as_deref().unwrap_or_default(), &vote.action(&error), &[])?;
+                    record_refusal(work, None, subject.as_deref().unwrap_or_default(), &vote.action(&error), &[])?;
                     Err(error.message)
                 }
                 Ok((_, outcome)) => outcome.map_err(|error| error.message),

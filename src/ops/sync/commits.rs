@@ -1,118 +1,176 @@
-//! Syncing a repository: reads the commits since the last applied one, and hands them to the walk.
+//! A tree in a repository: which commits have to be judged, and handing them to the walk.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use super::advice;
-use super::syncer::{Candidate, Halt, Synced, Syncer, valid};
-use crate::model::OWNER;
-use crate::ops::{Authority, SyncRecord, git_access};
+use super::outcome::{Halt, Synced};
+use super::reading::{Candidate, Reading};
+use crate::config::{Draft, Files};
+use crate::model::{OWNER, TreeName};
+use crate::ops::offers::{Authority, Offer};
 use crate::plan::depends_on_runs;
 use crate::plan::walk::{Branch, Claims, Judgement, Walk};
 use crate::runtime::now;
+use crate::tree::SourceError;
 use crate::tree::git::{Commit, Mirror};
-use crate::tree::{Contents, DefaultBranch, Selection, SourceError};
 
 type Read<T> = Result<T, SourceError>;
 
-impl Syncer<'_> {
-    /// Gives the head. If no ref is named, the first fetch chooses the branch for good.
-    pub(super) fn fetch(&self, record: &SyncRecord) -> Synced<String> {
-        let source = &self.syncing.source;
-        let access = git_access(&self.service.settings.sync, &self.service.snapshot().secrets)?;
-        self.with_mirror(|mirror, _| mirror.compact())?;
-        if let Some(reference) = record.reference_for(source) {
-            return Ok(self.with_mirror(|mirror, _| mirror.fetch(Some(&reference), &access))?);
+/// The commits that lead to a head.
+struct Line {
+    /// The one before them, which needs no signer. `None` if they begin with the repository's first.
+    start: Option<String>,
+    commits: Vec<String>,
+}
+
+impl Reading<'_> {
+    pub fn offer_commit(&mut self, head: &str, candidate: Synced<Candidate>) -> Synced<Offer> {
+        let (is_root, subject) = (self.place.tree.is_root(), self.syncing.subject.clone());
+        if is_root && self.began.base_commit.is_none() {
+            // An empty store has no keys to judge by, so its first commit is taken on the owner's word.
+            let offer = match (self.trust_root()?, subject) {
+                (Some(root), _) => self.offer_trust_root(&root)?,
+                (None, Some(subject)) => self.offer_as(candidate?, Authority::Subject(subject))?,
+                (None, None) => return Err(self.adviser().no_known_signer(head).into()),
+            };
+            let trees = offer.draft.state.trees().filter(|(_, tree)| tree.git.is_none());
+            let declared_in = trees.filter_map(|(name, _)| Some((name, offer.commit.clone()?))).collect();
+            return Ok(Offer { declared_in, ..offer });
         }
-        let choice = self.with_mirror(|mirror, _| mirror.choose(record.base_commit.as_deref(), &access))?;
-        let Some(name) = choice.branch else { return Ok(choice.commit) };
-        self.check_turn()?;
-        let branch = DefaultBranch { location: source.location.clone(), name: name.into() };
-        self.service.update_sync(move |record, _| {
-            record.default_branch = Some(branch.clone());
-            Ok(())
-        })?;
-        tracing::info!(branch = name, "following this branch until --ref names another");
-        Err(Halt::Later(Duration::ZERO))
-    }
-
-    pub(super) fn apply_commits(&mut self, began: &SyncRecord, head: &str) -> Synced {
-        let source = &self.syncing.source;
-        let commits = match (&began.base_commit, self.trust_root.clone()) {
-            (Some(base), _) => {
-                let commits = self.with_mirror(|mirror, _| mirror.since(base, head))?;
-                commits.ok_or_else(|| Halt::SyncFailure(advice::rewritten_history(source, base, head)))?
-            }
-            (None, Some(root)) => return self.apply_trust_root(began, &root),
-            (None, None) if self.subject.is_some() => Vec::new(),
-            (None, None) => return Err(Halt::SyncFailure(advice::no_known_signer(source, head))),
+        let (line, candidate) = (self.line(head)?, candidate?);
+        self.check(&candidate)?;
+        let authority = match (self.place.declaration(), subject) {
+            (None, Some(subject)) => Authority::Subject(subject),
+            (Some(tree), _) if !tree.signatures => Authority::Principal,
+            _ => self.judge(&line, head, &candidate.draft)?,
         };
-        let Some(subject) = self.subject.clone() else { return self.judge(began, &commits, head) };
-        let candidate = self.load(head)?;
-        self.apply(began, Some(head), &candidate, &Authority::Subject(subject))
+        let declared_in = self.declaring_commits(&line.commits, head, &candidate.draft)?;
+        Ok(Offer { declared_in, ..self.checked_offer(candidate, authority) })
     }
 
-    /// An empty store has no keys to judge by, so its first commit is taken on the owner's word.
-    fn apply_trust_root(&mut self, began: &SyncRecord, root: &str) -> Synced {
-        let resolved = self.with_mirror(|mirror, _| mirror.resolve(root));
-        let root = resolved.map_err(|error| SourceError::Unreachable(format!("--trust-root: {error}")))?;
-        let candidate = self.load(&root)?;
-        self.apply(began, Some(&root), &candidate, &Authority::Subject(OWNER.into()))?;
-        Err(Halt::Later(Duration::ZERO))
+    /// Its full id, if the tree has one.
+    pub fn trust_root(&mut self) -> Synced<Option<String>> {
+        let (named, field) = match self.place.declaration() {
+            Some(tree) if !tree.signatures => return Ok(None),
+            Some(tree) => (&tree.trust_root, "trust_root"),
+            None => (&self.syncing.trust_root, "--trust-root"),
+        };
+        let Some(named) = named else { return Ok(self.began.declared_in.clone()) };
+        Ok(Some(self.mirror()?.resolve(named).map_err(|error| SourceError::Unreachable(format!("{field}: {error}")))?))
     }
 
-    fn judge(&mut self, began: &SyncRecord, commits: &[String], head: &str) -> Synced {
-        let catalog = self.service.snapshot().catalog.clone();
-        let heads = began.base_commit.iter().chain(&began.unapplied_heads).cloned();
-        let followed = began.reference_for(&self.syncing.source).unwrap_or_default();
-        let mut walk = Walk::new(&catalog.state, Branch::new(&followed, heads));
+    pub fn offer_trust_root(&mut self, commit: &str) -> Synced<Offer> {
+        let candidate = self.candidate(Some(commit))?;
+        let is_root = self.place.tree.is_root();
+        self.offer_as(candidate, if is_root { Authority::Subject(OWNER.into()) } else { Authority::Principal })
+    }
+
+    /// For a declared tree that has yet to apply a commit where it lies now: its trust root, if the head goes on from
+    /// that and nothing later has been applied. It stands in while the head cannot be applied.
+    pub fn offer_first_commit(&mut self, head: &str) -> Synced<Option<Offer>> {
+        if self.place.tree.is_root() || self.began.base_commit.is_some() && !self.began.has_moved {
+            return Ok(None);
+        }
+        let (root, start) = (self.trust_root()?, self.line(head)?.start);
+        root.filter(|root| root != head && Some(root) == start.as_ref())
+            .map(|it| self.offer_trust_root(&it))
+            .transpose()
+    }
+
+    /// The commits after the last applied one, if the head descends from that.
+    pub fn unapplied(&mut self, head: &str) -> Read<Option<Vec<String>>> {
+        let Some(base) = &self.began.base_commit else { return Ok(None) };
+        self.mirror()?.since(base, head)
+    }
+
+    fn line(&mut self, head: &str) -> Synced<Line> {
+        let from_base = self.unapplied(head)?.map(|commits| Line { start: self.began.base_commit.clone(), commits });
+        if let Some(base) = self.began.base_commit.as_ref().filter(|_| !self.began.has_moved) {
+            return from_base.ok_or_else(|| self.adviser().rewritten_history(base, head).into());
+        }
+        let mut lines = Vec::from_iter(from_base);
+        if let Some(root) = self.trust_root()? {
+            lines.extend(self.mirror()?.since(&root, head)?.map(|commits| Line { start: Some(root), commits }));
+        }
+        match lines.into_iter().min_by_key(|line| line.commits.len()) {
+            Some(shortest) => Ok(shortest),
+            None => Ok(Line { start: None, commits: self.mirror()?.line(head)? }),
+        }
+    }
+
+    fn judge(&mut self, line: &Line, head: &str, wanted: &Draft) -> Synced<Authority> {
+        let (catalog, tree) = (self.catalog.clone(), &self.place.tree);
+        let heads = line.start.iter().chain(&self.began.unapplied_heads).cloned();
+        let followed = self.began.reference_for(&self.place.address.id).unwrap_or_default();
+        let mut walk = Walk::new(&catalog.state, tree, Branch::new(&followed, heads));
         // Those of the commit before, if they loaded.
         let mut previous = None;
-        for id in commits {
-            let Commit { parents, subject, author_email, signature } =
-                &self.with_mirror(|mirror, _| mirror.commit(id))?;
+        // The store may differ from it by what the root has changed, such as a variable, and that is no signer's doing.
+        if let Some(start) = line.start.as_ref().filter(|_| !tree.is_root()) {
+            previous = self.files(start)?;
+            match previous.as_ref().and_then(|files| self.loadable(files)) {
+                Some(draft) => walk.trust(&draft.state),
+                None => previous = None,
+            }
+        }
+        for id in &line.commits {
+            let Commit { parents, subject, author_email, signature } = &self.mirror()?.commit(id)?;
             let claims = Claims { id, parents, subject, author_email, signature: signature.as_ref() };
-            let files = match self.contents(id).map(|contents| contents.files) {
-                // In a repository that holds more than config, most commits change none.
-                Ok(files) if previous.as_ref() == Some(&files) => {
-                    walk.pass(&claims, now());
-                    continue;
-                }
-                Ok(files) => Some(files),
-                Err(SourceError::Invalid(_)) => None,
-                Err(unreachable) => return Err(unreachable.into()),
-            };
-            let tree = files.as_ref().and_then(|files| self.loader.load(files).state);
-            previous = files.filter(|_| tree.is_some());
-            if walk.in_use.is_none() && tree.as_ref().is_some_and(|tree| depends_on_runs(&catalog.state, tree)) {
+            let files = self.files(id)?;
+            // In a repository that holds more than config, most commits change none.
+            if files.is_some() && files == previous {
+                walk.pass(&claims, now());
+                continue;
+            }
+            let state = files.as_ref().and_then(|files| self.loadable(files)).map(|draft| draft.state);
+            previous = files.filter(|_| state.is_some());
+            if walk.in_use.is_none() && state.as_ref().is_some_and(|state| depends_on_runs(&catalog.state, state)) {
                 walk.in_use = Some(self.service.store.read(|tx| tx.definitions_in_use())?);
             }
-            walk.step(&claims, tree.as_ref(), now());
+            walk.step(&claims, state.as_ref(), now());
         }
-        let candidate = self.load(head)?;
-        match walk.finish(valid(&candidate.loaded, Some(head))?) {
-            Judgement::Granted(signers) => {
-                self.apply(began, Some(head), &candidate, &Authority::Signers { revision: catalog.revision, signers })
-            }
+        match walk.finish(&wanted.state) {
+            Judgement::Granted(signers) => Ok(Authority::Signers { catalog, signers }),
             Judgement::Refused { head: wanted, objections } => {
-                let states = (&catalog.state, &wanted);
-                Err(Halt::SyncFailure(advice::refused_commits(&self.syncing.source, head, states, objections)))
+                Err(Halt::from(self.adviser().refused_commits(head, &wanted, objections, line.start.is_none())))
             }
         }
     }
 
-    fn load(&mut self, commit: &str) -> Synced<Candidate> {
-        let Contents { files, submodules } = self.contents(commit).map_err(|error| Halt::at(Some(commit), &error))?;
-        Ok(Candidate { loaded: self.loader.load(&files), submodules })
+    /// For each tree to which the root's head gives new folders, the commit since which it has had them.
+    fn declaring_commits(
+        &mut self,
+        commits: &[String],
+        head: &str,
+        root: &Draft,
+    ) -> Synced<BTreeMap<TreeName, String>> {
+        let moved = root.state.trees().filter(|(name, tree)| tree.git.is_none() && self.stored().moves(name, tree));
+        let mut open = Vec::from_iter(moved);
+        let mut found = BTreeMap::from_iter(open.iter().map(|(name, _)| (name.clone(), head.to_owned())));
+        for id in commits.iter().rev().skip(1) {
+            if open.is_empty() {
+                break;
+            }
+            let Some(earlier) = self.files(id)?.and_then(|files| self.loadable(&files)) else { continue };
+            open.retain(|(name, tree)| !earlier.state.moves(name, tree));
+            found.extend(open.iter().map(|(name, _)| (name.clone(), id.clone())));
+        }
+        Ok(found)
     }
 
-    fn contents(&self, commit: &str) -> Read<Contents> {
-        self.with_mirror(|mirror, selection| mirror.contents(commit, selection))
+    /// `None` if they cannot be read as they stand.
+    pub fn files(&mut self, commit: &str) -> Read<Option<Files>> {
+        match self.contents(Some(commit)) {
+            Ok(contents) => Ok(Some(contents.files)),
+            Err(SourceError::Invalid(_) | SourceError::Missing(_)) => Ok(None),
+            Err(unreachable) => Err(unreachable),
+        }
     }
 
-    /// The lock is taken for each read, so that a plan of the same source need not wait for a long walk.
-    fn with_mirror<T>(&self, read: impl FnOnce(&mut Mirror, &Selection) -> Read<T>) -> Read<T> {
-        let reader = &mut *self.syncing.reader.lock();
-        let mirror = reader.mirror.as_mut().ok_or_else(|| SourceError::Invalid("the source is a folder".into()))?;
-        read(mirror, &reader.selection)
+    fn loadable(&mut self, files: &Files) -> Option<Draft> {
+        Some(self.reader.loader.load(files)).filter(|draft| Offer::errors_of(draft, self.stored()).is_none())
+    }
+
+    pub fn mirror(&mut self) -> Read<&mut Mirror> {
+        self.reader.mirror.as_mut().ok_or_else(|| SourceError::Invalid("the source is a folder".into()))
     }
 }

@@ -1,35 +1,30 @@
 //! Steering the sync loop: now, pause and resume.
 
-use std::sync::mpsc;
+use std::collections::BTreeSet;
 
 use http::HeaderMap;
-use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::credentials::credential;
 use super::status::Pause;
 use crate::base::{Error, ErrorKind, Result, Time};
-use crate::model::Permission;
 use crate::model::webhook::{Scheme, Signed, Verifier};
+use crate::model::{self, Permission, TreeName};
 use crate::ops::{Caller, Service, Status, SyncRecord};
 use crate::runtime::now;
-use crate::tree::{DefaultBranch, Reader, SourceId};
+use crate::tree::{DefaultBranch, SourceId};
 
-/// Tells the sync loop to look again.
-pub enum Wake {
-    /// A file has changed, and more may be about to.
-    Files,
-    /// The sender is dropped once a sync that began after this has ended. It is told if the store failed.
-    Now(Option<mpsc::Sender<Error>>),
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+pub struct TreeQuery {
+    /// The name of a declared tree, or `root`.
+    pub tree: Option<TreeName>,
 }
 
-pub struct Syncing {
-    pub source: SourceId,
-    pub reader: Mutex<Reader>,
-    pub wake: mpsc::Sender<Wake>,
-    /// When the store last agreed with the source, or else when the daemon started.
-    pub last_synced: Mutex<Time>,
+impl TreeQuery {
+    pub fn or_root(self) -> TreeName {
+        self.tree.unwrap_or_default()
+    }
 }
 
 /// What a client needs to know before it sends a tree.
@@ -41,35 +36,68 @@ pub struct SyncInfo {
     pub base_commit: Option<String>,
     /// The branch to read from that repository when no ref is named.
     pub default_branch: Option<DefaultBranch>,
+    /// The source that the store has on record for the tree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<SourceId>,
+    /// That of a tree other than the root.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<crate::base::Json>")]
+    pub declaration: Option<model::Tree>,
+    /// For the root, the folders that it leaves to trees.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub paths_of_trees: BTreeSet<String>,
 }
 
 impl Service {
-    pub fn sync_info(&self, caller: &Caller) -> Result<SyncInfo> {
-        self.require(&caller.real(self.snapshot().state()), [Permission::sync("read")], "read the source")?;
-        let own_source = self.syncing.as_ref().map(|syncing| syncing.source.clone());
-        let SyncRecord { base_commit, default_branch, .. } = self.sync_record()?;
-        Ok(SyncInfo { own_source, base_commit, default_branch })
+    pub fn sync_info(&self, caller: &Caller, tree: &TreeName) -> Result<SyncInfo> {
+        let snapshot = self.snapshot();
+        let (state, real) = (snapshot.state(), caller.real(snapshot.state()));
+        // Whoever may apply a declared tree has to know where its files are.
+        if tree.is_root() || !real.actor.holds(&Permission::steer_tree(tree)) {
+            self.require_on(tree, &real, Permission::read_tree(tree), "read the source")?;
+        }
+        let SyncRecord { base_commit, default_branch, source, .. } = self.declared_record(tree)?;
+        Ok(SyncInfo {
+            own_source: self.place_of(tree, state).map(|place| place.address.id),
+            base_commit,
+            default_branch,
+            source,
+            declaration: state.tree(tree).cloned(),
+            paths_of_trees: if tree.is_root() { state.paths_of_trees() } else { BTreeSet::new() },
+        })
     }
 
-    pub(in crate::ops) fn wake_sync(&self, done: Option<mpsc::Sender<Error>>) -> Result<()> {
-        if self.wake_other_replica(done.is_some())? {
+    /// For one tree, or for all.
+    pub(in crate::ops) fn wake_sync(&self, tree: Option<&TreeName>, waits: bool) -> Result<()> {
+        if self.wake_other_replica(tree, waits)? {
             return Ok(());
         }
-        let syncing =
-            self.syncing.as_ref().ok_or_else(|| Error::conflict("no daemon is syncing this store from a source"))?;
-        syncing.wake.send(Wake::Now(done)).map_err(|_| Error::unavailable("syncing has ended"))
+        let snapshot = self.snapshot();
+        let mut all = snapshot.state().trees().map(|(name, _)| name).chain([TreeName::ROOT]);
+        let is_followed =
+            all.any(|it| tree.is_none_or(|tree| *tree == it) && self.place_of(&it, snapshot.state()).is_some());
+        let what = tree.filter(|tree| !tree.is_root()).map_or("this store".into(), TreeName::title);
+        let syncing = self.syncing.as_ref().filter(|_| is_followed);
+        let syncing = syncing.ok_or_else(|| Error::conflict(format!("no daemon is syncing {what} from a source")))?;
+        let requested = syncing.request(tree.cloned())?;
+        if waits { requested.wait() } else { Ok(()) }
     }
 
-    /// With `wait`, the status is that after the sync.
-    pub fn sync_now(&self, caller: &Caller, wait: bool) -> Result<Status> {
-        self.require_in_person(caller, [Permission::sync("manage")], "start a sync")?;
-        let (done, ended) = mpsc::channel();
-        self.wake_sync(wait.then_some(done))?;
-        ended.recv().map_or_else(|_| self.status_for(caller), Err)
+    fn require_steering(&self, caller: &Caller, tree: &TreeName, action: &str) -> Result<()> {
+        self.require_in_person(caller, [], action)?;
+        self.require_on(tree, caller, Permission::steer_tree(tree), action)?;
+        self.declared_record(tree).map(drop)
+    }
+
+    /// For one tree, or for all. With `wait`, the status is that after the sync.
+    pub fn sync_now(&self, caller: &Caller, tree: Option<&TreeName>, wait: bool) -> Result<Status> {
+        self.require_steering(caller, tree.unwrap_or(&TreeName::ROOT), "start a sync")?;
+        self.wake_sync(tree, wait)?;
+        self.status_for(caller, tree)
     }
 
     /// A forge's push webhook. Its body is only verified: the daemon fetches for itself what was pushed.
-    pub fn sync_on_push(&self, headers: &HeaderMap, body: &[u8]) -> Result<()> {
+    pub fn sync_on_push(&self, tree: Option<&TreeName>, headers: &HeaderMap, body: &[u8]) -> Result<()> {
         let settings = &self.settings.sync;
         let secret = credential(&settings.webhook_secret_file, &settings.webhook_secret, &self.snapshot().secrets);
         let secret =
@@ -84,39 +112,42 @@ impl Service {
                 "this needs a bearer token, or a GitHub or GitLab webhook with the secret of sync.webhook_secret";
             return Err(Error::new(ErrorKind::Unauthenticated, message));
         }
-        self.wake_sync(None)
+        self.wake_sync(tree, false)
     }
 
-    pub fn pause_sync(&self, caller: &Caller) -> Result<Status> {
-        self.require_in_person(caller, [Permission::sync("manage")], "pause syncing")?;
-        let by = caller.actor.to_string();
-        self.update_sync(move |record, now| {
+    pub fn pause_sync(&self, caller: &Caller, tree: Option<&TreeName>) -> Result<Status> {
+        let (named, by) = (tree.cloned().unwrap_or_default(), caller.actor.to_string());
+        self.require_steering(caller, &named, "pause syncing")?;
+        self.update_sync(&named, move |record, now| {
             record.pause(&by, now);
             Ok(())
         })?;
-        self.status_for(caller)
+        self.status_for(caller, tree)
     }
 
     /// If the store changed during the pause, resuming is an apply with `resume` set.
-    pub fn resume_sync(&self, caller: &Caller) -> Result<Status> {
-        self.require_in_person(caller, [Permission::sync("manage")], "resume syncing")?;
-        self.update_sync(|record, _| match record.pause.take() {
-            Some(Pause { store_changed: true, .. }) if record.source.is_some() => Err(Error::conflict(
+    pub fn resume_sync(&self, caller: &Caller, tree: Option<&TreeName>) -> Result<Status> {
+        let named = tree.cloned().unwrap_or_default();
+        self.require_steering(caller, &named, "resume syncing")?;
+        let flag = named.flag();
+        self.update_sync(&named, move |record, _| match record.pause.take() {
+            Some(Pause { store_changed: true, .. }) if record.source.is_some() => Err(Error::conflict(format!(
                 "the store changed during the pause, so resuming applies the source on your authority; \
-                 run `hookwright sync resume`",
-            )),
+                 run `hookwright sync resume{flag}`"
+            ))),
             _ => Ok(()),
         })?;
-        self.sync_now(caller, true).or_else(|_| self.status_for(caller))
+        // It is resumed, whether or not a daemon follows it.
+        drop(self.wake_sync(Some(&named), true));
+        self.status_for(caller, tree)
     }
 
-    pub fn update_sync(&self, change: impl Fn(&mut SyncRecord, Time) -> Result<()> + Send + 'static) -> Result<()> {
-        self.writer.write(move |work| SyncRecord::update(work, |record, work| change(record, work.now))).wait()
-    }
-}
-
-impl SyncRecord {
-    pub(in crate::ops) fn pause(&mut self, by: &str, at: Time) {
-        self.pause.get_or_insert_with(|| Pause { by: by.into(), at, store_changed: false });
+    pub(super) fn update_sync(
+        &self,
+        tree: &TreeName,
+        change: impl Fn(&mut SyncRecord, Time) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let tree = tree.clone();
+        self.writer.write(move |work| SyncRecord::update(work, &tree, |record, work| change(record, work.now))).wait()
     }
 }

@@ -1,11 +1,13 @@
-//! The credentials that settings name, by file or by secret. They are read each time, so rotation needs no restart.
+//! The credentials that settings or a tree's declaration name. They are read each time, so rotation needs no restart.
 
 use std::path::PathBuf;
 
+use crate::lang::Text;
+use crate::model::Tree;
 use crate::runtime::Secrets;
-use crate::settings::Sync;
+use crate::settings::{DenyList, Settings};
 use crate::tree::SourceError;
-use crate::tree::git::Access;
+use crate::tree::git::{Access, Confinement};
 
 pub(in crate::ops) fn credential(
     file: &Option<PathBuf>,
@@ -22,15 +24,41 @@ pub(in crate::ops) fn credential(
     }
 }
 
-pub fn git_access(settings: &Sync, secrets: &Secrets) -> Result<Access, SourceError> {
-    let read = |file, secret| credential(file, secret, secrets).map_err(SourceError::Unreachable);
+/// For the root's repository, or with `remote` for a tree's own, which gets none of the root's credentials.
+pub fn git_access(settings: &Settings, remote: Option<&Tree>, secrets: &Secrets) -> Result<Access, SourceError> {
+    let sync = &settings.sync;
+    let anonymous = Access {
+        username: None,
+        token: None,
+        ssh_key_file: None,
+        ssh_key: None,
+        ssh_passphrase: None,
+        known_hosts_file: sync.known_hosts_file.clone(),
+        ca_file: sync.ca_file.clone(),
+        timeout: sync.fetch_timeout.into(),
+        confinement: None,
+    };
+    let Some(tree) = remote else {
+        let read = |file, secret| credential(file, secret, secrets).map_err(SourceError::Unreachable);
+        return Ok(Access {
+            username: sync.username.clone(),
+            token: read(&sync.token_file, &sync.token_secret)?,
+            ssh_key_file: sync.ssh_key_file.clone(),
+            ssh_passphrase: read(&sync.ssh_passphrase_file, &sync.ssh_passphrase_secret)?,
+            ..anonymous
+        });
+    };
+    let reveal = |text: &Option<Text>| {
+        let value = text.as_ref().map(|text| text.reveal(|secret| secrets.value_of(secret)));
+        value.transpose().map(|value| value.map(|it| it.trim().to_owned())).map_err(SourceError::Unreachable)
+    };
+    let denied = DenyList::new(&settings.steps.deny_networks);
     Ok(Access {
-        username: settings.username.clone(),
-        token: read(&settings.token_file, &settings.token_secret)?,
-        ssh_key_file: settings.ssh_key_file.clone(),
-        ssh_passphrase: read(&settings.ssh_passphrase_file, &settings.ssh_passphrase_secret)?,
-        known_hosts_file: settings.known_hosts_file.clone(),
-        ca_file: settings.ca_file.clone(),
-        timeout: settings.fetch_timeout.into(),
+        username: reveal(&tree.username)?,
+        token: reveal(&tree.token)?,
+        // libssh2 wants its last line ended.
+        ssh_key: reveal(&tree.ssh_key)?.map(|key| key.replace("\r\n", "\n") + "\n"),
+        confinement: Some(Confinement { denied, may_be_local: tree.reads_local_repository() }),
+        ..anonymous
     })
 }

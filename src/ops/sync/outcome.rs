@@ -1,122 +1,99 @@
-//! Writing down what a sync came to: the tree that it applies, or why it applies nothing.
+//! How a sync can end without applying anything, and writing that down.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use crate::base::{Error, Result};
-use crate::config::{Diagnostic, Diagnostics, Loaded};
-use crate::model::{Actor, OWNER, State, SyncOutcome};
+use super::{RefusedChange, SyncRecord};
+use crate::base::{Error, ErrorKind, Result};
+use crate::config::Diagnostic;
+use crate::model::{Key, SyncOutcome};
+use crate::ops::Service;
 use crate::ops::caller::record_refusal;
-use crate::ops::trees::Landing;
-use crate::ops::{Caller, Proposal, Report, Service, SyncRecord};
-use crate::plan::plan;
-use crate::plan::walk::Signers;
-use crate::tree::SourceId;
+use crate::tree::{Place, SourceError};
 
-/// On whose word a synced tree is applied.
-pub enum Authority {
-    /// This subject must hold what the changes need.
-    Subject(String),
-    /// At this revision, the signers of the commits were found to hold all that is needed.
-    Signers { revision: u64, signers: Signers },
-}
+/// How soon a sync is tried again that another change has got in the way of.
+pub(super) const MOMENT: Duration = Duration::from_millis(40);
 
 /// A sync that did not get through.
 #[derive(Clone)]
-pub struct SyncFailure {
+pub(super) struct SyncFailure {
     pub outcome: SyncOutcome,
     pub commit: Option<String>,
     pub problems: Vec<Diagnostic>,
     /// These are recorded only the first time.
     pub refusals: Vec<RefusedChange>,
-}
-
-/// Part of the store's format.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RefusedChange {
-    pub signer: String,
-    pub action: String,
-    pub missing: Vec<String>,
+    pub stakes: BTreeSet<Key>,
+    pub backlog: u64,
 }
 
 impl SyncFailure {
     pub fn new(outcome: SyncOutcome, commit: Option<&str>, problems: Vec<Diagnostic>) -> Self {
-        Self { outcome, commit: commit.map(Into::into), problems, refusals: Vec::new() }
+        let (refusals, stakes, backlog) = Default::default();
+        Self { outcome, commit: commit.map(Into::into), problems, refusals, stakes, backlog }
     }
 }
 
-impl SyncRecord {
-    /// A sync's finding is void if someone paused, or applied a tree by hand, after it `began`.
-    fn check_still(&self, began: &Self) -> Result<()> {
-        let is_still = self.pause.is_none() && self.applied == began.applied && self.base_commit == began.base_commit;
-        if is_still { Ok(()) } else { Err(overtaken()) }
+/// Why a sync ended early.
+#[derive(Clone)]
+pub(super) enum Halt {
+    Failure(Box<SyncFailure>),
+    /// Nothing is wrong. Look again after this long.
+    Later(Duration),
+    /// The head that it was given may be out of date.
+    Stale,
+    /// The store failed, so not even a failure can be recorded.
+    Store(Error),
+}
+
+pub(super) type Synced<T = ()> = std::result::Result<T, Halt>;
+
+impl Halt {
+    pub fn at(commit: Option<&str>, error: &SourceError) -> Self {
+        let outcome = match error {
+            SourceError::Invalid(_) | SourceError::Missing(_) => SyncOutcome::Invalid,
+            SourceError::Unreachable(_) => SyncOutcome::Unreachable,
+        };
+        SyncFailure::new(outcome, commit, vec![Diagnostic::new(error.to_string())]).into()
     }
 }
 
-fn overtaken() -> Error {
-    Error::conflict("the store changed during the sync")
+impl From<SyncFailure> for Halt {
+    fn from(failure: SyncFailure) -> Self {
+        Self::Failure(failure.into())
+    }
+}
+
+impl From<SourceError> for Halt {
+    fn from(error: SourceError) -> Self {
+        Self::at(None, &error)
+    }
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        if error.kind == ErrorKind::Conflict { Self::Later(MOMENT) } else { Self::Store(error) }
+    }
+}
+
+pub(in crate::ops) fn overtaken() -> Error {
+    Error::conflict("the config changed while this was planned; try again")
 }
 
 impl Service {
-    /// Applies what the sync loop has read. `began` is the record from which it started.
-    pub fn apply_synced(
-        &self,
-        began: &SyncRecord,
-        (source, commit): (&SourceId, Option<&str>),
-        (loaded, tree, submodules): (&Loaded, &State, &[String]),
-        authority: &Authority,
-    ) -> Result<Report> {
-        if let Some(error) = began.check_submodules(submodules, self.snapshot().state(), tree) {
-            return Ok(Report::unloadable(Diagnostics { errors: vec![error], warnings: Vec::new() }));
-        }
-        let actor = match authority {
-            Authority::Subject(subject) if subject != OWNER => {
-                Actor { via: Some(OWNER.into()), ..Actor::nobody(subject) }
-            }
-            _ => Actor::nobody(OWNER),
-        };
-        let by = match authority {
-            Authority::Subject(_) => actor.to_string(),
-            Authority::Signers { signers, .. } => Vec::from_iter(signers.all.iter().map(String::as_str)).join(", "),
-        };
-        let (began, landing) =
-            (began.clone(), Landing::new(source, commit.map(Into::into), (loaded, submodules), by.clone()));
-        let proposal = Proposal {
-            source: source.to_string(),
-            commit: commit.map(Into::into),
-            loaded: Some(loaded),
-            on_behalf_of: Some(by),
-            afterwards: Some(Arc::new(move |work, made| {
-                SyncRecord::update(work, |record, work| {
-                    record.check_still(&began)?;
-                    landing.note(record, made, work);
-                    record.unapplied_heads.clear();
-                    Ok(())
-                })
-            })),
-            ..Proposal::default()
-        };
-        self.enact(&Caller::internal(actor), &proposal, |catalog, caller| {
-            let mut plan = plan(&catalog.state, catalog.state.with_tree(tree), &caller.actor);
-            match authority {
-                Authority::Signers { revision, .. } if *revision != catalog.revision => return Err(overtaken()),
-                Authority::Signers { signers, .. } => plan.changes.iter_mut().for_each(|change| {
-                    change.judged_as = signers.by_resource.get(&change.key).cloned().unwrap_or_default();
-                }),
-                Authority::Subject(_) => {}
-            }
-            Ok(plan)
-        })
+    /// A replica that was frozen since it read the source may hold an old one.
+    pub(super) fn check_sync_turn(&self) -> Synced {
+        if self.has_sync_turn()? { Ok(()) } else { Err(Halt::Later(MOMENT)) }
     }
 
-    pub fn note_failure(&self, began: &SyncRecord, failure: &SyncFailure) -> Result<()> {
-        let (began, failure) = (began.clone(), failure.clone());
+    pub(super) fn note_failure(&self, place: &Place, began: &SyncRecord, failure: &SyncFailure) -> Result<()> {
+        let (place, began, failure) = (place.clone(), began.clone(), failure.clone());
         let written = self.writer.write(move |work| {
-            SyncRecord::update(work, |record, work| {
+            SyncRecord::update(work, &place.tree, |record, work| {
                 record.check_still(&began)?;
+                place.is_current_in(work.snapshot.state()).then_some(()).ok_or_else(overtaken)?;
                 let news = record.note_failure(&failure, work);
-                news.iter().try_for_each(|it| record_refusal(work, &it.signer, &it.action, &it.missing))
+                news.iter()
+                    .try_for_each(|it| record_refusal(work, Some(&place.tree), &it.signer, &it.action, &it.missing))
             })
         });
         written.wait()

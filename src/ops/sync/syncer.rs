@@ -1,311 +1,260 @@
-//! Keeps the store equal to the source. A wake-up only says "look again": each sync reads the whole tree.
+//! Keeps the store equal to one tree. Each sync reads all of the tree, whatever woke it.
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::advice;
-use crate::base::{Error, ErrorKind, Result};
-use crate::config::{Diagnostic, Loaded, Loader};
-use crate::model::{OWNER, State, SyncOutcome};
-use crate::ops::{Authority, Service, SyncFailure, SyncRecord, Syncing, Wake};
+use super::fetch::Look;
+use super::outcome::{Halt, MOMENT, SyncFailure, Synced};
+use super::reading::Reading;
+use super::{SyncRecord, Syncing};
+use crate::config::Diagnostic;
+use crate::model::{Actor, OWNER, SyncOutcome};
+use crate::ops::offers::{Authority, Offer};
+use crate::ops::{Caller, Proposal, Service};
 use crate::runtime::{SecretSource, now};
-use crate::store::Duty;
-use crate::tree::watch::Watch;
-use crate::tree::{Contents, SourceError, folder};
+use crate::tree::{Contents, Place, Reader};
 
-/// An editor's save is several events. Reading waits for a gap this long, but no longer than `LONGEST_BURST`.
-const QUIET: Duration = Duration::from_millis(40);
-const LONGEST_BURST: Duration = Duration::from_millis(400);
 /// How long a folder must be unchanged before something is deleted, so that a half-written file deletes nothing.
 const STILLNESS: Duration = Duration::from_secs(1);
-/// How long serving waits for the first sync. A remote that hangs must not keep the last good state from running.
-const FIRST_SYNC: Duration = Duration::from_secs(5);
-/// How soon a store that has failed is tried again.
-const AFTER_FAILURE: Duration = Duration::from_secs(2);
 const MOST_LOGGED: usize = 20;
 
-pub(super) struct Syncer<'a> {
-    pub service: &'a Service,
-    pub syncing: &'a Syncing,
-    pub subject: Option<String>,
-    pub trust_root: Option<String>,
-    /// Kept between syncs, so that only changed files are parsed.
-    pub loader: Loader,
-    /// A folder's files as last read, and since when they have been so.
+pub(super) struct Syncer {
+    place: Place,
+    reader: Option<Reader>,
+    /// Its files as last read, and since when they have been so.
     seen: (Contents, Instant),
     /// While the source and the store stay like this, a sync has nothing to do.
     settled: Option<Situation>,
+    /// The last applied commit, and since when that has been known.
+    base: (Option<String>, Instant),
     /// The problems that were last logged, so that a poll does not repeat them.
     logged: Vec<Diagnostic>,
-    has_begun: bool,
 }
 
 #[derive(PartialEq)]
 struct Situation {
     commit: Option<String>,
-    revision: u64,
     record: SyncRecord,
-    keys: Keys,
+    /// For a tree that could not be applied, what else that may be down to.
+    surroundings: Option<Surroundings>,
 }
 
-/// What else decides whether a tree's secrets can be taken: the names in the store, and the age key's time of change.
-type Keys = (BTreeSet<String>, Option<SystemTime>);
+/// The revision, the names of the secrets in the store, and the age key's time of change.
+type Surroundings = (u64, BTreeSet<String>, Option<SystemTime>);
 
-/// A tree that is up for applying.
-pub(super) struct Candidate {
-    pub loaded: Loaded,
-    pub submodules: Vec<String>,
+/// One sync of a tree.
+pub(super) struct Turn<'a> {
+    pub service: &'a Service,
+    pub syncing: &'a Syncing,
+    /// Until then other origins may have news that has not been fetched, such as a claim to what this one deletes.
+    pub deletes_from: Option<Instant>,
 }
 
-/// Why a sync ended early.
-pub(super) enum Halt {
-    SyncFailure(SyncFailure),
-    /// Nothing is wrong. Look again after this long.
-    Later(Duration),
-    /// The store failed, so not even a failure can be recorded.
-    Failed(Error),
-}
-
-pub(super) type Synced<T = ()> = std::result::Result<T, Halt>;
-
-impl Halt {
-    pub fn at(commit: Option<&str>, error: &SourceError) -> Self {
-        let outcome = match error {
-            SourceError::Invalid(_) => SyncOutcome::Invalid,
-            SourceError::Unreachable(_) => SyncOutcome::Unreachable,
-        };
-        Self::SyncFailure(SyncFailure::new(outcome, commit, vec![Diagnostic::new(error.to_string())]))
-    }
-}
-
-impl From<SourceError> for Halt {
-    fn from(error: SourceError) -> Self {
-        Self::at(None, &error)
-    }
-}
-
-impl From<Error> for Halt {
-    fn from(error: Error) -> Self {
-        if error.kind == ErrorKind::Conflict { Self::Later(QUIET) } else { Self::Failed(error) }
-    }
-}
-
-/// `subject` is whose permissions the tree is applied with, if not `owner`'s or each signer's.
-pub fn start_syncing(
-    service: &Arc<Service>,
-    subject: Option<String>,
-    trust_root: Option<String>,
-    wakes: Receiver<Wake>,
-) -> Result<()> {
-    let Some(syncing) = &service.syncing else { return Ok(()) };
-    let source = syncing.source.clone();
-    service.update_sync(move |record, _| {
-        record.follow(&source);
-        Ok(())
-    })?;
-    if let Some(pause) = service.sync_record()?.pause {
-        tracing::warn!(by = pause.by, "syncing is paused until `hookwright sync resume`");
-    }
-    let (done, first_sync) = mpsc::channel();
-    drop(syncing.wake.send(Wake::Now(Some(done))));
-    let service = service.clone();
-    let run = move || {
-        let Some(syncing) = &service.syncing else { return };
-        let (loader, seen) = (Loader::new(&service.settings.limits), (Contents::default(), Instant::now()));
-        let (settled, logged, has_begun) = Default::default();
-        Syncer { service: &service, syncing, subject, trust_root, loader, seen, settled, logged, has_begun }
-            .run(&wakes);
-    };
-    crate::runtime::spawn("sync", run)?;
-    let _ = first_sync.recv_timeout(FIRST_SYNC);
-    Ok(())
-}
-
-impl Syncer<'_> {
-    fn run(mut self, wakes: &Receiver<Wake>) {
-        let (source, wake) = (&self.syncing.source, self.syncing.wake.clone());
-        let mut watch =
-            (!source.is_git()).then(|| Watch::new(Path::new(&source.location), move || drop(wake.send(Wake::Files))));
-        let poll = self.service.settings.sync.poll_interval.into();
-        let (mut delay, mut waiting) = (poll, Vec::new());
-        loop {
-            let mut next = wakes.recv_timeout(delay);
-            let burst = Instant::now();
-            while let Ok(wake) = next {
-                let is_edit = matches!(wake, Wake::Files) && burst.elapsed() < LONGEST_BURST;
-                waiting.extend(if let Wake::Now(done) = wake { done } else { None });
-                next = wakes.recv_timeout(if is_edit { QUIET } else { Duration::ZERO });
-            }
-            if matches!(next, Err(RecvTimeoutError::Disconnected)) {
-                return;
-            }
-            watch.iter_mut().for_each(Watch::refresh);
-            match self.sync() {
-                Err(Halt::Later(later)) => delay = later,
-                Err(Halt::Failed(error)) => {
-                    tracing::error!("cannot sync: {error}");
-                    waiting.drain(..).for_each(|done| drop(done.send(error.clone())));
-                    delay = AFTER_FAILURE;
-                }
-                Ok(()) | Err(Halt::SyncFailure(_)) => (delay, waiting) = (poll, Vec::new()),
-            }
-        }
+impl Syncer {
+    pub fn new(place: Place) -> Self {
+        let (seen, base) = ((Contents::default(), Instant::now()), (None, Instant::now()));
+        Self { place, reader: None, seen, settled: None, base, logged: Vec::new() }
     }
 
-    fn sync(&mut self) -> Synced {
-        let (record, revision) = (self.service.sync_record()?, self.service.snapshot().catalog.revision);
-        if record.pause.is_some() || !self.service.leads(Duty::Sync) {
-            return Ok(());
-        }
-        if !self.has_begun {
-            self.service.update_sync(|record, now| {
-                record.reading_since = Some(now);
-                Ok(())
-            })?;
-            self.has_begun = true;
-            return self.sync();
+    /// Gives the outcome, unless it is not this tree's or this replica's turn. A failure is an outcome, and no `Halt`.
+    pub fn sync(&mut self, turn: &Turn, look: &Synced<Look>) -> Synced<Option<SyncOutcome>> {
+        let (service, tree) = (turn.service, self.place.tree.clone());
+        let (record, surroundings) = (service.sync_record(&tree)?, surroundings(service));
+        if record.pause.is_some() || !service.has_sync_turn()? {
+            return Ok(None);
         }
         // The record can be read a moment before the snapshot that goes with it is there.
-        if record.applied.revision > revision {
-            return Err(Halt::Later(QUIET));
+        if record.applied.revision > surroundings.0 {
+            return Err(Halt::Later(MOMENT));
         }
-        let commit = match self.look(&record) {
-            Ok(commit) => commit,
-            Err(halt) => return self.conclude(&record, Err(halt)).map(drop),
+        if record.base_commit != self.base.0 {
+            self.base = (record.base_commit.clone(), Instant::now());
+        }
+        let mut reader = match self.reader.take() {
+            Some(reader) => Ok(reader),
+            None => turn.syncing.reader(&self.place, &service.settings.limits),
         };
-        let situation = Situation { commit, revision, record, keys: self.keys() };
-        if self.settled.as_ref() == Some(&situation) {
-            if situation.record.failure.is_none() {
-                *self.syncing.last_synced.lock() = now();
+        let applied = match (look, &mut reader) {
+            (Ok(look), Ok(reader)) => self.catch_up(turn, reader, look, &record, &surroundings),
+            (Err(halt), _) => Err(halt.clone()),
+            (_, Err(error)) => Err(error.clone().into()),
+        };
+        self.reader = reader.ok();
+        self.reader.iter_mut().flat_map(|reader| &mut reader.mirror).for_each(|mirror| mirror.rest());
+        let outcome = match applied {
+            Ok(Progress::Settled) => record.failure.map_or(SyncOutcome::Applied, |(outcome, _)| outcome),
+            applied => {
+                self.settled = None;
+                let outcome = self.conclude(service, &record, applied.map(drop))?;
+                let commit = look.as_ref().ok().and_then(|look| look.commit().map(String::from));
+                self.settle(outcome, commit, service.sync_record(&tree)?, surroundings);
+                outcome
             }
-            return Ok(());
-        }
-        let Situation { commit, record: began, keys, .. } = situation;
-        let applied = match &commit {
-            Some(head) => self.apply_commits(&began, head),
-            None => self.apply_folder(&began),
         };
-        let outcome = self.conclude(&began, applied)?;
+        if outcome == SyncOutcome::Applied {
+            turn.syncing.last_synced.lock().insert(tree, now());
+        }
+        Ok(Some(outcome))
+    }
+
+    fn settle(&mut self, outcome: SyncOutcome, commit: Option<String>, record: SyncRecord, surroundings: Surroundings) {
         // Someone may have applied another tree already, and then nothing is settled.
-        let record = self.service.sync_record()?;
         self.settled = match outcome {
-            SyncOutcome::Applied if record.applied.commit == commit => {
-                Some(Situation { commit, revision: revision.max(record.applied.revision), record, keys })
+            SyncOutcome::Applied if record.applied.commit == commit && record.failure.is_none() => {
+                Some(Situation { commit, record, surroundings: None })
             }
             SyncOutcome::Refused | SyncOutcome::Invalid if record.failure.is_some() => {
-                Some(Situation { commit, revision, record, keys })
+                Some(Situation { commit, record, surroundings: Some(surroundings) })
             }
             _ => None,
         };
-        Ok(())
     }
 
-    fn keys(&self) -> Keys {
-        let (secrets, file) = (&self.service.snapshot().secrets, self.service.settings.secrets.age_key_file.as_ref());
-        let stored = secrets.sources().filter(|(_, source)| *source == SecretSource::Store);
-        (stored.map(|(name, _)| name.into()).collect(), file.and_then(|file| file.metadata().ok()?.modified().ok()))
+    fn catch_up(
+        &mut self,
+        turn: &Turn,
+        reader: &mut Reader,
+        look: &Look,
+        began: &SyncRecord,
+        surroundings: &Surroundings,
+    ) -> Synced<Progress> {
+        let (&Turn { service, syncing, .. }, head, place) = (turn, look.commit(), &self.place.clone());
+        look.share_with(reader);
+        let mut reading =
+            Reading { service, syncing, place, reader, catalog: service.snapshot().catalog.clone(), began };
+        let settled = self
+            .settled
+            .as_ref()
+            .filter(|it| it.record == *began && it.surroundings.as_ref().is_none_or(|then| then == surroundings));
+        if head.is_some() && settled.is_some_and(|it| it.commit.as_deref() == head) {
+            return Ok(Progress::Settled);
+        }
+        let unapplied = head.map(|head| reading.unapplied(head)).transpose()?.flatten();
+        if head.is_some() && unapplied.is_none() && began.base_commit.is_some() && look.began < self.base.1 {
+            return Err(Halt::Stale);
+        }
+        let contents = reading.contents(head).map_err(|error| Halt::at(head, &error));
+        let is_as_seen = contents.as_ref().is_ok_and(|contents| *contents == self.seen.0);
+        if is_as_seen && settled.is_some() {
+            let Some(head) = head else { return Ok(Progress::Settled) };
+            if let Some(commits) = unapplied.as_ref().filter(|_| began.failure.is_none())
+                && self.are_all_as_seen(&mut reading, commits)?
+            {
+                return self.pass(service, began, head);
+            }
+        }
+        if let (Ok(contents), false) = (&contents, is_as_seen) {
+            self.seen = (contents.clone(), Instant::now());
+        }
+
+        let candidate = contents.map(|contents| reading.load(head, &contents));
+        let draft = candidate.as_ref().ok().map(|candidate| candidate.draft.clone()).filter(|draft| draft.is_sound());
+        let applied = reading.offer(head, candidate).and_then(|offer| self.apply(turn, &reading, offer, look));
+        let Err(Halt::Failure(mut failure)) = applied else { return applied };
+        if let Some(Ok(Some(first))) = head.map(|head| reading.offer_first_commit(head))
+            && let applied @ Err(Halt::Later(_) | Halt::Store(_)) = self.apply(turn, &reading, first, look)
+        {
+            return applied;
+        }
+        let stored = reading.stored();
+        failure.stakes =
+            draft.filter(|_| stored.has_trees()).map(|it| stored.stakes(&place.tree, &it.state)).unwrap_or_default();
+        failure.backlog = unapplied.map_or(0, |commits| commits.len() as u64);
+        Err(Halt::Failure(failure))
     }
 
-    /// Fetches a repository and gives its head, or reads a folder.
-    fn look(&mut self, record: &SyncRecord) -> Synced<Option<String>> {
-        let source = &self.syncing.source;
-        if source.is_git() {
-            return self.fetch(record).map(Some);
+    /// A commit that undoes another has to be judged too.
+    fn are_all_as_seen(&self, reading: &mut Reading, commits: &[String]) -> Synced<bool> {
+        for commit in commits.iter().rev().skip(1) {
+            if reading.files(commit)?.is_none_or(|files| files != self.seen.0.files) {
+                return Ok(false);
+            }
         }
-        let contents = folder::read(Path::new(&source.location), &self.syncing.reader.lock().selection)?;
-        if contents != self.seen.0 {
-            (self.seen, self.settled) = ((contents, Instant::now()), None);
+        Ok(true)
+    }
+
+    /// For commits that leave this tree's files alone, as most do where many trees share a repository.
+    fn pass(&self, service: &Service, began: &SyncRecord, head: &str) -> Synced<Progress> {
+        service.check_sync_turn()?;
+        let (began, head) = (began.clone(), Some(head.to_owned()));
+        service.update_sync(&self.place.tree, move |record, _| {
+            record.check_still(&began)?;
+            (record.applied.commit, record.base_commit) = (head.clone(), head.clone());
+            Ok(())
+        })?;
+        Ok(Progress::Applied)
+    }
+
+    fn apply(&self, turn: &Turn, reading: &Reading, offer: Offer, look: &Look) -> Synced<Progress> {
+        let (service, stored, tree) = (turn.service, reading.stored(), &self.place.tree);
+        let still_at = offer.commit.is_none().then(|| self.seen.1 + STILLNESS);
+        if let Some(rest) = still_at.max(turn.deletes_from).and_then(|at| at.checked_duration_since(Instant::now()))
+            && stored.resources_of(tree).any(|(key, _)| !offer.draft.state.entries.contains_key(key))
+        {
+            return Err(Halt::Later(if still_at > turn.deletes_from { rest } else { rest.min(MOMENT) }));
         }
-        Ok(None)
+        let caller = Caller::internal(match (&offer.authority, self.place.declaration()) {
+            (Authority::Subject(subject), _) if subject != OWNER => {
+                Actor { via: Some(OWNER.into()), ..Actor::nobody(subject) }
+            }
+            (_, Some(declaration)) => Actor::nobody(declaration.principal.to_string()),
+            _ => Actor::nobody(OWNER),
+        });
+        let offers = service.with_companions(offer.clone(), &self.place, look, &caller)?;
+        service.check_sync_turn()?;
+        let (source, by) = (self.place.address.id.to_string(), offer.by(stored, &caller.actor));
+        let proposal = Proposal { source, on_behalf_of: Some(by), ..Proposal::default() };
+        let report = service
+            .enact(&caller, &proposal, |snapshot, caller| service.plan_offers(&offers, snapshot, caller, false))?;
+        let (commit, tree) = (offer.commit.as_deref(), (!tree.is_root()).then_some(&**tree));
+        if let Some(revision) = report.revision {
+            tracing::info!(tree, revision, commit, changes = report.changes.len(), "applied");
+            for warning in report.warnings.iter().take(MOST_LOGGED) {
+                tracing::warn!(tree, warning = warning.to_string(), "config");
+            }
+        }
+        match report.failure {
+            Some(_) => Err(reading.adviser().of_report(&offer, report).into()),
+            None if commit == look.commit() => Ok(Progress::Applied),
+            // That was its trust root.
+            None => Err(Halt::Later(Duration::ZERO)),
+        }
     }
 
     /// Records and logs the outcome, if the sync came to one.
-    fn conclude(&mut self, began: &SyncRecord, applied: Synced) -> Synced<SyncOutcome> {
-        self.settled = None;
-        match applied {
-            Ok(()) => {
-                *self.syncing.last_synced.lock() = now();
-                if !std::mem::take(&mut self.logged).is_empty() {
-                    tracing::info!("the store matches the source again");
-                }
-                Ok(SyncOutcome::Applied)
+    fn conclude(&mut self, service: &Service, began: &SyncRecord, applied: Synced) -> Synced<SyncOutcome> {
+        let tree = (!self.place.tree.is_root()).then_some(&*self.place.tree);
+        let Err(halt) = applied else {
+            if !std::mem::take(&mut self.logged).is_empty() {
+                tracing::info!(tree, "the store matches the source again");
             }
-            Err(Halt::SyncFailure(failure)) => {
-                self.check_turn()?;
-                self.service.note_failure(began, &failure)?;
-                let SyncFailure { outcome, commit, problems, .. } = failure;
-                if problems != self.logged {
-                    let secrets = self.service.snapshot().secrets.clone();
-                    for problem in problems.iter().take(MOST_LOGGED).map(ToString::to_string) {
-                        let problem = &*secrets.redactor.text(&problem);
-                        tracing::warn!(state = %outcome, commit, problem, "the source is not applied");
-                    }
-                    self.logged = problems;
-                }
-                Ok(outcome)
+            return Ok(SyncOutcome::Applied);
+        };
+        let Halt::Failure(failure) = halt else { return Err(halt) };
+        service.check_sync_turn()?;
+        service.note_failure(&self.place, began, &failure)?;
+        let SyncFailure { outcome, commit, problems, .. } = *failure;
+        if problems != self.logged {
+            let secrets = service.snapshot().secrets.clone();
+            for problem in problems.iter().take(MOST_LOGGED).map(ToString::to_string) {
+                let problem = &*secrets.redactor.text(&problem);
+                tracing::warn!(tree, state = %outcome, commit, problem, "the source is not applied");
             }
-            Err(halt) => Err(halt),
+            self.logged = problems;
         }
-    }
-
-    fn apply_folder(&mut self, began: &SyncRecord) -> Synced {
-        let (loaded, snapshot) = (self.loader.load(&self.seen.0.files), self.service.snapshot());
-        let tree = valid(&loaded, None)?;
-        if let Some(rest) = STILLNESS.checked_sub(self.seen.1.elapsed())
-            && snapshot.state().entries.iter().any(|(key, entry)| entry.managed && !tree.entries.contains_key(key))
-        {
-            return Err(Halt::Later(rest));
-        }
-        let candidate = Candidate { loaded, submodules: self.seen.0.submodules.clone() };
-        self.apply(began, None, &candidate, &Authority::Subject(self.subject.as_deref().unwrap_or(OWNER).into()))
-    }
-
-    /// A replica that was frozen since it read the source may hold an old one.
-    pub fn check_turn(&self) -> Synced {
-        if self.service.leads(Duty::Sync) { Ok(()) } else { Err(Halt::Later(QUIET)) }
-    }
-
-    pub fn apply(
-        &self,
-        began: &SyncRecord,
-        commit: Option<&str>,
-        candidate: &Candidate,
-        authority: &Authority,
-    ) -> Synced {
-        self.check_turn()?;
-        let Candidate { loaded, submodules } = candidate;
-        let (source, tree) = (&self.syncing.source, valid(loaded, commit)?);
-        let report = self.service.apply_synced(began, (source, commit), (loaded, tree, submodules), authority)?;
-        if let Some(revision) = report.revision {
-            tracing::info!(revision, commit, changes = report.changes.len(), "applied");
-            for warning in report.warnings.iter().take(MOST_LOGGED) {
-                tracing::warn!(warning = warning.to_string(), "config");
-            }
-        }
-        Err(Halt::SyncFailure(match report.failure {
-            None => return Ok(()),
-            Some(failure) if failure.kind == ErrorKind::Invalid => {
-                SyncFailure::new(SyncOutcome::Invalid, commit, report.errors)
-            }
-            Some(failure) => {
-                let (snapshot, deletes_much) = (self.service.snapshot(), failure.kind == ErrorKind::Conflict);
-                let stored = snapshot.state();
-                let mut problems = report.errors;
-                problems.extend(advice::inactive_subject(stored, authority));
-                problems.push(advice::how_to_accept(source, commit, deletes_much));
-                // A tree that has lost most of its files turns everything off, and hardly on purpose.
-                problems.extend(advice::held_up_disablings(stored, &stored.with_tree(tree)).filter(|_| !deletes_much));
-                SyncFailure { refusals: report.refusals, ..SyncFailure::new(SyncOutcome::Refused, commit, problems) }
-            }
-        }))
+        Ok(outcome)
     }
 }
 
-pub(super) fn valid<'a>(loaded: &'a Loaded, commit: Option<&str>) -> Synced<&'a State> {
-    let invalid =
-        || Halt::SyncFailure(SyncFailure::new(SyncOutcome::Invalid, commit, loaded.diagnostics.errors.clone()));
-    loaded.state.as_ref().ok_or_else(invalid)
+enum Progress {
+    /// Nothing is new.
+    Settled,
+    Applied,
+}
+
+fn surroundings(service: &Service) -> Surroundings {
+    let (snapshot, file) = (service.snapshot(), service.settings.secrets.age_key_file.as_ref());
+    let stored = snapshot.secrets.sources().filter(|(_, source)| *source == SecretSource::Store);
+    let changed_at = file.and_then(|file| file.metadata().ok()?.modified().ok());
+    (snapshot.catalog.revision, stored.map(|(name, _)| name.into()).collect(), changed_at)
 }

@@ -1,8 +1,8 @@
 //! A step needs the same rights wherever it stands.
 
+use super::applying;
 use super::{PLACES, ann_with, assert_needs, tree};
 use crate::model::{Kind, State};
-use crate::plan::plan;
 
 const REGISTER: &str = "workflow:ops:new:register";
 
@@ -13,7 +13,7 @@ fn placed(workflow: &str, step: &str) -> [String; 8] {
 
 #[track_caller]
 fn check(before: &State, after: &State, needs: &[&str]) {
-    assert_needs(needs, |actor| plan(before, before.with_tree(after), actor));
+    assert_needs(needs, |actor| applying(before, after, actor));
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn a_cycle_through_a_child_or_a_gate_is_found() {
     let through_a_gate = placed("notify", "{name: s, type: pass, requires_approval: true}").map(|it| (it, on_the_gate));
     for (patch, hook) in through_a_child.into_iter().chain(through_a_gate) {
         let before = tree(&[]);
-        let warnings = plan(&before, before.with_tree(&tree(&[&patch, hook])), &ann_with(&["*"])).findings.warnings;
+        let warnings = applying(&before, &tree(&[&patch, hook]), &ann_with(&["*"])).review.findings.warnings;
         assert!(warnings.iter().any(|it| it.message.contains("alert → ops/notify → alert")), "{patch}: {warnings:?}");
     }
 }

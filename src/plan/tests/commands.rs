@@ -1,7 +1,9 @@
 use serde_json::{Value, json};
 
+use super::applying;
 use super::{ann_with, assert_needs, tree};
 use crate::base::Result;
+use crate::model::TreeName;
 use crate::model::{Actor, Key, Kind, State};
 use crate::plan::edit::{create_hook, delete_hook, switch_principal, update_hook};
 use crate::plan::{Plan, Verb, plan};
@@ -67,7 +69,7 @@ fn each_of_the_five_faults_of_a_principal_has_its_own_message() {
         ("out", "is banned"),
         ("idle", "may not run ops/build: it lacks workflow:ops:build:run"),
     ] {
-        let errors = create(&state, json!({"principal": principal}), &admin()).unwrap().findings.errors;
+        let errors = create(&state, json!({"principal": principal}), &admin()).unwrap().review.findings.errors;
         let messages: Vec<_> = errors.into_iter().map(|error| error.message).collect();
         assert_eq!(messages, [format!("hook adhoc: the principal {principal} {fault}")]);
     }
@@ -98,10 +100,10 @@ fn a_stop_needs_no_grant_and_lifting_it_does() {
 
 #[test]
 fn no_tree_lifts_a_stop_even_by_deleting_the_hook_and_declaring_it_again() {
-    let state = with_stop().with_tree(&tree(&["hooks: {alert: null}"]));
-    let again = plan(&state, state.with_tree(&tree(&[])), &admin());
+    let state = with_stop().with_tree(&TreeName::ROOT, &tree(&["hooks: {alert: null}"]));
+    let again = applying(&state, &tree(&[]), &admin());
     assert!(!again.target.is_firing(&hook("alert")));
-    assert!(again.findings.warnings[0].message.contains("hookwright hook update alert --enable"));
+    assert!(again.review.findings.warnings[0].message.contains("hookwright hook update alert --enable"));
 }
 
 #[test]
@@ -117,10 +119,10 @@ fn other_updates_of_a_managed_hook_name_its_file() {
 #[test]
 fn an_unmanaged_hook_outlasts_its_target_and_guards_it() {
     let state = with_unmanaged();
-    let lost = plan(&state, state.with_tree(&tree(&["workflows: {build: null}"])), &admin());
-    assert_eq!((lost.changes.len(), lost.findings.errors.len()), (1, 0));
-    assert_eq!(lost.findings.warnings[0].message, "hook adhoc: its target ops/build does not exist");
-    let back = lost.target.with_tree(&tree(&[]));
+    let lost = applying(&state, &tree(&["workflows: {build: null}"]), &admin());
+    assert_eq!((lost.changes.len(), lost.review.findings.errors.len()), (1, 0));
+    assert_eq!(lost.review.findings.warnings[0].message, "hook adhoc: its target ops/build does not exist");
+    let back = lost.target.with_tree(&TreeName::ROOT, &tree(&[]));
     assert_needs(&["workflow:ops:build:register", BOT], |actor| plan(&lost.target, back.clone(), actor));
 }
 
@@ -129,7 +131,7 @@ fn adopting_a_hook_is_an_update_that_needs_the_grant_only_if_it_reaims() {
     let state = with_unmanaged();
     let adopt = |on: &str, actor: &Actor| {
         let declared = tree(&[&format!("hooks: {{adhoc: {{on: '{on}', workflow: build, principal: bot}}}}")]);
-        plan(&state, state.with_tree(&declared), actor)
+        applying(&state, &declared, actor)
     };
     assert_eq!(adopt("sync:*", &admin()).changes[0].verb(), Verb::Update);
     assert_needs(&["hook:adhoc:update"], |actor| adopt("sync:*", actor));
@@ -141,7 +143,7 @@ fn a_principal_is_stopped_with_manage_and_started_again_only_by_who_holds_all_th
     let (base, bot) = (tree(&[]), Key::new(Kind::Principal, "bot"));
     assert_needs(&["principal:bot:manage"], |actor| switch_principal(&base, &bot, false, actor).unwrap());
     let stopped = switch_principal(&base, &bot, false, &admin()).unwrap().target;
-    assert!(stopped.with_tree(&base).actor("bot").permissions.is_empty());
+    assert!(stopped.with_tree(&TreeName::ROOT, &base).actor("bot").permissions.is_empty());
     let needs = ["principal:bot:manage", "workflow:ops:*:run"];
     assert_needs(&needs, |actor| switch_principal(&stopped, &bot, true, actor).unwrap());
     let banned = tree(&["principals: {bot: {banned: true}}"]);

@@ -6,12 +6,15 @@ mod model;
 mod patterns;
 mod property;
 mod tables;
+mod teams;
+mod teams_property;
 
 use serde_json::Value;
 
 use super::Plan;
+use super::trees::{self, Part};
 use crate::config;
-use crate::model::{Actor, Limits, State};
+use crate::model::{Actor, Limits, State, TreeName};
 
 const KEYS: [&str; 3] = [
     "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAID+pHaVwCWA0opUmVJYvyo1rMtCQsqpu60SmJj4GOAIX",
@@ -74,6 +77,11 @@ pub fn tree(patches: &[&str]) -> State {
     loaded.state.unwrap_or_else(|| panic!("{patches:?}: {:#?}", loaded.diagnostics.errors))
 }
 
+/// The plan for a root that declares `wanted`.
+fn applying(current: &State, wanted: &State, actor: &Actor) -> Plan {
+    trees::plan(current, &[Part { tree: &TreeName::ROOT, wanted, actor: Some(actor) }], &[]).into_plan(1)
+}
+
 fn ann_with(permissions: &[&str]) -> Actor {
     Actor { permissions: permissions.iter().map(|text| text.parse().unwrap()).collect(), ..Actor::nobody("ann") }
 }
@@ -90,7 +98,7 @@ fn missing(plan: &Plan) -> Vec<String> {
 fn assert_needs(needs: &[&str], make: impl Fn(&Actor) -> Plan) {
     let allowed = make(&ann_with(needs));
     assert!(!allowed.changes.is_empty(), "it changes nothing");
-    assert_eq!((missing(&allowed), allowed.findings.errors), (vec![], vec![]));
+    assert_eq!((missing(&allowed), allowed.review.findings.errors), (vec![], vec![]));
     for withheld in needs {
         let others: Vec<&str> = needs.iter().copied().filter(|need| need != withheld).collect();
         assert_eq!(missing(&make(&ann_with(&others))), [*withheld]);

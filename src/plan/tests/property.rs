@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::model::{Flow, HOOKS, Person, ROLES, SECRETS, SUBJECTS, Service, WORKFLOWS, Watcher, Word, World};
 use super::{KEYS, PLACES};
-use crate::model::{Actor, Definition, Entry, Key, Kind, State};
-use crate::plan::{InUse, Plan, edit, plan};
+use crate::model::{Actor, Definition, Entry, Key, Kind, State, TreeName};
+use crate::plan::trees::{self, Part};
+use crate::plan::{InUse, Plan, edit};
 
 const CHANGES_PER_SEED: usize = 20;
 const SELECTORS: [Word; 4] = ["execution:*", "execution:a:one:failed", "task:b:*:*:failed", "sync:*"];
@@ -45,14 +46,14 @@ const GUARDS: [Word; 18] = [
     "sync:*:read",
 ];
 
-struct Dice(StdRng);
+pub(super) struct Dice(pub StdRng);
 
 impl Dice {
-    fn chance(&mut self, probability: f64) -> bool {
+    pub(super) fn chance(&mut self, probability: f64) -> bool {
         self.0.random_bool(probability)
     }
 
-    fn pick(&mut self, words: &[Word]) -> Word {
+    pub(super) fn pick(&mut self, words: &[Word]) -> Word {
         words[self.0.random_range(0..words.len())]
     }
 
@@ -87,7 +88,7 @@ impl Dice {
         Watcher { on, workflow, principal, attempts: 5, enabled: self.chance(0.6), managed }
     }
 
-    fn world(&mut self) -> World {
+    pub(super) fn world(&mut self) -> World {
         let mut world = World::default();
         for role in ROLES {
             world.roles.insert(role, &self.some(&BASIC, 0.6) | &self.some(&GUARDS, 0.12));
@@ -147,7 +148,7 @@ impl Dice {
     }
 
     /// One edit of the tree.
-    fn edit(&mut self, world: &mut World) {
+    pub(super) fn edit(&mut self, world: &mut World) {
         let (role, subject) = (self.pick(&ROLES), self.pick(&SUBJECTS));
         let (workflow, hook) = (self.pick(&WORKFLOWS), self.pick(&HOOKS));
         match self.0.random_range(0..42) {
@@ -201,7 +202,7 @@ fn connection_fields(Service { place: [host, site, authority], secret, audience,
     })
 }
 
-fn in_use(world: &World) -> Vec<InUse> {
+pub(super) fn in_use(world: &World) -> Vec<InUse> {
     let of_run = |(name, flow, principal): &(Word, Flow, Option<Word>)| InUse {
         workflow: name.parse().unwrap(),
         definition: Definition::from_json(Kind::Workflow, &flow_fields(flow).to_string()).unwrap(),
@@ -212,16 +213,16 @@ fn in_use(world: &World) -> Vec<InUse> {
 
 /// Turns worlds into states, and parses each definition once.
 #[derive(Default)]
-struct Renderer(HashMap<String, Arc<Definition>>);
+pub(super) struct Renderer(HashMap<String, Arc<Definition>>);
 
 impl Renderer {
-    fn state(&mut self, world: &World) -> State {
+    pub(super) fn state(&mut self, world: &World) -> State {
         let mut state = State::default();
-        let mut add = |kind, name, managed, identity: String, fields: &dyn Fn() -> Value| {
+        let mut add = |kind, name, managed: bool, identity: String, fields: &dyn Fn() -> Value| {
             let parse = || Arc::into_inner(Definition::from_json(kind, &fields().to_string()).unwrap()).unwrap();
             let definition = self.0.entry(format!("{kind} {identity}"));
             let definition = definition.or_insert_with(|| Definition::new(parse().resource)).clone();
-            state.entries.insert(Key::new(kind, name), Entry { definition, managed });
+            state.entries.insert(Key::new(kind, name), Entry { definition, tree: managed.then_some(TreeName::ROOT) });
         };
         for (name, permissions) in &world.roles {
             add(Kind::Role, *name, true, format!("{permissions:?}"), &|| json!({"permissions": permissions}));
@@ -273,7 +274,13 @@ impl Renderer {
 }
 
 /// Makes a change in `world`, and plans it as the command for it would. `None` if that is not a valid command.
-fn propose(dice: &mut Dice, renderer: &mut Renderer, world: &mut World, state: &State, actor: &Actor) -> Option<Plan> {
+fn propose(
+    dice: &mut Dice,
+    renderer: &mut Renderer,
+    world: &mut World,
+    (state, runs): (&State, &[InUse]),
+    actor: &Actor,
+) -> Option<Plan> {
     let (name, subject, enable) = (dice.pick(&HOOKS), dice.pick(&SUBJECTS), dice.chance(0.5));
     let (key, patch) = (Key::new(Kind::Hook, name), |fields| serde_json::from_value(fields).unwrap());
     let switch = |stops: &mut BTreeSet<Word>, name| if enable { stops.remove(name) } else { stops.insert(name) };
@@ -316,8 +323,11 @@ fn propose(dice: &mut Dice, renderer: &mut Renderer, world: &mut World, state: &
             // One edit may have declared such a hook and the next removed it again.
             world.hooks = unmanaged.into_iter().chain(world.hooks.clone()).collect();
             let mut tree = renderer.state(world);
-            tree.entries.retain(|_, entry| entry.managed);
-            Some(plan(state, state.with_tree(&tree), actor))
+            tree.entries.retain(|_, entry| entry.is_managed());
+            Some(
+                trees::plan(state, &[Part { tree: &TreeName::ROOT, wanted: &tree, actor: Some(actor) }], runs)
+                    .into_plan(1),
+            )
         }
     }
 }
@@ -334,13 +344,13 @@ fn explore(seeds: u64, overlooked: impl Fn(&str) -> bool) -> Result<(u64, u64), 
             let (subject, mut after) = (dice.pick(&SUBJECTS), world.clone());
             let actor = state.actor(subject);
             let is_admin = actor.permissions.iter().any(|held| held.to_string() == "*");
-            let Some(mut plan) = propose(&mut dice, &mut renderer, &mut after, &state, &actor) else { continue };
-            plan.heed_runs(&state, if overlooked("live runs") { &[] } else { &runs }, &actor);
+            let runs = if overlooked("live runs") { &[][..] } else { &runs };
+            let Some(plan) = propose(&mut dice, &mut renderer, &mut after, (&state, runs), &actor) else { continue };
             let mut missing = plan.changes.iter().flat_map(|change| &change.missing);
             if missing.any(|permission| !overlooked(&permission.to_string())) {
                 assert!(!is_admin, "seed {seed}: an admin was refused");
                 refused += 1;
-            } else if plan.findings.errors.is_empty() && !plan.changes.is_empty() {
+            } else if plan.review.findings.errors.is_empty() && !plan.changes.is_empty() {
                 assert!(plan.target == renderer.state(&after), "seed {seed}: the command did something else");
                 let trespasses = world.trespasses(&after, subject);
                 if !trespasses.is_empty() {

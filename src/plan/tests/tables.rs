@@ -1,5 +1,7 @@
+use super::applying;
 use super::{ann_with, assert_needs, missing, tree};
 use crate::config::Diagnostic;
+use crate::model::TreeName;
 use crate::model::{OWNER, State};
 use crate::plan::plan;
 
@@ -11,7 +13,7 @@ const DISABLED: &str = "hooks: {alert: {enabled: false}}";
 #[track_caller]
 fn check_from(start: &str, change: &str, needs: &[&str]) {
     let (before, after) = (tree(&[start]), tree(&[start, change]));
-    assert_needs(needs, |actor| plan(&before, before.with_tree(&after), actor));
+    assert_needs(needs, |actor| applying(&before, &after, actor));
 }
 
 #[track_caller]
@@ -202,7 +204,10 @@ fn reviving_a_principal_hands_out_all_that_it_has() {
 #[test]
 fn a_change_cannot_authorise_itself() {
     let before = tree(&["roles: {self: {permissions: ['principal:ann:manage']}}\nprincipals: {ann: {roles: [self]}}"]);
-    let after = before.with_tree(&tree(&["roles: {self: {permissions: ['*']}}\nprincipals: {ann: {roles: [admin]}}"]));
+    let after = before.with_tree(
+        &TreeName::ROOT,
+        &tree(&["roles: {self: {permissions: ['*']}}\nprincipals: {ann: {roles: [admin]}}"]),
+    );
     assert_eq!(missing(&plan(&before, after, &before.actor("ann"))), ["*", "role:self:manage"]);
 }
 
@@ -234,7 +239,7 @@ fn only_an_admin_makes_or_adds_a_key_that_vouches_even_the_forge_itself() {
 }
 
 fn findings(before: &State, after: &State) -> [Vec<String>; 2] {
-    let findings = plan(before, after.clone(), &before.actor(OWNER)).findings;
+    let findings = plan(before, after.clone(), &before.actor(OWNER)).review.findings;
     let messages = |list: Vec<Diagnostic>| list.into_iter().map(|finding| finding.message).collect();
     [messages(findings.errors), messages(findings.warnings)]
 }

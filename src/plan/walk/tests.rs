@@ -6,6 +6,7 @@ use rand::{RngExt, SeedableRng};
 use super::{Branch, Claims, Judgement, Walk};
 use crate::base::Time;
 use crate::config::{Files, load};
+use crate::model::TreeName;
 use crate::model::key::Signature;
 use crate::model::{Key, Kind, Limits, State};
 
@@ -46,7 +47,7 @@ type Commit<'a> = (&'a str, &'a [&'a str]);
 
 /// Each objection as `resource, commit's number, signer`.
 fn objections(stored: &State, earlier: &[&str], commits: &[Commit]) -> Vec<String> {
-    let (mut walk, mut edits) = (Walk::new(stored, Branch::new("main", [])), earlier.to_vec());
+    let (mut walk, mut edits) = (Walk::new(stored, &TreeName::ROOT, Branch::new("main", [])), earlier.to_vec());
     for (number, (subject, changes)) in (1..).zip(commits) {
         edits.extend(*changes);
         walk.step_as(&number.to_string(), walk.granted.actor(subject).into(), tree(&edits).as_ref());
@@ -122,7 +123,7 @@ fn the_first_commit_answers_for_all_in_which_it_differs_from_the_store() {
 #[test]
 fn unmanaged_hooks_and_stops_take_part() {
     let mut stored = tree(&[HOOK]).unwrap();
-    stored.entries.get_mut(&Key::new(Kind::Hook, "page")).unwrap().managed = false;
+    stored.entries.get_mut(&Key::new(Kind::Hook, "page")).unwrap().tree = None;
     assert_eq!(objections(&stored, &[], &[("dev", &[EDIT_BUILD])]), [""; 0]);
     assert_eq!(objections(&stored, &[], &[("dev", &[EDIT_NOTIFY])]), ["workflow default/notify: 1 dev"]);
     stored.stops.insert(Key::new(Kind::Principal, "dev"));
@@ -168,7 +169,7 @@ fn a_forge_vouches_only_for_a_merge_of_two_and_only_while_it_is_trusted_to() {
         let parents = &["base", "second", "third"].map(String::from)[..parents];
         let claims = Claims { id: "1", parents, subject: "", author_email, signature: Some(&signature) };
         let (state, branch) = (tree(&[admin, &forge]).unwrap(), Branch::new("main", ["base".into()]));
-        let actor = Walk::new(&state, branch).signer(&claims, Time::default()).actor;
+        let actor = Walk::new(&state, &TreeName::ROOT, branch).signer(&claims, Time::default()).actor;
         assert!(actor.to_string().contains(expected), "{actor}");
         assert_eq!(!actor.permissions.is_empty(), is_admin, "{actor}");
     }

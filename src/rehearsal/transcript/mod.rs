@@ -60,7 +60,7 @@ pub fn transcribe(service: &Service, caller: &Caller, id: &str) -> Result<Transc
     if let Some(RecordedEvent { error_type: Some(r#type), .. }) = events.last() {
         case["expect"]["error_type"] = json!(r#type);
     }
-    let warning = match play(&yaml(&case), &Tree::new(state.clone(), service.settings.clone())?)? {
+    let warning = match play(&yaml(&case), &Tree::new(state.clone(), Default::default(), service.settings.clone())?)? {
         Err(problem) => Some(problem),
         Ok((record, mistake)) => {
             expect_requests(&mut case["expect"], &requests, &record);

@@ -15,8 +15,8 @@ use super::body::{self, Bounds};
 use super::route::{blocking, caller, or_empty_object, parameters, path_parameters, receive};
 use crate::base::Result;
 use crate::model::webhook::Scheme;
-use crate::model::{Name, WorkflowName};
-use crate::ops::{Incoming, Service, Started, idempotency_key};
+use crate::model::{Name, TreeName, WorkflowName};
+use crate::ops::{Incoming, Service, Started, TreeQuery, idempotency_key};
 use crate::runtime::Accepted;
 
 type Shared = State<Arc<Service>>;
@@ -59,6 +59,8 @@ pub struct SyncQuery {
     /// Answer once the sync has ended, rather than at once.
     #[serde(default)]
     wait: bool,
+    /// The one tree to sync, with those that share its repository. Default: all.
+    tree: Option<TreeName>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -178,11 +180,14 @@ pub async fn sync(State(service): Shared, request: Request) -> Result<Response> 
     let bound = limits.body_bytes_for(Scheme::Github.documented_body_bytes());
     let body = Bounds::of(limits).up_to(bound).read(&parts.headers, body).await?;
     if !parts.headers.contains_key(AUTHORIZATION) {
-        return service.sync_on_push(&parts.headers, &body.bytes).map(|()| (StatusCode::ACCEPTED, OK).into_response());
+        let TreeQuery { tree } = parameters(&mut parts).await?;
+        let heard = service.sync_on_push(tree.as_ref(), &parts.headers, &body.bytes);
+        return heard.map(|()| (StatusCode::ACCEPTED, OK).into_response());
     }
-    let (caller, SyncQuery { wait }) =
+    let (caller, SyncQuery { wait, tree }) =
         (caller(&service, &parts.headers, parts.uri.path())?, parameters(&mut parts).await?);
-    Ok((StatusCode::ACCEPTED, Reply(blocking(move || service.sync_now(&caller, wait)).await?)).into_response())
+    Ok((StatusCode::ACCEPTED, Reply(blocking(move || service.sync_now(&caller, tree.as_ref(), wait)).await?))
+        .into_response())
 }
 
 pub async fn echo(State(service): Shared, request: Request) -> Result<Response> {

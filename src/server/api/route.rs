@@ -67,11 +67,13 @@ pub fn caller(service: &Service, headers: &HeaderMap, path: &str) -> Result<Call
     let caller = service
         .authenticate(bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token))?;
     let Some(subject) = text(ACT_AS) else { return Ok(caller) };
-    service.act_as(
-        caller,
-        subject,
-        if ONLY_ASK.contains(&path) { Permission::sync("read") } else { Permission::everything() },
-    )
+    let needed = match ONLY_ASK.contains(&path) {
+        // The operation checks that it may read the tree that it asks about.
+        true if caller.actor.may_read_some_tree() => None,
+        true => Some(Permission::sync("read")),
+        false => Some(Permission::everything()),
+    };
+    service.act_as(caller, subject, needed)
 }
 
 /// Reads the path's parameters and the query into one value.

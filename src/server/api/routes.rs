@@ -12,8 +12,8 @@ use super::openapi;
 use super::route::Who::{Anyone, Holder};
 use super::route::{Nothing, Route, route};
 use crate::base::Json;
-use crate::model::Permission;
-use crate::ops::{JWKS_PATH, Service, Started};
+use crate::model::{Permission, TreeName};
+use crate::ops::{JWKS_PATH, Service, Started, TreeQuery};
 use crate::rehearsal;
 use crate::runtime::Accepted;
 
@@ -34,6 +34,12 @@ macro_rules! parameters {
 parameters! {
     Named { name: String }
     Numbered { number: u64 }
+    Rollback {
+        number: u64,
+        /// The tree to roll back. Default: `root`.
+        #[serde(default)]
+        tree: TreeName
+    }
     Subject { subject: String }
     Question { subject: String, permission: Permission }
     OfHook { name: String, id: String }
@@ -167,29 +173,34 @@ fn hooks() -> Vec<Route> {
 }
 
 fn config() -> Vec<Route> {
-    let (read, manage) = (Holder("sync:*:read"), Holder("sync:*:manage"));
+    let (read, manage) = (Holder("sync:*:read, or tree:<name>:read"), Holder("sync:*:manage, or tree:<name>:sync"));
     vec![
-        route(GET, "/status", "Show how syncing stands", read).json(|s, who, _: Nothing, _: Nothing| s.status(who)),
+        route(GET, "/status", "Show how syncing stands", read).json(|s, who, query, _: Nothing| s.status(who, &query)),
         route(POST, "/plan", "Plan a tree", read).report(|s, who, _: Nothing, tree| s.plan_tree(who, tree)),
         route(POST, "/apply", "Apply a tree", Holder("what each change needs"))
             .report(|s, who, _: Nothing, tree| s.apply_tree(who, tree)),
-        route(POST, "/sync", "Sync now", Holder("sync:*:manage, or a push webhook with the configured secret"))
-            .status(StatusCode::ACCEPTED)
-            .raw::<SyncQuery, Nothing, Json, _>(intake::sync),
+        route(
+            POST,
+            "/sync",
+            "Sync now",
+            Holder("sync:*:manage, tree:<name>:sync, or a push webhook with the configured secret"),
+        )
+        .status(StatusCode::ACCEPTED)
+        .raw::<SyncQuery, Nothing, Json, _>(intake::sync),
         route(GET, "/sync/source", "Show which source need not be uploaded", read)
-            .json(|s, who, _: Nothing, _: Nothing| s.sync_info(who)),
-        route(POST, "/sync/pause", "Pause syncing", manage).json(|s, who, _: Nothing, _: Nothing| s.pause_sync(who)),
-        route(POST, "/sync/resume", "Resume syncing", manage).json(|s, who, _: Nothing, _: Nothing| s.resume_sync(who)),
-        route(GET, "/revisions", "List revisions, newest first", read)
-            .list(|s, who, _: &Nothing, page| s.revisions(who, page)),
+            .json(|s, who, p: TreeQuery, _: Nothing| s.sync_info(who, &p.or_root())),
+        route(POST, "/sync/pause", "Pause syncing", manage)
+            .json(|s, who, p: TreeQuery, _: Nothing| s.pause_sync(who, p.tree.as_ref())),
+        route(POST, "/sync/resume", "Resume syncing", manage)
+            .json(|s, who, p: TreeQuery, _: Nothing| s.resume_sync(who, p.tree.as_ref())),
+        route(GET, "/revisions", "List revisions, newest first", read).list(Service::revisions),
         route(GET, "/revisions/{number}", "Show a revision", read)
             .json(|s, who, p: Numbered, _: Nothing| s.revision(who, p.number)),
         route(POST, "/revisions/{number}/rollback", "Go back to a revision, and pause syncing", manage)
-            .report(|s, who, p: Numbered, options| s.rollback(who, p.number, options)),
-        route(GET, "/refusals", "List refusals, newest first", read)
-            .list(|s, who, _: &Nothing, page| s.refusals(who, page)),
-        route(GET, "/export", "Write the stored state as a config file", read)
-            .json(|s, who, _: Nothing, _: Nothing| s.export(who)),
+            .report(|s, who, p: Rollback, options| s.rollback(who, &p.tree, p.number, options)),
+        route(GET, "/refusals", "List refusals, newest first", read).list(Service::refusals),
+        route(GET, "/export", "Write a tree's stored resources as a config file", read)
+            .json(|s, who, p: TreeQuery, _: Nothing| s.export(who, &p.or_root())),
     ]
 }
 

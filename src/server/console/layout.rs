@@ -20,6 +20,7 @@ pub enum Section {
     Events,
     Connections,
     Hooks,
+    Trees,
     Revisions,
     Refusals,
 }
@@ -75,6 +76,7 @@ impl Page {
 
 fn navigation(viewer: &Viewer, current: Section) -> Markup {
     let (reads_runs, reads_config) = (viewer.may_read_some_runs(), viewer.may_read_config());
+    let reads_trees = viewer.may_read_some_tree();
     let sections = [
         (Section::Overview, "Overview", HOME, true),
         (Section::Runs, "Runs", "/ui/runs", reads_runs),
@@ -83,8 +85,9 @@ fn navigation(viewer: &Viewer, current: Section) -> Markup {
         (Section::Events, "Events", "/ui/events", viewer.may_some("source:*:read")),
         (Section::Connections, "Connections", "/ui/connections", reads_config),
         (Section::Hooks, "Hooks", "/ui/hooks", viewer.may(&Permission::hook("*", "read"))),
-        (Section::Revisions, "Revisions", "/ui/revisions", reads_config),
-        (Section::Refusals, "Refusals", "/ui/refusals", reads_config),
+        (Section::Trees, "Trees", "/ui/trees", reads_trees && viewer.service.snapshot().state().has_trees()),
+        (Section::Revisions, "Revisions", "/ui/revisions", reads_trees),
+        (Section::Refusals, "Refusals", "/ui/refusals", reads_trees),
     ];
     html! {
         nav aria-label="Sections" {

@@ -16,6 +16,7 @@ use crate::server::api::no_such_route;
 const APPROVALS: &str = "/ui/approvals";
 const RUN: &str = "/ui/runs/{id}";
 const WORKFLOW: &str = "/ui/workflows/{namespace}/{name}";
+const TREE: &str = "/ui/trees/{name}";
 const HOOK: &str = "/ui/hooks/{name}";
 
 pub fn all() -> Router<Console> {
@@ -95,6 +96,7 @@ fn of_events() -> Router<Console> {
 
 fn of_config() -> Router<Console> {
     let on_connection = |act| action(act, ("/ui/connections", pages::connections));
+    let on_tree = |act| action(act, (TREE, pages::tree));
     let on_hook = |act| action(act, (HOOK, pages::hook));
     Router::new()
         .route("/ui/connections", page(pages::connections))
@@ -110,5 +112,9 @@ fn of_config() -> Router<Console> {
         .route("/ui/revisions", page(pages::revisions))
         .route("/ui/revisions/{number}", page(pages::revision))
         .route("/ui/refusals", page(pages::refusals))
-        .route("/ui/sync/resume", action(config::resume_sync, (HOME, pages::overview)))
+        .route("/ui/trees", page(pages::trees))
+        .route(TREE, page(pages::tree))
+        .route("/ui/trees/{name}/sync", on_tree(config::sync_now))
+        .route("/ui/trees/{name}/pause", on_tree(config::pause_sync))
+        .route("/ui/trees/{name}/resume", on_tree(config::resume_sync))
 }

@@ -42,6 +42,11 @@ impl Viewer {
         self.may(&Permission::sync("read"))
     }
 
+    pub fn may_read_some_tree(&self) -> bool {
+        self.may_read_config()
+            || self.service.snapshot().state().trees().any(|(name, _)| self.caller.actor.may_read(&name))
+    }
+
     pub fn may_read_deliveries(&self) -> bool {
         self.may(&Permission::hook("deliveries", "read"))
     }
@@ -55,6 +60,11 @@ impl Viewer {
     /// Likewise, for a list of whatever it may read of these.
     pub fn needs_some(&self, pattern: &Permission) -> Result<()> {
         if self.caller.actor.holds_some(pattern) { Ok(()) } else { self.needs(pattern) }
+    }
+
+    /// Likewise, for a page about whichever trees it may read.
+    pub fn needs_some_tree(&self) -> Result<()> {
+        if self.may_read_some_tree() { Ok(()) } else { self.needs(&Permission::sync("read")) }
     }
 
     /// The run that a page is about.

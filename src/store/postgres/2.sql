@@ -96,3 +96,10 @@ CREATE TABLE checkpoints (
     PRIMARY KEY (run, step)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 CREATE TABLE labels (run bigint, label bigint, PRIMARY KEY (label, run));
+
+ALTER TABLE resources ADD COLUMN tree text COLLATE "C" NOT NULL DEFAULT 'root';
+ALTER TABLE changes ADD COLUMN tree text COLLATE "C" NOT NULL DEFAULT 'root';
+ALTER TABLE revisions ADD COLUMN tree text COLLATE "C" NOT NULL DEFAULT 'root';
+ALTER TABLE refusals ADD COLUMN tree text COLLATE "C";
+CREATE TABLE tree_revisions (tree text COLLATE "C", revision bigint, commit_id text, PRIMARY KEY (tree, revision));
+INSERT INTO tree_revisions SELECT tree, number, commit_id FROM revisions;

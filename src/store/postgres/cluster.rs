@@ -9,6 +9,7 @@ use super::link::{Link, Request, Sent};
 use super::value::Value;
 use super::{PATIENCE, Server};
 use crate::base::{Error, Result};
+use crate::model::TreeName;
 
 const RENEW: &str = "INSERT INTO leases VALUES (?1, clock_timestamp() + ?2::int8 * interval '1 ms')
     ON CONFLICT (id) DO UPDATE SET lease_ends = excluded.lease_ends";
@@ -41,8 +42,8 @@ pub enum Duty {
 pub enum Signal {
     /// There may be new work, or a new config.
     Look,
-    /// This replica is to sync. If there is a ticket, someone waits for [`Cluster::answer_sync`] with it.
-    Sync(Option<u64>),
+    /// This replica is to sync a tree, or all. If there is a ticket, someone waits for [`Cluster::answer_sync`] with it.
+    Sync(Option<TreeName>, Option<u64>),
 }
 
 pub struct Cluster {
@@ -87,13 +88,14 @@ impl Cluster {
     }
 
     /// Has the replica that syncs do so now. Returns false if there is none.
-    pub fn request_sync(&self, waits: bool) -> Result<bool> {
+    pub fn request_sync(&self, tree: Option<&TreeName>, waits: bool) -> Result<bool> {
         let (mut link, ticket) = (self.server.connect("request")?, rand::random::<u64>());
         if !is_led(&mut link, Duty::Sync)? {
             return Ok(false);
         }
         link.script("LISTEN hookwright")?;
-        let request = self.server.notify(if waits { format!("sync {ticket}") } else { "sync now".into() });
+        let (when, tree) = (if waits { ticket.to_string() } else { "now".into() }, tree.map_or("", |tree| tree));
+        let request = self.server.notify(format!("sync {when} {tree}"));
         link.send(&[request], &mut |_, _| true)?;
         let (began, answer) = (Instant::now(), format!("synced {ticket}"));
         while waits && link.listen(LONGEST_BEAT)?.as_ref() != Some(&answer) {
@@ -159,7 +161,10 @@ impl Membership {
     fn interpret(&self, payload: &str) -> Option<Signal> {
         match payload.split_once(' ')? {
             ("look", sender) => (sender.parse() != Ok(self.cluster.server.process.0)).then_some(Signal::Look),
-            ("sync", ticket) => self.cluster.leads(Duty::Sync).then(|| Signal::Sync(ticket.parse().ok())),
+            ("sync", request) => {
+                let (ticket, tree) = request.split_once(' ')?;
+                self.cluster.leads(Duty::Sync).then(|| Signal::Sync(tree.parse().ok(), ticket.parse().ok()))
+            }
             _ => None,
         }
     }
@@ -190,7 +195,7 @@ impl Membership {
             if !duties.contains(&duty) && link.numbers(sql, [Value::Integer(duty as i64)])? == [1] {
                 tracing::info!(?duty, "this replica takes a duty");
                 duties.push(duty);
-                signals.extend((duty == Duty::Sync).then_some(Signal::Sync(None)));
+                signals.extend((duty == Duty::Sync).then_some(Signal::Sync(None, None)));
             }
         }
         *self.cluster.duties.lock() = (duties, began + self.lease);

@@ -26,16 +26,17 @@ macro_rules! tables {
     };
 }
 
-const TABLES: [Copied; 34] = tables! {
+const TABLES: [Copied; 35] = tables! {
     Meta "meta": "?1, ?2",
     Definitions "definitions": "?1, ?2",
-    Resources "resources": "?1, ?2, ?3, ?4",
+    Resources "resources": "?1, ?2, ?3, ?4, ?5",
     Stops "stops": "?1, ?2",
-    Revisions "revisions": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8",
-    Changes "changes": "?1, ?2, ?3, ?4, ?5, ?6, ?7",
+    Revisions "revisions": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9",
+    TreeRevisions "tree_revisions": "?1, ?2, ?3",
+    Changes "changes": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8",
     Tokens "tokens": "?1, ?2, ?3, ?4, ?5, ?6, ?7",
     Secrets "secrets": "?1, ?2, ?3, ?4",
-    Refusals "refusals": "?1, ?2, ?3, ?4, ?5",
+    Refusals "refusals": "?1, ?2, ?3, ?4, ?5, ?6",
     Events "events": "?1, ?2, ?3, ?4, ?5, ?6, ?7",
     Seen "seen": "?1, ?2",
     Runs "runs": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13",

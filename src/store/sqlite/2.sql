@@ -117,3 +117,14 @@ CREATE TABLE checkpoints (
 ) STRICT, WITHOUT ROWID;
 -- A `label` is a hash of a name and a value.
 CREATE TABLE labels (run INTEGER NOT NULL, label INTEGER NOT NULL, PRIMARY KEY (label, run)) STRICT, WITHOUT ROWID;
+
+-- The tree that a resource, a revision or a refusal belongs to. A deletion has the one that the resource was in.
+ALTER TABLE resources ADD COLUMN tree TEXT NOT NULL DEFAULT 'root';
+ALTER TABLE changes ADD COLUMN tree TEXT NOT NULL DEFAULT 'root';
+ALTER TABLE revisions ADD COLUMN tree TEXT NOT NULL DEFAULT 'root';
+ALTER TABLE refusals ADD COLUMN tree TEXT;
+-- Each tree that a revision has changed, and the commit that it stood at. There are two when a resource passes over.
+CREATE TABLE tree_revisions (
+    tree TEXT NOT NULL, revision INTEGER NOT NULL, commit_id TEXT, PRIMARY KEY (tree, revision)
+) STRICT, WITHOUT ROWID;
+INSERT INTO tree_revisions SELECT tree, number, commit_id FROM revisions;

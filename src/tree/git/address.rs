@@ -44,9 +44,10 @@ impl Address {
         }
     }
 
-    /// The host and port of an SSH remote.
-    pub fn ssh_server(&self) -> Option<(String, u16)> {
+    /// The host of a remote, and its port if that is SSH's.
+    pub fn server(&self) -> Option<(String, u16)> {
         let url = match self.url.split_once("://") {
+            Some(("http" | "https", _)) => Url::parse(&self.url),
             Some((_, rest)) => Url::parse(&format!("ssh://{rest}")),
             // Brackets hold an IPv6 address, or a host with a port.
             None => match self.url.split_once("]:") {

@@ -34,12 +34,16 @@ impl Cache {
     }
 
     pub fn open(&mut self) -> Result<&Repository, git2::Error> {
-        let repository = match self.repository.take() {
-            Some(repository) => repository,
-            None if self.path.exists() => Repository::open_bare(&self.path)?,
-            None => self.create()?,
-        };
+        let repository = self.repository.take().map_or_else(|| Repository::open_bare(&self.path), Ok)?;
         Ok(self.repository.insert(repository))
+    }
+
+    /// The caller holds the lock.
+    pub fn open_or_create(&mut self) -> Result<&Repository, git2::Error> {
+        if self.repository.is_none() && !self.path.exists() {
+            self.repository = Some(self.create()?);
+        }
+        self.open()
     }
 
     pub fn close(&mut self) {

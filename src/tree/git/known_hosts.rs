@@ -3,6 +3,7 @@
 //! libgit2 checks host keys itself, and asks the server for a type of key that it knows, but only from
 //! `.ssh/known_hosts` in its home folder. So it gets a home of its own, with what it can use of the chosen file.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -18,16 +19,26 @@ pub fn file(access: &Access) -> PathBuf {
     access.known_hosts_file.clone().unwrap_or_else(default)
 }
 
+/// Fetches from other hosts may be about to read it, so it is written for those too, and replaced whole.
 pub fn install(file: &Path, address: &Address, home: &Path) -> io::Result<()> {
-    let bytes = match fs::read(file) {
+    let read = |file: &Path| match fs::read(file) {
         // Nothing is trusted then, and the refusal shows the key that the server offered.
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-        other => other?,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        bytes => bytes.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()),
     };
-    let text = encoding_rs::UTF_8.decode(&bytes).0;
-    let lines = address.ssh_server().map(|(host, port)| trusted_lines(&text, &host, port));
+    let installed = home.join(".ssh/known_hosts");
+    let (text, before) = (read(file)?, read(&installed)?);
+    let others = before.lines().filter_map(|line| line.split(' ').next()).filter(|name| !name.starts_with('|'));
+    let others = others.map(|name| {
+        let with_port = name.strip_prefix('[').and_then(|rest| rest.rsplit_once("]:"));
+        with_port.map_or((name.into(), SSH_PORT), |(host, port)| (host.into(), port.parse().unwrap_or(SSH_PORT)))
+    });
+    let servers = BTreeSet::from_iter(others.chain(address.server()));
+    let lines: String = servers.iter().map(|(host, port)| trusted_lines(&text, host, *port)).collect();
     fs::create_dir_all(home.join(".ssh"))?;
-    fs::write(home.join(".ssh/known_hosts"), lines.unwrap_or_default())
+    let draft = tempfile::NamedTempFile::new_in(home)?;
+    fs::write(&draft, lines)?;
+    Ok(draft.persist(installed).map(drop)?)
 }
 
 /// libssh2 knows neither wildcards nor `@revoked`, and gives up on the whole file at one line that it cannot parse.

@@ -3,6 +3,7 @@
 mod address;
 mod cache;
 pub mod checkout;
+mod globals;
 mod history;
 mod known_hosts;
 mod local;
@@ -13,6 +14,7 @@ mod remote;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -25,14 +27,16 @@ use self::objects::Objects;
 pub use self::refs::DEFAULT_BRANCHES;
 use super::{Contents, Selection, SourceError};
 use crate::model::key::Signature;
+use crate::settings::DenyList;
 
 /// How to reach a remote. It has no `Debug`, so that it cannot end up in a log.
 #[derive(Clone)]
 pub struct Access {
     pub username: Option<String>,
     pub token: Option<String>,
-    /// Without one, the SSH agent is asked.
+    /// With neither, the SSH agent is asked, unless there is a confinement.
     pub ssh_key_file: Option<PathBuf>,
+    pub ssh_key: Option<String>,
     pub ssh_passphrase: Option<String>,
     /// `~/.ssh/known_hosts` by default.
     pub known_hosts_file: Option<PathBuf>,
@@ -40,6 +44,22 @@ pub struct Access {
     pub ca_file: Option<PathBuf>,
     /// How long the server may stay silent. A whole download may take ten times as long.
     pub timeout: Duration,
+    /// Set for a repository that config names, and not whoever runs the program.
+    pub confinement: Option<Confinement>,
+}
+
+#[derive(Clone)]
+pub struct Confinement {
+    pub denied: DenyList,
+    /// Whether it was declared as one on this machine, with the permission for that.
+    pub may_be_local: bool,
+}
+
+impl Access {
+    /// How the user has named the ref.
+    fn ref_field(&self) -> &'static str {
+        if self.confinement.is_some() { "the tree's ref" } else { "--ref" }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -102,7 +122,8 @@ impl Mirror {
     pub fn choose(&mut self, applied: Option<&str>, access: &Access) -> Result<Choice, SourceError> {
         let applied = applied.and_then(|id| id.parse().ok());
         self.fetch_and(None, access, |repository, head| {
-            Ok(refs::choose(repository, applied)?.unwrap_or_else(|| Choice { commit: head.to_string(), branch: None }))
+            Ok(refs::choose(repository, applied, access)?
+                .unwrap_or_else(|| Choice { commit: head.to_string(), branch: None }))
         })
     }
 
@@ -112,7 +133,7 @@ impl Mirror {
         access: &Access,
         read: impl Fn(&Repository, Oid) -> Result<T, Fault>,
     ) -> Result<T, SourceError> {
-        self.last_fetch = Some((reference.map(String::from), access.clone()));
+        self.share_fetch(reference, access);
         let _lock = self.cache.lock()?;
         // Open files would hide that the cache was removed or rebuilt meanwhile.
         self.cache.close();
@@ -126,6 +147,16 @@ impl Mirror {
             outcome = attempt(self);
         }
         outcome.map_err(|fault| self.give_up(fault))
+    }
+
+    /// Says how to fetch again what another mirror of the same cache has fetched, if that is lost.
+    pub fn share_fetch(&mut self, reference: Option<&str>, access: &Access) {
+        self.last_fetch = Some((reference.map(String::from), access.clone()));
+    }
+
+    /// Closes its files until the next read.
+    pub fn rest(&mut self) {
+        self.cache.close();
     }
 
     /// Empties a cache that has grown too many packs, so that the next fetch makes one of them.
@@ -147,6 +178,25 @@ impl Mirror {
         Ok(line.map(|line| line.iter().map(Oid::to_string).collect()))
     }
 
+    /// The first-parent commits of `head`, oldest first.
+    pub fn line(&mut self, head: &str) -> Result<Vec<String>, SourceError> {
+        let line = self.read(head, |repository, _, head| Ok(history::line(repository, None, head)?.0))?;
+        Ok(line.iter().map(Oid::to_string).collect())
+    }
+
+    /// Where two commits differ. A path goes only as deep as it takes to tell which of the folders it is in.
+    pub fn differences(
+        &mut self,
+        old: &str,
+        new: &str,
+        folders: &BTreeSet<String>,
+    ) -> Result<Vec<String>, SourceError> {
+        self.read(new, |repository, _, new| {
+            let old = old.parse().ok().and_then(|old| repository.find_commit(old).ok()).map(|old| old.tree_id());
+            Ok(history::differences(repository, [old, Some(repository.find_commit(new)?.tree_id())], "", folders))
+        })
+    }
+
     pub fn commit(&mut self, id: &str) -> Result<Commit, SourceError> {
         self.read(id, |repository, _, id| Ok(history::commit(repository, id)?))
     }
@@ -157,7 +207,7 @@ impl Mirror {
     }
 
     fn download(&mut self, reference: Option<&str>, access: &Access) -> Result<Oid, Fault> {
-        refs::fetch(self.cache.open()?, &self.address, access, reference)
+        refs::fetch(self.cache.open_or_create()?, &self.address, access, reference)
     }
 
     fn read<T>(
@@ -178,10 +228,15 @@ impl Mirror {
             ))))
         };
         let mut outcome = attempt(self);
-        if let (Err(Fault::Damaged(error)), Some((reference, access))) = (&outcome, self.last_fetch.clone()) {
+        if let (Err(Fault::Damaged(_)), Some((reference, access))) = (&outcome, self.last_fetch.clone()) {
             let _lock = self.cache.lock()?;
-            self.discard(error)?;
-            outcome = self.download(reference.as_deref(), &access).and_then(|_| attempt(self));
+            // Another may have been rebuilding it.
+            self.cache.close();
+            outcome = attempt(self);
+            if let Err(Fault::Damaged(error)) = &outcome {
+                self.discard(error)?;
+                outcome = self.download(reference.as_deref(), &access).and_then(|_| attempt(self));
+            }
         }
         outcome.map_err(|fault| self.give_up(fault))
     }

@@ -31,7 +31,7 @@ impl Refspec {
 }
 
 pub fn fetch(repository: &Repository, address: &Address, access: &Access, name: Option<&str>) -> Result<Oid, Fault> {
-    let candidates = candidates(name)?;
+    let (candidates, field) = (candidates(name, access)?, access.ref_field());
     let id = name.filter(|name| is_commit_id(name));
     let mut refspecs: Vec<_> =
         candidates.iter().enumerate().map(|(rank, candidate)| Refspec::incoming(candidate, rank)).collect();
@@ -52,7 +52,7 @@ pub fn fetch(repository: &Repository, address: &Address, access: &Access, name: 
             by_id = find_commit(repository, name)?;
         }
     }
-    let commit = match (by_id, first_fetched(repository, candidates.len(), name)?) {
+    let commit = match (by_id, first_fetched(repository, candidates.len(), name, access)?) {
         (Some(commit), Some(other)) if commit != other => {
             return Err(unreachable(format!(
                 "{name:?} is both a commit id and a branch or tag; give the full id, or a name that starts with refs/"
@@ -64,7 +64,7 @@ pub fn fetch(repository: &Repository, address: &Address, access: &Access, name: 
                 Some(branch) => format!("branch {branch:?}, and no other stands in for it"),
                 None => format!("branch, tag or commit {name:?}"),
             };
-            return Err(unreachable(format!("{} has no {wanted}; push it, or name another with --ref", address.url)));
+            return Err(unreachable(format!("{} has no {wanted}; push it, or name another with {field}", address.url)));
         }
     };
     if repository.refname_to_id(LAST_FETCHED).ok() != Some(commit) {
@@ -74,11 +74,14 @@ pub fn fetch(repository: &Repository, address: &Address, access: &Access, name: 
 }
 
 /// The refs that a name can mean, best first. A branch beats a tag, since branches are what forges protect.
-fn candidates(name: Option<&str>) -> Result<Vec<String>, Fault> {
+fn candidates(name: Option<&str>, access: &Access) -> Result<Vec<String>, Fault> {
     Ok(match name {
         None => DEFAULT_BRANCHES.map(|name| format!("refs/heads/{name}")).into(),
         Some(name) if name.contains('\0') || !Reference::is_valid_name(&format!("refs/heads/{name}")) => {
-            return Err(unreachable(format!("--ref {name:?} is not the name of a branch, tag or commit")));
+            return Err(unreachable(format!(
+                "{} {name:?} is not the name of a branch, tag or commit",
+                access.ref_field()
+            )));
         }
         Some(name) if name.len() == FULL_ID_DIGITS && is_commit_id(name) => Vec::new(),
         Some(name) if name == "HEAD" || name.starts_with("refs/") => vec![name.into()],
@@ -86,27 +89,35 @@ fn candidates(name: Option<&str>) -> Result<Vec<String>, Fault> {
     })
 }
 
-fn first_fetched(repository: &Repository, candidates: usize, name: &str) -> Result<Option<Oid>, Fault> {
-    (0..candidates).find_map(|rank| fetched(repository, rank, name).transpose()).transpose()
+fn first_fetched(
+    repository: &Repository,
+    candidates: usize,
+    name: &str,
+    access: &Access,
+) -> Result<Option<Oid>, Fault> {
+    (0..candidates).find_map(|rank| fetched(repository, rank, name, access).transpose()).transpose()
 }
 
-fn fetched(repository: &Repository, rank: usize, name: &str) -> Result<Option<Oid>, Fault> {
+fn fetched(repository: &Repository, rank: usize, name: &str, access: &Access) -> Result<Option<Oid>, Fault> {
     let reference = match repository.find_reference(&format!("{INCOMING}/{rank}")) {
         Err(error) if error.code() == ErrorCode::NotFound => return Ok(None),
         other => other?,
     };
     let object = reference.peel(ObjectType::Any)?;
     if object.kind() != Some(ObjectType::Commit) {
-        return Err(unreachable(format!("{name:?} does not point to a commit; name another with --ref")));
+        return Err(unreachable(format!(
+            "{name:?} does not point to a commit; name another with {}",
+            access.ref_field()
+        )));
     }
     Ok(Some(object.id()))
 }
 
 /// Which of the default branches that were just fetched goes on from the commit `applied`. `None` if neither does.
-pub fn choose(repository: &Repository, applied: Option<Oid>) -> Result<Option<Choice>, Fault> {
+pub fn choose(repository: &Repository, applied: Option<Oid>, access: &Access) -> Result<Option<Choice>, Fault> {
     let mut fitting = Vec::new();
     for (rank, name) in DEFAULT_BRANCHES.into_iter().enumerate() {
-        let Some(head) = fetched(repository, rank, name)? else { continue };
+        let Some(head) = fetched(repository, rank, name, access)? else { continue };
         if applied.map_or(Ok(true), |applied| history::since(repository, applied, head).map(|line| line.is_some()))? {
             fitting.push((name, head));
         }
@@ -117,7 +128,8 @@ pub fn choose(repository: &Repository, applied: Option<Oid>) -> Result<Option<Ch
         && ![applied, *second].contains(first)
     {
         return Err(unreachable(format!(
-            "main and master both go on from the last applied commit {applied}; name the one to follow with --ref"
+            "main and master both go on from the last applied commit {applied}; name the one to follow with {}",
+            access.ref_field()
         )));
     }
     Ok(fitting.first().map(|(name, head)| Choice { commit: head.to_string(), branch: Some(name) }))

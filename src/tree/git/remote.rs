@@ -1,8 +1,7 @@
 //! Talking to a remote: credentials, host keys, timeouts, and what to say when they fail.
 
 use std::cell::Cell;
-use std::ffi::{CString, c_int};
-use std::path::Path;
+use std::net::ToSocketAddrs;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
@@ -10,16 +9,12 @@ use git2::{
     AutotagOption, CertificateCheckStatus, Cred, CredentialType, Direction, ErrorClass, ErrorCode, FetchOptions,
     ProxyOptions, RemoteCallbacks, RemoteRedirect, Repository,
 };
-use parking_lot::Mutex;
 use ssh_key::{Fingerprint, HashAlg};
 
 use super::address::{Address, Transport};
 use super::refs::Refspec;
-use super::{Access, Fault, known_hosts, local};
+use super::{Access, Confinement, Fault, globals, known_hosts, local};
 use crate::tree::SourceError;
-
-/// libgit2's timeouts, certificates and home folder are global, so network fetches take turns.
-static NETWORK: Mutex<()> = Mutex::new(());
 
 /// How many times the limit on silence a whole download may take.
 const TIMEOUTS_IN_ALL: u32 = 10;
@@ -31,6 +26,9 @@ pub fn download(
     refspecs: &[Refspec],
 ) -> Result<(), Fault> {
     if address.transport == Transport::Local {
+        if access.confinement.as_ref().is_some_and(|it| !it.may_be_local) {
+            return Err(failure(address, "this is a path on the daemon's machine; write it as one").into());
+        }
         return local::download(repository, address, refspecs);
     }
     let refspecs: Vec<String> = refspecs.iter().map(|Refspec { from, to }| format!("+{from}:{to}")).collect();
@@ -40,11 +38,13 @@ pub fn download(
     let owned = (repository.path().to_owned(), address.clone(), access.clone(), refspecs, given_up.clone());
     let work = move || {
         let (path, address, access, refspecs, given_up) = owned;
-        let Some(_turn) = NETWORK.try_lock_for(limit) else { return };
+        let Some(prepared) = globals::prepare((&address, &access), path.parent().unwrap_or(&path), limit) else {
+            return;
+        };
         let session = Session::new(&address, &access, &given_up);
-        let downloaded = Repository::open_bare(&path).map_err(Fault::from).and_then(|repository| {
-            session.configure(&path.join("home"))?;
-            session.download(&repository, &refspecs)
+        let downloaded = prepared.map_err(|reason| session.failure(&reason).into()).and_then(|_globals| {
+            session.check()?;
+            session.download(&Repository::open_bare(&path)?, &refspecs)
         });
         drop(report.send(downloaded));
     };
@@ -131,33 +131,16 @@ impl<'a> Session<'a> {
         fetched.map_err(|error| if is_on_the_wire(&error) { self.explain(&error).into() } else { error.into() })
     }
 
-    /// The caller holds [`NETWORK`].
-    fn configure(&self, home: &Path) -> Result<(), SourceError> {
-        // Zero would mean no timeout.
-        let millis = c_int::try_from(self.access.timeout.as_millis()).unwrap_or(c_int::MAX).max(1);
-        // SAFETY: only network transports read these globals, and the lock keeps those from running.
-        unsafe {
-            git2::opts::set_server_connect_timeout_in_milliseconds(millis)
-                .and_then(|()| git2::opts::set_server_timeout_in_milliseconds(millis))
-                .map_err(|error| self.explain(&error))?;
+    fn check(&self) -> Result<(), SourceError> {
+        if let Some(file) = self.access.ssh_key_file.as_ref().filter(|_| self.address.transport == Transport::Ssh) {
+            std::fs::File::open(file)
+                .map_err(|error| self.failure(&format!("cannot read the SSH key {file:?}: {error}")))?;
         }
-        if let Some(file) = &self.access.ca_file {
-            // SAFETY: as above.
-            unsafe { git2::opts::set_ssl_cert_file(file) }.map_err(|error| {
-                self.failure(&format!("cannot load the CA file {file:?}: {}; it must be PEM", error.message()))
-            })?;
-        }
-        if self.address.transport == Transport::Ssh {
-            if let Some(file) = &self.access.ssh_key_file {
-                std::fs::File::open(file)
-                    .map_err(|error| self.failure(&format!("cannot read the SSH key {file:?}: {error}")))?;
-            }
-            let file = known_hosts::file(self.access);
-            known_hosts::install(&file, self.address, home)
-                .and_then(|()| set_home(home))
-                .map_err(|error| self.failure(&format!("cannot load the host keys in {file:?}: {error}")))?;
-        }
-        Ok(())
+        let Some(Confinement { denied, .. }) = &self.access.confinement else { return Ok(()) };
+        let server = self.address.server().ok_or_else(|| self.failure("the address has no host"))?;
+        // libgit2 takes any of them. A name that has none here may be one that only a proxy knows.
+        let mut found = server.to_socket_addrs().into_iter().flatten();
+        found.try_for_each(|address| denied.check(address.ip())).map_err(|denied| self.failure(&denied.to_string()))
     }
 
     fn callbacks(&self) -> RemoteCallbacks<'_> {
@@ -186,10 +169,12 @@ impl<'a> Session<'a> {
     fn credentials(&self, user: &str, wanted: CredentialType) -> Option<Result<Cred, git2::Error>> {
         let (access, address) = (self.access, self.address);
         if address.transport == Transport::Ssh {
-            return wanted.contains(CredentialType::SSH_KEY).then(|| match &access.ssh_key_file {
-                Some(file) => Cred::ssh_key(user, None, file, access.ssh_passphrase.as_deref()),
-                None => Cred::ssh_key_from_agent(user),
-            });
+            return match (&access.ssh_key, &access.ssh_key_file) {
+                _ if !wanted.contains(CredentialType::SSH_KEY) => None,
+                (Some(key), _) => Some(Cred::ssh_key_from_memory(user, None, key, None)),
+                (_, Some(file)) => Some(Cred::ssh_key(user, None, file, access.ssh_passphrase.as_deref())),
+                _ => access.confinement.is_none().then(|| Cred::ssh_key_from_agent(user)),
+            };
         }
         let password = address.password.as_deref().or(access.token.as_deref());
         // A user in the URL with no password anywhere is a token.
@@ -221,6 +206,12 @@ impl<'a> Session<'a> {
             _ if error.class() == ErrorClass::Ssl && detail.contains("certificate") => {
                 format!("{detail}; if a private authority signed the certificate, set sync.ca_file")
             }
+            _ if unauthorised && ssh && self.access.confinement.is_some() => match self.access.ssh_key {
+                Some(_) => "authentication with the tree's ssh_key failed; check the user, that the key has no \
+                            passphrase, and that it may read the repository"
+                    .into(),
+                None => "authentication is required, but there are no credentials; give the tree an ssh_key".into(),
+            },
             _ if unauthorised && ssh => match &self.access.ssh_key_file {
                 Some(file) => format!(
                     "authentication with the SSH key {file:?} failed; check the user, the passphrase, \
@@ -230,6 +221,9 @@ impl<'a> Session<'a> {
             },
             _ if unauthorised && self.sent_credentials.get() => {
                 "authentication failed: the server rejected the credentials; check the user name and the token".into()
+            }
+            _ if unauthorised && self.access.confinement.is_some() => {
+                "authentication is required, but there are no credentials; give the tree a token".into()
             }
             _ if unauthorised => {
                 "authentication is required, but there are no credentials; set sync.token_file or sync.token_secret"
@@ -252,12 +246,4 @@ impl<'a> Session<'a> {
     fn failure(&self, reason: &str) -> SourceError {
         failure(self.address, reason)
     }
-}
-
-/// git2 has no wrapper for this option. The caller holds [`NETWORK`].
-fn set_home(home: &Path) -> std::io::Result<()> {
-    let home = CString::new(home.as_os_str().as_encoded_bytes())?;
-    // SAFETY: the option takes one C string, and copies it. Opening the cache has initialised libgit2.
-    let status = unsafe { libgit2_sys::git_libgit2_opts(libgit2_sys::GIT_OPT_SET_HOMEDIR as c_int, home.as_ptr()) };
-    if status < 0 { Err(std::io::Error::other(git2::Error::last_error(status))) } else { Ok(()) }
 }

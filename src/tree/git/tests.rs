@@ -50,7 +50,7 @@ fn every_form_of_an_ssh_address_names_its_server() {
         ("git@[git.example:2222]:a", "git.example", 2222),
         ("git@[::1]:a", "::1", 22),
     ] {
-        assert_eq!(super::Address::parse(url).ssh_server(), Some((host.into(), port)), "{url}");
+        assert_eq!(super::Address::parse(url).server(), Some((host.into(), port)), "{url}");
     }
 }
 

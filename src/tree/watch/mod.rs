@@ -17,7 +17,7 @@ mod tests;
 
 pub struct Watch {
     root: PathBuf,
-    wake: Arc<dyn Fn() + Send + Sync>,
+    wake: Arc<dyn Fn(Vec<String>) + Send + Sync>,
     /// Set when folders may have come or gone since the watcher was armed.
     stale: Arc<AtomicBool>,
     armed: Option<(Route, RecommendedWatcher)>,
@@ -25,7 +25,8 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(root: &Path, wake: impl Fn() + Send + Sync + 'static) -> Watch {
+    /// `wake` is given the paths from the root that have changed, as far as those are known.
+    pub fn new(root: &Path, wake: impl Fn(Vec<String>) + Send + Sync + 'static) -> Watch {
         let root = std::path::absolute(root).unwrap_or_else(|_| root.to_owned());
         let mut watch = Watch { root, wake: Arc::new(wake), stale: Arc::default(), armed: None, warned: false };
         watch.refresh();
@@ -70,7 +71,7 @@ impl Watch {
         }
         if *route != Route::to(&self.root) {
             // It changed again before the watches were in place.
-            (self.wake)();
+            (self.wake)(Vec::new());
         }
         outcome
     }
@@ -78,17 +79,19 @@ impl Watch {
     fn handler(&self, route: Route) -> impl FnMut(notify::Result<Event>) + Send + 'static {
         let (wake, stale) = (self.wake.clone(), self.stale.clone());
         move |event| {
-            let only_content = match event {
+            let (only_content, paths) = match event {
                 Ok(event) if !event.need_rescan() => {
                     if !event.paths.iter().any(|path| route.is_affected_by(path)) {
                         return;
                     }
-                    matches!(event.kind, EventKind::Modify(ModifyKind::Data(_)))
+                    let inside = event.paths.iter().filter_map(|path| path.strip_prefix(route.folder.as_ref()?).ok());
+                    let paths = inside.map(|path| path.to_string_lossy().into()).collect();
+                    (matches!(event.kind, EventKind::Modify(ModifyKind::Data(_))), paths)
                 }
-                _ => false,
+                _ => (false, Vec::new()),
             };
             stale.fetch_or(!only_content, Ordering::SeqCst);
-            wake();
+            wake(paths);
         }
     }
 }

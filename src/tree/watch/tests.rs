@@ -18,7 +18,7 @@ struct Watched {
 impl Watched {
     fn new(root: &Path) -> Watched {
         let (sender, wakes) = channel();
-        Watched { watch: Watch::new(root, move || _ = sender.send(())), wakes }
+        Watched { watch: Watch::new(root, move |_| _ = sender.send(())), wakes }
     }
 
     /// Uses up the wake-ups afterwards, so that they cannot pass for those of the next change.

@@ -22,6 +22,7 @@ fn in_repository(path: &str) -> PathBuf {
 fn example_folders() -> Vec<String> {
     let entries = std::fs::read_dir(in_repository("examples")).unwrap().map(|entry| entry.unwrap().path());
     let trees = entries.filter(|path| path.is_dir() && !path.join("envs").exists());
+    let trees = trees.map(|path| if path.ends_with("teams") { path.join("platform") } else { path });
     let folders: Vec<String> = trees.map(|path| path.display().to_string()).collect();
     assert!(folders.len() >= 5, "{folders:?}");
     folders

@@ -9,6 +9,7 @@ mod secrecy;
 mod sessions;
 #[cfg(feature = "system-tests")]
 mod system;
+mod trees;
 
 use http::Method;
 use regex::Regex;

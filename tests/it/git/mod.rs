@@ -13,6 +13,6 @@ mod revisions;
 mod settings;
 mod signers;
 #[cfg(feature = "system-tests")]
-mod system;
+pub mod system;
 mod triggers;
 mod unread;

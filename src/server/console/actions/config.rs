@@ -1,12 +1,13 @@
-//! Pausing and resuming workflows, connections and syncing, and checking a connection.
+//! Pausing and resuming workflows, connections and trees, checking a connection, and syncing a tree.
 
 use super::Outcome;
 use crate::base::Result;
-use crate::model::Name;
+use crate::model::{Name, TreeName};
+use crate::ops::SyncState;
 use crate::server::console::notice::Notice;
 use crate::server::console::pages::workflow_named;
-use crate::server::console::parts::{Tone, workflow_path};
-use crate::server::console::{Fields, HOME, Viewer};
+use crate::server::console::parts::{Tone, tree_path, workflow_path};
+use crate::server::console::{Fields, Viewer};
 
 const CONNECTIONS: &str = "/ui/connections";
 
@@ -47,7 +48,25 @@ pub fn check_connection(viewer: &Viewer, fields: &Fields) -> Result<Outcome> {
     Ok(Outcome::back(fields, CONNECTIONS, Notice::new(tone, text)))
 }
 
+pub fn sync_now(viewer: &Viewer, fields: &Fields) -> Result<Outcome> {
+    let tree: TreeName = fields.required("name")?;
+    let status = viewer.service.sync_now(&viewer.caller, Some(&tree), true)?;
+    let notice = match status.of_tree(&tree).map(|status| status.state) {
+        Some(SyncState::Synced) => Notice::done("It is synced."),
+        Some(state) => Notice::new(Tone::Bad, format!("Nothing was applied: it is {state}.")),
+        None => Notice::new(Tone::Bad, "It has been removed meanwhile."),
+    };
+    Ok(Outcome::back(fields, &tree_path(&tree), notice))
+}
+
+pub fn pause_sync(viewer: &Viewer, fields: &Fields) -> Result<Outcome> {
+    let tree: TreeName = fields.required("name")?;
+    viewer.service.pause_sync(&viewer.caller, Some(&tree))?;
+    Ok(Outcome::back(fields, &tree_path(&tree), Notice::done("Syncing is paused.")))
+}
+
 pub fn resume_sync(viewer: &Viewer, fields: &Fields) -> Result<Outcome> {
-    viewer.service.resume_sync(&viewer.caller)?;
-    Ok(Outcome::back(fields, HOME, Notice::done("Syncing is resumed.")))
+    let tree: TreeName = fields.required("name")?;
+    viewer.service.resume_sync(&viewer.caller, Some(&tree))?;
+    Ok(Outcome::back(fields, &tree_path(&tree), Notice::done("Syncing is resumed.")))
 }

@@ -12,7 +12,7 @@ use crate::server::console::{Fields, Viewer};
 /// Deleting a hook from the config tree only stops it, so for such a hook either permission will do.
 pub fn stops_by_deleting(viewer: &Viewer, name: &str) -> bool {
     let snapshot = viewer.service.snapshot();
-    let is_managed = snapshot.state().entries.get(&Key::new(Kind::Hook, name)).is_some_and(|entry| entry.managed);
+    let is_managed = snapshot.state().entries.get(&Key::new(Kind::Hook, name)).is_some_and(|entry| entry.is_managed());
     is_managed && !viewer.may(&Permission::hook(name, "update")) && viewer.may(&Permission::hook(name, "delete"))
 }
 

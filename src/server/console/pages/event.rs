@@ -78,7 +78,7 @@ pub fn event(viewer: &Viewer, fields: &Fields) -> Result<Page> {
             (fact("Source", parts::source_link(viewer, &event.source)))
             (fact("Received", parts::moment(event.received_at)))
             (fact("Outcome", events::outcome(&event)))
-            @if let Some(revision) = event.revision { (fact("Matched against", parts::revision_link(viewer, revision))) }
+            @if let Some(revision) = event.revision { (fact("Matched against", parts::revision_link(viewer, revision, &Default::default()))) }
             @if !event.effects.woke.is_empty() { (fact("Woke", runs(&event.effects.woke))) }
             @if !event.effects.cancelled.is_empty() { (fact("Cancelled", runs(&event.effects.cancelled))) }
         } }

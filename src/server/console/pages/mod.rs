@@ -15,6 +15,7 @@ mod run;
 mod runs;
 mod selection;
 mod sync;
+mod trees;
 mod workflow;
 mod workflows;
 
@@ -32,5 +33,6 @@ pub use revisions::{refusals, revision, revisions};
 pub use run::{run, run_data, run_test};
 pub use runs::runs;
 pub use selection::{LARGEST_SELECTION, selection};
+pub use trees::{tree, trees};
 pub use workflow::{workflow, workflow_named};
 pub use workflows::workflows;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
-use super::{connections, deliveries, hooks, revisions, runs, sync};
+use super::{connections, deliveries, hooks, revisions, runs, sync, trees};
 use crate::base::Result;
 use crate::model::{Permission, RunStatus};
-use crate::ops::{HookQuery, HookState, Paging, RunQuery};
+use crate::ops::{HookQuery, HookState, Paging, RunQuery, Status, TreeQuery};
 use crate::server::console::layout::{Page, Section};
 use crate::server::console::parts::{self, Tone, card, moment, run_path};
 use crate::server::console::{Fields, HOME, Viewer};
@@ -18,17 +18,23 @@ const ROWS: u32 = 6;
 pub fn overview(viewer: &Viewer, _: &Fields) -> Result<Page> {
     let (reads_config, reads_runs) = (viewer.may_read_config(), viewer.may_read_some_runs());
     let (reads_deliveries, dead) = (viewer.may_read_deliveries(), hooks::dead_counts(viewer)?);
+    let status = viewer.may_read_some_tree().then(|| viewer.service.status(&viewer.caller, &TreeQuery::default()));
+    let status = status.transpose()?;
+    // A team's own tree stands where the root would.
+    let first = status
+        .as_ref()
+        .and_then(|it| if reads_config { Some(it) } else { it.trees.first().filter(|_| it.trees.len() == 1) });
     let body = html! {
         header.heading { h1 { "Overview" } }
-        @if reads_config { (sync::card(viewer)?) }
+        @if let Some(first) = first { (sync::card(viewer, first, HOME)?) }
         @if reads_runs { (counts(viewer)?) }
         .pairs {
             @if reads_runs { (approvals(viewer)?) (failures(viewer)?) }
-            @if reads_config || viewer.may(&Permission::hook("*", "read")) { (out_of_order(viewer, &dead)?) }
+            @if status.is_some() || viewer.may(&Permission::hook("*", "read")) { (out_of_order(viewer, status.as_ref(), &dead)?) }
             @if reads_deliveries { (dead_deliveries(viewer, dead.values().sum())?) }
-            @if reads_config { (refusals(viewer)?) }
+            @if status.is_some() { (refusals(viewer)?) }
         }
-        @if !(reads_config || reads_runs || reads_deliveries) {
+        @if !(status.is_some() || reads_runs || reads_deliveries) {
             .card { p.empty { (viewer.subject()) " may read no runs, deliveries or revisions. The role viewer allows all three." } }
         }
     };
@@ -87,9 +93,10 @@ fn failures(viewer: &Viewer) -> Result<Markup> {
     Ok(card("Recent failures", Some("/ui/runs?status=failed"), parts::rows(rows, none)))
 }
 
-/// The hooks, connections, workflows and principals that are not doing their work.
-fn out_of_order(viewer: &Viewer, dead: &BTreeMap<String, u64>) -> Result<Markup> {
+/// The trees, hooks, connections, workflows and principals that are not doing their work.
+fn out_of_order(viewer: &Viewer, status: Option<&Status>, dead: &BTreeMap<String, u64>) -> Result<Markup> {
     let (Viewer { service, caller, .. }, mut rows) = (viewer, Vec::new());
+    rows.extend(status.into_iter().flat_map(|status| trees::troubled_rows(viewer, status)));
     if viewer.may(&Permission::hook("*", "read")) {
         let all = service.hooks(caller, &HookQuery::default(), &Paging::default())?.items;
         let troubled = all
@@ -146,6 +153,6 @@ fn dead_deliveries(viewer: &Viewer, total: u64) -> Result<Markup> {
 }
 
 fn refusals(viewer: &Viewer) -> Result<Markup> {
-    let refused = viewer.service.refusals(&viewer.caller, &Paging::first(ROWS))?;
+    let refused = viewer.service.refusals(&viewer.caller, &TreeQuery::default(), &Paging::first(ROWS))?;
     Ok(card("Recent refusals", Some("/ui/refusals"), revisions::refusal_list(&refused.items)))
 }

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use crate::base::{Result, unmasked};
 use crate::model::Permission;
-use crate::ops::{ChangeView, RevisionDetail};
+use crate::ops::{ChangeView, RevisionDetail, TreeQuery};
 use crate::plan::Verb;
 use crate::server::console::layout::{Page, Section};
 use crate::server::console::parts::{self, Listing, Tone, badge, fact, moment};
@@ -29,37 +29,56 @@ fn tally(revision: &Revision) -> Markup {
     }
 }
 
-pub fn revisions(viewer: &Viewer, fields: &Fields) -> Result<Page> {
-    viewer.needs(&Permission::sync("read"))?;
-    let found = viewer.service.revisions(&viewer.caller, &fields.paging()?)?;
-    let body = html! {
-        header.heading { h1 { "Revisions" } }
-        .card {
-            @if found.items.is_empty() && fields.text("cursor").is_empty() {
-                p.empty { "No revisions yet. A sync or " code { "hookwright apply" } " makes the first." }
-            } @else {
-                (parts::table(&["Revision", "Changes", "By", "From", "Applied"], html! {
-                    @for revision in &found.items {
-                        tr id={ "revision-" (revision.revision) } {
-                            td.lead.name { (parts::revision_link(viewer, revision.revision)) }
-                            td { (tally(revision)) }
-                            td { (revision.actor) }
-                            td.quiet.minor {
-                                @if let Some(commit) = &revision.commit { (parts::commit(commit)) } @else { (revision.source) }
-                            }
-                            td.quiet { (moment(revision.created_at)) }
+fn tree_query(viewer: &Viewer, fields: &Fields) -> Result<TreeQuery> {
+    let tree = fields.optional("tree")?;
+    tree.as_ref().map_or_else(|| viewer.needs_some_tree(), |tree| viewer.needs(&Permission::read_tree(tree)))?;
+    Ok(TreeQuery { tree })
+}
+
+fn heading(title: &str, query: &TreeQuery) -> Markup {
+    html! { header.heading { h1 { (title) @if let Some(tree) = &query.tree { " of " (tree.title()) } } } }
+}
+
+pub(super) fn revision_list(viewer: &Viewer, revisions: &[Revision]) -> Markup {
+    let has_trees = revisions.iter().any(|revision| !revision.tree.is_root());
+    let headings = ["Revision", "Tree", "Changes", "By", "From", "Applied"].into_iter();
+    let headings = Vec::from_iter(headings.filter(|heading| has_trees || *heading != "Tree"));
+    html! {
+        @if revisions.is_empty() {
+            p.empty { "No revisions yet. A sync or " code { "hookwright apply" } " makes the first." }
+        } @else {
+            (parts::table(&headings, html! {
+                @for revision in revisions {
+                    tr id={ "revision-" (revision.revision) } {
+                        td.lead.name { (parts::revision_link(viewer, revision.revision, &revision.tree)) }
+                        @if has_trees { td { (parts::tree_link(viewer, &revision.tree)) } }
+                        td { (tally(revision)) }
+                        td { (revision.actor) }
+                        td.quiet.minor {
+                            @if let Some(commit) = &revision.commit { (parts::commit(commit)) } @else { (revision.source) }
                         }
+                        td.quiet { (moment(revision.created_at)) }
                     }
-                }))
-            }
+                }
+            }))
         }
-        (Listing::new("/ui/revisions", fields, &[]).pager(found.next.as_deref()))
+    }
+}
+
+pub fn revisions(viewer: &Viewer, fields: &Fields) -> Result<Page> {
+    let query = tree_query(viewer, fields)?;
+    let found = viewer.service.revisions(&viewer.caller, &query, &fields.paging()?)?;
+    let is_past_the_end = found.items.is_empty() && !fields.text("cursor").is_empty();
+    let body = html! {
+        (heading("Revisions", &query))
+        .card { @if is_past_the_end { (parts::empty("There are no older ones.")) } @else { (revision_list(viewer, &found.items)) } }
+        (Listing::new("/ui/revisions", fields, &["tree"]).pager(found.next.as_deref()))
     };
     Ok(Page::new(Section::Revisions, "Revisions", body))
 }
 
 pub fn revision(viewer: &Viewer, fields: &Fields) -> Result<Page> {
-    viewer.needs(&Permission::sync("read"))?;
+    viewer.needs_some_tree()?;
     let (number, skipped) = (fields.required("number")?, fields.optional::<usize>("cursor")?.unwrap_or(0));
     let RevisionDetail { summary, changes } = viewer.service.revision(&viewer.caller, number)?;
     let next = Some(skipped.saturating_add(CHANGES_PER_PAGE)).filter(|next| *next < changes.len());
@@ -68,13 +87,14 @@ pub fn revision(viewer: &Viewer, fields: &Fields) -> Result<Page> {
         header.heading {
             h1 { "Revision " (number) }
             @if number == latest { (badge(Tone::Good, "current")) }
-            .actions {
+            @if viewer.may_read_config() { .actions {
                 @if number > 1 { a.button href={ "/ui/revisions/" (number - 1) } { "Older" } }
                 @if number < latest { a.button href={ "/ui/revisions/" (number + 1) } { "Newer" } }
-            }
+            } }
         }
         .card { dl.facts {
             (fact("Applied", moment(summary.created_at)))
+            @if !summary.tree.is_root() { (fact("Tree", parts::tree_link(viewer, &summary.tree))) }
             (fact("By", html! { (summary.actor) }))
             (fact("From", html! { (summary.source) }))
             @if let Some(commit) = &summary.commit { (fact("Commit", parts::commit(commit))) }
@@ -94,7 +114,7 @@ fn diff(change: &ChangeView) -> Markup {
     };
     html! {
         section.card {
-            header { h2 { span.quiet { (change.kind) } " " (change.name) } (badge(tone, verb)) }
+            header { h2 { span.quiet { (change.kind) } " " (change.name) } (badge(tone, verb)) @if !change.tree.is_root() { span.quiet { "in " (change.tree.title()) } } }
             pre.diff tabindex="0" {
                 @for line in change.diff.lines() {
                     @match line.as_bytes().first() {
@@ -109,12 +129,12 @@ fn diff(change: &ChangeView) -> Markup {
 }
 
 pub fn refusals(viewer: &Viewer, fields: &Fields) -> Result<Page> {
-    viewer.needs(&Permission::sync("read"))?;
-    let found = viewer.service.refusals(&viewer.caller, &fields.paging()?)?;
+    let query = tree_query(viewer, fields)?;
+    let found = viewer.service.refusals(&viewer.caller, &query, &fields.paging()?)?;
     let body = html! {
-        header.heading { h1 { "Refusals" } }
+        (heading("Refusals", &query))
         .card { (refusal_list(&found.items)) }
-        (Listing::new("/ui/refusals", fields, &[]).pager(found.next.as_deref()))
+        (Listing::new("/ui/refusals", fields, &["tree"]).pager(found.next.as_deref()))
     };
     Ok(Page::new(Section::Refusals, "Refusals", body))
 }
@@ -128,7 +148,7 @@ pub(super) fn refusal_list(refusals: &[Refusal]) -> Markup {
                     strong { (unmasked(&refusal.actor)) } " may not " (parts::prose(&refusal.action))
                     @if !missing.is_empty() { .quiet.missing { "Missing " (parts::few_then_rest(missing, MOST_UNFOLDED)) } }
                 }
-                span.quiet { (moment(refusal.created_at)) }
+                span.quiet { @if let Some(tree) = refusal.tree.as_ref().filter(|it| !it.is_root()) { (tree) " · " } (moment(refusal.created_at)) }
             }
         }
     });

@@ -1,19 +1,19 @@
-//! How syncing stands, on the overview.
+//! How a tree's syncing stands: the root's on the overview, and any one's on its page.
 
 use maud::{Markup, html};
 
 use crate::base::{Result, count};
 use crate::config::Diagnostic;
-use crate::model::{Key, Kind, Permission};
+use crate::model::{Key, Kind, Permission, TreeName};
 use crate::ops::{Status, SyncState};
 use crate::plan::edit::lift_command;
+use crate::server::console::Viewer;
 use crate::server::console::parts::{self, Question, Tone, fact, moment};
-use crate::server::console::{HOME, Viewer};
 
 const MOST_UNFOLDED: usize = 5;
 
 /// Its colour, its word and what that means.
-fn verdict(status: &Status, is_followed: bool) -> (Tone, &'static str, &'static str) {
+pub(super) fn verdict(status: &Status, is_followed: bool) -> (Tone, &'static str, &'static str) {
     let word = status.state.as_str();
     match status.state {
         SyncState::Paused => (Tone::Waiting, word, "Changes to the source are not applied."),
@@ -22,6 +22,10 @@ fn verdict(status: &Status, is_followed: bool) -> (Tone, &'static str, &'static 
         }
         _ if status.reading_since.is_some() => {
             (Tone::Waiting, "not synced yet", "The source has not answered since the daemon started.")
+        }
+        SyncState::Pending => (Tone::Waiting, word, "It has yet to be read as it is declared now."),
+        SyncState::Synced if !status.problems.is_empty() => {
+            (Tone::Bad, "synced, with problems", "Another tree has deleted something that this one uses.")
         }
         SyncState::Synced if status.applied.revision == 0 => (Tone::Idle, word, "The source declares nothing yet."),
         SyncState::Synced if !status.warnings.is_empty() => (Tone::Waiting, "synced, with warnings", ""),
@@ -32,15 +36,20 @@ fn verdict(status: &Status, is_followed: bool) -> (Tone, &'static str, &'static 
     }
 }
 
-pub(super) fn card(viewer: &Viewer) -> Result<Markup> {
-    let status @ Status { applied, source, .. } = &viewer.service.status(&viewer.caller)?;
-    let is_followed = viewer.service.followed_source(&viewer.service.sync_record()?)?.is_some();
+pub(super) fn is_followed(viewer: &Viewer, status: &Status) -> Result<bool> {
+    viewer.service.is_followed(&status.name.clone().unwrap_or_default())
+}
+
+/// `here` is the address of the page that has it.
+pub(super) fn card(viewer: &Viewer, status: &Status, here: &str) -> Result<Markup> {
+    let (Status { applied, source, .. }, is_followed) = (status, is_followed(viewer, status)?);
+    let tree = status.name.clone().unwrap_or_default();
     let (tone, word, meaning) = verdict(status, is_followed);
     Ok(html! {
         section.card #sync {
             header {
                 h2 { "Sync" } (parts::badge(tone, word)) span.quiet.meaning { (meaning) }
-                @if let Some(pause) = &status.paused { .actions { (resume(viewer, pause.store_changed && source.is_some())) } }
+                @if let Some(pause) = &status.paused { .actions { (resume(viewer, &tree, here, pause.store_changed && source.is_some())) } }
             }
             dl.facts {
                 (fact(if is_followed { "Source" } else { "Last source" }, html! {
@@ -51,7 +60,7 @@ pub(super) fn card(viewer: &Viewer) -> Result<Markup> {
                 @if let Some(since) = status.reading_since.filter(|_| is_followed) { (fact("Reading began", moment(since))) }
                 @if applied.revision > 0 {
                     (fact("Applied", html! {
-                        (parts::revision_link(viewer, applied.revision))
+                        (parts::revision_link(viewer, applied.revision, &tree))
                         @if let Some(at) = applied.at { span.quiet { ", " (moment(at)) } }
                     }))
                 }
@@ -64,6 +73,7 @@ pub(super) fn card(viewer: &Viewer) -> Result<Markup> {
                         span.quiet { ", " (moment(attempted.at)) }
                     }))
                 }
+                @if status.backlog > 0 { (fact("Backlog", html! { (count(status.backlog as usize, "commit")) })) }
                 @if let Some(pause) = &status.paused {
                     (fact("Paused by", html! { (pause.by) span.quiet { ", " (moment(pause.at)) } }))
                 }
@@ -73,15 +83,15 @@ pub(super) fn card(viewer: &Viewer) -> Result<Markup> {
     })
 }
 
-fn resume(viewer: &Viewer, is_an_apply: bool) -> Markup {
+fn resume(viewer: &Viewer, tree: &TreeName, here: &str, is_an_apply: bool) -> Markup {
     let question = Question::new("Resume syncing", "Whatever the source has by now is judged and applied.");
     html! {
         @if is_an_apply {
-            p.quiet.lacking { "The config has changed meanwhile, so " code { "hookwright sync resume" } " shows a plan before it resumes." }
-        } @else if let Some(lacking) = parts::lacking(viewer, "Resuming, here or with hookwright sync resume,", [Permission::sync("manage")]) {
+            p.quiet.lacking { "The config has changed meanwhile, so " code { "hookwright sync resume" (tree.flag()) } " shows a plan before it resumes." }
+        } @else if let Some(lacking) = parts::lacking(viewer, "Resuming, here or with hookwright sync resume,", [Permission::steer_tree(tree)]) {
             (lacking)
         } @else {
-            (parts::guarded(viewer, "/ui/sync/resume", HOME, Question { is_dangerous: false, ..question }))
+            (parts::guarded(viewer, &format!("{}/resume", parts::tree_path(tree)), here, Question { is_dangerous: false, ..question }))
         }
     }
 }

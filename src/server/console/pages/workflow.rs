@@ -4,6 +4,7 @@ use maud::{Markup, html};
 
 use super::workflows;
 use crate::base::{Error, Result, unmasked};
+use crate::model::TreeName;
 use crate::model::{Definition, Key, Kind, Permission, State, Workflow, WorkflowName};
 use crate::ops::{Paging, RunQuery};
 use crate::plan::yaml_of;
@@ -57,7 +58,7 @@ pub fn workflow(viewer: &Viewer, fields: &Fields) -> Result<Page> {
                     (card("Start a run", None, html! { .padded { (start_form(viewer, fields, &name, workflow)) } }))
                     @if reads {
                         (card("Triggers", None, triggers(viewer, state, &name, workflow)))
-                        (card("Definition", None, source_text(viewer, definition)))
+                        (card("Definition", None, source_text(viewer, &state.tree_of(&Key::runnable(&name)).cloned().unwrap_or_default(), definition)))
                     }
                 }
             }
@@ -176,8 +177,8 @@ fn triggers(viewer: &Viewer, state: &State, name: &WorkflowName, workflow: &Work
     }
 }
 
-fn source_text(viewer: &Viewer, definition: &Definition) -> Markup {
-    match parts::lacking(viewer, "Reading it", [Permission::sync("read")]) {
+fn source_text(viewer: &Viewer, tree: &TreeName, definition: &Definition) -> Markup {
+    match parts::lacking(viewer, "Reading it", [Permission::read_tree(tree)]) {
         Some(lacking) => html! { .padded { (lacking) } },
         None => html! { pre.source tabindex="0" { (unmasked(&yaml_of(definition))) } },
     }

@@ -14,6 +14,7 @@ pub use listing::*;
 use super::{Viewer, address};
 use crate::base::{Id, Time, shortened, unmasked};
 use crate::engine::Caption;
+use crate::model::TreeName;
 use crate::model::{Permission, RunStatus, WorkflowName};
 
 /// The colour of a state, which is also its class in the style sheet.
@@ -94,8 +95,17 @@ pub fn hook_link(viewer: &Viewer, name: &str) -> Markup {
     html! { @if may_open_hook(viewer, name) { a href=(hook_path(name)) { (name) } } @else { (name) } }
 }
 
-pub fn revision_link(viewer: &Viewer, number: u64) -> Markup {
-    let is_open = viewer.may_read_config();
+pub fn tree_path(name: &TreeName) -> String {
+    format!("/ui/trees/{name}")
+}
+
+pub fn tree_link(viewer: &Viewer, name: &TreeName) -> Markup {
+    html! { @if viewer.caller.actor.may_read(name) { a href=(tree_path(name)) { (name) } } @else { (name) } }
+}
+
+/// `tree` is one that the revision is known to have changed, or else the root.
+pub fn revision_link(viewer: &Viewer, number: u64, tree: &TreeName) -> Markup {
+    let is_open = viewer.caller.actor.may_read(tree);
     html! { @if is_open { a href={ "/ui/revisions/" (number) } { "Revision " (number) } } @else { "Revision " (number) } }
 }
 

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use axum::body::Bytes;
@@ -20,24 +21,33 @@ use crate::support::grpc_server::authority_and_certificate;
 use crate::support::site::finish;
 use crate::support::*;
 
-const TOKEN: &str = "right-t0ken/+";
+pub const TOKEN: &str = "right-t0ken/+";
 const WRONG: &str = "wrong-t0ken";
 
 /// Serves the repositories in a folder until it is dropped.
-struct Forge {
-    address: String,
+pub struct Forge {
+    pub address: String,
+    fetches: Arc<AtomicUsize>,
     server: tokio::task::AbortHandle,
 }
 
 impl Forge {
-    fn start(repo: &Repository) -> Self {
+    pub fn start(repo: &Repository) -> Self {
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        let answer = async |State(root): State<PathBuf>, parts: Parts, body: Bytes| {
+        let fetches = Arc::<AtomicUsize>::default();
+        let answer = async |State((root, fetches)): State<(PathBuf, Arc<AtomicUsize>)>, parts: Parts, body: Bytes| {
+            let begins_one = parts.uri.path().ends_with("/info/refs") && parts.headers.contains_key("authorization");
+            fetches.fetch_add(begins_one.into(), Ordering::SeqCst);
             tokio::task::spawn_blocking(move || bridge(&root, &parts, &body)).await.unwrap()
         };
-        let router = axum::Router::new().fallback(answer).with_state(repo.path(""));
-        Self { address, server: RUNTIME.spawn(axum::serve(listener, router).into_future()).abort_handle() }
+        let router = axum::Router::new().fallback(answer).with_state((repo.path(""), fetches.clone()));
+        Self { address, fetches, server: RUNTIME.spawn(axum::serve(listener, router).into_future()).abort_handle() }
+    }
+
+    /// How many have been made with credentials.
+    pub fn fetches(&self) -> usize {
+        self.fetches.load(Ordering::SeqCst)
     }
 
     /// Puts TLS in front, with a certificate for `name`. Gives the repository's URL, and the authority's certificate.

@@ -1,6 +1,6 @@
 //! The tests that need `git http-backend`, `sshd` and `gpg`.
 
-mod http;
+pub mod http;
 mod manual;
 mod openpgp;
-mod ssh;
+pub mod ssh;

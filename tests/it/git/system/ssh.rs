@@ -17,49 +17,52 @@ impl Drop for Process {
 }
 
 /// Lets the key `deploy` in as the current user, and has the host keys `host` and `ecdsa`.
-struct Sshd {
+pub struct Sshd {
     port: u16,
     user: String,
     _process: Process,
 }
 
 impl Sshd {
-    fn start(repo: &Repository) -> Self {
+    pub fn start(repo: &Repository) -> Self {
         let (port, site) = (free_port(), repo.path("").display().to_string());
         repo.key("host");
-        repo.tool("ssh-keygen", &["-q", "-t", "ecdsa", "-N", "", "-f", "ecdsa.key"]);
+        if !repo.path("ecdsa.key").exists() {
+            repo.tool("ssh-keygen", &["-q", "-t", "ecdsa", "-N", "", "-f", "ecdsa.key"]);
+        }
         repo.write("authorized_keys", repo.key("deploy"));
         let settings = format!(
             "ListenAddress 127.0.0.1:{port}\nHostKey {site}/host.key\nHostKey {site}/ecdsa.key
             AuthorizedKeysFile {site}/authorized_keys\nPidFile none\nStrictModes no\nUsePAM no
             PasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitRootLogin prohibit-password\n"
         );
-        repo.write("sshd_config", settings);
+        let [config, log] = ["config", "log"].map(|kind| format!("sshd-{port}.{kind}"));
+        repo.write(&config, settings);
         // Only root needs this folder, and only root can make it.
         drop(std::fs::create_dir_all("/run/sshd"));
         // It starts itself again for each connection, and so must be named by its whole path.
         let program = repo.tool("sh", &["-c", "PATH=$PATH:/usr/sbin; command -v sshd"]);
         let mut command = Command::new(program);
-        command.args(["-D", "-e", "-f"]).arg(repo.path("sshd_config"));
+        command.args(["-D", "-e", "-f"]).arg(repo.path(&config));
         // Newer servers turn an address away for a while after failed logins, which these tests are full of.
         let no_penalties = ["-o", "PerSourcePenalties=no"];
         let check = Command::new(command.get_program()).args(command.get_args()).args(no_penalties).arg("-t").output();
         if check.unwrap().status.success() {
             command.args(no_penalties);
         }
-        let mut process = Process(command.stderr(File::create(repo.path("sshd.log")).unwrap()).spawn().unwrap());
+        let mut process = Process(command.stderr(File::create(repo.path(&log)).unwrap()).spawn().unwrap());
         wait_until("sshd to listen", || {
-            assert!(process.0.try_wait().unwrap().is_none(), "{}", repo.read("sshd.log"));
-            repo.read("sshd.log").contains("Server listening")
+            assert!(process.0.try_wait().unwrap().is_none(), "{}", repo.read(&log));
+            repo.read(&log).contains("Server listening")
         });
         Self { port, user: repo.tool("id", &["-un"]), _process: process }
     }
 
-    fn url(&self, repo: &Repository) -> String {
+    pub fn url(&self, repo: &Repository) -> String {
         format!("ssh://{}@127.0.0.1:{}{}", self.user, self.port, repo.path("repo").display())
     }
 
-    fn known_as(&self, key: &str) -> String {
+    pub fn known_as(&self, key: &str) -> String {
         format!("[127.0.0.1]:{} {key}\n", self.port)
     }
 }

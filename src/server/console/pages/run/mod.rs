@@ -202,7 +202,8 @@ fn facts(viewer: &Viewer, detail: &RunDetail) -> Markup {
             (fact("Started", moment(run.created_at)))
             @if let Some(end) = run.ended_at { (fact("Took", html! { ((end - run.created_at).rounded()) })) }
             @if let Some(principal) = &run.principal { (fact("Runs as", html! { (principal) })) }
-            (fact("Definition", parts::revision_link(viewer, run.revision)))
+            (fact("Definition", parts::revision_link(viewer, run.revision, &Default::default())))
+            @if !detail.tree.is_root() { (fact("Tree", parts::tree_link(viewer, &detail.tree))) }
             @if !run.caption.labels.is_empty() { (fact("Labels", parts::labels(&run.caption))) }
         }
     }

@@ -1,0 +1,195 @@
+//! Loads a source with no store, for `validate`, `test` and `graph`: the trees in it, among those that `--with` gives.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::Context;
+use super::args::Surroundings;
+use super::sources::{locate, read};
+use crate::base::{Error, Result, suggestion};
+use crate::config::{self, Diagnostic, Diagnostics, Draft, Files, Loaded, Loader};
+use crate::model::{State, TreeName, is_within};
+use crate::plan::Shortfall;
+use crate::plan::trees::{self, Part};
+use crate::tree::git::checkout::is_in_clone_of;
+use crate::tree::{Address, SourceError};
+
+/// What one folder or repository holds.
+#[derive(Default)]
+struct Held {
+    drafts: Vec<Draft>,
+    files: Files,
+    /// The trees in it that gave no files.
+    unread: Vec<(TreeName, SourceError)>,
+}
+
+pub struct Offline {
+    /// Of the trees that the command is about.
+    pub files: Files,
+    /// The first of those.
+    pub tree: TreeName,
+    pub resources: usize,
+    /// Its findings are about those too. Its state has the other trees as well.
+    pub loaded: Loaded,
+}
+
+pub fn load(context: &mut Context, address: &Address, around: &Surroundings) -> Result<Offline> {
+    let addresses = Vec::from_iter(around.with.iter().map(|folder| Address::folder(folder, &[])));
+    // The source itself may be a tree whose files a root could not read, or be more than its tree's paths.
+    let own = as_root(context, address);
+    let mut others = Vec::from_iter(addresses.iter().map(|other| as_root(context, other)));
+    let is_root = |held: &Result<Held>| held.as_ref().is_ok_and(|held| held.drafts[0].state.has_trees());
+    let root_at = others.iter().position(is_root);
+    let declaring = root_at.map_or(&own, |at| &others[at]).as_ref().map(|held| held.drafts[0].state.clone());
+    let declaring = declaring.unwrap_or_default();
+    let mut notes = Vec::new();
+
+    let names = match (&around.tree, root_at) {
+        (Some(name), _) if !declaring.has_tree(name) && (own.is_ok() || root_at.is_some()) => {
+            let known = Vec::from_iter(declaring.trees().map(|(name, _)| name));
+            let hint = match suggestion(name, known.iter().map(|name| &**name)) {
+                _ if known.is_empty() => "; give the root that declares it with --with DIR".into(),
+                hint => hint,
+            };
+            return Err(Error::invalid(format!("there is no tree {:?}{hint}", &**name)));
+        }
+        (Some(name), _) => vec![name.clone()],
+        (None, Some(at)) => identify(address, &declaring, &addresses[at], &[]),
+        (None, None) => Vec::new(),
+    };
+    let mut own = match root_at {
+        None => own?,
+        Some(_) if names.is_empty() => {
+            let problem =
+                "it is not known which of the root's trees this is, so it gets no variables; name it with --tree";
+            notes.push(Diagnostic::new(problem));
+            as_unknown(context, address, own?)
+        }
+        Some(_) => as_trees(context, address, &names, &declaring, true)?,
+    };
+    let mut taken = names.clone();
+    for (at, other) in addresses.iter().enumerate().filter(|(at, _)| Some(*at) != root_at) {
+        let found = identify(other, &declaring, root_at.map_or(address, |at| &addresses[at]), &taken);
+        others[at] = match std::mem::replace(&mut others[at], Ok(Held::default())) {
+            held if found.is_empty() => held.map(|held| as_unknown(context, other, held)),
+            _ => as_trees(context, other, &found, &declaring, false),
+        };
+        taken.extend(found);
+    }
+    let others = others.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flat_map(|held| held.drafts);
+    let mut others = Vec::from_iter(others.filter(|draft| !names.contains(&draft.tree)));
+    if let Some(name) = around.tree.as_ref().filter(|_| root_at.is_none()) {
+        others.extend(own.drafts.extract_if(.., |draft| draft.tree != *name));
+        own.unread.retain(|(other, _)| other == name);
+        let folders = declaring.tree(name).map_or_else(|| declaring.paths_of_trees(), |tree| tree.paths.clone());
+        own.files.retain(|file, _| folders.iter().any(|folder| is_within(file, folder)) != name.is_root());
+        if declaring.tree(name).is_some_and(|tree| tree.git.is_some()) {
+            return Err(Error::invalid(format!(
+                "{} is in a repository of its own; name that, and this with --with",
+                name.title()
+            )));
+        }
+    }
+    Ok(check(own, &others, notes))
+}
+
+fn as_root(context: &mut Context, address: &Address) -> Result<Held> {
+    let tree = read(context, address, None, None)?;
+    let (root, inside) = config::split(&tree.files, &BTreeSet::new(), &context.settings.limits);
+    Ok(Held { drafts: [root].into_iter().chain(inside).collect(), files: tree.files, unread: tree.unread })
+}
+
+fn as_trees(
+    context: &mut Context,
+    address: &Address,
+    names: &[TreeName],
+    declaring: &State,
+    is_own: bool,
+) -> Result<Held> {
+    let mut held = Held::default();
+    for (name, tree) in declaring.trees().filter(|(name, _)| names.contains(name)) {
+        let (address, top) = locate(address, tree);
+        context.folder = top.filter(|_| is_own).or(context.folder.take());
+        let files = read(context, &address, Some((&name, tree)), None)?.files;
+        held.drafts.push(Loader::of_tree(&context.settings.limits, &name, &tree.vars).load(&files));
+        held.files.extend(files);
+    }
+    Ok(held)
+}
+
+/// One that no root is known to declare goes by the name of its folder.
+fn as_unknown(context: &Context, address: &Address, held: Held) -> Held {
+    let name = folder_name(address).replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let name = format!("in-{name:.100}").parse().unwrap_or_default();
+    let draft = Loader::of_tree(&context.settings.limits, &name, &Default::default()).load(&held.files);
+    Held { drafts: vec![draft], ..held }
+}
+
+fn folder_name(address: &Address) -> String {
+    let path = Path::new(&address.id.location);
+    path.canonicalize().as_deref().unwrap_or(path).file_name().unwrap_or_default().to_string_lossy().into()
+}
+
+/// Which of the declared trees a source holds: by its place in the root, its repository, or its folder's name, or else
+/// the only one that is left.
+fn identify(address: &Address, declaring: &State, root: &Address, taken: &[TreeName]) -> Vec<TreeName> {
+    let real = |path: &Path| path.canonicalize().ok();
+    let folder = real(Path::new(&address.id.location)).filter(|_| !address.id.is_git());
+    let open = Vec::from_iter(declaring.trees().filter(|(name, _)| !taken.contains(name)));
+    let remote = open.iter().filter(|(_, tree)| tree.git.is_some());
+    let by_place =
+        open.iter().filter(|(_, tree)| match (Address::of_tree(tree, None).zip(tree.git.as_ref()), &folder) {
+            (Some((_, url)), Some(folder)) => is_in_clone_of(url, folder),
+            (Some((its, _)), None) => its.id.location == address.id.location,
+            (None, _) => {
+                folder.is_some() && tree.paths.iter().any(|it| real(&Path::new(&root.id.location).join(it)) == folder)
+            }
+        });
+    let by_name = remote.clone().filter(|(name, _)| **name == folder_name(address));
+    let only = remote.clone().filter(|_| remote.clone().count() == 1);
+    let ways = [Vec::from_iter(by_place), by_name.collect(), only.collect()];
+    ways.into_iter().find(|found| !found.is_empty()).into_iter().flatten().map(|(name, _)| name.clone()).collect()
+}
+
+/// As a first revision of all the trees would be checked. Whether a principal may do it all is only a warning, since
+/// that depends on what the store has by then.
+fn check(own: Held, others: &[Draft], notes: Vec<Diagnostic>) -> Offline {
+    let (nothing, mut found) = (State::default(), Diagnostics { errors: Vec::new(), warnings: notes });
+    let parts = others.iter().chain(&own.drafts).map(|it| Part { tree: &it.tree, wanted: &it.state, actor: None });
+    let (target, reviews) = match &own.drafts[..] {
+        [only] if others.is_empty() => (only.state.clone(), vec![Default::default()]),
+        _ => {
+            let joint = trees::plan(&nothing, &Vec::from_iter(parts), &[]);
+            (joint.target, joint.reviews)
+        }
+    };
+    for (draft, review) in own.drafts.iter().zip(reviews.into_iter().skip(others.len())) {
+        let shortfalls = review.shortfalls.iter().filter(|it| target.has_tree(&it.tree)).map(Shortfall::finding);
+        let mut between = Diagnostics { errors: review.conflicts, warnings: shortfalls.collect() };
+        draft.locate(between.iter_mut());
+        found.extend(draft.check(&nothing, &target));
+        found.extend(between);
+    }
+    let mut unread = Vec::from_iter(own.unread.iter().map(|(name, error)| Diagnostic::about(&name.key(), error)));
+    own.drafts.iter().for_each(|draft| draft.locate(&mut unread));
+    found.errors.extend(unread);
+    for draft in others.iter().filter(|draft| !draft.is_sound()) {
+        found
+            .warnings
+            .push(Diagnostic::new(format!("{} has errors, so some of it may be missing", draft.tree.title())));
+    }
+    let is_given = |name: &TreeName| others.iter().chain(&own.drafts).any(|draft| draft.tree == *name);
+    let absent = target.trees().filter(|(name, tree)| tree.git.is_some() && !is_given(name));
+    let absent = Vec::from_iter(absent.map(|(name, _)| name.to_string())).join(", ");
+    for error in found.errors.iter_mut().filter(|it| !absent.is_empty() && it.message.ends_with(config::NOWHERE)) {
+        error.message += &format!(" that was read; if it is in {absent}, give that with --with DIR");
+    }
+    let resources = own.drafts.iter().map(|draft| draft.state.entries.len()).sum();
+    let loaded = Loaded { state: found.errors.is_empty().then_some(target), diagnostics: found };
+    Offline {
+        tree: own.drafts.first().map(|draft| draft.tree.clone()).unwrap_or_default(),
+        files: own.files,
+        resources,
+        loaded,
+    }
+}

@@ -1,0 +1,136 @@
+//! Fetching a repository, once for all the trees that are in it.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use super::outcome::{Halt, Synced};
+use super::{SyncRecord, Syncing, git_access};
+use crate::base::Time;
+use crate::model::TreeName;
+use crate::ops::Service;
+use crate::tree::git::Access;
+use crate::tree::{DefaultBranch, Place, Reader};
+
+/// Trees that have this in common share their fetches.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Origin {
+    Root,
+    Remote { url: String, reference: Option<String>, credentials: Vec<String> },
+}
+
+impl Origin {
+    pub fn of(place: &Place) -> Self {
+        place.remote().map_or(Self::Root, |tree| Self::Remote {
+            url: place.address.id.location.clone(),
+            reference: tree.reference.clone(),
+            credentials: tree.texts().map(|(field, text)| format!("{field} {text}")).collect(),
+        })
+    }
+}
+
+/// What a look at an origin has found.
+pub(super) struct Look {
+    pub began: Instant,
+    /// `None` for a folder, which each tree reads for itself.
+    pub head: Option<Head>,
+}
+
+/// A look, and where its files differ from those of the one before, if that is known.
+pub(super) type Fetched = (Look, Option<Vec<String>>);
+
+pub(super) struct Head {
+    pub commit: String,
+    reference: Option<String>,
+    access: Access,
+}
+
+impl Look {
+    pub fn at_folder() -> Self {
+        Self { began: Instant::now(), head: None }
+    }
+
+    pub fn commit(&self) -> Option<&str> {
+        self.head.as_ref().map(|head| &*head.commit)
+    }
+
+    /// Lets a reader of the same origin fetch again what it finds lost.
+    pub fn share_with(&self, reader: &mut Reader) {
+        if let Some((mirror, head)) = reader.mirror.as_mut().zip(self.head.as_ref()) {
+            mirror.share_fetch(head.reference.as_deref(), &head.access);
+        }
+    }
+}
+
+impl Service {
+    /// The look at a commit that was fetched before.
+    pub(super) fn look_back(&self, place: &Place, record: &SyncRecord, commit: &str) -> Synced<Look> {
+        let access = git_access(&self.settings, place.remote(), &self.snapshot().secrets)?;
+        let head = Head { commit: commit.into(), reference: record.reference_for(&place.address.id), access };
+        Ok(Look { began: Instant::now(), head: Some(head) })
+    }
+
+    /// `places` are of one origin. If they name no ref, the first fetch chooses the branch for good.
+    pub(super) fn fetch(&self, syncing: &Syncing, places: &[Place], previous: Option<&str>) -> Synced<Fetched> {
+        let (began, first, snapshot) = (Instant::now(), &places[0], self.snapshot());
+        let Some(mut mirror) = syncing.reader(first, &self.settings.limits)?.mirror else {
+            return Ok((Look::at_folder(), None));
+        };
+        let access = git_access(&self.settings, first.remote(), &snapshot.secrets)?;
+        let (source, mut record) = (&first.address.id, self.sync_record(&first.tree)?);
+        for place in places.iter().skip(1).filter(|place| place.remote().is_some()) {
+            if record.reference_for(source).is_none() {
+                record.default_branch = self.sync_record(&place.tree)?.default_branch;
+            }
+        }
+        mirror.compact()?;
+        let mut reference = record.reference_for(source);
+        let commit = match &reference {
+            Some(reference) => mirror.fetch(Some(reference), &access)?,
+            None => {
+                let choice = mirror.choose(record.base_commit.as_deref().filter(|_| !record.has_moved), &access)?;
+                if let Some(name) = choice.branch {
+                    let branch = DefaultBranch { location: source.location.clone(), name: name.into() };
+                    reference = source.reference_or(Some(&branch));
+                    self.follow_branch(places, branch)?;
+                }
+                choice.commit
+            }
+        };
+        let folders = BTreeSet::from_iter(places.iter().filter_map(Place::declaration).flat_map(|it| it.paths.clone()));
+        let changed = previous.map(|previous| mirror.differences(previous, &commit, &folders)).transpose()?;
+        Ok((Look { began, head: Some(Head { commit, reference, access }) }, changed))
+    }
+
+    fn follow_branch(&self, places: &[Place], branch: DefaultBranch) -> Synced {
+        self.check_sync_turn()?;
+        let tree = (!places[0].tree.is_root()).then_some(&*places[0].tree);
+        tracing::info!(
+            tree,
+            branch = branch.name,
+            "following this branch until {} names another",
+            if tree.is_some() { "its ref" } else { "--ref" }
+        );
+        // Trees in the root's repository go by the root's record.
+        let keeps_own = |place: &&Place| place.tree.is_root() || place.remote().is_some();
+        let trees = places.iter().filter(keeps_own).map(|place| place.tree.clone()).collect();
+        self.update_each(trees, move |record, _| record.default_branch = Some(branch.clone()))
+    }
+
+    /// In one transaction, and only those that are still declared.
+    pub(super) fn update_each(
+        &self,
+        trees: Vec<TreeName>,
+        change: impl Fn(&mut SyncRecord, Time) + Send + 'static,
+    ) -> Synced {
+        let written = self.writer.write(move |work| {
+            let snapshot = work.snapshot.clone();
+            trees.iter().filter(|tree| snapshot.state().has_tree(tree)).try_for_each(|tree| {
+                SyncRecord::update(work, tree, |record, work| {
+                    change(record, work.now);
+                    Ok(())
+                })
+            })
+        });
+        written.wait().map_err(Halt::from)
+    }
+}
