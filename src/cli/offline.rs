@@ -164,7 +164,7 @@ fn check(own: Held, others: &[Draft], notes: Vec<Diagnostic>) -> Offline {
         }
     };
     for (draft, review) in own.drafts.iter().zip(reviews.into_iter().skip(others.len())) {
-        let shortfalls = review.shortfalls.iter().filter(|it| target.has_tree(&it.tree)).map(Shortfall::finding);
+        let shortfalls = review.shortfalls.iter().filter(|_| target.has_tree(&draft.tree)).map(Shortfall::finding);
         let mut between = Diagnostics { errors: review.conflicts, warnings: shortfalls.collect() };
         draft.locate(between.iter_mut());
         found.extend(draft.check(&nothing, &target));

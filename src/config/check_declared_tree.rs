@@ -22,7 +22,7 @@ pub(super) fn load(node: &mut Node, report: &mut Report) -> Option<Tree> {
             report
                 .error(item.at, "a path names a subfolder from the top; write it with /, and without .. or a first /");
         } else if tree.git.is_none() && tidy_path(path).is_empty() {
-            report.error(item.at, "this is the root's own folder; name a subfolder");
+            report.error(item.at, "a tree's paths cannot have the root's own folder; name a subfolder");
         }
     }
     tree.paths = tree.paths.iter().map(|path| tidy_path(path)).collect();

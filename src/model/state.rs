@@ -279,10 +279,11 @@ impl State {
         lost.chain(claimed).cloned().chain(named.filter(|key| !after.entries.contains_key(key))).collect()
     }
 
-    /// All that would make this tree matter to others: its [dependencies](Self::dependencies), and what it adds.
+    /// What a tree would gain or lose by declaring `wanted`, which is all that others can depend on.
     pub fn stakes(&self, tree: &TreeName, wanted: &State) -> BTreeSet<Key> {
-        let added = wanted.entries.keys().filter(|key| !self.entries.contains_key(key));
-        added.cloned().chain(self.dependencies(tree, wanted)).collect()
+        let gained = wanted.entries.keys().filter(|key| self.tree_of(key) != Some(tree));
+        let lost = self.resources_of(tree).map(|(key, _)| key).filter(|key| !wanted.entries.contains_key(key));
+        gained.chain(lost).cloned().collect()
     }
 
     /// Whether declaring `tree` so would give it a place that it does not have now.

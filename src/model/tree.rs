@@ -128,6 +128,12 @@ impl Tree {
         })
     }
 
+    /// Whether it has folders, or all of a repository, of which `other` has only part or nothing.
+    pub fn reaches_beyond(&self, other: &Self) -> bool {
+        let is_new = |path: &String| !other.paths.iter().any(|folder| is_within(path, folder));
+        !other.paths.is_empty() && (self.paths.is_empty() || self.paths.iter().any(is_new))
+    }
+
     /// Whether the commits that were applied for one say nothing about those of the other.
     pub fn lies_elsewhere_than(&self, other: &Self) -> bool {
         (&self.git, &self.reference, &self.paths, &self.trust_root)

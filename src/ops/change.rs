@@ -14,7 +14,7 @@ use crate::config::{Diagnostic, Diagnostics, Draft};
 use crate::model::{Key, Permission, RunStatus, TreeName};
 use crate::plan::{Change, Plan, Shortfall, Verb};
 use crate::runtime::{Catalog, Snapshot, Work};
-use crate::store::{Revision, TreeCommits};
+use crate::store::Revision;
 
 const STORE_ID: &str = "store_id";
 /// How many changes a refusal names before it only counts.
@@ -42,12 +42,20 @@ pub struct Planned {
     /// The one that it is made for.
     pub tree: TreeName,
     /// That one, and any others that it takes in.
-    pub commits: TreeCommits,
+    pub attributions: BTreeMap<TreeName, Attribution>,
     /// Those of the trees that were asked for, for the places of findings.
     pub drafts: Vec<Arc<Draft>>,
     /// What loading those has found.
     pub loaded: Diagnostics,
     pub afterwards: Option<Afterwards>,
+}
+
+/// Where one tree's part of a revision comes from. What it leaves open is as for the whole.
+#[derive(Default)]
+pub struct Attribution {
+    pub commit: Option<String>,
+    pub source: Option<String>,
+    pub actor: Option<String>,
 }
 
 fn digest(changes: &[Change]) -> String {
@@ -95,9 +103,7 @@ impl Service {
         // is new in the daemon's source in the refusal of that. Nobody reads a sync's diffs.
         let reader = proposal.on_behalf_of.is_none().then_some(&real);
         let is_asked_for = |tree: &TreeName| *tree == planned.tree || drafts.iter().any(|draft| draft.tree == *tree);
-        let is_shown = |change: &&Change| {
-            change.giver().into_iter().chain([&change.tree()]).any(|tree| is_asked_for(tree) || real.may_read(tree))
-        };
+        let is_shown = |change: &&Change| change.trees().any(|tree| is_asked_for(&tree) || real.may_read(&tree));
         let beyond: BTreeMap<&Key, &Shortfall> = plan.review.shortfalls.iter().map(|it| (&it.key, it)).collect();
         let (live_runs, mut findings) = (self.live_runs(&plan.changes)?, plan.review.findings.clone());
         let changes =
@@ -127,7 +133,8 @@ impl Service {
 
         let missing = lacking(plan, caller, proposal);
         let (revision, store) = self.store.read(|tx| {
-            let newest = planned.commits.keys().map(|tree| Ok(tx.last_revision_of(tree)?.map_or(0, |it| it.revision)));
+            let newest =
+                planned.attributions.keys().map(|tree| Ok(tx.last_revision_of(tree)?.map_or(0, |it| it.revision)));
             Ok((newest.collect::<Result<Vec<_>>>()?.into_iter().max().unwrap_or(0), tx.meta(STORE_ID)?))
         })?;
         Ok(Report {
@@ -137,7 +144,7 @@ impl Service {
             actor: caller.actor.to_string(),
             missing: strings(BTreeSet::from_iter(missing.iter().chain(beyond.values().flat_map(|it| &it.missing)))),
             basis: Basis { store, revision: revision.min(snapshot.catalog.revision), digest: digest(&plan.changes) },
-            commit: planned.commits.get(&planned.tree).cloned().flatten(),
+            commit: planned.attributions.get(&planned.tree).and_then(|it| it.commit.clone()),
             ..Report::default()
         })
     }
@@ -181,11 +188,11 @@ impl Service {
             } else if applies && !missing.is_empty() {
                 let refused = changes.iter().filter(|it| !it.missing.is_empty()).map(|it| (it.verb(), &it.key));
                 (Obstacle::Actor, refuse(&actor, refused_action(refused, proposal), &missing))
-            } else if let Some(Shortfall { principal, .. }) = review.shortfalls.first() {
-                let its = review.shortfalls.iter().filter(|other| other.principal == *principal);
+            } else if let Some(Shortfall { subject, .. }) = review.shortfalls.first() {
+                let its = review.shortfalls.iter().filter(|other| other.subject == *subject);
                 let missing = Vec::from_iter(BTreeSet::from_iter(its.clone().flat_map(|it| it.missing.clone())));
                 let action = refused_action(its.map(|it| (it.verb, &it.key)), proposal);
-                return Some((Obstacle::Principal, refuse(principal, action, &missing)));
+                return Some((Obstacle::Shortfall, refuse(subject, action, &missing)));
             } else if !review.conflicts.is_empty() {
                 refuse(&actor, refused_takeover(&review.conflicts), &[]);
                 return Some((Obstacle::Conflict, summary(ErrorKind::Conflict, &report.errors)));
@@ -205,22 +212,39 @@ impl Service {
     }
 
     fn commit(&self, base: &Snapshot, planned: Planned, caller: &Caller, proposal: &Proposal) -> Result<Option<u64>> {
-        let Planned { plan: Plan { changes, target, .. }, tree, commits, afterwards, .. } = planned;
-        let (base, commit) = (base.catalog.revision, |tree: &TreeName| commits.get(tree).cloned().flatten());
-        let changed = changes.iter().flat_map(|change| change.giver().cloned().into_iter().chain([change.tree()]));
-        let trees: TreeCommits = changed.chain([tree.clone()]).map(|tree| (tree.clone(), commit(&tree))).collect();
-        let count = |verb| changes.iter().filter(|change| change.verb() == verb).count() as u64;
+        let Planned { plan: Plan { changes, target, .. }, tree, mut attributions, afterwards, .. } = planned;
+        let base = base.catalog.revision;
         let mut revision = Revision {
             revision: base + 1,
             created_at: Default::default(),
             actor: proposal.on_behalf_of.clone().unwrap_or_else(|| caller.actor.to_string()),
             source: proposal.source.clone(),
-            commit: commit(&tree),
-            tree,
-            created: count(Verb::Create),
-            updated: count(Verb::Update),
-            deleted: count(Verb::Delete),
+            commit: attributions.remove(&tree).and_then(|it| it.commit),
+            created: 0,
+            updated: 0,
+            deleted: 0,
+            tree: tree.clone(),
         };
+        let mut parts = BTreeMap::from([(tree, revision.clone())]);
+        let blank = revision.clone();
+        for change in &changes {
+            count(&mut revision, change);
+            for tree in change.trees() {
+                let part = parts.entry(tree.clone()).or_insert_with(|| {
+                    let (Attribution { commit, source, actor }, whole) =
+                        (attributions.remove(&tree).unwrap_or_default(), blank.clone());
+                    Revision {
+                        tree,
+                        commit,
+                        source: source.unwrap_or(whole.source),
+                        actor: actor.unwrap_or(whole.actor),
+                        ..whole
+                    }
+                });
+                count(part, change);
+            }
+        }
+        let mut parts = Vec::from_iter(parts.into_values());
         // Built here, so that the writer is not kept from runs.
         let catalog = (!changes.is_empty()).then(|| Arc::new(Catalog::new(base + 1, target)));
         let written = self.writer.write(move |work| {
@@ -228,8 +252,8 @@ impl Service {
                 return Err(Error::conflict("the config changed while this was planned; try again"));
             }
             if let Some(catalog) = &catalog {
-                revision.created_at = work.now;
-                work.tx.add_revision(&revision, &trees, &changes)?;
+                parts.iter_mut().chain([&mut revision]).for_each(|it| it.created_at = work.now);
+                work.tx.add_revision(&revision, &parts, &changes)?;
                 work.set_catalog(catalog.clone());
                 work.take_in_secrets_of(&changes)?;
                 clean_up(work, &changes)?;
@@ -241,6 +265,14 @@ impl Service {
             afterwards.as_ref().map_or(Ok(()), |afterwards| afterwards(work, made)).map(|()| made)
         });
         written.wait()
+    }
+}
+
+fn count(revision: &mut Revision, change: &Change) {
+    match change.verb() {
+        Verb::Create => revision.created += 1,
+        Verb::Update => revision.updated += 1,
+        Verb::Delete => revision.deleted += 1,
     }
 }
 

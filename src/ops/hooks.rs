@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Attribution;
 use super::Planned;
 use super::lookup::unique_id;
 use super::secrets::lacking_secrets;
@@ -155,8 +156,9 @@ impl Service {
             let tree = plan.changes.first().map(Change::tree).unwrap_or_default();
             // All else is still as that commit has it, and runs go on naming it.
             let commit = self.store.read(|tx| tx.last_revision_of(&tree))?.and_then(|last| last.commit);
-            let (commits, (drafts, loaded, afterwards)) = ([(tree.clone(), commit)].into(), Default::default());
-            Ok(Planned { plan, tree, commits, drafts, loaded, afterwards })
+            let attributions = [(tree.clone(), Attribution { commit, ..Attribution::default() })].into();
+            let (drafts, loaded, afterwards) = Default::default();
+            Ok(Planned { plan, tree, attributions, drafts, loaded, afterwards })
         });
         report?.into_result()
     }

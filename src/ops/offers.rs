@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::change::Afterwards;
 use super::sync::overtaken;
-use super::{Caller, Planned, Service, SyncRecord, for_the_record};
+use super::{Attribution, Caller, Planned, Service, SyncRecord, for_the_record};
 use crate::base::Result;
 use crate::config::{Diagnostic, Diagnostics, Draft};
-use crate::model::{Actor, Definition, Kind, OWNER, State, TreeName};
+use crate::model::{Actor, Definition, Entry, Key, Kind, OWNER, State, TreeName};
 use crate::plan::trees::{self, Joint, Part};
 use crate::plan::walk::Signers;
-use crate::plan::{InUse, depends_on_runs};
+use crate::plan::{Change, InUse, depends_on_runs};
 use crate::runtime::{Catalog, Snapshot, Work};
 use crate::tree::SourceId;
 
@@ -32,7 +32,7 @@ pub enum Authority {
 #[derive(Clone)]
 pub struct Offer {
     pub draft: Arc<Draft>,
-    /// An earlier revision has none.
+    /// `None` for one that is made from the store.
     pub source: Option<SourceId>,
     pub commit: Option<String>,
     pub submodules: Vec<String>,
@@ -48,6 +48,31 @@ pub struct Offer {
 impl Offer {
     pub fn tree(&self) -> &TreeName {
         &self.draft.tree
+    }
+
+    /// For a tree that cannot be applied: what it has now, and of `released` what its draft plainly declares, as that
+    /// is stored. `None` if that is nothing.
+    pub fn keeping(stored: &State, draft: &Draft, released: &BTreeSet<Key>, began: &SyncRecord) -> Option<Self> {
+        let (tree, mut state) = (&draft.tree, State::default());
+        let kept =
+            released.iter().filter(|key| draft.state.entries.contains_key(key) && stored.tree_of(key) != Some(tree));
+        let kept = kept.filter_map(|key| {
+            Some((key.clone(), Entry { tree: Some(tree.clone()), ..stored.entries.get(key)?.clone() }))
+        });
+        state.entries.extend(kept);
+        (!state.entries.is_empty()).then(|| {
+            state.entries.extend(stored.resources_of(tree).map(|(key, entry)| (key.clone(), entry.clone())));
+            Self {
+                draft: Draft::of_state(tree, state).into(),
+                source: None,
+                commit: began.applied.commit.clone(),
+                submodules: Vec::new(),
+                authority: Authority::Principal,
+                declaration: stored.get(&tree.key()).cloned(),
+                began: began.clone(),
+                declared_in: BTreeMap::new(),
+            }
+        })
     }
 
     /// Who must hold what it needs, apart from its principal and its signers.
@@ -69,6 +94,15 @@ impl Offer {
                 Vec::from_iter(signers.all.iter().map(String::as_str)).join(", ")
             }
             _ => self.actor(state, caller).map(|actor| actor.to_string()).or(principal).unwrap_or_default(),
+        }
+    }
+
+    fn attribution(&self, state: &State, caller: &Actor) -> Attribution {
+        let source = self.source.as_ref().or(self.began.source.as_ref()).map(ToString::to_string);
+        Attribution {
+            commit: self.commit.clone(),
+            source,
+            actor: Some(self.by(state, caller)).filter(|by| !by.is_empty()),
         }
     }
 
@@ -145,6 +179,8 @@ pub(super) struct Offers {
     pub asked: Vec<Offer>,
     /// Those that go along if nothing is wrong with them, so that what passes between trees has no gap.
     pub companions: Vec<Offer>,
+    /// For trees that cannot go along: each [keeps](Offer::keeping) what has been moved into it.
+    pub keepers: Vec<Offer>,
     pub note_by_hand: Option<NoteByHand>,
 }
 
@@ -158,14 +194,20 @@ impl Service {
     ) -> Result<Planned> {
         let (state, asked) = (snapshot.state(), offers.asked.len());
         let mut group = Vec::from_iter(offers.asked.iter().chain(&offers.companions));
-        let heeds_runs = group.iter().any(|offer| depends_on_runs(state, &offer.draft.state));
+        let heeds_runs =
+            group.iter().copied().chain(&offers.keepers).any(|offer| depends_on_runs(state, &offer.draft.state));
         let in_use = if heeds_runs { self.store.read(|tx| tx.definitions_in_use())? } else { Vec::new() };
         let declaring =
             offers.asked.iter().find(|offer| offer.tree().is_root()).map_or(state, |root| &root.draft.state);
         if group.iter().any(|offer| !offer.is_current(&snapshot.catalog, declaring, &in_use)) {
             return Err(overtaken());
         }
+        let mut keepers =
+            Vec::from_iter(offers.keepers.iter().filter(|it| it.is_current(&snapshot.catalog, declaring, &[])));
         let (mut joint, loaded) = loop {
+            let due =
+                Vec::from_iter(keepers.extract_if(.., |keeper| group.iter().all(|it| it.tree() != keeper.tree())));
+            group.extend(due);
             let actors = Vec::from_iter(group.iter().map(|offer| offer.actor(state, &caller.actor)));
             let parts = group.iter().zip(&actors);
             let parts =
@@ -175,6 +217,10 @@ impl Service {
             for (offer, review) in group.iter().zip(&mut joint.reviews) {
                 let planned = (&joint.target, &joint.changes[..]);
                 review.findings.extend(self.check_secrets(snapshot, &offer.draft, planned, only_plan)?);
+                if let (Authority::Signers { signers, .. }, 2..) = (&offer.authority, group.len()) {
+                    let own = (offer.tree(), &offer.draft.state);
+                    review.shortfalls.extend(signers.shortfalls(own, state, &joint.target, &in_use));
+                }
             }
             let mut fits = (0..group.len())
                 .map(|at| at < asked || loaded[at].errors.is_empty() && !joint.reviews[at].has_objections());
@@ -185,9 +231,7 @@ impl Service {
         };
         credit_signers(&mut joint, &group);
 
-        let changed =
-            joint.changes.iter().flat_map(|change| change.giver().cloned().into_iter().chain([change.tree()]));
-        let changed = BTreeSet::from_iter(changed);
+        let changed = BTreeSet::from_iter(joint.changes.iter().flat_map(Change::trees));
         let landings = group.iter().zip(&loaded).map(|(&offer, found)| Landing {
             // They go out with each `sync:` event, and the line that one is about may hold a credential.
             warnings: found.warnings.iter().map(|it| Diagnostic { source_line: None, ..it.clone() }).collect(),
@@ -201,7 +245,10 @@ impl Service {
         Ok(Planned {
             plan: joint.into_plan(asked),
             tree: group[0].tree().clone(),
-            commits: group.iter().map(|offer| (offer.tree().clone(), offer.commit.clone())).collect(),
+            attributions: group
+                .iter()
+                .map(|offer| (offer.tree().clone(), offer.attribution(state, &caller.actor)))
+                .collect(),
             drafts: offers.asked.iter().map(|offer| offer.draft.clone()).collect(),
             loaded: found,
             afterwards: Some(afterwards),
@@ -225,6 +272,8 @@ fn afterwards(landings: Vec<Landing>, note_by_hand: Option<NoteByHand>) -> After
     Arc::new(move |work, made| {
         landings.iter().try_for_each(|landing| match (&landing.offer.authority, &note_by_hand) {
             (Authority::Caller, Some(note)) => note(landing, made, work),
+            // A keeper stands as it did.
+            _ if landing.offer.source.is_none() => Ok(()),
             _ => landing.note_synced(made, work),
         })
     })

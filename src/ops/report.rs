@@ -7,7 +7,7 @@ use super::RefusedChange;
 use super::replay::Replayed;
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::{Diagnostic, Diagnostics};
-use crate::model::{Actor, Key, Kind, TreeName};
+use crate::model::{Actor, Entry, Key, Kind, TreeName};
 use crate::plan::{self, Verb, Version};
 
 /// What a plan was made against, and what it came to. An apply that is given one does exactly that plan, or nothing.
@@ -46,7 +46,12 @@ impl ChangeView {
         };
         let diff = match (is_open(before), is_open(after)) {
             (true, true) => plan::diff(before, after),
-            (false, true) if after.is_some() => plan::diff(None, after),
+            (false, true) if let Some((before, after)) = before.zip(after) => {
+                // All of the other tree's version but its name stays out.
+                let entry = Entry { definition: after.entry.definition.clone(), ..before.entry.clone() };
+                let is_same = before.entry.definition.hash == after.entry.definition.hash;
+                plan::diff(is_same.then_some(&Version { entry, ..*before }), Some(after))
+            }
             _ => String::new(),
         };
         Self {
@@ -95,8 +100,8 @@ pub enum Obstacle {
     Stale,
     /// Its actor lacks a permission.
     Actor,
-    /// A tree's principal does.
-    Principal,
+    /// A tree's principal does, or a signer.
+    Shortfall,
     Errors,
     /// Another tree has what it declares.
     Conflict,

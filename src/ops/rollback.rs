@@ -37,7 +37,7 @@ impl Service {
                 began,
                 declared_in: Default::default(),
             };
-            let offers = Offers { asked: vec![offer], companions: Vec::new(), note_by_hand: Some(note) };
+            let offers = Offers { asked: vec![offer], note_by_hand: Some(note), ..Offers::default() };
             let mut planned = self.plan_offers(&offers, snapshot, caller, options.dry_run)?;
             planned.plan.review.findings.warnings.extend(kept);
             Ok(planned)
@@ -45,7 +45,7 @@ impl Service {
     }
 }
 
-/// What the tree is to have, and a warning for each resource that it had and that stays with another.
+/// What the tree is to have, and a warning for each resource that has changed hands since and stays as it is.
 fn restored(tree: &TreeName, then: State, now: &State) -> (State, Vec<Diagnostic>) {
     let declaring = if tree.is_root() { &then } else { now };
     let (mut wanted, mut kept) = (State::default(), Vec::new());
@@ -55,8 +55,15 @@ fn restored(tree: &TreeName, then: State, now: &State) -> (State, Vec<Diagnostic
             None => entry.belongs_to(tree),
             // A hook that is unmanaged now is left alone. One that was then, and has since been adopted, goes back.
             Some(None) => false,
-            Some(Some(own)) if own == tree => entry.belongs_to(tree) || !entry.is_managed(),
-            Some(Some(other)) if entry.belongs_to(tree) && declaring.has_tree(other) => {
+            Some(Some(own)) if own == tree && !entry.is_managed() => true,
+            Some(Some(holder)) if !entry.belongs_to(tree) && (holder == tree || !declaring.has_tree(holder)) => {
+                // It was there then, so going back must not delete it.
+                let (from, to) = (entry.shown_under().title(), tree.title());
+                kept.push(Diagnostic::about(key, format!("it was of {from} then, and stays as it is in {to}")));
+                wanted.entries.insert(key.clone(), Entry { tree: Some(tree.clone()), ..now.entries[key].clone() });
+                false
+            }
+            Some(Some(other)) if other != tree && entry.belongs_to(tree) && declaring.has_tree(other) => {
                 kept.push(Diagnostic::about(key, format!("it has passed to {}, and stays as it is", other.title())));
                 false
             }
@@ -65,7 +72,7 @@ fn restored(tree: &TreeName, then: State, now: &State) -> (State, Vec<Diagnostic
         wanted.entries.extend(is_restored.then(|| (key.clone(), Entry { tree: Some(tree.clone()), ..entry.clone() })));
     }
     for (key, entry) in now.of_kind(Kind::Secret) {
-        let comes_back = then.tree_of(key) == Some(tree) && !declaring.has_tree(&entry.shown_under());
+        let comes_back = then.entries.contains_key(key) && !declaring.has_tree(&entry.shown_under());
         let entry = (entry.belongs_to(tree) || comes_back).then(|| Entry { tree: Some(tree.clone()), ..entry.clone() });
         wanted.entries.extend(entry.map(|entry| (key.clone(), entry)));
     }

@@ -212,13 +212,12 @@ impl Service {
             })
         };
         let mut offers = Offers { asked: vec![offer(first.clone(), &request.source)?], ..Offers::default() };
-        let (mut found, mut left_out) = (Diagnostics::default(), Vec::new());
+        let (mut found, mut left_out, mut unapplied) = (Diagnostics::default(), Vec::new(), Vec::new());
         let released = stored.dependencies(&tree, &first.state);
         for (name, declared) in first.state.trees().filter(|(_, declared)| declared.git.is_none()) {
             let is_moved = stored.moves(&name, declared);
-            if let Some(commit) =
-                files.commit.as_ref().filter(|_| is_moved || offers.asked[0].began.base_commit.is_none())
-            {
+            // A first commit is taken on the caller's word. Later, a new tree begins only with what a plan has shown.
+            if let Some(commit) = files.commit.as_ref().filter(|_| offers.asked[0].began.base_commit.is_none()) {
                 offers.asked[0].declared_in.insert(name.clone(), commit.clone());
             }
             let is_covered = request.tree.is_none() && (is_moved || real.actor.may_read(&name));
@@ -238,9 +237,10 @@ impl Service {
             let offer = offer(draft.into(), &address.id)?;
             if offer.began.pause.is_some() {
                 leave_out(&"its syncing is paused");
+                unapplied.push(offer);
             } else if is_covered || is_moved && released.iter().any(|key| offer.draft.may_declare(key)) {
                 offers.asked.push(offer);
-            } else if is_moved && offer.draft.is_sound() && !released.is_empty() {
+            } else if is_moved && offer.draft.is_sound() {
                 offers.companions.push(offer);
             }
         }
@@ -248,6 +248,11 @@ impl Service {
             let errors = began.check_submodules(submodules, stored, draft).into_iter().collect();
             Offer::errors_of(draft, stored).unwrap_or(Diagnostics { errors, warnings: Vec::new() })
         };
+        // The trees in it let go of things too.
+        let released = offers.asked.iter().flat_map(|it| stored.dependencies(it.tree(), &it.draft.state)).collect();
+        offers
+            .keepers
+            .extend(unapplied.iter().filter_map(|it: &Offer| Offer::keeping(stored, &it.draft, &released, &it.began)));
         if found.errors.is_empty() && offers.asked.iter().all(|offer| check(offer).errors.is_empty()) {
             self.add_waiting_companions(&mut offers)?;
             return Ok(Ok((offers, left_out)));

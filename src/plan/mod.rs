@@ -95,6 +95,11 @@ impl Change {
         from.filter(|from| to.is_some_and(|to| to != *from))
     }
 
+    /// Its own, and the giver.
+    pub fn trees(&self) -> impl Iterator<Item = TreeName> {
+        [self.tree()].into_iter().chain(self.giver().cloned())
+    }
+
     /// Whether it passes to another tree, and is otherwise as it was.
     pub fn is_only_handed_over(&self) -> bool {
         let [before, after] = [&self.before, &self.after].map(|side| Some(&side.as_ref()?.entry.definition.hash));
@@ -131,21 +136,24 @@ pub struct Review {
     pub mass_delete: Option<String>,
 }
 
-/// A change that goes beyond its tree's principal.
+/// A change that goes beyond its tree's principal, or beyond its signer once other trees change with it.
 #[derive(Debug)]
 pub struct Shortfall {
     pub key: Key,
     pub verb: Verb,
-    pub tree: TreeName,
-    pub principal: String,
+    pub subject: String,
+    /// `None` for a signer.
+    pub principal_of: Option<TreeName>,
     pub missing: Vec<Permission>,
 }
 
 impl Shortfall {
     pub fn finding(&self) -> Diagnostic {
-        let Self { key, tree, principal, missing, .. } = self;
+        let Self { key, subject, principal_of, missing, .. } = self;
         let missing = Vec::from_iter(missing.iter().map(Permission::to_string)).join(", ");
-        Diagnostic::about(key, format!("the principal of {}, {principal}, lacks {missing}", tree.title()))
+        let who =
+            principal_of.as_ref().map_or("its signer".into(), |tree| format!("the principal of {}", tree.title()));
+        Diagnostic::about(key, format!("{who}, {subject}, lacks {missing}"))
     }
 }
 

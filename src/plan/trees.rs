@@ -115,8 +115,9 @@ impl Planner<'_> {
                 if let Some(ceiling) = ceiling {
                     // Not as its subject, which may change its own keys with no permission.
                     let needs = rights.needs(key, "");
-                    let (missing, tree, principal) = (ceiling.lacks(&needs), (*tree).clone(), ceiling.to_string());
-                    let shortfall = Shortfall { key: key.clone(), verb: change.verb(), tree, principal, missing };
+                    let (missing, principal_of, subject) =
+                        (ceiling.lacks(&needs), Some((*tree).clone()), ceiling.to_string());
+                    let shortfall = Shortfall { key: key.clone(), verb: change.verb(), subject, principal_of, missing };
                     self.reviews[position].shortfalls.extend(Some(shortfall).filter(|it| !it.missing.is_empty()));
                     change.needs.extend(needs);
                 }
@@ -157,10 +158,13 @@ impl Planner<'_> {
             let managed = self.current.resources_of(&tree).count();
             let Some(position) = self.part_for(&tree) else { continue };
             if deleted == managed || (managed >= 10 && deleted * 2 > managed) {
-                let whose = if self.current.has_trees() { format!(" of {}", tree.title()) } else { String::new() };
+                let (whose, how) = match self.current.has_trees() {
+                    true => (format!(" of {}", tree.title()), "it takes"),
+                    false => (String::new(), "run `hookwright apply` with"),
+                };
                 self.reviews[position].mass_delete.get_or_insert(format!(
-                    "this deletes {deleted} of the {managed} managed resources{whose}; if that is meant, run \
-                     `hookwright apply` with --allow-mass-delete"
+                    "this deletes {deleted} of the {managed} managed resources{whose}; if that is meant, {how} \
+                     --allow-mass-delete"
                 ));
             }
         }

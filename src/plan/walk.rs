@@ -11,8 +11,8 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::branch::Branch;
-use super::InUse;
 use super::rights::Rights;
+use super::{InUse, Shortfall, Verb};
 use crate::base::Time;
 use crate::model::key::{Signature, Verdict};
 use crate::model::{Actor, Key, Kind, Permission, Principal, State, TreeName};
@@ -69,6 +69,8 @@ pub struct Signers {
     pub all: BTreeSet<String>,
     /// The subjects that the last change to each resource was judged as.
     pub by_resource: BTreeMap<Key, Vec<String>>,
+    /// For each tree, the commit in which it was granted its place.
+    pub placed_in: BTreeMap<TreeName, String>,
     /// Their subjects, and the forges that vouched for them.
     relied_on: BTreeSet<String>,
 }
@@ -87,6 +89,28 @@ impl Signers {
         self.relied_on.iter().all(is_as_before)
             && changed.is_subset(&then.differences(&target_then))
             && changed.into_iter().all(|key| rights_now.needs(key, "").is_subset(&rights_then.needs(key, "")))
+    }
+
+    /// What they lack because `joint` has other trees' changes too, such as a role that was only a name to them.
+    pub fn shortfalls(
+        &self,
+        (tree, wanted): (&TreeName, &State),
+        now: &State,
+        joint: &State,
+        in_use: &[InUse],
+    ) -> Vec<Shortfall> {
+        let alone = now.with_tree(tree, wanted);
+        let (judged, due) = (Rights::new(now, &alone, in_use), Rights::new(now, joint, in_use));
+        let changed = self.by_resource.iter().filter(|(key, _)| joint.tree_of(key) == Some(tree));
+        let signed = changed.flat_map(|(key, subjects)| subjects.iter().map(move |subject| (key, subject)));
+        let shortfalls = signed.map(|(key, subject)| Shortfall {
+            key: key.clone(),
+            verb: if now.entries.contains_key(key) { Verb::Update } else { Verb::Create },
+            subject: subject.clone(),
+            principal_of: None,
+            missing: now.actor(subject).lacks(due.needs(key, subject).difference(&judged.needs(key, subject))),
+        });
+        shortfalls.filter(|it| !it.missing.is_empty()).collect()
     }
 }
 
@@ -172,6 +196,8 @@ impl<'a> Walk<'a> {
                 is_allowed
             });
             if carried.len() == count {
+                let placed = candidate.trees().filter(|(name, tree)| self.granted.moves(name, tree));
+                self.signers.placed_in.extend(placed.map(|(name, _)| (name, commit.into())));
                 self.granted = candidate;
                 let actors = self.answerable.iter().map(|(_, signer)| &signer.actor);
                 let subjects = Vec::from_iter(BTreeSet::from_iter(actors.clone().map(|actor| actor.subject.clone())));

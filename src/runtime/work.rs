@@ -151,7 +151,7 @@ impl<'a> Work<'a> {
             deleted: 0,
             tree: Default::default(),
         };
-        self.tx.add_revision(&revision, &changes.iter().map(|change| (change.tree(), None)).collect(), changes)?;
+        self.tx.add_revision(&revision, &[], changes)?;
         self.set_catalog(catalog);
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Resources, revisions, and the small records that go with them.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -29,9 +29,6 @@ pub struct Revision {
     #[serde(default)]
     pub tree: TreeName,
 }
-
-/// The trees that a revision changes, each with the commit that it then stands at.
-pub type TreeCommits = BTreeMap<TreeName, Option<String>>;
 
 /// Where a resource came from, as it stood after a revision.
 #[derive(Clone, Default)]
@@ -169,22 +166,19 @@ impl Tx<'_> {
         Ok(found?.flatten())
     }
 
-    pub fn add_revision(&mut self, revision: &Revision, trees: &TreeCommits, changes: &[Change]) -> Result<()> {
-        let Revision { revision: number, created_at, actor, source, commit, created, updated, deleted, tree } =
-            revision;
-        let sql = "INSERT INTO revisions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
-        self.write(
-            Table::Revisions,
-            sql,
-            cells![number, created_at, actor, source, commit, created, updated, deleted, tree],
-        )?;
-        for (tree, commit) in trees {
+    /// `parts` are the revision as each tree that it changes sees it.
+    pub fn add_revision(&mut self, revision: &Revision, parts: &[Revision], changes: &[Change]) -> Result<()> {
+        let whole = (revision, Table::Revisions, "INSERT INTO revisions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)");
+        let sql = "INSERT INTO tree_revisions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
+        for (row, table, sql) in parts.iter().map(|part| (part, Table::TreeRevisions, sql)).chain([whole]) {
+            let Revision { revision, created_at, actor, source, commit, created, updated, deleted, tree } = row;
             self.write(
-                Table::TreeRevisions,
-                "INSERT INTO tree_revisions VALUES (?1, ?2, ?3)",
-                cells![tree, number, commit],
+                table,
+                sql,
+                cells![revision, created_at, actor, source, commit, created, updated, deleted, tree],
             )?;
         }
+        let number = revision.revision;
         for change @ Change { key, before, after, judged_as, .. } in changes {
             let judged_as = (!change.is_switch()).then(|| judged_as.join(" "));
             let (kind, name, tree) = (key.kind, &*key.name, change.tree());
@@ -221,8 +215,8 @@ impl Tx<'_> {
 
     pub fn provenance(&mut self, key: &Key, revision: u64) -> Result<Provenance> {
         let sql = "SELECT tree, judged_as, (
-                SELECT commit_id FROM tree_revisions AS t WHERE t.tree = c.tree AND t.revision <= ?3
-                ORDER BY t.revision DESC LIMIT 1
+                SELECT commit_id FROM tree_revisions AS t WHERE t.tree = c.tree AND number <= ?3
+                ORDER BY number DESC LIMIT 1
             ) FROM changes AS c WHERE kind = ?1 AND name = ?2 AND revision <= ?3 AND judged_as IS NOT NULL
             ORDER BY revision DESC LIMIT 1";
         let found = self.one(sql, cells![key.kind, &*key.name, revision], |row| {
@@ -264,11 +258,10 @@ impl Tx<'_> {
         self.all(sql, cells![up_to, limit], revision)
     }
 
-    /// Those that have changed a tree, each as that tree's and with its commit.
+    /// Those that have changed a tree, each as that tree sees it.
     pub fn revisions_of(&mut self, tree: &TreeName, up_to: u64, limit: u32) -> Result<Vec<Revision>> {
-        let sql = "SELECT number, created_at, actor, source, t.commit_id, created, updated, deleted, t.tree
-            FROM tree_revisions AS t JOIN revisions ON number = t.revision
-            WHERE t.tree = ?3 AND t.revision <= ?1 ORDER BY t.revision DESC LIMIT ?2";
+        let sql = "SELECT number, created_at, actor, source, commit_id, created, updated, deleted, tree
+            FROM tree_revisions WHERE tree = ?3 AND number <= ?1 ORDER BY number DESC LIMIT ?2";
         self.all(sql, cells![up_to, limit, tree], revision)
     }
 

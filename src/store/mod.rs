@@ -39,7 +39,7 @@ use parking_lot::{Condvar, Mutex};
 pub use access::{Refusal, StoredSecret, StoredSigningKey, StoredToken};
 pub use attempts::AttemptFilter;
 pub use calls::{AwaitedRetry, CurrentRound, Owner, StoredCall};
-pub use config::{Provenance, Revision, StoredChange, TreeCommits};
+pub use config::{Provenance, Revision, StoredChange};
 pub use events::{Effects, EventError, EventMatch, EventRecord, Reason, SYNC_SOURCE, Span, StoredEvent};
 pub use frames::Stage;
 pub use lane::{Lane, Target};

@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::ignore_rules::IGNORE_FILE;
 use super::{Address, Reader};
-use crate::model::{Definition, Limits, State, Tree, TreeName};
+use crate::model::{Definition, Limits, State, Tree, TreeName, is_within};
 
 #[derive(Clone)]
 pub struct Place {
@@ -35,6 +36,21 @@ impl Place {
     /// Whether the state declares it just so.
     pub fn is_current_in(&self, declaring: &State) -> bool {
         declaring.get(&self.tree.key()).map(|it| &it.hash) == self.definition.as_ref().map(|it| &it.hash)
+    }
+
+    /// Whether a change at any of these paths, of the tree's own folder or repository, may be one to the tree.
+    pub fn is_touched_by(&self, changed: &[String], declaring: &State) -> bool {
+        let Some(tree) = self.declaration() else {
+            let folders = declaring.paths_of_trees();
+            return changed.iter().any(|path| !folders.iter().any(|folder| is_within(path, folder)));
+        };
+        // An ignore file holds for all of its folder, and a ConfigMap's hidden one for everything.
+        let mut reach = changed.iter().map(|path| match path.strip_suffix(IGNORE_FILE) {
+            _ if path.starts_with("..") => "",
+            folder => folder.map_or(&**path, |folder| folder.trim_end_matches('/')),
+        });
+        reach
+            .any(|path| tree.paths.is_empty() || tree.paths.iter().any(|it| is_within(path, it) || is_within(it, path)))
     }
 
     pub fn reader(&self, cache: &Path, limits: &Limits) -> Reader {

@@ -85,7 +85,7 @@ impl Adviser<'_> {
         }
         let deletes_much = obstacle == Some(Obstacle::MassDelete);
         problems.extend(match obstacle {
-            Some(Obstacle::Principal) => Some(Diagnostic::new("revert it, or have the root give the principal more")),
+            Some(Obstacle::Shortfall) => Some(Diagnostic::new("revert it, or have the root grant what is missing")),
             Some(Obstacle::Conflict) => None,
             _ => Some(self.how_to_accept(commit, deletes_much)),
         });

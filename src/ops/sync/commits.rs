@@ -1,11 +1,11 @@
 //! A tree in a repository: which commits have to be judged, and handing them to the walk.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::outcome::{Halt, Synced};
 use super::reading::{Candidate, Reading};
 use crate::config::{Draft, Files};
-use crate::model::{OWNER, TreeName};
+use crate::model::{OWNER, State, TreeName};
 use crate::ops::offers::{Authority, Offer};
 use crate::plan::depends_on_runs;
 use crate::plan::walk::{Branch, Claims, Judgement, Walk};
@@ -43,7 +43,12 @@ impl Reading<'_> {
             (Some(tree), _) if !tree.signatures => Authority::Principal,
             _ => self.judge(&line, head, &candidate.draft)?,
         };
-        let declared_in = self.declaring_commits(&line.commits, head, &candidate.draft)?;
+        let declared_in = match &authority {
+            Authority::Signers { signers, .. } => signers.placed_in.clone(),
+            _ => self.declaring_commits(&line.commits, head, &candidate.draft)?,
+        };
+        let is_in_root = |name: &TreeName| candidate.draft.state.tree(name).is_some_and(|tree| tree.git.is_none());
+        let declared_in = declared_in.into_iter().filter(|(name, _)| is_in_root(name)).collect();
         Ok(Offer { declared_in, ..self.checked_offer(candidate, authority) })
     }
 
@@ -64,10 +69,10 @@ impl Reading<'_> {
         self.offer_as(candidate, if is_root { Authority::Subject(OWNER.into()) } else { Authority::Principal })
     }
 
-    /// For a declared tree that has yet to apply a commit where it lies now: its trust root, if the head goes on from
-    /// that and nothing later has been applied. It stands in while the head cannot be applied.
+    /// For a declared tree that has yet to apply any commit: its trust root, if the head goes on from that. It stands
+    /// in while the head cannot be applied.
     pub fn offer_first_commit(&mut self, head: &str) -> Synced<Option<Offer>> {
-        if self.place.tree.is_root() || self.began.base_commit.is_some() && !self.began.has_moved {
+        if self.place.tree.is_root() || self.began.base_commit.is_some() || self.began.applied.commit.is_some() {
             return Ok(None);
         }
         let (root, start) = (self.trust_root()?, self.line(head)?.start);
@@ -88,7 +93,9 @@ impl Reading<'_> {
             return from_base.ok_or_else(|| self.adviser().rewritten_history(base, head).into());
         }
         let mut lines = Vec::from_iter(from_base);
-        if let Some(root) = self.trust_root()? {
+        // Giving a tree another folder does not vouch for the commits that wait in those that it had.
+        let may_skip = lines.is_empty() || self.place.declaration().is_some_and(|tree| tree.trust_root.is_some());
+        if let Some(root) = self.trust_root()?.filter(|_| may_skip) {
             lines.extend(self.mirror()?.since(&root, head)?.map(|commits| Line { start: Some(root), commits }));
         }
         match lines.into_iter().min_by_key(|line| line.commits.len()) {
@@ -102,27 +109,36 @@ impl Reading<'_> {
         let heads = line.start.iter().chain(&self.began.unapplied_heads).cloned();
         let followed = self.began.reference_for(&self.place.address.id).unwrap_or_default();
         let mut walk = Walk::new(&catalog.state, tree, Branch::new(&followed, heads));
-        // Those of the commit before, if they loaded.
+        let has_trees = catalog.state.has_trees() || wanted.state.has_trees();
+        let mut folders = if tree.is_root() { catalog.state.paths_of_trees() } else { BTreeSet::new() };
         let mut previous = None;
         // The store may differ from it by what the root has changed, such as a variable, and that is no signer's doing.
         if let Some(start) = line.start.as_ref().filter(|_| !tree.is_root()) {
-            previous = self.files(start)?;
-            match previous.as_ref().and_then(|files| self.loadable(files)) {
-                Some(draft) => walk.trust(&draft.state),
-                None => previous = None,
-            }
+            let files = self.files(start)?;
+            files.iter().filter_map(|files| self.loadable(files)).for_each(|draft| walk.trust(&draft.state));
+            previous = Some((start, files));
         }
         for id in &line.commits {
             let Commit { parents, subject, author_email, signature } = &self.mirror()?.commit(id)?;
             let claims = Claims { id, parents, subject, author_email, signature: signature.as_ref() };
             let files = self.files(id)?;
-            // In a repository that holds more than config, most commits change none.
-            if files.is_some() && files == previous {
+            // In a repository that holds more than this tree, most commits change nothing of it.
+            let is_unchanged = match (&previous, &files) {
+                (Some((_, Some(before))), Some(files)) => before == files,
+                (Some((before, None)), None) => !self.is_touched_between(before, id)?,
+                (None, None) => !tree.is_root() && !self.has_any_folder(id),
+                _ => false,
+            };
+            if is_unchanged {
                 walk.pass(&claims, now());
+                previous = Some((id, files));
                 continue;
             }
-            let state = files.as_ref().and_then(|files| self.loadable(files)).map(|draft| draft.state);
-            previous = files.filter(|_| state.is_some());
+            // A team's files that the root takes over are not its signer's work, so all who follow answer for them.
+            let draft = files.as_ref().and_then(|files| self.loadable(files));
+            let state = draft.filter(|it| it.news_in(folders.iter(), &catalog.state).is_none()).map(|it| it.state);
+            folders.extend(state.iter().flat_map(State::paths_of_trees));
+            previous = (has_trees || state.is_some()).then_some((id, files));
             if walk.in_use.is_none() && state.as_ref().is_some_and(|state| depends_on_runs(&catalog.state, state)) {
                 walk.in_use = Some(self.service.store.read(|tx| tx.definitions_in_use())?);
             }
@@ -136,7 +152,24 @@ impl Reading<'_> {
         }
     }
 
-    /// For each tree to which the root's head gives new folders, the commit since which it has had them.
+    /// For commits whose files cannot be read, and so not compared.
+    fn is_touched_between(&mut self, old: &str, new: &str) -> Read<bool> {
+        // After a refusal, what waits may be in folders that the tree no longer has.
+        if self.began.has_moved && self.began.failure.is_some() {
+            return Ok(true);
+        }
+        let folders =
+            self.place.declaration().map_or_else(|| self.stored().paths_of_trees(), |tree| tree.paths.clone());
+        let changed = self.mirror()?.differences(old, new, &folders)?;
+        Ok(self.place.is_touched_by(&changed, self.stored()))
+    }
+
+    fn has_any_folder(&mut self, commit: &str) -> bool {
+        self.place.address.id.paths.len() > 1 || !matches!(self.contents(Some(commit)), Err(SourceError::Missing(_)))
+    }
+
+    /// For a root whose commits are not judged: for each tree to which its head gives new folders, the commit since
+    /// which it has had them.
     fn declaring_commits(
         &mut self,
         commits: &[String],

@@ -4,17 +4,21 @@
 //! They are read and judged here, each as its own sync would, so nothing depends on which of them is synced first.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
 
 use super::fetch::{Look, Origin};
 use super::outcome::{Halt, MOMENT, SyncFailure, Synced};
-use super::reading::Reading;
+use super::reading::{Candidate, Reading};
 use super::{SyncRecord, Syncing};
 use crate::base::Result;
 use crate::config::Diagnostic;
-use crate::model::{Key, Kind, State, TreeName, is_within};
+use crate::model::{Key, Kind, State, SyncOutcome, TreeName};
 use crate::ops::offers::{Offer, Offers};
 use crate::ops::{Caller, Service};
 use crate::tree::Place;
+
+/// How long a tree waits for the root to apply the same head, if that moves trees.
+const ROOT_PATIENCE: Duration = Duration::from_secs(3);
 
 /// What came of reading another tree.
 enum Found {
@@ -61,7 +65,7 @@ impl Service {
         if search.dependencies.is_empty() {
             return Ok(());
         }
-        let released = Vec::from_iter(
+        let released = BTreeSet::from_iter(
             search
                 .dependencies
                 .iter()
@@ -73,12 +77,17 @@ impl Service {
         for name in declaring.trees().map(|(name, _)| name).chain([TreeName::ROOT]) {
             let mut record = records.remove(&name).unwrap_or_default();
             let is_taken = offers.asked.iter().chain(&offers.companions).any(|offer| *offer.tree() == name);
-            let Some(place) = self.place_of(&name, declaring).filter(|_| !is_taken && record.pause.is_none()) else {
+            let Some(place) = self.place_of(&name, declaring).filter(|_| !is_taken) else {
                 continue;
             };
             let is_moved = place.declaration().is_some_and(|tree| stored.moves(&name, tree));
             if is_moved {
-                (record.has_moved, record.declared_in) = (true, first.declared_in.get(&name).cloned());
+                stored
+                    .tree(&name)
+                    .zip(place.declaration())
+                    .into_iter()
+                    .for_each(|(old, new)| record.note_move(old, new));
+                record.declared_in = first.declared_in.get(&name).cloned();
             }
             others.insert(name, (place, record, is_moved));
         }
@@ -95,11 +104,21 @@ impl Service {
                 let shared =
                     synced.as_ref().filter(|(origin, ..)| *origin == Origin::of(&place)).map(|(_, look, _)| *look);
                 let found = match (shared, is_moved) {
+                    _ if record.pause.is_some() => Found::Unconcerned,
                     (Some(look), _) => search.read_sibling(&place, &record, look)?,
                     (None, true) if may_fetch => search.read_new(&place, &record)?,
                     (None, true) => continue,
                     (None, false) => search.read_waiting(&place, &record)?,
                 };
+                // Whoever may not sign for the tree has no say in what it keeps.
+                let is_refused = matches!(&found, Found::Failure(failure) if failure.outcome == SyncOutcome::Refused);
+                let may_keep =
+                    !is_moved && !is_refused && (record.pause.is_some() || !matches!(found, Found::Unconcerned));
+                if let Some(look) = shared.filter(|_| may_keep && !released.is_empty()) {
+                    offers.keepers.retain(|keeper| *keeper.tree() != name);
+                    offers.keepers.extend(search.keeper(&place, &record, look, &first, &released)?);
+                }
+                let claims = || search.dependencies.iter().find(|key| stored.tree_of(key) == Some(&name));
                 match found {
                     Found::Unconcerned => drop(others.insert(name, (place, record, is_moved))),
                     Found::Offer(offer) => {
@@ -107,8 +126,8 @@ impl Service {
                         let is_heir = is_moved && released.iter().any(|key| offer.draft.may_declare(key));
                         if is_heir { &mut offers.asked } else { &mut offers.companions }.push(*offer);
                     }
-                    Found::Failure(failure) if is_moved && !released.is_empty() => {
-                        return Err(held_for(&name, &released[0], &first, *failure).into());
+                    Found::Failure(failure) if is_moved && let Some(key) = released.first().or_else(claims) => {
+                        return Err(held_for(&name, key, &first, *failure).into());
                     }
                     Found::Failure(_) => {}
                 }
@@ -121,10 +140,10 @@ impl Service {
 }
 
 /// Whoever declares a tree and moves resources into it must not lose them to a mistake in that tree.
-fn held_for(tree: &TreeName, released: &Key, root: &Offer, mut failure: SyncFailure) -> SyncFailure {
+fn held_for(tree: &TreeName, at_stake: &Key, root: &Offer, mut failure: SyncFailure) -> SyncFailure {
     let problem = format!(
-        "this declares {}, which cannot be applied, and lets go of what may be meant for it, such as {released}; mend \
-         the tree, or declare it in one commit and delete in another",
+        "this declares {}, which cannot be applied, and what may be meant for it would be lost to it, such as {at_stake}; \
+         mend the tree, or declare it in one commit and delete in another",
         tree.title()
     );
     failure.problems.retain(|it| !it.message.contains("`hookwright "));
@@ -144,20 +163,57 @@ impl Search<'_> {
                 _ => {}
             }
         }
+        // A root that declares other trees may give what is let go of to one that is not known yet.
+        let has_failed =
+            record.failure.as_ref().is_some_and(|(_, attempted)| attempted.commit.as_deref() == look.commit());
+        if place.tree.is_root() && !has_failed && look.began.elapsed() < ROOT_PATIENCE {
+            let draft = self.candidate(place, record, look)?.map(|candidate| candidate.draft);
+            if draft.is_ok_and(|draft| draft.is_sound() && self.moved_by(&draft.state).next().is_some()) {
+                return Err(Halt::Later(MOMENT));
+            }
+        }
         self.read(place, record, look)
+    }
+
+    /// For a tree beside `giver` that may not be applied, so that a typo or a pause in it loses nothing that has been
+    /// moved there. A claim from before the giver's change keeps nothing, or it could stop a deletion.
+    fn keeper(
+        &self,
+        place: &Place,
+        record: &SyncRecord,
+        look: &Look,
+        giver: &Offer,
+        released: &BTreeSet<Key>,
+    ) -> Synced<Option<Offer>> {
+        let Ok(Candidate { draft, .. }) = self.candidate(place, record, look)? else { return Ok(None) };
+        let mut moved =
+            BTreeSet::from_iter(released.iter().filter(|key| draft.state.entries.contains_key(key)).cloned());
+        if let Some(base) = giver.began.base_commit.as_ref().filter(|_| look.commit().is_some() && !moved.is_empty())
+            && let Ok(before) = self.reading(place, record, look, |reading| reading.candidate(Some(base)))?
+        {
+            moved.retain(|key| !before.draft.state.entries.contains_key(key));
+        }
+        Ok(Offer::keeping(self.stored, &draft, &moved, record))
+    }
+
+    /// The trees that a root which is declared so gives a place, or takes theirs from.
+    fn moved_by<'a>(&'a self, root: &'a State) -> impl Iterator<Item = TreeName> {
+        let [placed, removed] = [(root, self.stored), (self.stored, root)]
+            .map(|(one, other)| one.trees().filter(|(name, tree)| other.moves(name, tree)).map(|(name, _)| name));
+        placed.chain(removed)
     }
 
     /// Whether the look's head may have other files for the tree than the commit has.
     fn differs(&mut self, place: &Place, commit: &str, look: &Look) -> Synced<bool> {
-        let folders = BTreeSet::from_iter(self.stored.trees().flat_map(|(_, tree)| tree.paths.clone()));
         if !self.differences.contains_key(commit) {
+            let folders = BTreeSet::from_iter(self.stored.trees().flat_map(|(_, tree)| tree.paths.clone()));
             let mut reader = self.syncing.reader(place, &self.service.settings.limits)?;
             look.share_with(&mut reader);
             let mirror = reader.mirror.as_mut().zip(look.commit());
             let found = mirror.map(|(mirror, head)| mirror.differences(commit, head, &folders)).transpose()?;
             self.differences.insert(commit.into(), found.unwrap_or_default());
         }
-        Ok(is_touched(place, &self.differences[commit], self.stored))
+        Ok(place.is_touched_by(&self.differences[commit], self.stored))
     }
 
     /// One whose last head could not be applied.
@@ -176,46 +232,46 @@ impl Search<'_> {
         fetched.map_or_else(failed, |(look, _)| self.read(place, record, &look))
     }
 
-    fn read(&self, place: &Place, began: &SyncRecord, look: &Look) -> Synced<Found> {
-        let (&Self { service, syncing, stored, .. }, head) = (self, look.commit());
-        let reader = &mut syncing.reader(place, &service.settings.limits)?;
+    fn reading<T>(
+        &self,
+        place: &Place,
+        began: &SyncRecord,
+        look: &Look,
+        read: impl FnOnce(&mut Reading) -> T,
+    ) -> Synced<T> {
+        let Self { service, syncing, .. } = *self;
+        let (reader, catalog) =
+            (&mut syncing.reader(place, &service.settings.limits)?, service.snapshot().catalog.clone());
         look.share_with(reader);
-        let mut reading =
-            Reading { service, syncing, place, reader, catalog: service.snapshot().catalog.clone(), began };
-        let candidate = reading.candidate(head);
+        Ok(read(&mut Reading { service, syncing, place, reader, catalog, began }))
+    }
+
+    fn candidate(&self, place: &Place, began: &SyncRecord, look: &Look) -> Synced<Synced<Candidate>> {
+        self.reading(place, began, look, |reading| look.candidate(place, || reading.candidate(look.commit())))
+    }
+
+    fn read(&self, place: &Place, began: &SyncRecord, look: &Look) -> Synced<Found> {
+        let (stored, head, candidate) = (self.stored, look.commit(), self.candidate(place, began, look)?);
         if let Ok(draft) = candidate.as_ref().map(|candidate| &candidate.draft) {
-            let redeclares = || stored.differences(&draft.state).iter().any(|key| key.kind == Kind::Tree);
-            if place.tree.is_root() && redeclares() {
-                // That may give what is let go of to a tree that is not known yet.
-                let has_failed = began.failure.as_ref().is_some_and(|(_, it)| it.commit.as_deref() == head);
-                return if has_failed || !draft.is_sound() { Ok(Found::Unconcerned) } else { Err(Halt::Later(MOMENT)) };
-            }
-            let is_concerned = match draft.is_sound() {
-                true => !stored.stakes(&place.tree, &draft.state).is_disjoint(&self.dependencies),
-                false => self.dependencies.iter().any(|key| draft.may_declare(key)),
+            let is_own = |key: &Key| stored.tree_of(key) == Some(&place.tree);
+            let is_concerned = self.dependencies.iter().any(|key| draft.may_declare(key) != is_own(key));
+            // Other trees would then have a say in what becomes of the root's own, so it has to lead.
+            let must_lead = || {
+                let lets_go = stored.resources_of(&place.tree).any(|(key, _)| !draft.state.entries.contains_key(key));
+                self.moved_by(&draft.state).any(|tree| lets_go || stored.has_tree(&tree))
             };
-            if !is_concerned {
+            if !is_concerned || place.tree.is_root() && must_lead() {
                 return Ok(Found::Unconcerned);
             }
         }
-        let offer = reading
-            .offer(head, candidate)
-            .or_else(|halt| head.and_then(|head| reading.offer_first_commit(head).ok()?).ok_or(halt));
-        offer.map_or_else(failed, |offer| Ok(Found::Offer(offer.into())))
+        let offer = self.reading(place, began, look, |reading| {
+            let offer = reading.offer(head, candidate);
+            offer.or_else(|halt| head.and_then(|head| reading.offer_first_commit(head).ok()?).ok_or(halt))
+        });
+        offer?.map_or_else(failed, |offer| Ok(Found::Offer(offer.into())))
     }
 }
 
 fn failed(halt: Halt) -> Synced<Found> {
     if let Halt::Failure(failure) = halt { Ok(Found::Failure(failure)) } else { Err(halt) }
-}
-
-/// Whether a change at any of these paths, of the tree's own origin, may be one to the tree.
-pub(super) fn is_touched(place: &Place, changed: &[String], declaring: &State) -> bool {
-    let Some(tree) = place.declaration() else {
-        let folders = declaring.paths_of_trees();
-        return changed.iter().any(|path| !folders.iter().any(|folder| is_within(path, folder)));
-    };
-    changed.iter().any(|path| {
-        tree.paths.is_empty() || tree.paths.iter().any(|folder| is_within(path, folder) || is_within(folder, path))
-    })
 }

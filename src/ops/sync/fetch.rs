@@ -1,9 +1,12 @@
 //! Fetching a repository, once for all the trees that are in it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
 
+use parking_lot::Mutex;
+
 use super::outcome::{Halt, Synced};
+use super::reading::Candidate;
 use super::{SyncRecord, Syncing, git_access};
 use crate::base::Time;
 use crate::model::TreeName;
@@ -28,11 +31,17 @@ impl Origin {
     }
 }
 
+/// A tree, and the hash of its declaration.
+type Declared = (TreeName, Option<String>);
+
 /// What a look at an origin has found.
 pub(super) struct Look {
     pub began: Instant,
     /// `None` for a folder, which each tree reads for itself.
     pub head: Option<Head>,
+    /// The trees that others have looked into, each by its declaration. Otherwise a commit that deletes something in
+    /// each of them would have each load all the rest.
+    loaded: Mutex<HashMap<Declared, Synced<Candidate>>>,
 }
 
 /// A look, and where its files differ from those of the one before, if that is known.
@@ -45,8 +54,22 @@ pub(super) struct Head {
 }
 
 impl Look {
+    fn new(began: Instant, head: Option<Head>) -> Self {
+        Self { began, head, loaded: Mutex::default() }
+    }
+
     pub fn at_folder() -> Self {
-        Self { began: Instant::now(), head: None }
+        Self::new(Instant::now(), None)
+    }
+
+    /// What `load` gives, the first time that it is asked for.
+    pub fn candidate(&self, place: &Place, load: impl FnOnce() -> Synced<Candidate>) -> Synced<Candidate> {
+        let key = (place.tree.clone(), place.definition.as_ref().map(|it| it.hash.clone()));
+        let known = self.loaded.lock().get(&key).cloned();
+        known.unwrap_or_else(|| {
+            let loaded = load();
+            self.loaded.lock().entry(key).or_insert(loaded).clone()
+        })
     }
 
     pub fn commit(&self) -> Option<&str> {
@@ -66,7 +89,7 @@ impl Service {
     pub(super) fn look_back(&self, place: &Place, record: &SyncRecord, commit: &str) -> Synced<Look> {
         let access = git_access(&self.settings, place.remote(), &self.snapshot().secrets)?;
         let head = Head { commit: commit.into(), reference: record.reference_for(&place.address.id), access };
-        Ok(Look { began: Instant::now(), head: Some(head) })
+        Ok(Look::new(Instant::now(), Some(head)))
     }
 
     /// `places` are of one origin. If they name no ref, the first fetch chooses the branch for good.
@@ -77,9 +100,14 @@ impl Service {
         };
         let access = git_access(&self.settings, first.remote(), &snapshot.secrets)?;
         let (source, mut record) = (&first.address.id, self.sync_record(&first.tree)?);
-        for place in places.iter().skip(1).filter(|place| place.remote().is_some()) {
-            if record.reference_for(source).is_none() {
-                record.default_branch = self.sync_record(&place.tree)?.default_branch;
+        if first.remote().is_some() && places.len() > 1 && source.reference.is_none() {
+            // A tree that joins others in a repository follows the branch that they do.
+            let records = self.store.read(|tx| SyncRecord::load_all(tx, snapshot.state()))?;
+            let chosen =
+                places.iter().map(|it| records.get(&it.tree)?.default_branch.clone().filter(|it| it.is_of(source)));
+            record.default_branch = chosen.clone().flatten().next();
+            if let Some(branch) = record.default_branch.clone().filter(|_| chosen.clone().any(|it| it.is_none())) {
+                self.follow_branch(places, branch)?;
             }
         }
         mirror.compact()?;
@@ -98,7 +126,7 @@ impl Service {
         };
         let folders = BTreeSet::from_iter(places.iter().filter_map(Place::declaration).flat_map(|it| it.paths.clone()));
         let changed = previous.map(|previous| mirror.differences(previous, &commit, &folders)).transpose()?;
-        Ok((Look { began, head: Some(Head { commit, reference, access }) }, changed))
+        Ok((Look::new(began, Some(Head { commit, reference, access })), changed))
     }
 
     fn follow_branch(&self, places: &[Place], branch: DefaultBranch) -> Synced {

@@ -4,6 +4,7 @@
 //! trees that must change with it, and applies them.
 
 mod advice;
+mod agenda;
 mod commits;
 mod companions;
 mod control;

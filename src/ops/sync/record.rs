@@ -56,7 +56,7 @@ pub struct SyncRecord {
     /// How many commits the attempted head is ahead of the last applied one.
     #[serde(skip_serializing_if = "is_default")]
     pub backlog: u64,
-    /// The [stakes](State::stakes) of the last head that loaded, while that is not applied.
+    /// The [stakes](State::stakes) of the last head that was read, while that is not applied.
     #[serde(skip_serializing_if = "is_default")]
     pub stakes: BTreeSet<Key>,
     /// Whether it has yet to be read as it is declared now.
@@ -158,11 +158,17 @@ impl SyncRecord {
         let Some(new) = new else { return work.tx.delete_meta(&key(tree)) };
         Self::update(work, tree, |record, _| {
             record.is_pending = true;
-            if old.is_some_and(|old| old.lies_elsewhere_than(new)) {
-                (record.has_moved, record.declared_in, record.unapplied_heads) = (true, None, Vec::new());
-            }
+            old.into_iter().for_each(|old| record.note_move(old, new));
             Ok(())
         })
+    }
+
+    pub(super) fn note_move(&mut self, old: &Tree, new: &Tree) {
+        if old.lies_elsewhere_than(new) {
+            (self.has_moved, self.declared_in, self.unapplied_heads) = (true, None, Vec::new());
+        }
+        // Nobody has judged what the last applied commit has in the other folders.
+        self.base_commit.take_if(|_| new.git.is_some() && new.reaches_beyond(old));
     }
 
     /// A sync's finding is void if someone paused, or applied a tree by hand, after it `began`.

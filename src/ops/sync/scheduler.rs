@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use super::companions::is_touched;
+use super::agenda::Agenda;
 use super::fetch::{Fetched, Look, Origin};
 use super::outcome::{Halt, Synced};
 use super::syncer::{Syncer, Turn};
@@ -32,7 +32,7 @@ const HEAD_START: Duration = Duration::from_millis(25);
 const MOST_URGENT: usize = 8;
 /// How long trees wait for a root that has changed with them, and may declare them otherwise.
 const ROOT_FIRST: Duration = Duration::from_millis(1500);
-/// How long a deletion waits for origins that this process has never fetched.
+/// How long a deletion waits for a tree elsewhere that this process has yet to read.
 const FIRST_FETCHES: Duration = Duration::from_secs(3);
 
 pub enum Wake {
@@ -56,42 +56,7 @@ pub struct Ended(Job);
 enum Job {
     /// `None` if there was no call for it.
     Fetch(Origin, Box<Option<Synced<Fetched>>>),
-    Sync(TreeName, Box<Syncer>, Synced<Option<SyncOutcome>>),
-}
-
-/// When a job is to run, and who waits for it.
-struct Agenda<W> {
-    due: Option<Instant>,
-    is_urgent: bool,
-    waiting: Vec<W>,
-    /// Since when it has been running, and who waits for that run.
-    running: Option<(Instant, Vec<W>)>,
-}
-
-impl<W> Agenda<W> {
-    fn idle() -> Self {
-        Self { due: None, is_urgent: false, waiting: Vec::new(), running: None }
-    }
-
-    fn ask(&mut self, at: Instant, is_urgent: bool, waiting: impl IntoIterator<Item = W>) {
-        self.due = Some(self.due.map_or(at, |due| due.min(at)));
-        self.is_urgent |= is_urgent;
-        self.waiting.extend(waiting);
-    }
-
-    /// `turn` is when jobs that are not urgent may start.
-    fn start(&self, turn: Instant) -> Option<Instant> {
-        self.due.filter(|_| self.running.is_none()).map(|due| if self.is_urgent { due } else { due.max(turn) })
-    }
-
-    fn begin(&mut self) {
-        (self.due, self.is_urgent) = (None, false);
-        self.running = Some((Instant::now(), std::mem::take(&mut self.waiting)));
-    }
-
-    fn end(&mut self) -> Vec<W> {
-        self.running.take().map(|(_, waiting)| waiting).unwrap_or_default()
-    }
+    Sync((TreeName, Instant), Box<Syncer>, Synced<Option<SyncOutcome>>),
 }
 
 struct Source {
@@ -106,8 +71,8 @@ struct Followed {
     agenda: Agenda<Waiter>,
     /// `None` while a job has it, and before the first.
     syncer: Option<Box<Syncer>>,
-    /// Whether the syncer that a job has is of an earlier declaration.
-    is_redeclared: bool,
+    /// When it was taken up as it is declared now. That tells its job from one for an earlier declaration.
+    since: Instant,
     outcome: Option<SyncOutcome>,
 }
 
@@ -199,14 +164,14 @@ impl Scheduler {
                 for (origin, source) in self.sources.iter_mut().filter(|(it, _)| tree.is_none() || Some(*it) == named) {
                     let is_named = tree.is_some() || *origin == Origin::Root;
                     let is_stuck = source.look.as_ref().is_some_and(|look| look.is_err())
-                        || source.agenda.running.as_ref().is_some_and(|(since, _)| since.elapsed() > LONGEST_BURST);
+                        || source.agenda.running_since().is_some_and(|since| since.elapsed() > LONGEST_BURST);
                     let waiter = if is_named { Some(&done) } else { (!is_stuck).then_some(&others_done) };
                     source.agenda.ask(now, is_named, waiter.map(|waiter| (tree.clone(), waiter.clone())));
                 }
             }
             Wake::Ended(Ended(job)) => match job {
                 Job::Fetch(origin, fetched) => self.end_fetch(&origin, *fetched),
-                Job::Sync(tree, syncer, synced) => self.end_sync(&tree, syncer, synced),
+                Job::Sync(tree, syncer, synced) => self.end_sync(tree, syncer, synced),
             },
         }
     }
@@ -215,7 +180,7 @@ impl Scheduler {
     fn follow_declarations(&mut self) {
         let (snapshot, now) = (self.service.snapshot(), Instant::now());
         let state = snapshot.state();
-        let is_root_syncing = self.trees.get(&TreeName::ROOT).is_some_and(|root| root.agenda.running.is_some());
+        let is_root_syncing = self.trees.get(&TreeName::ROOT).is_some_and(|root| root.agenda.running_since().is_some());
         for name in state.trees().map(|(name, _)| name).chain([TreeName::ROOT]) {
             if self.trees.get(&name).is_some_and(|followed| followed.place.is_current_in(state)) {
                 continue;
@@ -229,13 +194,14 @@ impl Scheduler {
                 Origin::Root if is_root_syncing => agenda.ask(now, false, []),
                 _ => source.agenda.ask(now, false, []),
             }
-            let is_redeclared = agenda.running.is_some();
+            let waiting = agenda.end();
+            agenda.waiting.extend(waiting);
             self.syncing().last_synced(&name);
-            self.trees.insert(name, Followed { place, origin, agenda, syncer: None, is_redeclared, outcome: None });
+            self.trees.insert(name, Followed { place, origin, agenda, syncer: None, since: now, outcome: None });
         }
         self.trees.retain(|_, followed| followed.place.is_current_in(state));
         let origins = BTreeSet::from_iter(self.trees.values().map(|followed| &followed.origin));
-        self.sources.retain(|origin, source| origins.contains(origin) || source.agenda.running.is_some());
+        self.sources.retain(|origin, source| origins.contains(origin) || source.agenda.running_since().is_some());
         self.syncing().last_synced.lock().retain(|name, _| self.trees.contains_key(name));
     }
 
@@ -248,7 +214,7 @@ impl Scheduler {
                 }
                 (Some(SyncOutcome::Refused | SyncOutcome::Invalid), _) => agenda.ask(Instant::now(), false, []),
                 // It may be failing for lack of just this.
-                _ if agenda.running.is_some() => agenda.ask(Instant::now(), false, []),
+                _ if agenda.running_since().is_some() => agenda.ask(Instant::now(), false, []),
                 _ => {}
             }
         }
@@ -258,8 +224,8 @@ impl Scheduler {
     fn start_jobs(&mut self) -> Duration {
         loop {
             let now = Instant::now();
-            let fetching = self.sources.values().filter_map(|source| Some(source.agenda.running.as_ref()?.0));
-            let syncing = self.trees.values().filter_map(|followed| Some(followed.agenda.running.as_ref()?.0));
+            let fetching = self.sources.values().filter_map(|source| source.agenda.running_since());
+            let syncing = self.trees.values().filter_map(|followed| followed.agenda.running_since());
             let turn = fetching.chain(syncing).max().map_or(now, |newest| newest + HEAD_START);
             let syncs = self.trees.iter().filter_map(|(name, Followed { agenda, origin, .. })| {
                 self.sources.get(origin)?.look.as_ref()?;
@@ -327,7 +293,7 @@ impl Scheduler {
         let mut members = Vec::from_iter(self.trees.values_mut().filter(|followed| followed.origin == *origin));
         // Where it is not known what has changed, the root may have.
         let touched = members.iter().map(|Followed { place, .. }| {
-            changed.as_ref().map_or(place.tree.is_root(), |changed| is_touched(place, changed, snapshot.state()))
+            changed.as_ref().map_or(place.tree.is_root(), |changed| place.is_touched_by(changed, snapshot.state()))
         });
         let touched = Vec::from_iter(touched);
         let are_few = touched.iter().filter(|is_touched| **is_touched).count() <= MOST_URGENT;
@@ -343,13 +309,14 @@ impl Scheduler {
     }
 
     fn begin_sync(&mut self, tree: TreeName) {
-        let is_unheard = |it: &Followed| it.origin != self.trees[&tree].origin && it.outcome.is_none();
-        let deletes_from = self.began.filter(|_| self.trees.values().any(is_unheard)).map(|at| at + FIRST_FETCHES);
+        let unheard = self.trees.values().filter(|it| it.origin != self.trees[&tree].origin && it.outcome.is_none());
+        let deletes_from = unheard.map(|it| it.since.max(self.began.unwrap_or(it.since)) + FIRST_FETCHES).max();
         let Some(followed) = self.trees.get_mut(&tree) else { return };
         let Some(look) = self.sources.get(&followed.origin).and_then(|source| source.look.clone()) else { return };
         followed.agenda.begin();
         let fresh = || Box::new(Syncer::new(followed.place.clone()));
         let mut syncer = followed.syncer.take().unwrap_or_else(fresh);
+        let tree = (tree, followed.since);
         let failed = Job::Sync(tree.clone(), fresh(), Err(Halt::Later(AFTER_FAILURE)));
         self.spawn(failed, move |service, syncing| {
             let synced = guarded(|| syncer.sync(&Turn { service, syncing, deletes_from }, &look));
@@ -357,16 +324,18 @@ impl Scheduler {
         });
     }
 
-    fn end_sync(&mut self, tree: &TreeName, syncer: Box<Syncer>, synced: Synced<Option<SyncOutcome>>) {
+    fn end_sync(
+        &mut self,
+        (tree, since): (TreeName, Instant),
+        syncer: Box<Syncer>,
+        synced: Synced<Option<SyncOutcome>>,
+    ) {
         if tree.is_root() {
             self.follow_declarations();
         }
         let now = Instant::now();
-        let Some(followed) = self.trees.get_mut(tree) else { return };
+        let Some(followed) = self.trees.get_mut(&tree).filter(|followed| followed.since == since) else { return };
         let waiting = followed.agenda.end();
-        if std::mem::take(&mut followed.is_redeclared) {
-            return followed.agenda.ask(now, false, waiting);
-        }
         followed.syncer = Some(syncer);
         match (synced, self.sources.get_mut(&followed.origin)) {
             (Err(Halt::Later(later)), _) => return followed.agenda.ask(now + later, true, waiting),

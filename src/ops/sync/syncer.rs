@@ -21,10 +21,12 @@ const MOST_LOGGED: usize = 20;
 pub(super) struct Syncer {
     place: Place,
     reader: Option<Reader>,
-    /// Its files as last read, and since when they have been so.
-    seen: (Contents, Instant),
+    /// Its files as last read, if they could be, and since when they have been so.
+    seen: (Option<Contents>, Instant),
     /// While the source and the store stay like this, a sync has nothing to do.
     settled: Option<Situation>,
+    /// Whether its last failure may be down to a tree that it declares, and so end with no change to its own files.
+    waits_for_trees: bool,
     /// The last applied commit, and since when that has been known.
     base: (Option<String>, Instant),
     /// The problems that were last logged, so that a poll does not repeat them.
@@ -52,8 +54,8 @@ pub(super) struct Turn<'a> {
 
 impl Syncer {
     pub fn new(place: Place) -> Self {
-        let (seen, base) = ((Contents::default(), Instant::now()), (None, Instant::now()));
-        Self { place, reader: None, seen, settled: None, base, logged: Vec::new() }
+        let (seen, base) = ((None, Instant::now()), (None, Instant::now()));
+        Self { place, reader: None, seen, settled: None, waits_for_trees: false, base, logged: Vec::new() }
     }
 
     /// Gives the outcome, unless it is not this tree's or this replica's turn. A failure is an outcome, and no `Halt`.
@@ -103,7 +105,7 @@ impl Syncer {
             SyncOutcome::Applied if record.applied.commit == commit && record.failure.is_none() => {
                 Some(Situation { commit, record, surroundings: None })
             }
-            SyncOutcome::Refused | SyncOutcome::Invalid if record.failure.is_some() => {
+            SyncOutcome::Refused | SyncOutcome::Invalid if record.failure.is_some() && !self.waits_for_trees => {
                 Some(Situation { commit, record, surroundings: Some(surroundings) })
             }
             _ => None,
@@ -134,7 +136,7 @@ impl Syncer {
             return Err(Halt::Stale);
         }
         let contents = reading.contents(head).map_err(|error| Halt::at(head, &error));
-        let is_as_seen = contents.as_ref().is_ok_and(|contents| *contents == self.seen.0);
+        let is_as_seen = contents.as_ref().is_ok_and(|contents| Some(contents) == self.seen.0.as_ref());
         if is_as_seen && settled.is_some() {
             let Some(head) = head else { return Ok(Progress::Settled) };
             if let Some(commits) = unapplied.as_ref().filter(|_| began.failure.is_none())
@@ -143,12 +145,13 @@ impl Syncer {
                 return self.pass(service, began, head);
             }
         }
-        if let (Ok(contents), false) = (&contents, is_as_seen) {
-            self.seen = (contents.clone(), Instant::now());
+        self.settled = None;
+        if !is_as_seen {
+            self.seen = (contents.clone().ok(), Instant::now());
         }
 
         let candidate = contents.map(|contents| reading.load(head, &contents));
-        let draft = candidate.as_ref().ok().map(|candidate| candidate.draft.clone()).filter(|draft| draft.is_sound());
+        let draft = candidate.as_ref().ok().map(|candidate| candidate.draft.clone());
         let applied = reading.offer(head, candidate).and_then(|offer| self.apply(turn, &reading, offer, look));
         let Err(Halt::Failure(mut failure)) = applied else { return applied };
         if let Some(Ok(Some(first))) = head.map(|head| reading.offer_first_commit(head))
@@ -157,6 +160,11 @@ impl Syncer {
             return applied;
         }
         let stored = reading.stored();
+        self.waits_for_trees = draft
+            .iter()
+            .filter(|it| it.is_sound())
+            .flat_map(|it| it.state.trees())
+            .any(|(name, tree)| stored.moves(&name, tree));
         failure.stakes =
             draft.filter(|_| stored.has_trees()).map(|it| stored.stakes(&place.tree, &it.state)).unwrap_or_default();
         failure.backlog = unapplied.map_or(0, |commits| commits.len() as u64);
@@ -166,7 +174,7 @@ impl Syncer {
     /// A commit that undoes another has to be judged too.
     fn are_all_as_seen(&self, reading: &mut Reading, commits: &[String]) -> Synced<bool> {
         for commit in commits.iter().rev().skip(1) {
-            if reading.files(commit)?.is_none_or(|files| files != self.seen.0.files) {
+            if reading.files(commit)?.as_ref() != self.seen.0.as_ref().map(|seen| &seen.files) {
                 return Ok(false);
             }
         }

@@ -101,5 +101,5 @@ ALTER TABLE resources ADD COLUMN tree text COLLATE "C" NOT NULL DEFAULT 'root';
 ALTER TABLE changes ADD COLUMN tree text COLLATE "C" NOT NULL DEFAULT 'root';
 ALTER TABLE revisions ADD COLUMN tree text COLLATE "C" NOT NULL DEFAULT 'root';
 ALTER TABLE refusals ADD COLUMN tree text COLLATE "C";
-CREATE TABLE tree_revisions (tree text COLLATE "C", revision bigint, commit_id text, PRIMARY KEY (tree, revision));
-INSERT INTO tree_revisions SELECT tree, number, commit_id FROM revisions;
+CREATE TABLE tree_revisions (LIKE revisions, PRIMARY KEY (tree, number));
+INSERT INTO tree_revisions SELECT * FROM revisions;

@@ -32,7 +32,7 @@ const TABLES: [Copied; 35] = tables! {
     Resources "resources": "?1, ?2, ?3, ?4, ?5",
     Stops "stops": "?1, ?2",
     Revisions "revisions": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9",
-    TreeRevisions "tree_revisions": "?1, ?2, ?3",
+    TreeRevisions "tree_revisions": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9",
     Changes "changes": "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8",
     Tokens "tokens": "?1, ?2, ?3, ?4, ?5, ?6, ?7",
     Secrets "secrets": "?1, ?2, ?3, ?4",

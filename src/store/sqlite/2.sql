@@ -123,8 +123,10 @@ ALTER TABLE resources ADD COLUMN tree TEXT NOT NULL DEFAULT 'root';
 ALTER TABLE changes ADD COLUMN tree TEXT NOT NULL DEFAULT 'root';
 ALTER TABLE revisions ADD COLUMN tree TEXT NOT NULL DEFAULT 'root';
 ALTER TABLE refusals ADD COLUMN tree TEXT;
--- Each tree that a revision has changed, and the commit that it stood at. There are two when a resource passes over.
+-- Each revision again, as each tree that it has changed sees it. There are two when a resource passes over.
 CREATE TABLE tree_revisions (
-    tree TEXT NOT NULL, revision INTEGER NOT NULL, commit_id TEXT, PRIMARY KEY (tree, revision)
+    number INTEGER NOT NULL, created_at INTEGER NOT NULL, actor TEXT NOT NULL, source TEXT NOT NULL, commit_id TEXT,
+    created INTEGER NOT NULL, updated INTEGER NOT NULL, deleted INTEGER NOT NULL, tree TEXT NOT NULL,
+    PRIMARY KEY (tree, number)
 ) STRICT, WITHOUT ROWID;
-INSERT INTO tree_revisions SELECT tree, number, commit_id FROM revisions;
+INSERT INTO tree_revisions SELECT * FROM revisions;

@@ -159,3 +159,134 @@ fn removing_a_tree_is_guarded_and_the_root_takes_back_only_what_was_applied() {
     assert_eq!((owner(&daemon, "north/one"), status.get("trees")), ("root".into(), None));
     assert_lacks(exported(&daemon, "root"), "boss");
 }
+
+#[test]
+fn a_root_that_waits_for_a_new_tree_goes_on_once_that_is_mended() {
+    let (repo, moved) = (Repository::new(), flows(&["west/one"], "first"));
+    repo.commit("lead", &[("a.yaml", &moved)]);
+    let daemon = repo.follow();
+    commit_to(&repo, "west", UNSIGNED, &[("a.yaml", BROKEN.1)]);
+    let head = repo.commit("lead", &[("west.yaml", &team("west", "git: west, signatures: false")), ("a.yaml", "")]);
+    ends(&daemon, "invalid", &["this declares the tree west"]);
+    commit_to(&repo, "west", UNSIGNED, &[("a.yaml", &moved)]);
+    applies(&daemon, &head);
+    assert_eq!(owner(&daemon, "west/one"), "west");
+    assert_nothing_was_deleted(&daemon);
+}
+
+#[test]
+fn a_resource_passes_to_a_repository_that_the_same_commit_declares_and_back_to_a_root_that_changes_more() {
+    let (repo, shared) = (two_teams(), flows(&["common/a"], "first"));
+    repo.commit("lead", &[("teams/north/x.yaml", &shared)]);
+    let daemon = repo.follow();
+    sync(&daemon);
+    commit_to(&repo, "west", UNSIGNED, &[("a.yaml", &flows(&["west/one"], "first")), ("x.yaml", &shared)]);
+    applies(
+        &daemon,
+        &repo.commit(
+            "lead",
+            &[("west.yaml", &team("west", "git: west, signatures: false")), ("teams/north/x.yaml", "")],
+        ),
+    );
+    wait_until("the workflow to pass over", || owner(&daemon, "common/a") == "west");
+
+    let south = team("south", "paths: [teams/south], signatures: false, vars: { A: b }");
+    repo.commit("lead", &[("x.yaml", &shared), ("south.yaml", &south)]);
+    refuses(&daemon, &["the tree west has it"]);
+    // The root's claim stands while its repository is away.
+    std::fs::rename(repo.path("repo"), repo.path("away")).unwrap();
+    ends(&daemon, "unreachable", &[]);
+    std::fs::rename(repo.path("away"), repo.path("repo")).unwrap();
+    commit_to(&repo, "west", UNSIGNED, &[("x.yaml", "")]);
+    tree_ends(&daemon, "west", "synced", &[]);
+    assert_eq!(owner(&daemon, "common/a"), "root");
+    assert_nothing_was_deleted(&daemon);
+}
+
+#[test]
+fn a_kill_in_the_middle_of_a_handover_loses_nothing() {
+    let (repo, shared) = (two_teams(), flows(&["common/a"], "first"));
+    let mut places = [("north", "teams/north/x.yaml"), ("root", "x.yaml"), ("south", "teams/south/x.yaml")];
+    repo.commit("lead", &[(places[0].1, &shared)]);
+    let mut daemon = repo.follow();
+    sync(&daemon);
+    let run = daemon.start_run("common/a", json!({}));
+    for round in 0..6 {
+        repo.commit("lead", &[(places[0].1, ""), (places[1].1, &shared)]);
+        places.rotate_left(1);
+        daemon.post("/sync", json!({})).expect(202);
+        // Each round's kill comes later in the sync.
+        (0..round * 2).for_each(|_| assert_ne!(owner(&daemon, "common/a"), "none"));
+        daemon = daemon.crash_and_restart();
+        wait_until("the workflow to pass over", || owner(&daemon, "common/a") == places[0].0);
+    }
+    assert_nothing_was_deleted(&daemon);
+    daemon.post(&format!("/runs/{run}/approve"), json!({})).expect(200);
+    daemon.wait_run(&run, "completed");
+}
+
+#[test]
+fn a_typo_or_a_pause_in_the_tree_that_something_is_moved_to_loses_nothing() {
+    let (repo, shared) = (two_teams(), flows(&["common/a"], "first"));
+    repo.commit("lead", &[("teams/north/x.yaml", &shared)]);
+    let daemon = repo.follow();
+    sync(&daemon);
+    let edited = flows(&["common/a"], "second");
+    let status = applies(
+        &daemon,
+        &repo.commit(
+            "lead",
+            &[("teams/north/x.yaml", ""), ("teams/south/x.yaml", &edited), ("teams/south/y.yaml", BROKEN.1)],
+        ),
+    );
+    assert_eq!([&of(&status, "north")["state"], &of(&status, "south")["state"]], ["synced", "invalid"]);
+    assert_eq!(owner(&daemon, "common/a"), "south");
+    assert_lacks(exported(&daemon, "south"), "second");
+    applies(&daemon, &repo.commit("lead", &[("teams/south/y.yaml", "")]));
+    assert_has(exported(&daemon, "south"), "second");
+
+    repo.ok(&["sync", "pause", "--tree", "north"]);
+    repo.commit("lead", &[("teams/south/x.yaml", ""), ("teams/north/x.yaml", &shared)]);
+    assert_eq!(changes(&repo.json(&["plan", "--git", "repo"])), ["update common/a"]);
+    sync(&daemon);
+    assert_eq!(owner(&daemon, "common/a"), "north");
+    // Each side sees the revision as its own.
+    let seen = ["north", "south"].map(|tree| daemon.get(&format!("/revisions?tree={tree}"))[0].clone());
+    assert_eq!((&seen[0]["revision"], &seen[0]["updated"]), (&seen[1]["revision"], &json!(1)));
+    assert_has(text(&seen[0]["source"]), "(teams/north)");
+    assert_nothing_was_deleted(&daemon);
+
+    // A claim that was there before, in a tree that is broken, does not stop a deletion.
+    repo.ok(&["sync", "resume", "--tree", "north"]);
+    applies(&daemon, &repo.commit("lead", &[("teams/south/x.yaml", &shared), ("teams/south/y.yaml", BROKEN.1)]));
+    applies(&daemon, &repo.commit("lead", &[("teams/north/x.yaml", "")]));
+    assert_eq!(owner(&daemon, "common/a"), "none");
+}
+
+#[test]
+fn a_rollback_deletes_nothing_that_another_tree_had_then() {
+    let repo = two_teams();
+    let daemon = repo.follow();
+    sync(&daemon);
+    let then = daemon.get("/revisions")[0]["revision"].to_string();
+    let renamed = local("south").replace("trees: { south:", "trees: { polar:");
+    applies(&daemon, &repo.commit("lead", &[("north.yaml", ""), ("south.yaml", &renamed)]));
+    assert_eq!(["north/one", "south/one"].map(|name| owner(&daemon, name)), ["root", "polar"]);
+    let report = repo.json(&["rollback", &then, "--yes"]);
+    assert!(
+        changes(&report).iter().all(|change| !change.starts_with("delete") || change == "delete polar"),
+        "{report:#}"
+    );
+    assert_has(report["warnings"].to_string(), "it was of the tree north then");
+    repo.ok(&["sync", "resume", "--yes"]);
+    assert_eq!(["north/one", "south/one"].map(|name| owner(&daemon, name)), ["root", "polar"]);
+}
+
+#[test]
+fn a_typo_in_a_trees_paths_is_named() {
+    let repo = two_teams();
+    let daemon = repo.follow();
+    sync(&daemon);
+    repo.commit("lead", &[("north.yaml", &local("north").replace("teams/north", "teams/nort"))]);
+    ends(&daemon, "invalid", &["the path \"teams/nort\" leads to nothing"]);
+}

@@ -50,6 +50,12 @@ fn trees_in_a_watched_folder_follow_their_files() {
     site.write("config/south.yaml", local("south").replace("workflow:south:*", "workflow:*"));
     tree_becomes(&daemon, "south", "synced");
     assert_eq!(owner(&daemon, "north/two"), "south");
+
+    // A fault ends too when the files come back just as they were.
+    for (from, to, state) in [("config/teams/south", "away", "invalid"), ("away", "config/teams/south", "synced")] {
+        std::fs::rename(site.path(from), site.path(to)).unwrap();
+        tree_ends(&daemon, "south", state, &[]);
+    }
 }
 
 #[test]
