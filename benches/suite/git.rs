@@ -2,7 +2,7 @@
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/git/repository.rs"]
-mod repository;
+pub mod repository;
 
 use http::Method;
 
@@ -15,18 +15,21 @@ const WORKFLOWS: usize = 1_000;
 const PUSHES: usize = 21;
 const SECRET: &str = "push-secret";
 
-/// Gives the file's name.
-fn write_workflow(repo: &Repository, number: usize, version: usize) -> String {
-    let workflow = format!(
+pub fn workflow(number: usize, version: usize) -> String {
+    format!(
         "workflows:
   flow-{number}:
     steps:
       - {{ name: fetch, url: 'https://backend.example/v{version}/{{{{$.id}}}}', result_path: $.found }}
       - {{ name: route, type: choice, choices: [{{ when: $.found.size > 10, goto: store }}], default: store }}
       - {{ name: store, url: 'https://backend.example/store', input: {{ id: '{{{{$.id}}}}' }} }}\n"
-    );
+    )
+}
+
+/// Gives the file's name.
+fn write_workflow(repo: &Repository, number: usize, version: usize) -> String {
     let file = format!("flow-{number}.yaml");
-    repo.write(&format!("repo/{file}"), workflow);
+    repo.write(&format!("repo/{file}"), workflow(number, version));
     file
 }
 

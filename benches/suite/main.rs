@@ -20,6 +20,7 @@ mod postgres;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
+mod teams;
 mod throughput;
 mod workloads;
 
@@ -43,6 +44,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("loops", loops::measure),
     ("plan", plan::measure),
     ("git", git::measure),
+    ("teams", teams::measure),
     #[cfg(feature = "system-tests")]
     ("postgres", postgres::measure),
 ];

@@ -6,7 +6,9 @@ use super::super::lists::order;
 use super::super::shop;
 use super::browser::Browser;
 use super::{ENTER, TAB, open_as, run_until, team, token_for};
+use crate::git::repository::{BROKEN, sync};
 use crate::support::{Site, Value, json, text, wait_until};
+use crate::teams::two_teams;
 
 const LISTS: [&str; 12] = [
     "",
@@ -137,6 +139,21 @@ fn every_busy_page_fits_and_has_no_serious_violation() {
     browser.press("Approve");
     browser.press("Cancel run");
     found.extend(faults(&browser, "busy-question"));
+    assert_eq!(found, [""; 0]);
+}
+
+#[test]
+fn the_pages_of_trees_fit_and_have_no_serious_violation() {
+    let repo = two_teams();
+    let daemon = repo.follow();
+    repo.commit("lead", &[("teams/south/b.yaml", BROKEN.1)]);
+    sync(&daemon);
+    let browser = open_as(&repo, &daemon, "owner", &daemon.url, true);
+    let mut found = Vec::new();
+    for page in ["", "trees", "trees/root", "trees/north", "trees/south", "revisions"] {
+        browser.open(&format!("{}/ui/{page}", daemon.url));
+        found.extend(faults(&browser, &format!("teams-{page}")));
+    }
     assert_eq!(found, [""; 0]);
 }
 
