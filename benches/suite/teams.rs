@@ -124,8 +124,9 @@ principals: {{ {name}: {{ type: service_account, roles: [{name}] }} }}"
         (took, head)
     }
 
+    /// Always the same tree, since a fetch takes longer with more history.
     fn millis_until_live(&self, daemon: &Daemon, round: usize) -> f64 {
-        let (took, head) = self.millis_of_push(daemon, round * 37 % self.count, round);
+        let (took, head) = self.millis_of_push(daemon, self.count / 2, round);
         // The other trees of the repository take note of the commit too, which must not slow the next measurement.
         let is_behind =
             |tree: &serde_json::Value| tree["source"]["paths"] != json!([]) && tree["applied"]["commit"] != head;

@@ -55,6 +55,7 @@ pub(super) fn compile(source: &Arc<SourceFile>, surroundings: &Surroundings, lim
             resources.extend(fields.into_iter().take(room).filter_map(declare));
         }
     }
+    resources.shrink_to_fit();
     Compiled { source: source.clone(), resources, diagnostics: report.found, unread, has_vars, seal: None }
 }
 

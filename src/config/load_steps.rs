@@ -43,6 +43,7 @@ impl<T> Taken<T> {
 
     fn load(&mut self, mut load: impl FnMut(&mut Node) -> Option<T>) {
         if let Some(nodes) = &mut self.nodes {
+            self.forms.reserve_exact(nodes.len());
             nodes.retain_mut(|node| load(node).map(|form| self.forms.push(form)).is_some());
         }
     }

@@ -24,6 +24,11 @@ impl Entry {
         self.tree.as_ref() == Some(tree)
     }
 
+    /// Whether it stays, whatever `tree` says of it, when that declares `wanted`.
+    fn outlasts(&self, tree: &TreeName, wanted: &State) -> bool {
+        self.tree.as_ref().is_none_or(|own| own != tree && (!tree.is_root() || wanted.has_tree(own)))
+    }
+
     /// The tree under which it is shown, which for an unmanaged hook is the root.
     pub fn shown_under(&self) -> TreeName {
         self.tree.clone().unwrap_or_default()
@@ -249,9 +254,9 @@ impl State {
         self.ceiling(tree).is_none_or(|ceiling| ceiling.holds(&Permission::sync("read")))
     }
 
-    /// Each managed resource with what it names that does not exist, as after another tree has deleted that.
-    pub fn broken_references(&self) -> BTreeSet<(Key, Key)> {
-        let users = self.entries.iter().filter(|(_, entry)| entry.is_managed());
+    /// Each resource of the chosen trees with what it names that does not exist, as after another has deleted that.
+    pub fn broken_references(&self, is_chosen: impl Fn(&TreeName) -> bool) -> BTreeSet<(Key, Key)> {
+        let users = self.entries.iter().filter(|(_, entry)| entry.tree.as_ref().is_some_and(&is_chosen));
         let named = users.flat_map(|(user, entry)| entry.definition.references().map(move |used| (user, used)));
         named.filter(|(_, used)| !self.entries.contains_key(used)).map(|(user, used)| (user.clone(), used)).collect()
     }
@@ -259,24 +264,30 @@ impl State {
     /// What this state becomes when a tree declares `wanted` and gets it all, even what is another's. Stops stay, and
     /// so does what is not the tree's, unless the root no longer declares the tree that has it.
     pub fn with_tree(&self, tree: &TreeName, wanted: &State) -> State {
-        let declaring = if tree.is_root() { wanted } else { self };
-        let stays = |entry: &Entry| entry.tree.as_ref().is_none_or(|other| other != tree && declaring.has_tree(other));
-        let mut entries = wanted.entries.clone();
-        for (key, entry) in self.entries.iter().filter(|(_, entry)| stays(entry)) {
-            entries.entry(key.clone()).or_insert_with(|| entry.clone());
+        // Copying a map is many times faster than building one, so the larger part is copied.
+        if wanted.entries.len() * 2 > self.entries.len() {
+            let mut entries = wanted.entries.clone();
+            let kept = self.entries.iter().filter(|(_, entry)| entry.outlasts(tree, wanted));
+            kept.for_each(|(key, entry)| _ = entries.entry(key.clone()).or_insert_with(|| entry.clone()));
+            return State { entries, stops: self.stops.clone() };
         }
-        State { entries, stops: self.stops.clone() }
+        let mut state = self.clone();
+        state.entries.retain(|_, entry| entry.outlasts(tree, wanted));
+        state.entries.extend(wanted.entries.clone());
+        state
     }
 
     /// What would make other trees matter if this one declared `wanted`: what it lets go of, what it wants that
     /// another has, and what it newly names that is nowhere.
     pub fn dependencies(&self, tree: &TreeName, wanted: &State) -> BTreeSet<Key> {
-        let after = self.with_tree(tree, wanted);
-        let lost = self.entries.keys().filter(|key| !after.entries.contains_key(key));
+        let is_in = |key: &Key, stored: Option<&Entry>| {
+            stored.is_some_and(|entry| entry.outlasts(tree, wanted)) || wanted.entries.contains_key(key)
+        };
+        let lost = self.entries.iter().filter(|(key, entry)| !is_in(key, Some(entry))).map(|(key, _)| key);
         let claimed = wanted.entries.keys().filter(|key| self.tree_of(key).is_some_and(|other| other != tree));
         let changed = wanted.entries.iter().filter(|(key, entry)| self.entries.get(key) != Some(entry));
         let named = changed.flat_map(|(_, entry)| entry.definition.references());
-        lost.chain(claimed).cloned().chain(named.filter(|key| !after.entries.contains_key(key))).collect()
+        lost.chain(claimed).cloned().chain(named.filter(|key| !is_in(key, self.entries.get(key)))).collect()
     }
 
     /// What a tree would gain or lose by declaring `wanted`, which is all that others can depend on.

@@ -236,7 +236,9 @@ fn address(url: &Option<UrlTemplate>, connection: &Option<Name>) -> Option<UrlTe
 }
 
 pub(super) fn lower_all(forms: &[StepForm]) -> Option<Vec<Step>> {
-    forms.iter().map(StepForm::lower).collect()
+    // A step is large, so spare room for one counts.
+    let mut steps = Vec::with_capacity(forms.len());
+    forms.iter().try_for_each(|form| form.lower().map(|step| steps.push(step))).map(|()| steps)
 }
 
 fn body(steps: &[StepForm], input: Option<&Template>) -> Option<Body> {

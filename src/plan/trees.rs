@@ -187,7 +187,7 @@ impl Planner<'_> {
         let deleted: HashMap<_, _> =
             changes.iter().filter(|it| it.after.is_none()).map(|it| (&it.key, it.tree())).collect();
         let mut users = BTreeMap::<_, Vec<_>>::new();
-        for (user, used) in target.broken_references() {
+        for (user, used) in target.broken_references(|tree| !deleted.is_empty() || self.positions.contains_key(tree)) {
             let tree = target.entries[&user].shown_under();
             match (deleted.get(&used), self.part_for(&tree)) {
                 (Some(from), _) if *from != tree => {
@@ -211,7 +211,18 @@ impl Planner<'_> {
     }
 }
 
-pub fn broken_reference(user: &Key, used: &Key) -> Diagnostic {
+/// By tree, what has lost a resource that another had.
+pub type Broken = BTreeMap<TreeName, Vec<Diagnostic>>;
+
+pub fn broken_references(state: &State, is_chosen: impl Fn(&TreeName) -> bool) -> Broken {
+    let mut broken = Broken::new();
+    for (user, used) in state.has_trees().then(|| state.broken_references(is_chosen)).into_iter().flatten() {
+        broken.entry(state.entries[&user].shown_under()).or_default().push(broken_reference(&user, &used));
+    }
+    broken
+}
+
+fn broken_reference(user: &Key, used: &Key) -> Diagnostic {
     Diagnostic::about(
         user,
         format!("it uses the {used}, which has been deleted, and fails at that until a tree declares it"),

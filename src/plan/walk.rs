@@ -8,6 +8,7 @@ mod branch;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::branch::Branch;
@@ -54,9 +55,9 @@ pub struct Walk<'a> {
     /// To be set before the first commit for which that [matters](super::depends_on_runs).
     pub in_use: Option<Vec<InUse>>,
     branch: Branch,
-    granted: State,
+    granted: Cow<'a, State>,
     /// The state as of the last commit that loaded.
-    previous: State,
+    previous: Cow<'a, State>,
     /// The commits since then, all of whose signers answer for the next changes.
     answerable: Vec<(String, Signer)>,
     objections: BTreeMap<Key, Vec<Objection>>,
@@ -123,7 +124,7 @@ pub enum Judgement {
 
 impl<'a> Walk<'a> {
     pub fn new(stored: &'a State, tree: &TreeName, branch: Branch) -> Self {
-        let (granted, previous) = (stored.clone(), stored.clone());
+        let (granted, previous) = (Cow::Borrowed(stored), Cow::Borrowed(stored));
         Self {
             stored,
             tree: tree.clone(),
@@ -139,7 +140,9 @@ impl<'a> Walk<'a> {
 
     /// Begins from a version of the tree that needs no signer: its trust root, or one that was applied before.
     pub fn trust(&mut self, tree: &State) {
-        self.granted = self.stored.with_tree(&self.tree, tree);
+        let is_stored = self.stored.resources_of(&self.tree).eq(&tree.entries);
+        self.granted =
+            if is_stored { Cow::Borrowed(self.stored) } else { Cow::Owned(self.stored.with_tree(&self.tree, tree)) };
         self.previous = self.granted.clone();
     }
 
@@ -180,7 +183,7 @@ impl<'a> Walk<'a> {
         // What one change needs can depend on another, such as the deletion of the hook that runs a workflow. So
         // after each refusal the rest are judged again without it.
         while !carried.is_empty() {
-            let mut candidate = self.granted.clone();
+            let mut candidate = State::clone(&self.granted);
             for key in &carried {
                 match next.entries.get(key) {
                     Some(entry) => candidate.entries.insert(key.clone(), entry.clone()),
@@ -198,7 +201,7 @@ impl<'a> Walk<'a> {
             if carried.len() == count {
                 let placed = candidate.trees().filter(|(name, tree)| self.granted.moves(name, tree));
                 self.signers.placed_in.extend(placed.map(|(name, _)| (name, commit.into())));
-                self.granted = candidate;
+                self.granted = Cow::Owned(candidate);
                 let actors = self.answerable.iter().map(|(_, signer)| &signer.actor);
                 let subjects = Vec::from_iter(BTreeSet::from_iter(actors.clone().map(|actor| actor.subject.clone())));
                 let forges = actors.clone().filter_map(|actor| actor.via.clone());
@@ -209,7 +212,7 @@ impl<'a> Walk<'a> {
             }
         }
         self.answerable.clear();
-        self.previous = next;
+        self.previous = Cow::Owned(next);
     }
 
     pub fn finish(mut self, head_tree: &State) -> Judgement {

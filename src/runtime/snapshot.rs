@@ -13,7 +13,7 @@ use crate::config::Diagnostic;
 use crate::engine::Context;
 use crate::engine::hooks::Index;
 use crate::model::token::Token;
-use crate::model::{Definition, Limits, Permission, Selector, State, WorkflowName};
+use crate::model::{Definition, Entry, Kind, Limits, Permission, Selector, State, WorkflowName};
 use crate::plan::{cycles, trees};
 use crate::store::{StoredToken, Tx};
 
@@ -25,15 +25,16 @@ pub struct Catalog {
     subscribers: HashMap<String, Vec<(WorkflowName, Arc<Definition>)>>,
     idle_selectors: OnceLock<BTreeMap<Selector, String>>,
     cycles: OnceLock<Vec<Diagnostic>>,
-    broken_references: OnceLock<Vec<Diagnostic>>,
+    broken_references: OnceLock<trees::Broken>,
 }
 
 impl Catalog {
     pub fn new(revision: u64, state: State) -> Self {
         let mut subscribers = HashMap::<_, Vec<_>>::new();
-        for (name, definition) in state.runnables() {
+        for (key, Entry { definition, .. }) in state.of_kind(Kind::Workflow).chain(state.of_kind(Kind::Handler)) {
             if let Some(source) = definition.workflow().and_then(|workflow| workflow.source.as_ref()) {
-                subscribers.entry(source.to_string()).or_default().push((name, definition.clone()));
+                let subscriber = key.workflow_name().map(|name| (name, definition.clone()));
+                subscribers.entry(source.to_string()).or_default().extend(subscriber);
             }
         }
         let (idle_selectors, cycles, broken_references) = Default::default();
@@ -49,10 +50,8 @@ impl Catalog {
         self.cycles.get_or_init(|| cycles::warnings(&self.state))
     }
 
-    /// What has lost a resource that another tree had.
-    pub fn broken_references(&self) -> &[Diagnostic] {
-        let describe = |(user, used)| trees::broken_reference(&user, &used);
-        self.broken_references.get_or_init(|| self.state.broken_references().into_iter().map(describe).collect())
+    pub fn broken_references(&self) -> &trees::Broken {
+        self.broken_references.get_or_init(|| trees::broken_references(&self.state, |_| true))
     }
 
     /// The workflows and handlers that listen to a source.

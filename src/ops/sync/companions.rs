@@ -142,7 +142,7 @@ impl Service {
 /// Whoever declares a tree and moves resources into it must not lose them to a mistake in that tree.
 fn held_for(tree: &TreeName, at_stake: &Key, root: &Offer, mut failure: SyncFailure) -> SyncFailure {
     let problem = format!(
-        "this declares {}, which cannot be applied, and what may be meant for it would be lost to it, such as {at_stake}; \
+        "this declares {}, which cannot be applied, so what may be meant for it would be lost, such as {at_stake}; \
          mend the tree, or declare it in one commit and delete in another",
         tree.title()
     );

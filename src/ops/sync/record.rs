@@ -9,6 +9,7 @@ use super::status::{Applied, Attempted, Pause, Status};
 use crate::base::{Json, Result, Time, is_default};
 use crate::config::{Diagnostic, Draft};
 use crate::model::{Key, State, SyncOutcome, Tree, TreeName};
+use crate::plan::trees;
 use crate::runtime::Work;
 use crate::store::Tx;
 use crate::tree::git::DEFAULT_BRANCHES;
@@ -141,8 +142,10 @@ impl SyncRecord {
         };
         if is_new {
             let outcome = record.failure.as_ref().map_or(SyncOutcome::Applied, |(outcome, _)| *outcome);
-            let daemon = work.is_daemon();
-            let status = Status::of(tree, record, &mut work.tx, &work.snapshot.catalog, daemon)?;
+            let (daemon, catalog) = (work.is_daemon(), &work.snapshot.catalog);
+            // Not the catalog's, since runs would wait while all trees are searched.
+            let broken = trees::broken_references(&catalog.state, |other| other == tree);
+            let status = Status::of(tree, record, &mut work.tx, (catalog, &broken), daemon)?;
             work.announce_sync(tree, outcome, &Json::of(&Status { tree: Some(tree.clone()), ..status }))?;
         }
         Ok(())

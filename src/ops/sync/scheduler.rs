@@ -141,6 +141,10 @@ impl Scheduler {
                 self.take(wake);
             }
             delay = self.start_jobs();
+            if self.newest_job().is_none() {
+                // The jobs' threads have ended, and an idle daemon has no other that would give their memory back.
+                mimalloc::collect(true);
+            }
         }
     }
 
@@ -220,13 +224,17 @@ impl Scheduler {
         }
     }
 
+    /// When the last of those that are running began.
+    fn newest_job(&self) -> Option<Instant> {
+        let fetching = self.sources.values().filter_map(|source| source.agenda.running_since());
+        fetching.chain(self.trees.values().filter_map(|followed| followed.agenda.running_since())).max()
+    }
+
     /// Gives the time until the next is due.
     fn start_jobs(&mut self) -> Duration {
         loop {
             let now = Instant::now();
-            let fetching = self.sources.values().filter_map(|source| source.agenda.running_since());
-            let syncing = self.trees.values().filter_map(|followed| followed.agenda.running_since());
-            let turn = fetching.chain(syncing).max().map_or(now, |newest| newest + HEAD_START);
+            let turn = self.newest_job().map_or(now, |newest| newest + HEAD_START);
             let syncs = self.trees.iter().filter_map(|(name, Followed { agenda, origin, .. })| {
                 self.sources.get(origin)?.look.as_ref()?;
                 let held = self.root_first_until.filter(|_| *origin == Origin::Root && !name.is_root());

@@ -12,6 +12,7 @@ use crate::model::{Key, SyncOutcome, TreeName};
 use crate::ops::secrets::unset_secrets;
 use crate::ops::{Caller, Service};
 use crate::plan::edit::existing;
+use crate::plan::trees::Broken;
 use crate::runtime::Catalog;
 use crate::store::{Revision, Tx};
 use crate::tree::SourceId;
@@ -98,7 +99,7 @@ impl Status {
         tree: &TreeName,
         record: SyncRecord,
         tx: &mut Tx,
-        catalog: &Catalog,
+        (catalog, broken): (&Catalog, &Broken),
         daemon: bool,
     ) -> Result<Self> {
         // It comes from the store, since another process may have made one that the catalog does not have yet.
@@ -108,8 +109,7 @@ impl Status {
         };
         let (state, (outcome, attempted)) = (&catalog.state, record.failure.unzip());
         let is_own = |key: &Key| state.entries.get(key).is_some_and(|entry| entry.shown_under() == *tree);
-        let broken = state.has_trees().then(|| catalog.broken_references()).into_iter().flatten();
-        let broken = broken.filter(|it| it.about.as_ref().is_some_and(is_own)).cloned();
+        let broken = broken.get(tree).into_iter().flatten().cloned();
         let unmanaged = state.hooks().take_while(|_| tree.is_root()).filter(|(key, _)| state.tree_of(key).is_none());
         let next = applied.revision.max(catalog.revision) + 1;
         Ok(Self {
@@ -169,11 +169,12 @@ impl Service {
         self.store.read(|tx| {
             let mut records = SyncRecord::load_all(tx, &catalog.state)?;
             let root = records.remove(&TreeName::ROOT).unwrap_or_default();
-            let mut status = Status::of(&TreeName::ROOT, root, tx, catalog, daemon)?;
+            let mut status = Status::of(&TreeName::ROOT, root, tx, (catalog, catalog.broken_references()), daemon)?;
             for (name, record) in records.into_iter().filter(|(name, _)| is_wanted(name)) {
-                status
-                    .trees
-                    .push(Status { name: Some(name.clone()), ..Status::of(&name, record, tx, catalog, daemon)? });
+                status.trees.push(Status {
+                    name: Some(name.clone()),
+                    ..Status::of(&name, record, tx, (catalog, catalog.broken_references()), daemon)?
+                });
             }
             Ok(status)
         })

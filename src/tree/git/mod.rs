@@ -156,6 +156,7 @@ impl Mirror {
 
     /// Closes its files until the next read.
     pub fn rest(&mut self) {
+        self.objects.forget_folders();
         self.cache.close();
     }
 

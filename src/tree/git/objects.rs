@@ -27,6 +27,11 @@ impl Objects {
         self.trees.end_read();
         contents
     }
+
+    /// Each of a hundred trees would otherwise keep a list of the hundred's folders.
+    pub fn forget_folders(&mut self) {
+        self.trees = Recent::default();
+    }
 }
 
 struct Reader<'a> {

@@ -32,7 +32,7 @@ pub fn trees(viewer: &Viewer, _: &Fields) -> Result<Page> {
                 td.lead.name { (tree_link(viewer, &name)) }
                 td { (parts::badge(tone, word)) }
                 td.quiet { @if let Some(at) = status.applied.at { (moment(at)) } @else { "Nothing yet" } }
-                td { @if status.backlog > 0 { (count(status.backlog as usize, "commit")) } }
+                td.number { @if status.backlog > 0 { (count(status.backlog as usize, "commit")) } }
                 td.quiet { (last_error(status)) }
             }
         };
