@@ -8,7 +8,7 @@ use super::outcome::{Halt, MOMENT, SyncFailure, Synced};
 use super::reading::Reading;
 use super::{SyncRecord, Syncing};
 use crate::config::Diagnostic;
-use crate::model::{Actor, OWNER, SyncOutcome};
+use crate::model::{Actor, OWNER, SyncOutcome, TreeName};
 use crate::ops::offers::{Authority, Offer};
 use crate::ops::{Caller, Proposal, Service};
 use crate::runtime::{SecretSource, now};
@@ -89,7 +89,11 @@ impl Syncer {
                 self.settled = None;
                 let outcome = self.conclude(service, &record, applied.map(drop))?;
                 let commit = look.as_ref().ok().and_then(|look| look.commit().map(String::from));
-                self.settle(outcome, commit, service.sync_record(&tree)?, surroundings);
+                let ended = service.sync_record(&tree)?;
+                if may_have_missed_another(service, &tree, &record, &ended)? {
+                    return Err(Halt::Later(Duration::ZERO));
+                }
+                self.settle(outcome, commit, ended, surroundings);
                 outcome
             }
         };
@@ -258,6 +262,17 @@ enum Progress {
     /// Nothing is new.
     Settled,
     Applied,
+}
+
+/// Two trees that need each other can fail at once, each before the other's record says that it waits. The later to
+/// record its failure sees both, and so tries once more.
+fn may_have_missed_another(service: &Service, tree: &TreeName, began: &SyncRecord, ended: &SyncRecord) -> Synced<bool> {
+    if ended.stakes.is_empty() || (began.stakes == ended.stakes && began.unapplied_heads == ended.unapplied_heads) {
+        return Ok(false);
+    }
+    let snapshot = service.snapshot();
+    let records = service.store.read(|tx| SyncRecord::load_all(tx, snapshot.state()))?;
+    Ok(records.iter().any(|(other, record)| other != tree && !record.stakes.is_empty()))
 }
 
 fn surroundings(service: &Service) -> Surroundings {

@@ -201,6 +201,32 @@ fn trees_that_need_each_other_are_applied_together() {
 }
 
 #[test]
+fn trees_that_come_to_need_each_other_at_the_same_moment_are_applied_together() {
+    let (repo, pair) = (Repository::new(), [("west", "east"), ("east", "west")]);
+    for (name, _) in pair {
+        commit_to(&repo, name, UNSIGNED, &[("a.yaml", &flows(&[&format!("{name}/one")], "first"))]);
+        repo.commit("lead", &[(&format!("{name}.yaml"), &team(name, &format!("git: {name}, signatures: false")))]);
+    }
+    let daemon = repo.follow();
+    pair.iter().for_each(|(name, _)| _ = tree_becomes(&daemon, name, "synced"));
+    for round in 0..8 {
+        for (own, other) in pair {
+            let file = format!(
+                "namespace: common
+workflows:
+  {own}-{round}: {{ steps: [{{ name: a, type: pass }}] }}
+  {own}-caller-{round}: {{ steps: [{{ name: a, type: workflow, workflow: {other}-{round} }}] }}"
+            );
+            commit_to(&repo, own, UNSIGNED, &[(&format!("{round}.yaml"), &file)]);
+        }
+        pair.iter().for_each(|(name, _)| _ = daemon.post(&format!("/sync?tree={name}"), json!({})).expect(202));
+        for (name, _) in pair {
+            wait_until("both to be applied", || owner(&daemon, &format!("common/{name}-caller-{round}")) == name);
+        }
+    }
+}
+
+#[test]
 fn each_trees_syncs_are_events_for_the_root_and_for_itself_and_are_in_the_metrics() {
     let repo = two_teams();
     let hook = |name: &str| {
