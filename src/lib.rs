@@ -9,6 +9,7 @@ mod config;
 mod daemon;
 mod engine;
 mod lang;
+mod lsp;
 mod model;
 mod ops;
 mod plan;
@@ -18,5 +19,6 @@ mod server;
 mod settings;
 mod store;
 mod tree;
+mod types;
 
 pub use cli::main;

@@ -22,6 +22,7 @@ mod postgres;
 mod support;
 mod teams;
 mod throughput;
+mod types;
 mod workloads;
 
 use std::time::Instant;
@@ -43,6 +44,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("bodies", bodies::measure),
     ("loops", loops::measure),
     ("plan", plan::measure),
+    ("types", types::measure),
     ("git", git::measure),
     ("teams", teams::measure),
     #[cfg(feature = "system-tests")]

@@ -12,6 +12,7 @@ use crate::base::{Error, ErrorKind, Result, count};
 use crate::config::{Diagnostic, Diagnostics};
 use crate::model::TreeName;
 use crate::ops::{ApplyOptions, Report, SyncInfo, TreeRequest, Upload};
+use crate::tree::offline::Offline;
 use crate::tree::{Address, SourceError, SourceId, shell_word};
 
 /// What `plan --out` writes.
@@ -104,7 +105,7 @@ fn request_with(
 pub fn validate(context: &mut Context, source: &SourceArgs, around: &Surroundings) -> Result<Exit> {
     let (found, resources) = match sources::address(context, source).and_then(|it| offline::load(context, &it, around))
     {
-        Ok(offline::Offline { files, resources, mut loaded, .. }) => {
+        Ok(Offline { files, resources, mut loaded, .. }) => {
             let is_empty = "the tree has no .yaml or .yml file; `hookwright init` writes some to start from";
             loaded.diagnostics.warnings.extend(files.is_empty().then(|| Diagnostic::new(is_empty)));
             (loaded.diagnostics, resources)

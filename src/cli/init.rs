@@ -1,4 +1,4 @@
-//! `init`: writes the quickstart example, with its own copies of the schemas.
+//! `init`: writes the quickstart example, with its own copies of the schemas and settings for editors.
 
 use std::path::Path;
 
@@ -12,11 +12,33 @@ const FILES: [(&str, &str); 3] = [
     ("orders.test.yaml", include_str!("../../examples/quickstart/orders.test.yaml")),
 ];
 
+/// They start `hookwright lsp`. Someone who has such a file already keeps it.
+const EDITORS: [(&str, &str); 2] = [
+    (
+        ".nvim.lua",
+        r#"-- Neovim 0.11 or later reads this if 'exrc' is set.
+vim.lsp.config("hookwright", { cmd = { "hookwright", "lsp" }, filetypes = { "yaml" }, root_markers = { ".nvim.lua" } })
+vim.lsp.enable("hookwright")
+"#,
+    ),
+    (
+        ".helix/languages.toml",
+        r#"[language-server.hookwright]
+command = "hookwright"
+args = ["lsp"]
+
+[[language]]
+name = "yaml"
+language-servers = ["hookwright", "yaml-language-server"]
+"#,
+    ),
+];
+
 pub fn init(context: &Context, dir: &Path) -> Result<Exit> {
     let schemas = [("config.schema.json", crate::config::schema()), ("tests.schema.json", crate::rehearsal::schema())];
     let schemas = schemas.map(|(name, schema)| (dir.join("schema").join(name), format!("{schema:#}\n")));
     let files = FILES.map(|(name, text)| (dir.join(name), text.replace("../../schema/", "schema/")));
-    let all: Vec<_> = files.into_iter().chain(schemas).collect();
+    let mut all: Vec<_> = files.into_iter().chain(schemas).collect();
     // A link to nothing counts too, since writing would follow it.
     if let Some((path, _)) = all.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
         return Err(Error::conflict(format!(
@@ -24,9 +46,11 @@ pub fn init(context: &Context, dir: &Path) -> Result<Exit> {
             path.display()
         )));
     }
-    let schema_folder = dir.join("schema");
-    std::fs::create_dir_all(&schema_folder).map_err(Error::io("create", &schema_folder))?;
+    let editors = EDITORS.map(|(name, text)| (dir.join(name), text.to_owned()));
+    all.extend(editors.into_iter().filter(|(path, _)| path.symlink_metadata().is_err()));
     for (path, text) in &all {
+        let folder = path.parent().unwrap_or(dir);
+        std::fs::create_dir_all(folder).map_err(Error::io("create", folder))?;
         std::fs::write(path, text).map_err(Error::io("write", path))?;
     }
     let written: Vec<String> = all.iter().map(|(path, _)| path.display().to_string()).collect();

@@ -99,6 +99,7 @@ fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::Schema { tests: true } => Ok(print_json(&crate::rehearsal::schema())),
         Command::Test { dir, paths, around } => rehearse::test(context, &dir, &paths, &around),
         Command::Graph { dir, workflow, paths, around } => graph::graph(context, &dir, &paths, &around, workflow),
+        Command::Lsp { .. } => crate::lsp::serve(&context.settings.limits).map(|()| Exit::Success),
         Command::Eval { expression, input, run } => eval::eval(context, &expression, input, run),
         Command::Migrate { to } => migrate::migrate(context, &to),
         Command::Plan(args) => config::plan(context, &args),

@@ -7,31 +7,11 @@ use super::Context;
 use super::args::Surroundings;
 use super::sources::{locate, read};
 use crate::base::{Error, Result, suggestion};
-use crate::config::{self, Diagnostic, Diagnostics, Draft, Files, Loaded, Loader};
+use crate::config::{self, Diagnostic, Loader};
 use crate::model::{State, TreeName, is_within};
-use crate::plan::Shortfall;
-use crate::plan::trees::{self, Part};
+use crate::tree::Address;
 use crate::tree::git::checkout::is_in_clone_of;
-use crate::tree::{Address, SourceError};
-
-/// What one folder or repository holds.
-#[derive(Default)]
-struct Held {
-    drafts: Vec<Draft>,
-    files: Files,
-    /// The trees in it that gave no files.
-    unread: Vec<(TreeName, SourceError)>,
-}
-
-pub struct Offline {
-    /// Of the trees that the command is about.
-    pub files: Files,
-    /// The first of those.
-    pub tree: TreeName,
-    pub resources: usize,
-    /// Its findings are about those too. Its state has the other trees as well.
-    pub loaded: Loaded,
-}
+use crate::tree::offline::{Held, Offline, check};
 
 pub fn load(context: &mut Context, address: &Address, around: &Surroundings) -> Result<Offline> {
     let addresses = Vec::from_iter(around.with.iter().map(|folder| Address::folder(folder, &[])));
@@ -90,7 +70,7 @@ pub fn load(context: &mut Context, address: &Address, around: &Surroundings) -> 
             )));
         }
     }
-    Ok(check(own, &others, notes))
+    Ok(check(own, others, notes))
 }
 
 fn as_root(context: &mut Context, address: &Address) -> Result<Held> {
@@ -149,47 +129,4 @@ fn identify(address: &Address, declaring: &State, root: &Address, taken: &[TreeN
     let only = remote.clone().filter(|_| remote.clone().count() == 1);
     let ways = [Vec::from_iter(by_place), by_name.collect(), only.collect()];
     ways.into_iter().find(|found| !found.is_empty()).into_iter().flatten().map(|(name, _)| name.clone()).collect()
-}
-
-/// As a first revision of all the trees would be checked. Whether a principal may do it all is only a warning, since
-/// that depends on what the store has by then.
-fn check(own: Held, others: &[Draft], notes: Vec<Diagnostic>) -> Offline {
-    let (nothing, mut found) = (State::default(), Diagnostics { errors: Vec::new(), warnings: notes });
-    let parts = others.iter().chain(&own.drafts).map(|it| Part { tree: &it.tree, wanted: &it.state, actor: None });
-    let (target, reviews) = match &own.drafts[..] {
-        [only] if others.is_empty() => (only.state.clone(), vec![Default::default()]),
-        _ => {
-            let joint = trees::plan(&nothing, &Vec::from_iter(parts), &[]);
-            (joint.target, joint.reviews)
-        }
-    };
-    for (draft, review) in own.drafts.iter().zip(reviews.into_iter().skip(others.len())) {
-        let shortfalls = review.shortfalls.iter().filter(|_| target.has_tree(&draft.tree)).map(Shortfall::finding);
-        let mut between = Diagnostics { errors: review.conflicts, warnings: shortfalls.collect() };
-        draft.locate(between.iter_mut());
-        found.extend(draft.check(&nothing, &target));
-        found.extend(between);
-    }
-    let mut unread = Vec::from_iter(own.unread.iter().map(|(name, error)| Diagnostic::about(&name.key(), error)));
-    own.drafts.iter().for_each(|draft| draft.locate(&mut unread));
-    found.errors.extend(unread);
-    for draft in others.iter().filter(|draft| !draft.is_sound()) {
-        found
-            .warnings
-            .push(Diagnostic::new(format!("{} has errors, so some of it may be missing", draft.tree.title())));
-    }
-    let is_given = |name: &TreeName| others.iter().chain(&own.drafts).any(|draft| draft.tree == *name);
-    let absent = target.trees().filter(|(name, tree)| tree.git.is_some() && !is_given(name));
-    let absent = Vec::from_iter(absent.map(|(name, _)| name.to_string())).join(", ");
-    for error in found.errors.iter_mut().filter(|it| !absent.is_empty() && it.message.ends_with(config::NOWHERE)) {
-        error.message += &format!(" that was read; if it is in {absent}, give that with --with DIR");
-    }
-    let resources = own.drafts.iter().map(|draft| draft.state.entries.len()).sum();
-    let loaded = Loaded { state: found.errors.is_empty().then_some(target), diagnostics: found };
-    Offline {
-        tree: own.drafts.first().map(|draft| draft.tree.clone()).unwrap_or_default(),
-        files: own.files,
-        resources,
-        loaded,
-    }
 }

@@ -30,11 +30,9 @@ struct Report {
 
 pub fn test(context: &mut Context, dir: &Path, paths: &[String], around: &Surroundings) -> Result<Exit> {
     let read = offline::load(context, &Address::folder(dir, paths), around);
-    let (suite, found) = read
-        .and_then(|tree| Suite::load(&tree.files, tree.loaded, tree.tree, context.settings.clone()))
-        .unwrap_or_else(|error| {
-            (None, Diagnostics { errors: vec![Diagnostic::new(error.message)], warnings: Vec::new() })
-        });
+    let (suite, found) = read.and_then(|tree| Suite::load(tree, context.settings.clone())).unwrap_or_else(|error| {
+        (None, Diagnostics { errors: vec![Diagnostic::new(error.message)], warnings: Vec::new() })
+    });
     let mut report = Report { found, ..Report::default() };
     let mut findings = Screen::new();
     for (level, found) in [(Level::WARNING, &report.found.warnings), (Level::ERROR, &report.found.errors)] {

@@ -29,7 +29,7 @@ pub(super) fn check_call(
     aliases: &[&str],
     report: &mut Report,
 ) {
-    super::check_grpc::check_input(call, node.get(input_field), report);
+    super::check_grpc::check_input(call, node.fields().iter().find(|it| it.key == input_field), report);
     check_address(call, node, report);
     check_headers(node, report);
     let retry = node.get("retry").or(step.get("retry")).unwrap_or(node);

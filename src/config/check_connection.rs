@@ -9,11 +9,12 @@ use super::yaml::Node;
 use crate::base::Duration;
 use crate::lang::{Text, UrlTemplate};
 use crate::model::{Auth, AuthType, Call, Connection, drop_defaults};
+use crate::types::Documents;
 
 /// The fields that are credentials, as against names and certificates.
 const CREDENTIALS: [&str; 5] = ["token", "password", "client_secret", "private_key", "key"];
 
-pub(super) fn load(node: &mut Node, report: &mut Report) -> Option<Connection> {
+pub(super) fn load(node: &mut Node, documents: &Documents, report: &mut Report) -> Option<Connection> {
     if let Some(auth) = node.get_mut("auth")
         && let Some(r#type) = auth.get("type").and_then(Node::text).and_then(|word| word.parse::<AuthType>().ok())
     {
@@ -24,6 +25,7 @@ pub(super) fn load(node: &mut Node, report: &mut Report) -> Option<Connection> {
     drop_defaults(&mut connection.timeout, &mut connection.retry);
     let Connection { url, auth, headers, retry, timeout, succeed_if, max_concurrency, tls, .. } = &connection;
     check_base(url, node, "url", report);
+    super::documents::check_connection(&connection, node, documents, report);
     check_headers(node, report);
     check_texts([("url", url.text())].into_iter().chain(headers.values().map(|text| ("headers", text))), node, report);
     if let Some((auth, holder)) = auth.as_ref().zip(node.get("auth")) {

@@ -8,7 +8,7 @@ use super::diagnostic::Report;
 use super::locate;
 use super::outline::holds_steps;
 use super::yaml::{Node, Shape};
-use crate::lang::{Condition, Expr, Flaw, Template, Text, UrlTemplate};
+use crate::lang::{Condition, Expr, Flaw, Member, Template, Text, UrlTemplate};
 
 /// The fields of a map that are not evaluated for an item.
 const BESIDE_THE_ITEMS: [&str; 6] = ["if", "approval", "items", "items_path", "output", "undo"];
@@ -52,29 +52,38 @@ pub(super) fn pinpoint(node: &mut Node, around: &[&str], report: &mut Report) {
             for field in fields {
                 let (key, value) = (field.key.as_str(), &mut field.value);
                 let aliases = for_item.as_deref().filter(|_| !BESIDE_THE_ITEMS.contains(&key)).unwrap_or(around);
-                let is_nested = !matches!(value.shape, Shape::Scalar { .. });
-                let syntax = match key {
-                    _ if holds_steps(key) || WITH_FIELDS.contains(&key) => {
-                        pinpoint(value, aliases, report);
-                        continue;
-                    }
-                    "when" | "condition" | "filter" | "match" | "if" | "succeed_if" | "until" => CONDITION,
-                    "items_path" | "timestamp_path" | "idempotency_key" | "event_type" => EXPR,
-                    "items" | "split" if value.text().is_some_and(is_bare_expression) => EXPR,
-                    "input" | "output" | "transform" | "result" | "query" | "items" | "split" | "reply"
-                        if !is_nested =>
-                    {
-                        TEMPLATE
-                    }
-                    "input" | "output" | "transform" | "result" | "query" | "items" | "split" | "reply" => TEXT,
-                    "headers" | "error" | "seconds" | "key" | "message" | "exclude" | "title" | "labels" => TEXT,
-                    "url" => URL,
-                    _ => continue,
-                };
-                check_strings(value, syntax, is_nested, aliases, report);
+                if holds_steps(key) || WITH_FIELDS.contains(&key) {
+                    pinpoint(value, aliases, report);
+                } else if let Some(syntax) = syntax_of(key, value) {
+                    check_strings(value, syntax, !matches!(value.shape, Shape::Scalar { .. }), aliases, report);
+                }
             }
         }
         Shape::Scalar { .. } => {}
+    }
+}
+
+fn syntax_of(key: &str, value: &Node) -> Option<Syntax> {
+    Some(match key {
+        "when" | "condition" | "filter" | "match" | "if" | "succeed_if" | "until" => CONDITION,
+        "items_path" | "timestamp_path" | "idempotency_key" | "event_type" => EXPR,
+        "items" | "split" if value.text().is_some_and(is_bare_expression) => EXPR,
+        "input" | "output" | "transform" | "result" | "query" | "items" | "split" | "reply" => {
+            if matches!(value.shape, Shape::Scalar { .. }) { TEMPLATE } else { TEXT }
+        }
+        "headers" | "error" | "seconds" | "key" | "message" | "exclude" | "title" | "labels" => TEXT,
+        "url" => URL,
+        _ => return None,
+    })
+}
+
+/// Whether a string that lies along this way from a step or a resource is all an expression, or has them only in
+/// placeholders. `None` if it holds none.
+pub fn is_bare_at(holder: &Node, way: &[Member]) -> Option<bool> {
+    let (first, rest) = way.split_first()?;
+    match (first, holder.at_member(first)?) {
+        (Member::Key(key), value) if !WITH_FIELDS.contains(&&**key) => Some(syntax_of(key, value)?.is_bare),
+        (_, inner) => is_bare_at(inner, rest),
     }
 }
 

@@ -12,8 +12,9 @@ use crate::base::suggestion;
 use crate::model::schedule::{Flaw, Schedule};
 use crate::model::webhook::{Scheme, holds_a_credential};
 use crate::model::{Source, SourceType};
+use crate::types::Documents;
 
-pub(super) fn load(node: &mut Node, report: &mut Report) -> Option<Source> {
+pub(super) fn load(node: &mut Node, documents: &Documents, report: &mut Report) -> Option<Source> {
     if let Some(word) = node.get("type").and_then(Node::text) {
         let Ok(r#type) = word.parse::<SourceType>() else {
             let hint = suggestion(word, SourceType::WORDS.iter().copied());
@@ -25,6 +26,7 @@ pub(super) fn load(node: &mut Node, report: &mut Report) -> Option<Source> {
         check_field_table(node, "source", r#type.as_str(), &table, r#type.required_fields(), report);
     }
     let mut source: Source = decode(node, report)?;
+    super::documents::load_source(&mut source, node, documents, report);
     check_proof(&source, node, report);
     if source.vouches_for_users {
         check_vouching(&source, node, report);

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::diagnostic::{Position, Report};
-use super::locate;
 use super::reach::{Reach, is_callback};
 use super::yaml::Node;
+use super::{locate, outline};
 use crate::base::suggestion;
 use crate::lang::{Condition, Expr, Flaw, Root, Use, Variable};
 use crate::model::{Site, Stage, Step};
@@ -52,17 +52,13 @@ pub(super) struct Written<'a> {
 }
 
 impl<'a> Written<'a> {
-    /// A branch may have the field from its step, and a handler calls its `input` otherwise.
     pub fn at(site: &Site<'a>, step: &'a Node) -> Self {
-        let holders = site.branch.and_then(|at| step.items_of("branches").get(at)).into_iter().chain([step]);
-        let field = holders.filter_map(|holder| holder.get(site.field)).next();
-        let field = field.or_else(|| step.get("items_path").filter(|_| site.field == "items"));
-        Self { expr: site.expr, node: field.or_else(|| step.get("transform")).unwrap_or(step) }
+        Self { expr: site.expr, node: outline::field_of(step, site.branch, site.field).map_or(step, |it| &it.value) }
     }
 
     fn place(self, span: Option<&Range<usize>>, report: &Report) -> Position {
         let text = self.expr.to_string();
-        locate::in_expression(self.node, &text, span.unwrap_or(&(0..text.len())), report.source)
+        locate::in_expression(self.node, (&text, 0), span.unwrap_or(&(0..text.len())), report.source)
     }
 
     pub fn error(self, span: Option<&Range<usize>>, message: String, report: &mut Report) {

@@ -13,7 +13,7 @@ use crate::base::{mask_key, nearest, unknown};
 use crate::model::StepType;
 
 /// Fields of qhook's sources and handlers that have no counterpart.
-const QHOOK_FIELDS: [&str; 4] = ["rate_limit", "allowed_ips", "skip_verify", "schema"];
+const QHOOK_FIELDS: [&str; 3] = ["rate_limit", "allowed_ips", "skip_verify"];
 
 /// Decodes `node`, from which the parts that fail are removed, so that it keeps the shape of the result.
 pub fn decode<T: DeserializeOwned>(node: &mut Node, report: &mut Report) -> Option<T> {

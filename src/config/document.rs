@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::check_types::Typed;
 use super::decode::decode;
 use super::diagnostic::{Diagnostics, Position, Report, SourceFile};
 use super::resource::{self, Declared};
@@ -26,6 +27,7 @@ pub(super) struct Compiled {
     pub has_vars: bool,
     /// Set for a SOPS file.
     pub seal: Option<Seal>,
+    pub typed: Typed,
 }
 
 pub(super) fn compile(source: &Arc<SourceFile>, surroundings: &Surroundings, limits: &Limits) -> Compiled {
@@ -56,7 +58,15 @@ pub(super) fn compile(source: &Arc<SourceFile>, surroundings: &Surroundings, lim
         }
     }
     resources.shrink_to_fit();
-    Compiled { source: source.clone(), resources, diagnostics: report.found, unread, has_vars, seal: None }
+    Compiled {
+        source: source.clone(),
+        resources,
+        diagnostics: report.found,
+        unread,
+        has_vars,
+        seal: None,
+        typed: Typed::default(),
+    }
 }
 
 /// `None` if the one that is given cannot be used.

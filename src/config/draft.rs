@@ -1,14 +1,15 @@
 //! What one tree's files declare, before it is known what the other trees have.
 
 use std::collections::{BTreeMap, HashMap, btree_map};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::diagnostic::{Diagnostic, Diagnostics, Position, SourceFile};
 use super::document::Compiled;
 use super::resource::Declared;
-use super::{check_tree, secret_file};
+use super::{check_tree, check_types, secret_file};
 use crate::model::sops::AgeKey;
 use crate::model::{Entry, Key, Kind, State, TreeName, is_within};
+use crate::types::Documents;
 
 #[derive(Clone)]
 pub struct Draft {
@@ -16,21 +17,30 @@ pub struct Draft {
     /// All of it that could be read. Only that of a [sound](Self::is_sound) draft may be applied.
     pub state: State,
     diagnostics: Diagnostics,
-    files: Vec<Arc<Compiled>>,
+    pub(super) files: Vec<Arc<Compiled>>,
+    pub(super) documents: Arc<Documents>,
+    /// What the type checker finds: in this tree alone, unless it has been checked together with others.
+    pub(super) types: OnceLock<Diagnostics>,
 }
 
 impl Draft {
     /// One that stands in no files, such as that of an earlier revision.
     pub fn of_state(tree: &TreeName, state: State) -> Self {
-        Self { tree: tree.clone(), state, diagnostics: Diagnostics::default(), files: Vec::new() }
+        let (diagnostics, files, documents, types) = Default::default();
+        Self { tree: tree.clone(), state, diagnostics, files, documents, types }
     }
 
     pub(super) fn unread(tree: &TreeName, diagnostics: Diagnostics) -> Self {
         Self { diagnostics, ..Self::of_state(tree, State::default()) }
     }
 
-    pub(super) fn assemble(tree: &TreeName, files: Vec<Arc<Compiled>>, diagnostics: Diagnostics) -> Self {
-        let draft = Self { files, ..Self::unread(tree, Diagnostics::default()) };
+    pub(super) fn assemble(
+        tree: &TreeName,
+        files: Vec<Arc<Compiled>>,
+        documents: Arc<Documents>,
+        diagnostics: Diagnostics,
+    ) -> Self {
+        let draft = Self { files, documents, ..Self::unread(tree, Diagnostics::default()) };
         let (mut declared, mut diagnostics) = (BTreeMap::new(), diagnostics);
         for (source, resource) in draft.resources() {
             let problem = match declared.entry(&resource.key) {
@@ -75,7 +85,11 @@ impl Draft {
 
     /// Whether nothing is wrong with it that other trees could not mend.
     pub fn is_sound(&self) -> bool {
-        self.diagnostics.errors.is_empty()
+        self.diagnostics.errors.is_empty() && self.types().errors.is_empty()
+    }
+
+    fn types(&self) -> &Diagnostics {
+        self.types.get_or_init(|| check_types::check(&[self]).pop().unwrap_or_default())
     }
 
     /// Whether it declares the resource, or may in a part that could not be read.
@@ -91,6 +105,7 @@ impl Draft {
     pub fn check(&self, stored: &State, target: &State) -> Diagnostics {
         let mut found = self.diagnostics.clone();
         check_tree::check_references(self, (stored, target), &mut found);
+        found.extend(self.types().clone());
         found.sort();
         found
     }
@@ -105,6 +120,15 @@ impl Draft {
     /// The file that declares each resource.
     pub fn origins(&self) -> impl Iterator<Item = (&Key, &str)> {
         self.resources().map(|(file, declared)| (&declared.key, &*file.path))
+    }
+
+    /// Where a resource is declared.
+    pub fn place_of(&self, key: &Key) -> Option<(&SourceFile, Position)> {
+        self.resources().find(|(_, declared)| declared.key == *key).map(|(file, declared)| (file, declared.at))
+    }
+
+    pub fn documents(&self) -> &Documents {
+        &self.documents
     }
 
     /// One of its files in these folders that has a variable, or a resource that is not the same in `stored`.

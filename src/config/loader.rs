@@ -6,8 +6,12 @@ use std::sync::Arc;
 use super::diagnostic::{Diagnostics, SourceFile};
 use super::document::{self, Compiled};
 use super::vars::{self, Given, Vars};
-use super::{Draft, Files, Surroundings, is_proto_file, is_secret_file, is_test_file, secret_file};
+use super::{
+    Draft, Files, Surroundings, check_together, documents, is_document_file, is_proto_file, is_secret_file,
+    is_test_file, secret_file,
+};
 use crate::model::{Kind, Limits, Tree, TreeName, is_within};
+use crate::types::split_pointer;
 
 /// Finding the root's own files takes two rounds, unless a team's file claims folders too.
 const MOST_ROUNDS: usize = 4;
@@ -18,6 +22,8 @@ struct Remembered {
     /// `None` if the file may declare some that cannot be read.
     vars: Option<Vec<vars::Declaration>>,
     may_declare_trees: bool,
+    /// The references to documents that it has.
+    documents: Vec<String>,
     compiled: Option<Arc<Compiled>>,
 }
 
@@ -33,27 +39,35 @@ impl Remembered {
 
 /// Loads one version of a tree after another, and parses again only the files that differ from the last.
 pub struct Loader {
-    limits: Limits,
+    pub(super) limits: Limits,
     tree: TreeName,
     given: Given,
-    surroundings: Surroundings,
+    pub(super) surroundings: Surroundings,
+    /// The files that its documents were read from.
+    documents: Files,
     files: BTreeMap<String, Remembered>,
 }
 
 impl Loader {
     /// For the root.
     pub fn new(limits: &Limits) -> Self {
-        let (tree, given, surroundings, files) = Default::default();
-        Self { limits: limits.clone(), tree, given, surroundings, files }
+        let (tree, given, surroundings, documents, files) = Default::default();
+        Self { limits: limits.clone(), tree, given, surroundings, documents, files }
     }
 
     pub fn of_tree(limits: &Limits, name: &TreeName, given: &Given) -> Self {
         Self { tree: name.clone(), given: given.clone(), ..Self::new(limits) }
     }
 
+    /// A new one, for a tree that this root declares.
+    pub fn for_tree(&self, name: &TreeName, given: &Given) -> Self {
+        Self::of_tree(&self.limits, name, given)
+    }
+
     pub fn load(&mut self, files: &Files) -> Draft {
         self.remember(files);
         let mut diagnostics = self.take_in_surroundings(files);
+        self.read_documents(files);
         let (mut compiled, mut resources) = (Vec::new(), 0);
         for file in self.files.values_mut() {
             let file = file.compile(&self.surroundings, &self.limits);
@@ -67,7 +81,36 @@ impl Loader {
             resources += file.resources.len();
             compiled.push(file);
         }
-        Draft::assemble(&self.tree, compiled, diagnostics)
+        Draft::assemble(&self.tree, compiled, self.surroundings.documents.clone(), diagnostics)
+    }
+
+    /// The paths of those that the files name, whether or not they are among them.
+    pub fn documents_named(&mut self, files: &Files) -> BTreeSet<String> {
+        self.remember(files);
+        if self.files.values().any(|file| !file.documents.is_empty()) {
+            self.take_in_surroundings(files);
+        }
+        self.paths_of_documents()
+    }
+
+    fn paths_of_documents(&self) -> BTreeSet<String> {
+        let written = self.files.values().flat_map(|file| &file.documents);
+        let filled = written.map(|it| self.surroundings.vars.filled(it, self.limits.max_file_bytes));
+        filled.map(|it| split_pointer(&it).0).filter(|path| is_document_file(path)).collect()
+    }
+
+    fn read_documents(&mut self, files: &Files) {
+        let named = self.paths_of_documents();
+        let found = Files::from_iter(named.iter().filter_map(|path| Some((path.clone(), files.get(path)?.clone()))));
+        if found != self.documents {
+            let each = found.iter().map(|(path, bytes)| match self.surroundings.documents.get(path) {
+                Some(known) if self.documents.get(path) == Some(bytes) => (path.clone(), known.clone()),
+                _ => (path.clone(), documents::read(path, bytes, &self.limits)),
+            });
+            self.surroundings.documents = Arc::new(each.collect());
+            self.files.values_mut().filter(|file| !file.documents.is_empty()).for_each(|file| file.compiled = None);
+        }
+        self.documents = found;
     }
 
     /// The folders that the root leaves to trees, which only its own files can say. `read` gives the files that lie
@@ -96,6 +139,7 @@ impl Loader {
             return BTreeSet::new();
         }
         self.take_in_surroundings(files);
+        self.read_documents(files);
         let (mut claims, mut kept) = (Vec::new(), BTreeSet::new());
         for file in self.files.values_mut().filter(|file| file.may_declare_trees) {
             let file = file.compile(&self.surroundings, &self.limits);
@@ -116,9 +160,9 @@ impl Loader {
         let (declared, mut found) =
             (self.files.values().map(|file| (&*file.source, file.vars.as_deref())), Diagnostics::default());
         let vars = Vars::gather(declared, &self.given, &mut found);
-        let surroundings = Surroundings { vars, protos: only(files, is_proto_file) };
-        if surroundings != self.surroundings {
-            self.surroundings = surroundings;
+        let protos = only(files, is_proto_file);
+        if (&vars, &protos) != (&self.surroundings.vars, &self.surroundings.protos) {
+            (self.surroundings.vars, self.surroundings.protos) = (vars, protos);
             self.files.values_mut().for_each(|file| file.compiled = None);
         }
         found
@@ -129,12 +173,18 @@ impl Loader {
             files.get(path).is_some_and(|bytes| Arc::ptr_eq(bytes, &known.bytes) || *bytes == known.bytes)
         });
         for (path, bytes) in files {
-            if !self.files.contains_key(path) && !is_test_file(path) && !is_proto_file(path) {
+            if !self.files.contains_key(path) && !is_test_file(path) && !is_proto_file(path) && !is_document_file(path)
+            {
                 let source = Arc::new(SourceFile::new(path, bytes));
                 let vars =
                     if is_secret_file(path) { Some(Vec::new()) } else { vars::declared_in(&source, &self.limits) };
                 let (bytes, may_declare_trees) = (bytes.clone(), source.text.contains("trees"));
-                self.files.insert(path.clone(), Remembered { bytes, source, vars, may_declare_trees, compiled: None });
+                let documents =
+                    if is_secret_file(path) { Vec::new() } else { documents::named_in(&source, &self.limits) };
+                self.files.insert(
+                    path.clone(),
+                    Remembered { bytes, source, vars, may_declare_trees, documents, compiled: None },
+                );
             }
         }
     }
@@ -144,18 +194,38 @@ fn only(files: &Files, is_wanted: impl Fn(&str) -> bool) -> Files {
     files.iter().filter(|(path, _)| is_wanted(path)).map(|(path, bytes)| (path.clone(), bytes.clone())).collect()
 }
 
-/// The drafts of a root, and of each tree in it that has any files. `known` are the folders that trees had before.
+/// Those of the trees that lie in a root, kept from one version of it to the next.
+#[derive(Default)]
+pub struct Loaders(BTreeMap<TreeName, (Given, Loader)>);
+
+impl Loaders {
+    /// The drafts of a root, and of each tree in it that has any files. `known` are the folders that trees had before.
+    pub fn split(&mut self, loader: &mut Loader, files: &Files, known: &BTreeSet<String>) -> (Draft, Vec<Draft>) {
+        let lies_in = |file: &str, paths: &BTreeSet<String>| paths.iter().any(|path| is_within(file, path));
+        let outside = |skipped: &BTreeSet<String>| only(files, |file| !lies_in(file, skipped));
+        let Ok(skipped) = loader.settle_paths(known, |skipped| Ok::<_, std::convert::Infallible>(outside(skipped)));
+        let (mut root, mut before, mut trees) =
+            (loader.load(&outside(&skipped)), std::mem::take(&mut self.0), Vec::new());
+        for (name, tree) in root.state.trees().filter(|(_, tree)| tree.git.is_none() && tree.paths.is_subset(&skipped))
+        {
+            let kept = before.remove(&name).filter(|(given, _)| *given == tree.vars).map(|(_, own)| own);
+            let mut own = kept.unwrap_or_else(|| loader.for_tree(&name, &tree.vars));
+            let files = only(files, |file| lies_in(file, &tree.paths));
+            trees.extend((!files.is_empty()).then(|| own.load(&files)));
+            self.0.insert(name, (tree.vars.clone(), own));
+        }
+        if !trees.is_empty() {
+            check_together([&mut root].into_iter().chain(&mut trees).collect());
+        }
+        (root, trees)
+    }
+
+    pub fn get(&self, tree: &TreeName) -> Option<&Loader> {
+        self.0.get(tree).map(|(_, loader)| loader)
+    }
+}
+
+/// [`Loaders::split`], for once.
 pub fn split(files: &Files, known: &BTreeSet<String>, limits: &Limits) -> (Draft, Vec<Draft>) {
-    let lies_in = |file: &str, paths: &BTreeSet<String>| paths.iter().any(|path| is_within(file, path));
-    let outside = |skipped: &BTreeSet<String>| only(files, |file| !lies_in(file, skipped));
-    let mut loader = Loader::new(limits);
-    let Ok(skipped) = loader.settle_paths(known, |skipped| Ok::<_, std::convert::Infallible>(outside(skipped)));
-    let root = loader.load(&outside(&skipped));
-    let trees = root.state.trees().filter(|(_, tree)| tree.git.is_none() && tree.paths.is_subset(&skipped));
-    let trees = trees.filter_map(|(name, tree)| {
-        let files = only(files, |file| lies_in(file, &tree.paths));
-        (!files.is_empty()).then(|| Loader::of_tree(limits, &name, &tree.vars).load(&files))
-    });
-    let trees = trees.collect();
-    (root, trees)
+    Loaders::default().split(&mut Loader::new(limits), files, known)
 }

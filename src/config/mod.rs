@@ -14,18 +14,21 @@ mod check_sensitive;
 mod check_source;
 mod check_step;
 mod check_tree;
+mod check_types;
 mod check_uses;
 mod check_workflow;
 pub mod decode;
 pub mod diagnostic;
 mod document;
+mod documents;
 mod draft;
+pub mod editing;
 mod export;
 pub mod graph;
 mod load_steps;
 mod loader;
 mod locate;
-mod outline;
+pub mod outline;
 mod reach;
 mod resource;
 mod schema;
@@ -40,16 +43,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use check_tree::NOWHERE;
+pub use check_types::{apis, check_together, world};
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use draft::Draft;
 pub use export::export;
-pub use loader::{Loader, split};
+pub use loader::{Loader, Loaders, split};
 pub use resource::reserved;
 pub use schema::{editor_schema, schema};
 
 #[cfg(test)]
 use crate::model::Limits;
 use crate::model::State;
+use crate::types::Documents;
 use vars::Vars;
 
 /// A tree's files, by `/`-separated path from its root.
@@ -69,7 +74,7 @@ pub fn is_test_file(path: &str) -> bool {
     ends_with_one_of(path, &[".test.yaml", ".test.yml"])
 }
 
-fn is_secret_file(path: &str) -> bool {
+pub fn is_secret_file(path: &str) -> bool {
     ends_with_one_of(path, &[".sops.yaml", ".sops.yml"])
 }
 
@@ -77,11 +82,17 @@ fn is_proto_file(path: &str) -> bool {
     ends_with_one_of(path, &[".proto"])
 }
 
+/// An OpenAPI document or a JSON Schema. One in JSON is of the tree only if its config names it.
+pub fn is_document_file(path: &str) -> bool {
+    ends_with_one_of(path, &[".json", ".openapi.yaml", ".openapi.yml"])
+}
+
 /// What a file's meaning depends on, beside its own text.
-#[derive(Default, PartialEq)]
+#[derive(Default)]
 struct Surroundings {
     vars: Vars,
     protos: Files,
+    documents: Arc<Documents>,
 }
 
 pub struct Loaded {

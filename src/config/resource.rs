@@ -24,6 +24,8 @@ pub(super) struct Declared {
     pub at: Position,
     /// `None` if it could not be decoded. Its name still counts, so that references to it draw no second error.
     pub definition: Option<Arc<Definition>>,
+    /// If not, its definition lacks the parts that had errors.
+    pub is_whole: bool,
     /// The resources that it names, and where.
     pub uses: Vec<(Key, Position)>,
     /// The headers that its calls set, each with that call's connection.
@@ -35,7 +37,15 @@ pub(super) struct Declared {
 impl Declared {
     /// One that names no other.
     pub fn plain(key: Key, at: Position, definition: Arc<Definition>) -> Self {
-        Self { key, at, definition: Some(definition), uses: Vec::new(), headers: Vec::new(), node: None }
+        Self {
+            key,
+            at,
+            definition: Some(definition),
+            is_whole: true,
+            uses: Vec::new(),
+            headers: Vec::new(),
+            node: None,
+        }
     }
 }
 
@@ -51,6 +61,7 @@ pub(super) fn declare(
         report.error(at, problem);
         return None;
     }
+    let (errors_before, documents) = (report.found.errors.len(), &*surroundings.documents);
     surroundings.vars.forbid_misplaced_secrets(&node, report);
     pinpoint(&mut node, &[], report);
     outline::visit_mut(&mut node, &mut |node| qualify_reference(node, namespace));
@@ -68,8 +79,10 @@ pub(super) fn declare(
         Kind::Role => decode(&mut node, report).map(Resource::Role),
         Kind::Principal => principal(&mut node, report).map(Resource::Principal),
         Kind::Secret => decode(&mut node, report).map(Resource::Secret),
-        Kind::Source => check_source::load(&mut node, report).map(Box::new).map(Resource::Source),
-        Kind::Connection => check_connection::load(&mut node, report).map(Arc::new).map(Resource::Connection),
+        Kind::Source => check_source::load(&mut node, documents, report).map(Box::new).map(Resource::Source),
+        Kind::Connection => {
+            check_connection::load(&mut node, documents, report).map(Arc::new).map(Resource::Connection)
+        }
         Kind::Workflow => check_workflow::load(&mut node, surroundings, report).map(Box::new).map(Resource::Workflow),
         Kind::Handler => handler(&mut node, surroundings, report).map(Box::new).map(Resource::Handler),
         Kind::Hook => hook(&mut node, report).map(Resource::Hook),
@@ -85,7 +98,8 @@ pub(super) fn declare(
         Key::new(kind, &name)
     };
     let node = matches!(kind, Kind::Hook | Kind::Principal | Kind::Tree).then_some(node);
-    Some(Declared { key, at, definition: resource.map(Definition::new), uses, headers, node })
+    let is_whole = report.found.errors.len() == errors_before && !report.is_full();
+    Some(Declared { key, at, definition: resource.map(Definition::new), is_whole, uses, headers, node })
 }
 
 pub fn reserved(kind: Kind, name: &str) -> Option<String> {

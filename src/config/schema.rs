@@ -53,6 +53,7 @@ struct Document {
 pub fn editor_schema<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(|schema: &mut schemars::Schema| {
         schema.remove("format");
+        schema.remove("writeOnly");
         if let Some(Value::String(description)) = schema.get_mut("description") {
             *description = description.replace('\n', " ");
         }

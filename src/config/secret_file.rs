@@ -44,7 +44,15 @@ pub(super) fn compile(source: &Arc<SourceFile>, limits: &Limits) -> Compiled {
     });
     let (resources, seal) = read.unzip();
     let (resources, unread) = (resources.unwrap_or_default(), Vec::new());
-    Compiled { source: source.clone(), resources, diagnostics: report.found, unread, has_vars: false, seal }
+    Compiled {
+        source: source.clone(),
+        resources,
+        diagnostics: report.found,
+        unread,
+        has_vars: false,
+        seal,
+        typed: Default::default(),
+    }
 }
 
 fn read(document: &Node, report: &mut Report) -> Option<(Vec<Declared>, Seal)> {

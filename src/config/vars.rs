@@ -142,6 +142,12 @@ impl Vars {
         Ok(())
     }
 
+    pub fn filled(&self, text: &str, mut budget: usize) -> String {
+        let mut text = text.to_owned();
+        self.replace(&mut text, &mut budget);
+        text
+    }
+
     /// Returns whether all that was put in was unquoted, so that a variable can be a number or a boolean.
     fn replace(&self, text: &mut String, budget: &mut usize) -> Option<bool> {
         let (mut replaced, mut rest, mut plain) = (String::new(), text.as_str(), true);
@@ -173,6 +179,7 @@ impl Vars {
                         key if holds_steps(key) => self.forbid_misplaced_secrets(&field.value, report),
                         "input" if makes_a_payload(node) => self.forbid_secrets(&field.value, report),
                         "proto_files" => {}
+                        "schema" if field.value.text().is_none() => {}
                         "auth" => {
                             let plain = PLAIN_IN_AUTH.into_iter().filter_map(|key| field.value.get(key));
                             plain.for_each(|value| self.forbid_secrets(value, report));

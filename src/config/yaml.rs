@@ -6,6 +6,7 @@ use libyaml_safer::{Event, EventData, ScalarStyle};
 
 use super::diagnostic::{Position, Report};
 use super::syntax::{self, Fatal, TextParser, check_depth, check_text, explain, span};
+use crate::lang::Member;
 use crate::model::Limits;
 
 /// About what a node costs in memory beside its text, for bounding what aliases expand to.
@@ -67,6 +68,27 @@ impl Node {
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
         let Shape::Map(fields) = &mut self.shape else { return None };
         fields.iter_mut().find(|field| field.key == key).map(|field| &mut field.value)
+    }
+
+    pub fn at_member(&self, member: &Member) -> Option<&Node> {
+        match (member, &self.shape) {
+            (Member::Key(key), _) => self.get(key),
+            (Member::Index(index), Shape::List(items)) => items.get(*index as usize),
+            _ => None,
+        }
+    }
+
+    pub fn at_member_mut(&mut self, member: &Member) -> Option<&mut Node> {
+        match member {
+            Member::Key(key) => self.get_mut(key),
+            Member::Index(at) => {
+                if let Shape::List(items) = &mut self.shape {
+                    items.get_mut(*at as usize)
+                } else {
+                    None
+                }
+            }
+        }
     }
 
     pub fn items_of(&self, key: &str) -> &[Node] {

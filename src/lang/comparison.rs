@@ -90,7 +90,7 @@ impl Comparison {
         Self { negated: false, path, check: Check::Truthy }
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         &self.path
     }
 
@@ -131,6 +131,16 @@ impl Comparison {
             _ => "a boolean",
         };
         format!("cannot tell whether {self}, since {} is {found}", self.path)
+    }
+
+    /// The texts that it asks the value to be, or not to be.
+    pub fn equated(&self) -> impl Iterator<Item = &str> {
+        let literals = match &self.check {
+            Check::In(items) => items,
+            Check::Compare(Operator::Equal | Operator::NotEqual, literal) => std::slice::from_ref(literal),
+            _ => &[],
+        };
+        literals.iter().map(Literal::text)
     }
 
     pub fn doubt(&self) -> Option<String> {

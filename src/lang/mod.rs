@@ -17,14 +17,14 @@ mod url;
 
 pub use self::url::{FilledUrl, MAX_LENGTH as MAX_URL_LENGTH, UrlTemplate, in_query_value, percent_encode};
 pub use budget::{Budget, cost};
-pub use cel::{Flaw, Marks, Taint, Use, Value, Variable, check_alias};
+pub use cel::{Flaw, Marks, Taint, Use, Value, Variable, ast, check_alias, function_names};
 pub use condition::Condition;
 pub use expr::Expr;
 pub use matching::{Match, index_key};
-pub use path::{Path, Root};
+pub use path::{Member, Path, Root};
 pub use regex::Regex;
-pub use template::{Query, Template};
-pub use text::{Filled, Reference, SecretRef, Text, next_reference, without_final_newline};
+pub use template::{Node as TemplateNode, Query, Template};
+pub use text::{Filled, Part, Reference, SecretRef, Text, next_reference, without_final_newline};
 
 use std::borrow::Cow;
 

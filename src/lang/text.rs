@@ -63,7 +63,7 @@ impl SecretRef {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Part {
+pub enum Part {
     Literal(String),
     /// It keeps its slashes if it is written `{{+…}}`, in a URL.
     Placeholder {
@@ -89,6 +89,19 @@ struct Draft {
 }
 
 impl Text {
+    pub fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    /// What it says, if it has no placeholder and no secret.
+    pub fn as_literal(&self) -> Option<&str> {
+        match &*self.parts {
+            [] => Some(""),
+            [Part::Literal(text)] => Some(text),
+            _ => None,
+        }
+    }
+
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         self.parts.iter().filter_map(|part| if let Part::Placeholder { expr, .. } = part { Some(expr) } else { None })
     }

@@ -230,6 +230,13 @@ impl Workflow {
         inside.iter().try_fold(outermost, |step, &(body, position)| step.nested().nth(body)?.steps.get(position))
     }
 
+    /// Whether the step overrules the type checker, or stands among the `steps` or the `finally` of one that does.
+    pub fn is_unchecked(&self, step: &str) -> bool {
+        let around = self.bodies_around(step).unwrap_or_default();
+        let owners = around.iter().filter(|body| body.kind != BodyKind::Undo).filter_map(|body| body.step.as_deref());
+        owners.chain([step]).any(|name| self.step(name).is_some_and(|it| it.is_unchecked))
+    }
+
     pub fn body(&self, name: &BodyName) -> Option<&[Step]> {
         let Some(step) = &name.step else { return Some(self.nested().find(|it| it.kind == name.kind)?.steps) };
         let step = self.step(step)?;

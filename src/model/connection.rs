@@ -19,6 +19,12 @@ const ROUTING_HEADERS: [&str; 5] = ["host", "forwarded", "x-forwarded-host", "x-
 pub struct Connection {
     /// The base address. No call leaves it, whatever the data, a redirect or a next page says. It may hold secrets.
     pub url: UrlTemplate,
+    /// The service's OpenAPI document, which its calls are checked against: a path in the config tree, to a `.json` or
+    /// an `.openapi.yaml` file.
+    // It bears only on checking, so it is not stored.
+    #[serde(default, skip_serializing)]
+    #[schemars(!default)]
+    pub openapi: Option<String>,
     /// The credentials that are added to each attempt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub auth: Option<Auth>,
@@ -222,8 +228,18 @@ impl Connection {
 
     /// Whether the two differ in nothing but when, and how often, their calls are made.
     pub fn differs_only_in_pace_from(&self, other: &Self) -> bool {
-        let Self { url, auth, headers, succeed_if, tls, retry: _, timeout: _, rate_limit: _, max_concurrency: _ } =
-            self;
+        let Self {
+            url,
+            auth,
+            headers,
+            succeed_if,
+            tls,
+            retry: _,
+            timeout: _,
+            rate_limit: _,
+            max_concurrency: _,
+            openapi: _,
+        } = self;
         (url, auth, headers, succeed_if, tls)
             == (&other.url, &other.auth, &other.headers, &other.succeed_if, &other.tls)
     }

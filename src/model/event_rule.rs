@@ -23,9 +23,17 @@ impl EventTypes {
         self.0.is_empty() || self.0.contains("*")
     }
 
+    pub fn patterns(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str).chain(self.0.is_empty().then_some("*"))
+    }
+
     pub fn take(&self, r#type: &str) -> bool {
-        let fits = |pattern: &String| pattern.strip_suffix('*').map_or(pattern == r#type, |it| r#type.starts_with(it));
-        self.0.is_empty() || self.0.iter().any(fits)
+        self.patterns().any(|pattern| Self::covers(pattern, r#type))
+    }
+
+    /// Whether the pattern takes the type, or all types of another pattern.
+    pub fn covers(pattern: &str, r#type: &str) -> bool {
+        pattern.strip_suffix('*').map_or(pattern == r#type, |it| r#type.starts_with(it))
     }
 
     /// A type that it takes.

@@ -57,7 +57,7 @@ pub struct Param {
 }
 
 /// Any value, where no field's attribute can say how to read it.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 #[schemars(inline, description = "")]
 pub struct Literal(#[serde(deserialize_with = "any_value")] pub Value);

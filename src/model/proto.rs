@@ -13,7 +13,7 @@ use protox::file::{ChainFileResolver, File, FileResolver, GoogleFileResolver};
 use serde_json::Value;
 
 use crate::base::Json;
-pub use fitting::{Fault, Misfit, Segment};
+pub use fitting::{Fault, Misfit};
 
 /// The text of each file, by its path in the config tree.
 pub type ProtoFiles = BTreeMap<String, String>;
@@ -152,6 +152,10 @@ impl Rpc {
             return Err(format!("{name} is a streaming method, and a step can call only a unary one"));
         }
         Ok(Rpc { method, path: format!("/{name}") })
+    }
+
+    pub fn method(&self) -> &MethodDescriptor {
+        &self.method
     }
 
     /// The request's path, `/package.Service/Method`.

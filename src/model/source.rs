@@ -1,14 +1,14 @@
 //! Where events come from.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::schedule::{Schedule, Zone};
 use super::webhook::{Algorithm, Scheme, SignatureEncoding, Verifier};
-use super::{one_or_many, one_or_many_schema};
-use crate::base::{Error, ErrorKind, Json, JsonType, Node, Result, is_default, string_form, words};
+use super::{Contract, one_or_many, one_or_many_schema};
+use crate::base::{Error, ErrorKind, Json, JsonType, Node, Result, inline_schema, is_default, string_form, words};
 use crate::lang::{EventScope, Expr, Template, Text, cost};
 
 string_form!(Schedule, {"type": "string"});
@@ -28,9 +28,19 @@ words! {
 impl SourceType {
     pub fn fields(self) -> Vec<&'static str> {
         match self {
-            Self::Event => vec!["type", "public", "event_type", "headers", "split"],
+            Self::Event => vec!["type", "public", "event_type", "headers", "split", "payloads", "schema"],
             Self::Webhook => [
-                &["type", "verify", "secret", "vouches_for_users", "event_type", "headers", "split"],
+                &[
+                    "type",
+                    "verify",
+                    "secret",
+                    "vouches_for_users",
+                    "event_type",
+                    "headers",
+                    "split",
+                    "payloads",
+                    "schema",
+                ],
                 &Source::HMAC_FIELDS[..],
             ]
             .concat(),
@@ -88,6 +98,15 @@ pub struct Source {
     /// A template that gives a list, such as `"{{ input.alerts }}"`. Each item becomes an event of its own.
     #[serde(default, deserialize_with = "Template::or_expr", skip_serializing_if = "Option::is_none")]
     pub split: Option<Template>,
+    /// By event type, the JSON Schema of its payload, such as `specs/hooks.json#/components/schemas/push`. Workflows are
+    /// checked against it, and events are not.
+    // It bears only on checking, so it is not stored.
+    #[serde(default, skip_serializing)]
+    #[schemars(!default)]
+    pub payloads: BTreeMap<String, Pointers>,
+    /// A JSON Schema that each event must fit, or a path to one in the config tree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Contract>,
     /// A cron expression of 5 fields, or 6 with seconds first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<Schedule>,
@@ -95,6 +114,12 @@ pub struct Source {
     #[serde(skip_serializing_if = "is_utc")]
     pub timezone: Option<Zone>,
 }
+
+/// Schemas, each as `FILE` or `FILE#POINTER`, of which a payload fits one.
+#[derive(Clone, Debug, Hash, Deserialize)]
+pub struct Pointers(#[serde(deserialize_with = "one_or_many")] pub Vec<String>);
+
+inline_schema!(Pointers, {"type": ["string", "array"], "items": {"type": "string"}});
 
 /// One of the events that a payload is.
 pub struct Item {
@@ -121,8 +146,18 @@ impl Source {
         })
     }
 
-    /// The payload itself, or the items that `split` makes of it.
+    /// The payload itself, or the items that `split` makes of it. If one does not fit the `schema`, none is taken.
     pub fn items(&self, whole: &EventScope) -> Result<Vec<Item>> {
+        let items = self.unchecked_items(whole)?;
+        if let Some(schema) = &self.schema {
+            whole.budget.refill();
+            let payloads = Vec::from_iter(items.iter().map(|item| &item.payload));
+            schema.check(&payloads, whole.budget).map_err(Error::invalid)?;
+        }
+        Ok(items)
+    }
+
+    fn unchecked_items(&self, whole: &EventScope) -> Result<Vec<Item>> {
         let item = |payload: Json| {
             whole.budget.refill();
             let scope = EventScope { payload: &payload, ..*whole };

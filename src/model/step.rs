@@ -30,6 +30,7 @@ pub struct Step {
     pub undo: Vec<Step>,
     /// Whether it, or any step inside it, has an `undo` or a `finally`.
     pub cleans_up: bool,
+    pub is_unchecked: bool,
 }
 
 /// Where a run goes once a step is done, unless a choice or a `catch` says otherwise.
@@ -164,6 +165,7 @@ impl StepForm {
             on_item_failure: self.on_item_failure,
             undo: lower_all(&self.undo)?,
             cleans_up: false,
+            is_unchecked: self.unchecked,
         };
         let cleans_up = step.nested().any(|it| it.kind != BodyKind::Steps || it.steps.iter().any(|it| it.cleans_up));
         step.cleans_up = cleans_up;

@@ -49,8 +49,17 @@ words! {
 impl StepType {
     /// The fields that a step of this type takes. The loader and the schema both go by this table.
     pub fn fields(self) -> Vec<&'static str> {
-        const EVERY: &[&str] =
-            &["name", "type", "if", "requires_approval", "approval", "approval_timeout", "catch", "on_failure"];
+        const EVERY: &[&str] = &[
+            "name",
+            "type",
+            "if",
+            "requires_approval",
+            "approval",
+            "approval_timeout",
+            "catch",
+            "on_failure",
+            "unchecked",
+        ];
         const FLOW: &[&str] = &["goto", "end"];
         const RESULT: &[&str] = &["input", "result_path", "output", "sensitive", "undo"];
         const CALLS: &[&str] = &["retry", "timeout"];
@@ -303,6 +312,9 @@ pub struct StepForm {
     /// Complete the body that this step stands in.
     #[serde(default, skip_serializing_if = "is_default")]
     pub end: bool,
+    /// Overrule the type checker for this step and those inside it, where a document is wrong.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unchecked: bool,
 }
 
 /// One way out of a `choice` step.

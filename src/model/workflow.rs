@@ -248,6 +248,9 @@ pub struct Handler {
     /// An expression or a path. Events that repeat its value are delivered once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotency_key: Option<Expr>,
+    /// Overrule the type checker for its call, where a document is wrong.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unchecked: bool,
 }
 
 impl Handler {
@@ -267,6 +270,7 @@ impl Handler {
         step.input = handler.transform;
         step.timeout = handler.timeout;
         step.retry = handler.retry;
+        step.unchecked = handler.unchecked;
         Workflow {
             source: Some(handler.source),
             events: handler.events,

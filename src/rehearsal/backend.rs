@@ -12,7 +12,7 @@ use super::names::Place;
 use crate::base::{Duration, Json};
 use crate::calls::{Attempt, HttpResponse, Prepared, Response, Unread};
 use crate::model::proto::qhook;
-use crate::model::{ErrorType, Failure, Method, Protocol};
+use crate::model::{Encoding, ErrorType, Failure, Method, Name, Protocol};
 
 /// One attempt at a call.
 pub struct Sent {
@@ -23,6 +23,9 @@ pub struct Sent {
     pub headers: BTreeMap<String, String>,
     /// Null if there is none.
     pub body: Json,
+    pub has_body: bool,
+    /// The connection whose document it has to fit, if it has one, and how its body is written.
+    pub held_to: Option<(Name, Encoding)>,
 }
 
 impl Sent {
@@ -30,7 +33,11 @@ impl Sent {
         let (step, text) =
             (attempt.step(), |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned());
         let item = attempt.at.item_within(step, attempt.item);
+        let (call, is_unchecked) = (attempt.call(), attempt.workflow.is_unchecked(&step.name));
+        let encoding = if let Protocol::Http { encoding, .. } = call.protocol { Some(encoding) } else { None };
         Self {
+            has_body: request.json.is_some(),
+            held_to: call.connection.clone().zip(encoding).filter(|_| !is_unchecked),
             place: Place { workflow: attempt.at.run.workflow.clone(), step: step.name.to_string(), item },
             method: request.method,
             url: request.url.clone(),

@@ -18,6 +18,7 @@ use crate::base::Json;
 use crate::config::Diagnostic;
 use crate::engine::Caption;
 use crate::model::{Literal, RunStatus, State};
+use crate::types::{self, Apis};
 
 const MOST_REASONS: usize = 10;
 
@@ -75,6 +76,27 @@ pub fn judge(state: &State, case: &Case, record: &Record, spot: Spot) -> Vec<Mis
     }
     mistakes.extend(cleanups(expect.failed_cleanups.as_deref().unwrap_or_default(), record, at.key("failed_cleanups")));
     mistakes.sort_by_key(|mistake| (mistake.diagnostic.line, mistake.diagnostic.column));
+    mistakes
+}
+
+/// The requests that do not fit their operations. Each fault of a step is told once.
+pub fn misfits(apis: &Apis, record: &Record, spot: Spot) -> Vec<Mistake> {
+    let (mut told, mut mistakes) = (BTreeSet::new(), Vec::new());
+    for Sent { place, method, url, headers, body, has_body, held_to } in &record.sent {
+        let Some((api, encoding)) = held_to.as_ref().and_then(|(name, it)| Some((apis.get(&**name)?, *it))) else {
+            continue;
+        };
+        let sent = types::Sent { method: *method, url, headers, body: has_body.then_some(body), encoding };
+        for error in
+            api.errors_in(&sent).into_iter().filter(|it| told.insert((&place.workflow, &place.step, it.clone())))
+        {
+            let lines = [format!("+ {method} {url}")].into_iter().chain(has_body.then(|| format!("+ {}", body.text())));
+            mistakes.push(Mistake::showing(
+                spot.key("name").says(format!("the request of {place} does not fit: {error}")),
+                lines,
+            ));
+        }
+    }
     mistakes
 }
 

@@ -31,14 +31,15 @@ pub use record::Played;
 pub use transcript::{Transcript, transcribe};
 
 use crate::base::{Error, Result};
-use crate::config::Loaded;
-use crate::config::{self, Diagnostics, Files};
+use crate::config::{self, Diagnostics};
 use crate::engine::hooks::Delivery;
 use crate::model::{Definition, Durability, Kind, OWNER, State};
 use crate::model::{TreeName, is_within};
 use crate::plan::{self, Change};
 use crate::runtime::{Catalog, Work};
 use crate::settings::Settings;
+use crate::tree::offline::Offline;
+use crate::types::Apis;
 use check::Checker;
 use file::TestFile;
 
@@ -69,6 +70,7 @@ pub fn schema() -> Value {
 pub struct Suite {
     tree: Tree,
     files: Vec<TestFile>,
+    apis: Apis,
 }
 
 /// How one case went.
@@ -85,12 +87,8 @@ pub struct Verdict {
 
 impl Suite {
     /// There is no suite if the tree or any of its test files has an error.
-    pub fn load(
-        files: &Files,
-        loaded: Loaded,
-        home: TreeName,
-        settings: Arc<Settings>,
-    ) -> Result<(Option<Self>, Diagnostics)> {
+    pub fn load(offline: Offline, settings: Arc<Settings>) -> Result<(Option<Self>, Diagnostics)> {
+        let Offline { files, tree: home, loaded, apis, .. } = offline;
         let mut found = loaded.diagnostics;
         let test_files = files.iter().filter(|(path, _)| config::is_test_file(path));
         let files: Vec<_> =
@@ -102,7 +100,7 @@ impl Suite {
         found.errors.sort_by(|a, b| (&a.file, a.line, a.column).cmp(&(&b.file, b.line, b.column)));
         found.errors.dedup();
         let tree = found.errors.is_empty().then(|| Tree::new(state, home, settings)).transpose()?;
-        Ok((tree.map(|tree| Self { tree, files }), found))
+        Ok((tree.map(|tree| Self { tree, files, apis }), found))
     }
 
     /// Plays each case as it is asked for.
@@ -111,8 +109,10 @@ impl Suite {
             document.tests.iter().enumerate().map(move |(index, case)| {
                 let spot = spot.key("tests").index(index);
                 let (record, halt) = stage::play(&self.tree, document, case, spot)?;
-                let failures =
-                    halt.map_or_else(|| judge::judge(&self.tree.catalog.state, case, &record, spot), |it| vec![it]);
+                let mut failures = judge::misfits(&self.apis, &record, spot);
+                failures.extend(
+                    halt.map_or_else(|| judge::judge(&self.tree.catalog.state, case, &record, spot), |it| vec![it]),
+                );
                 let place = spot.says("");
                 Ok(Verdict {
                     name: case.name.clone(),

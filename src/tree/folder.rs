@@ -8,13 +8,14 @@ use std::sync::Arc;
 use super::entries::{Entry, Kind, Listing, Target, Tree, name_from, sorted};
 use super::walk::walk;
 use super::{Contents, Selection, SourceError};
+use crate::config::Files;
 
 const MAX_GITMODULES_BYTES: u64 = 1 << 20;
 
 pub fn read(root: &Path, selection: &Selection) -> Result<Contents, SourceError> {
     // Resolved once, so that a link to the root that is swapped meanwhile cannot mix two versions.
     let root = root.canonicalize().map_err(|error| unreadable(root, &error))?;
-    walk(Folder { root: &root }, root.clone(), selection)
+    walk(Folder { root: &root, unsaved: &selection.unsaved }, root.clone(), selection)
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> SourceError {
@@ -39,6 +40,7 @@ fn is_absent_submodule(folder: &Path) -> bool {
 
 struct Folder<'a> {
     root: &'a Path,
+    unsaved: &'a Files,
 }
 
 impl Folder<'_> {
@@ -68,13 +70,28 @@ impl Tree for Folder<'_> {
     type Error = SourceError;
 
     fn list(&mut self, folder: &PathBuf) -> Result<Listing<PathBuf>, SourceError> {
-        fs::read_dir(folder)
-            .and_then(|entries| entries.map(|entry| self.entry(&entry?)).collect())
-            .map(sorted)
-            .map_err(|error| unreadable(folder, &error))
+        let on_disk = fs::read_dir(folder).and_then(|entries| entries.map(|entry| self.entry(&entry?)).collect());
+        let below = |path: &String| Some(self.root.join(path).strip_prefix(folder).ok()?.to_owned());
+        let unsaved = Vec::from_iter(self.unsaved.keys().filter_map(below));
+        let mut entries: Vec<_> = match on_disk {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !unsaved.is_empty() => Vec::new(),
+            read => read.map_err(|error| unreadable(folder, &error))?,
+        };
+        for path in &unsaved {
+            let name = path.iter().next().map(|it| name_from(it.as_encoded_bytes()));
+            if let Some(name) = name.filter(|name| entries.iter().all(|entry| entry.name != *name)) {
+                let kind = if path.iter().count() > 1 { Kind::Folder } else { Kind::File };
+                entries.push(Entry { kind: kind(folder.join(&name)), name });
+            }
+        }
+        Ok(sorted(entries))
     }
 
     fn read(&mut self, file: &PathBuf, limit: usize) -> Result<Option<Arc<[u8]>>, SourceError> {
+        let path = || file.strip_prefix(self.root).ok()?.to_str();
+        if let Some(content) = (!self.unsaved.is_empty()).then(path).flatten().and_then(|it| self.unsaved.get(it)) {
+            return Ok((content.len() <= limit).then(|| content.clone()));
+        }
         let mut content = Vec::new();
         File::open(file)
             .and_then(|file| file.take((limit as u64).saturating_add(1)).read_to_end(&mut content))

@@ -4,6 +4,7 @@ mod entries;
 pub mod folder;
 pub mod git;
 mod ignore_rules;
+pub mod offline;
 mod place;
 mod reader;
 mod selection;

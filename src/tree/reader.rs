@@ -37,7 +37,14 @@ impl Reader {
         let (paths, fence) = (address.id.paths.clone(), Fence::Without(BTreeSet::new()));
         Self {
             folder: address.url.clone().into(),
-            selection: Selection { paths, fence, max_file_bytes: limits.max_file_bytes, is_lenient: false },
+            selection: Selection {
+                paths,
+                fence,
+                documents: BTreeSet::new(),
+                unsaved: Files::new(),
+                max_file_bytes: limits.max_file_bytes,
+                is_lenient: false,
+            },
             mirror: address.id.is_git().then(|| Mirror::new(cache, &address.url)),
             loader: Loader::new(limits),
         }
@@ -49,8 +56,26 @@ impl Reader {
         reader
     }
 
+    pub fn set_unsaved(&mut self, files: Files) {
+        self.selection.unsaved = files;
+    }
+
     /// The tree's own files. For a root, `known` are the folders that its trees have had so far.
     pub fn contents(&mut self, commit: Option<&str>, known: &BTreeSet<String>) -> Read<Contents> {
+        // The documents of the last read are nearly always those of this one. One that is gone may be unreadable.
+        let mut contents = self.with_known_documents(commit, known);
+        if contents.is_err() && !std::mem::take(&mut self.selection.documents).is_empty() {
+            contents = self.with_known_documents(commit, known);
+        }
+        let named = self.loader.documents_named(&contents.as_ref().map_err(SourceError::clone)?.files);
+        if named == self.selection.documents {
+            return contents;
+        }
+        self.selection.documents = named;
+        self.with_known_documents(commit, known)
+    }
+
+    fn with_known_documents(&mut self, commit: Option<&str>, known: &BTreeSet<String>) -> Read<Contents> {
         let Self { folder, selection, mirror, loader } = self;
         if matches!(selection.fence, Fence::Within) {
             return read(folder, mirror, commit, selection);
@@ -95,8 +120,15 @@ impl Reader {
         let declared = self.loader.load(&root.files).state;
         for (name, tree) in declared.trees().filter(|(_, tree)| tree.paths_in_root().next().is_some()) {
             let paths = tree.paths.iter().cloned().collect();
-            let selection = Selection { paths, fence: Fence::Within, ..self.selection.clone() };
-            match read(&self.folder, &mut self.mirror, root.commit.as_deref(), &selection) {
+            let mut selection =
+                Selection { paths, fence: Fence::Within, documents: BTreeSet::new(), ..self.selection.clone() };
+            let mut read =
+                |selection: &Selection| read(&self.folder, &mut self.mirror, root.commit.as_deref(), selection);
+            let contents = read(&selection).and_then(|contents| {
+                selection.documents = self.loader.for_tree(&name, &tree.vars).documents_named(&contents.files);
+                if selection.documents.is_empty() { Ok(contents) } else { read(&selection) }
+            });
+            match contents {
                 Ok(Contents { files, submodules }) => {
                     root.files.extend(files);
                     root.submodules.extend(submodules);

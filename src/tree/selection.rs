@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::config::{Files, is_tree_file};
 use crate::model::is_within;
 
 #[derive(Clone, Debug)]
@@ -9,6 +10,10 @@ pub struct Selection {
     /// Subfolders, from the top. None means all of it.
     pub paths: Vec<String>,
     pub fence: Fence,
+    /// The JSON files that the config names. No other is read.
+    pub documents: BTreeSet<String>,
+    /// For a folder: what an editor has of some files, in place of what is on disk.
+    pub unsaved: Files,
     pub max_file_bytes: usize,
     /// Passes over what cannot be read. It is only for finding out which folders are the root's.
     pub is_lenient: bool,
@@ -29,6 +34,11 @@ fn as_shown(real_path: &str) -> &str {
 }
 
 impl Selection {
+    /// Whether a file that is reached by this path is read.
+    pub(super) fn wants(&self, path: &str) -> bool {
+        is_tree_file(path) || self.documents.contains(path)
+    }
+
     /// Whether what lies there is of the tree.
     pub(super) fn admits(&self, real_path: &str) -> bool {
         let path = as_shown(real_path);

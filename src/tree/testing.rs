@@ -28,6 +28,8 @@ pub fn select(paths: &[&str]) -> Selection {
     Selection {
         paths: paths.iter().map(|path| path.to_string()).collect(),
         fence: Fence::Without(Default::default()),
+        documents: Default::default(),
+        unsaved: Default::default(),
         max_file_bytes: 100,
         is_lenient: false,
     }

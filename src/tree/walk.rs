@@ -7,7 +7,6 @@ use std::sync::Arc;
 use super::entries::{Entry, Kind, LEAVES, MISSING, Place, Resolved, Resolver, Tree, find, join, segments};
 use super::ignore_rules::{IGNORE_FILE, IgnoreRules};
 use super::{Contents, Selection, SourceError};
-use crate::config::is_tree_file;
 
 // A few Git objects can describe billions of paths, by naming one subtree many times.
 const MAX_ENTRIES: usize = 1_000_000;
@@ -150,7 +149,7 @@ impl<T: Tree> Walk<'_, T> {
         rules: &IgnoreRules,
     ) -> Result<(), T::Error> {
         match &entry.kind {
-            Kind::File(node) if is_tree_file(&entry.name) && !rules.ignores(&path, false) => {
+            Kind::File(node) if self.selection.wants(&path) && !rules.ignores(&path, false) => {
                 self.load(node, path, real_path)?;
             }
             Kind::Folder(node) if !rules.ignores(&path, true) => {
@@ -160,7 +159,7 @@ impl<T: Tree> Walk<'_, T> {
                 self.links.push_back(Link { path, real_path, rules: rules.clone() });
             }
             Kind::Submodule if !rules.ignores(&path, true) => self.submodules.push(path),
-            Kind::Special if is_tree_file(&entry.name) && !rules.ignores(&path, false) => {
+            Kind::Special if self.selection.wants(&path) && !rules.ignores(&path, false) => {
                 return invalid(format!("{path:?} is not a regular file; remove it, or list it in {IGNORE_FILE}"));
             }
             _ => {}
@@ -169,7 +168,7 @@ impl<T: Tree> Walk<'_, T> {
     }
 
     fn follow(&mut self, Link { path, real_path, rules }: Link) -> Result<(), T::Error> {
-        let is_config = is_tree_file(&path) && !rules.ignores(&path, false);
+        let is_config = self.selection.wants(&path) && !rules.ignores(&path, false);
         let target = match self.resolver.resolve(&real_path)? {
             Resolved::Folder(folder) if !self.selection.admits(&folder.real_path) => Resolved::Broken(LEAVES),
             target => target,
@@ -198,7 +197,10 @@ impl<T: Tree> Walk<'_, T> {
     }
 
     fn load(&mut self, file: &T::Node, path: String, real_path: String) -> Result<(), T::Error> {
-        if self.loaded.as_mut().is_none_or(|loaded| loaded.insert(real_path)) {
+        // A document declares nothing, so it can have several names.
+        if self.loaded.as_mut().is_none_or(|loaded| loaded.insert(real_path))
+            || self.selection.documents.contains(&path)
+        {
             let content = self.read(file, &path)?;
             self.files.push((path, content));
         }

@@ -16,4 +16,5 @@ mod services;
 mod support;
 mod survival;
 mod teams;
+mod types;
 mod upgrade;

@@ -110,6 +110,23 @@ impl<'a> Node<'a> {
         self.is(JsonType::Array).then(item)?.map(|place| self.at(place))
     }
 
+    /// What a JSON Pointer leads to, written as in a URL's fragment: `/paths/~1users`.
+    pub fn at_pointer(self, pointer: &str) -> Option<Self> {
+        let pointer = percent_encoding::percent_decode_str(pointer).decode_utf8().ok()?;
+        let mut keys = pointer.split('/');
+        keys.next().filter(|before| before.is_empty())?;
+        keys.try_fold(self, |node, key| {
+            let key = if key.contains('~') { key.replace("~1", "/").replace("~0", "~").into() } else { Cow::from(key) };
+            node.get(&key).or_else(|| node.item(key.parse().ok()?))
+        })
+    }
+
+    /// Where its text lies in memory, which tells it from every other node.
+    pub fn addresses(self) -> Range<usize> {
+        let Range { start, end } = self.written().as_bytes().as_ptr_range();
+        start.addr()..end.addr()
+    }
+
     fn entries(self, r#type: JsonType) -> impl Iterator<Item = index::Entry> {
         self.is(r#type).then(|| self.document.index().entries(self.document.text(), self.start)).into_iter().flatten()
     }

@@ -320,6 +320,12 @@ pub enum Command {
         #[command(flatten)]
         around: Surroundings,
     },
+    /// Be an editor's language server, on standard input and output
+    Lsp {
+        /// Changes nothing. Many editors pass it
+        #[arg(long, hide = true)]
+        stdio: bool,
+    },
     /// Print the value of an expression or a template, as JSON
     #[command(after_help = EVAL_EXAMPLES)]
     Eval {

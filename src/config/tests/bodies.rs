@@ -10,7 +10,7 @@ fn workflow(steps: &str) -> String {
         ("<", "{type: pass, name: "),
         (">", "}"),
         ("GROUP", "type: group"),
-        ("MAP", "type: map, items: [1]"),
+        ("MAP", "type: map, items: event.query.all"),
         ("PARALLEL", "type: parallel"),
         (" FINALLY ", "]\n    finally: ["),
     ];

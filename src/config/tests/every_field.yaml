@@ -2,7 +2,7 @@ namespace: shop
 x-patient: &patient { max: 8, interval: 250ms, backoff: fixed, max_interval: 2h, errors: [5xx, 429] }
 vars: { HOST: api.example, WIDTH: 4 }
 sources:
-  app: { type: event, public: true }
+  app: { type: event, public: true, schema: { type: object, additionalProperties: { maximum: 1.50 } } }
   forge: { type: webhook, verify: github, secret: "${FORGE}", event_type: $.action }
   pager:
     type: webhook
@@ -32,7 +32,7 @@ connections:
     auth: { type: oauth2, token_url: "https://id.example/t", client_id: 007, client_secret: "${S}", client_auth: body, scopes: a }
   deployer: { url: https://deploy.example, auth: { type: identity, audience: deployer } }
 workflows:
-  report: { steps: [{ name: tell, connection: forge, url: "{{ input.url }}/comments", timeout: 30s, retry: {} }] }
+  report: { steps: [{ name: tell, connection: forge, url: "{{ input.url }}/comments", timeout: 30s, retry: {}, unchecked: true }] }
   fulfil:
     description: |
       Takes an order

@@ -9,6 +9,7 @@ mod people;
 mod resources;
 mod schema;
 mod steps;
+mod types;
 mod vars;
 mod yaml;
 

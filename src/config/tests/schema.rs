@@ -34,7 +34,7 @@ fn url_or_connection() -> Value {
 
 #[test]
 fn each_step_type_has_its_own_fields() {
-    let every = "name type if requires_approval approval approval_timeout catch on_failure";
+    let every = "name type if requires_approval approval approval_timeout catch on_failure unchecked";
     let result = "goto end input result_path output sensitive undo";
     let request = format!("{result} retry timeout connection url method headers encoding sign");
     let terms = "query follow_redirects succeed_if result poll pages";

@@ -147,3 +147,15 @@ fn the_delay_doubles_up_to_an_hour_until_the_attempts_are_used_up() {
     assert_eq!(delays, [Some(1000), Some(2000), Some(4000), Some(8000), None]);
     assert_eq!(retry_delay(u32::MAX - 1, u32::MAX), Some(Duration::seconds(3600)));
 }
+
+#[test]
+fn the_type_checker_knows_every_field_of_an_envelope() {
+    let (selector, id): (crate::model::Selector, _) =
+        ("task:a:b:c:awaiting_approval".parse().unwrap(), crate::base::Id::default());
+    let event = Occurrence { item: Some("eu".into()), ..Occurrence::made_up(&selector, id, Default::default()) };
+    let (hook, event_key) = Default::default();
+    let envelope =
+        Envelope { hook, selector, delivery_id: id, event_key, attempt: 1, hop: 1, event }.to_json().to_value();
+    let fields = [&envelope["event"], &envelope].map(|it| it.as_object().unwrap().keys().cloned().collect());
+    assert_eq!(crate::types::envelope_fields(), fields);
+}

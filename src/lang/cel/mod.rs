@@ -1,6 +1,6 @@
 //! The Common Expression Language, on JSON that is read in place.
 
-mod ast;
+pub mod ast;
 mod compare;
 mod eval;
 mod inspect;
@@ -20,7 +20,7 @@ use std::ops::Range;
 pub use ast::Variable;
 pub use inspect::Use;
 pub use lexer::extent;
-pub use parser::check_alias;
+pub use parser::{check_alias, function_names};
 pub use taint::{Marks, Taint};
 pub use value::Value;
 
@@ -66,6 +66,10 @@ impl Program {
     /// The first name that is neither a variable nor one of these.
     pub fn unknown_name(&self, aliases: &[&str]) -> Option<Flaw> {
         self.has_aliases.then(|| Self::flaw_in(&self.source, aliases))?
+    }
+
+    pub fn root(&self) -> &Ast {
+        &self.root
     }
 
     pub fn source(&self) -> &str {

@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 use super::{Budget, Found, Scope, Variable, cost};
 use crate::base::{Json, JsonType, Node, suggestion};
-use query::{Member, Segment, position};
+pub use query::Member;
+use query::{Segment, position};
 use select::Selection;
 
 const MAX_LENGTH: usize = 512;
@@ -64,6 +65,11 @@ impl Path {
 
     pub fn root(&self) -> &Root {
         &self.root
+    }
+
+    /// The keys and indexes before its first wildcard, slice or filter.
+    pub fn members(&self) -> &[Member] {
+        &self.members
     }
 
     pub fn is_whole_payload(&self) -> bool {

@@ -36,7 +36,7 @@ enum Form {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum Node {
+pub enum Node {
     Scalar(Value),
     Text(Text),
     Value(Expr),
@@ -46,6 +46,10 @@ enum Node {
 }
 
 impl Template {
+    pub fn root(&self) -> &Node {
+        &self.root
+    }
+
     pub fn is_prose(&self) -> bool {
         self.form == Form::Prose
     }

@@ -5,16 +5,11 @@ use prost_reflect::{Kind, MessageDescriptor};
 use serde_json::{Map, Value};
 
 use super::numbers;
-
-#[derive(Clone, Debug)]
-pub enum Segment {
-    Key(String),
-    Index(usize),
-}
+use crate::lang::Member;
 
 /// A part of the JSON that the message cannot take.
 pub struct Misfit {
-    pub path: Vec<Segment>,
+    pub path: Vec<Member>,
     pub fault: Fault,
 }
 
@@ -28,9 +23,9 @@ impl Misfit {
     /// Such as `lines[0].price`.
     pub fn place(&self) -> String {
         let segments = self.path.iter().enumerate().map(|(position, segment)| match segment {
-            Segment::Key(key) if position == 0 => key.clone(),
-            Segment::Key(key) => format!(".{key}"),
-            Segment::Index(index) => format!("[{index}]"),
+            Member::Key(key) if position == 0 => key.clone(),
+            Member::Key(key) => format!(".{key}"),
+            Member::Index(index) => format!("[{index}]"),
         });
         segments.collect()
     }
@@ -50,7 +45,7 @@ fn special_form(message: &MessageDescriptor) -> Option<&str> {
 }
 
 struct Fitter<'a> {
-    path: Vec<Segment>,
+    path: Vec<Member>,
     found: &'a mut dyn FnMut(Misfit),
 }
 
@@ -60,7 +55,7 @@ impl Fitter<'_> {
         match (json, kind) {
             (Value::Array(items), _) => {
                 let items = items.iter().enumerate();
-                items.map(|(index, item)| self.within(Segment::Index(index), |it| it.value(item, kind))).collect()
+                items.map(|(index, item)| self.within(Member::Index(index as i64), |it| it.value(item, kind))).collect()
             }
             (_, Kind::Message(message)) => self.message(json, message),
             (Value::Number(number), _) => self.number(number.as_str(), kind),
@@ -113,7 +108,7 @@ impl Fitter<'_> {
         match json {
             Value::Array(items) => {
                 let items = items.iter().enumerate();
-                items.map(|(index, item)| self.within(Segment::Index(index), |it| it.untyped(item))).collect()
+                items.map(|(index, item)| self.within(Member::Index(index as i64), |it| it.untyped(item))).collect()
             }
             Value::Object(fields) => self.object(fields, |it, _, value| Some(it.untyped(value))),
             Value::Number(number) => self.number(number.as_str(), &Kind::Double),
@@ -134,12 +129,12 @@ impl Fitter<'_> {
 
     fn object(&mut self, fields: &Map<String, Value>, fit: impl Fn(&mut Self, &str, &Value) -> Option<Value>) -> Value {
         let fitted = fields.iter().filter_map(|(key, value)| {
-            Some((key.clone(), self.within(Segment::Key(key.clone()), |it| fit(it, key, value))?))
+            Some((key.clone(), self.within(Member::Key(key.clone()), |it| fit(it, key, value))?))
         });
         Value::Object(fitted.collect())
     }
 
-    fn within<T>(&mut self, segment: Segment, fit: impl FnOnce(&mut Self) -> T) -> T {
+    fn within<T>(&mut self, segment: Member, fit: impl FnOnce(&mut Self) -> T) -> T {
         self.path.push(segment);
         let fitted = fit(self);
         self.path.pop();

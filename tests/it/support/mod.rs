@@ -4,6 +4,7 @@ pub mod backend;
 #[cfg(feature = "system-tests")]
 pub mod chromium;
 pub mod daemon;
+pub mod editor;
 pub mod grpc_server;
 #[cfg(feature = "system-tests")]
 pub mod postgres;

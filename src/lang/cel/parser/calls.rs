@@ -112,11 +112,17 @@ impl<'a> Parser<'a> {
     }
 }
 
+fn names(style: Style) -> impl Iterator<Item = &'static str> {
+    let macros = LOOPS.iter().map(|(name, ..)| *name).chain(["or", "orValue", "matches"]);
+    library::names(style).chain(macros.filter(move |_| style == Style::Method))
+}
+
+/// The methods, or else the functions that stand by themselves.
+pub fn function_names(are_methods: bool) -> impl Iterator<Item = &'static str> {
+    names(if are_methods { Style::Method } else { Style::Global }).chain((!are_methods).then_some("has"))
+}
+
 fn unknown(name: &str, style: Style) -> String {
-    let names = |style| {
-        let macros = LOOPS.iter().map(|(name, ..)| *name).chain(["or", "orValue", "matches"]);
-        library::names(style).chain(macros.filter(move |_| style == Style::Method))
-    };
     let is_spelled = |known: &&str| known.rsplit('.').next() == Some(name);
     match (names(Style::Global).find(is_spelled), style) {
         (Some(known), _) => format!("there is no such {name}; write {known}(…)"),

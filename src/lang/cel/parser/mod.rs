@@ -5,6 +5,7 @@ mod names;
 
 use std::ops::Range;
 
+pub use calls::function_names;
 pub use names::check_alias;
 
 use super::ast::{Ast, Constant, Element, Kind, Selection};

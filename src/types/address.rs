@@ -1,0 +1,81 @@
+//! A URL template as the segments of its path and the fields of its query.
+
+use super::matching::{Segment, path_of};
+use super::shape::{Kind, Object, Origin, Others, Type};
+use crate::lang::{Expr, Part, Text};
+
+/// They stand for placeholders while the text is split. A URL cannot hold control characters.
+const FILLED: char = '\u{1}';
+const SEVERAL: char = '\u{2}';
+
+pub struct Address<'a> {
+    pub path: Vec<(Segment, Type<'a>)>,
+    pub query: Type<'a>,
+    /// Whether it starts with a placeholder or a secret, which may hold any of it.
+    pub is_start_hidden: bool,
+}
+
+impl<'a> Address<'a> {
+    pub fn of(url: &'a Text, mut type_of: impl FnMut(&'a Expr) -> Type<'a>) -> Self {
+        let (mut text, mut types) = (String::new(), Vec::new());
+        for part in url.parts() {
+            let (mark, r#type) = match part {
+                Part::Literal(literal) => {
+                    text += literal;
+                    continue;
+                }
+                Part::Placeholder { expr, keeps_slashes } => {
+                    (if *keeps_slashes { SEVERAL } else { FILLED }, type_of(expr))
+                }
+                Part::Secret(_) => (SEVERAL, Type::Any),
+            };
+            text.push(mark);
+            types.push(r#type);
+        }
+        Self::split(&text, &types)
+    }
+
+    pub fn of_text(url: &str) -> Self {
+        Self::split(url, &[])
+    }
+
+    fn split(text: &str, types: &[Type<'a>]) -> Self {
+        let text = text.split('#').next().unwrap_or_default();
+        let (before, query) = text.split_once('?').unwrap_or((text, ""));
+        let path = if before.starts_with('/') { before } else { path_of(before) };
+        let marks = |text: &str| text.matches([FILLED, SEVERAL]).count();
+        let mut passed = marks(before) - marks(path);
+        let mut value = |text: &str| {
+            passed += marks(text);
+            match text.chars().collect::<Vec<_>>()[..] {
+                [FILLED] => types.get(passed - 1).cloned().unwrap_or_default(),
+                _ if marks(text) > 0 => Type::plain(Kind::String),
+                _ => Type::constant(percent_encoding::percent_decode_str(text).decode_utf8_lossy().into()),
+            }
+        };
+        let path = Vec::from_iter(path.split('/').filter(|it| !it.is_empty()).map(|text| {
+            let segment = match text.split_once(FILLED).zip(text.rsplit_once(FILLED)) {
+                _ if text.contains(SEVERAL) => Segment::Several,
+                Some(((start, _), (_, end))) => Segment::Filled(start.into(), end.into()),
+                None => Segment::Fixed(percent_encoding::percent_decode_str(text).decode_utf8_lossy().into()),
+            };
+            (segment, value(text))
+        }));
+        let mut fields = Object::empty();
+        for pair in query.split('&').filter(|it| !it.is_empty()) {
+            let (name, text) = pair.split_once('=').unwrap_or((pair, ""));
+            value(name);
+            // An empty one is a flag, and a + may be a space.
+            let r#type = Some(value(text)).filter(|_| !text.is_empty() && !text.contains('+')).unwrap_or_default();
+            match form_urlencoded::parse(name.as_bytes()).next().filter(|_| marks(name) == 0) {
+                Some((name, _)) => drop(fields.fields.insert(name.into_owned().into(), r#type.into())),
+                None => fields.others = Others::Some(Type::Any),
+            }
+        }
+        Self {
+            path,
+            query: Type::object(fields, Origin::Written),
+            is_start_hidden: text.starts_with([FILLED, SEVERAL]),
+        }
+    }
+}

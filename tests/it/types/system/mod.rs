@@ -1,0 +1,5 @@
+//! Other people's documents, which CI takes from npm, and a real editor.
+
+mod documents;
+mod neovim;
+mod samples;
