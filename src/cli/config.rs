@@ -268,7 +268,10 @@ fn carry_out(
         }
         print_findings(context, &[], &plan.warnings);
         if let Err(error) = context.confirm("Apply these changes?") {
-            return Ok((Report { changes: plan.changes, warnings: plan.warnings, ..failed(error) }, true));
+            return Ok((
+                Report { reach: plan.reach, changes: plan.changes, warnings: plan.warnings, ..failed(error) },
+                true,
+            ));
         }
     }
     context.client.may_create_store();

@@ -6,13 +6,16 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::Style;
 
 use super::screen::{Screen, cell, harmless, style};
-use crate::base::{ErrorKind, count, is_deceptive};
+use crate::base::{ErrorKind, count, is_deceptive, shortened};
 use crate::config::Diagnostic;
 use crate::ops::{ChangeView, Report};
 use crate::plan::Verb;
+use crate::plan::reach::{Reach, ReachKind};
 
 /// Forges refuse a comment of more than 65,536 characters.
 const LONGEST_COMMENT: usize = 60_000;
+const MOST_OF_A_KIND: usize = 20;
+const LONGEST_MESSAGE: usize = 300;
 
 fn mark(verb: Verb) -> (&'static str, Style) {
     match verb {
@@ -56,8 +59,25 @@ pub fn changes(screen: &mut Screen, changes: &[ChangeView]) {
     }
 }
 
+/// A kind and a message for each of the first few of every kind, so that no kind crowds out another.
+fn reach(all: &[Reach]) -> impl Iterator<Item = (ReachKind, String)> {
+    all.chunk_by(|one, other| one.kind == other.kind).flat_map(|of_kind| {
+        let more = of_kind
+            .get(MOST_OF_A_KIND..)
+            .and_then(|rest| Some((rest.first()?.kind, format!("… and {} more; --format json has all", rest.len()))));
+        of_kind.iter().take(MOST_OF_A_KIND).map(|it| (it.kind, shortened(&it.message, LONGEST_MESSAGE))).chain(more)
+    })
+}
+
 pub fn plan(report: &Report) -> Screen {
     let mut screen = Screen::new();
+    if !report.reach.is_empty() {
+        screen.styled(style::STRONG, "Newly possible:").end();
+        for (kind, message) in reach(&report.reach) {
+            screen.styled(style::NOTE, format_args!("  {kind:<12}")).line(message);
+        }
+        screen.end();
+    }
     changes(&mut screen, &report.changes);
     if let Some(replay) = report.replay.as_ref().filter(|replay| !replay.is_empty()) {
         let rows =
@@ -149,6 +169,7 @@ pub fn markdown(report: &Report) -> String {
         .flatten()
         .map(|it| format!("{} {}: fired {}, would have {}\n", it.kind, it.name, it.before, it.after));
     let notes = [
+        ("Newly possible", reach(&report.reach).map(|(kind, it)| format!("{kind:<12}{}\n", harmless(&it))).collect()),
         ("Errors", listed(&report.errors)),
         ("Would be refused", refusal.unwrap_or_default()),
         ("Warnings", listed(&report.warnings)),

@@ -41,6 +41,12 @@ impl EventTypes {
         self.0.first().map_or("test".into(), |pattern| pattern.replace('*', "test"))
     }
 
+    /// Its patterns that take a type which `other` does not.
+    pub fn beyond(&self, other: &Self) -> impl Iterator<Item = &str> {
+        let patterns = self.0.iter().map(String::as_str).chain(self.0.is_empty().then_some("*"));
+        patterns.filter(|pattern| !other.take(pattern))
+    }
+
     /// Whether some type is taken by both.
     pub fn overlap(&self, other: &Self) -> bool {
         let takes_one_of = |one: &Self, other: &Self| other.0.iter().any(|pattern| one.take(pattern));

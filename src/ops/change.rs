@@ -12,6 +12,7 @@ use super::{Basis, Caller, ChangeView, Obstacle, RefusedChange, Report, Service}
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::{Diagnostic, Diagnostics, Draft};
 use crate::model::{Key, Permission, RunStatus, TreeName};
+use crate::plan::reach::reach;
 use crate::plan::{Change, Plan, Shortfall, Verb};
 use crate::runtime::{Catalog, Snapshot, Work};
 use crate::store::Revision;
@@ -137,7 +138,9 @@ impl Service {
                 planned.attributions.keys().map(|tree| Ok(tx.last_revision_of(tree)?.map_or(0, |it| it.revision)));
             Ok((newest.collect::<Result<Vec<_>>>()?.into_iter().max().unwrap_or(0), tx.meta(STORE_ID)?))
         })?;
+        let states = [snapshot.state(), &plan.target];
         Ok(Report {
+            reach: reader.map(|it| reach(states, &plan.changes, it, &self.settings.limits)).unwrap_or_default(),
             changes,
             errors: findings.errors,
             warnings: findings.warnings,

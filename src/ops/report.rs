@@ -8,6 +8,7 @@ use super::replay::Replayed;
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::{Diagnostic, Diagnostics};
 use crate::model::{Actor, Entry, Key, Kind, TreeName};
+use crate::plan::reach::Reach;
 use crate::plan::{self, Verb, Version};
 
 /// What a plan was made against, and what it came to. An apply that is given one does exactly that plan, or nothing.
@@ -70,6 +71,9 @@ impl ChangeView {
 /// The answer to a plan or an apply.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
+    /// What the changes newly let happen, as far as the caller may read the trees that this is in.
+    #[serde(default)]
+    pub reach: Vec<Reach>,
     pub changes: Vec<ChangeView>,
     pub errors: Vec<Diagnostic>,
     pub warnings: Vec<Diagnostic>,

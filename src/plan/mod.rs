@@ -5,6 +5,7 @@
 pub mod cycles;
 mod diff;
 pub mod edit;
+pub mod reach;
 mod rights;
 #[cfg(test)]
 pub mod tests;

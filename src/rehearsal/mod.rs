@@ -16,6 +16,8 @@ mod path;
 mod record;
 mod stage;
 mod steps;
+#[cfg(test)]
+mod tests;
 mod transcript;
 mod votes;
 

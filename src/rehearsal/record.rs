@@ -40,6 +40,9 @@ pub struct Played {
     pub trigger: Trigger,
     /// Oldest first.
     pub failed_cleanups: Vec<FailedCleanup>,
+    #[cfg(test)]
+    #[serde(skip)]
+    pub events: Vec<crate::engine::RecordedEvent>,
 }
 
 /// An undo or a `finally` that has failed.
@@ -75,6 +78,8 @@ impl Record {
             let failed = tx.failed_cleanups(run.id, u32::MAX, u32::MAX)?.into_iter();
             runs.push(Played {
                 path: path(workflow, &events),
+                #[cfg(test)]
+                events: events.clone(),
                 failed_cleanups: failed.filter_map(|frame| FailedCleanup::of(&run, workflow, frame)).collect(),
                 output: events.pop().filter(|_| run.status == RunStatus::Completed).and_then(|event| event.value),
                 error_type: run.state.error.as_ref().map(|error| error.r#type),

@@ -5,6 +5,7 @@ mod examples;
 mod foresight;
 mod graph;
 mod mistakes;
+mod reach;
 mod recipes;
 #[cfg(feature = "system-tests")]
 mod system;
