@@ -17,6 +17,7 @@ mod people;
 mod plan;
 #[cfg(feature = "system-tests")]
 mod postgres;
+mod replay;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
@@ -45,6 +46,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("loops", loops::measure),
     ("plan", plan::measure),
     ("types", types::measure),
+    ("replay", replay::measure),
     ("git", git::measure),
     ("teams", teams::measure),
     #[cfg(feature = "system-tests")]

@@ -10,7 +10,7 @@ use url::Url;
 use super::record::Recorder;
 use super::{Access, Attempt, address, encode};
 use crate::base::{Duration, Id, Json, Time};
-use crate::engine::{Body, CallRecord, Context, Derived, Redactor, Request, RunScope};
+use crate::engine::{Body, CallRecord, Context, Derived, Request, RunScope};
 use crate::lang::{Budget, Filled, FilledUrl, SecretRef, Template, cost};
 use crate::model::{Failure, Method, Protocol, webhook};
 
@@ -40,18 +40,16 @@ pub struct Prepared {
     pub record: Option<Arc<CallRecord>>,
 }
 
-/// For a call that is not really made, and so needs no token.
+/// For a call that is not really made, and so needs no token. It comes with the access that was used.
 pub fn prepare_offline(
     attempt: &Attempt,
     context: Context,
     now: Time,
     budget: &Budget,
-) -> (Result<Prepared, Failure>, Option<Arc<Redactor>>) {
+) -> (Result<Prepared, Failure>, Option<Access>) {
     let connection = attempt.call().connection.as_ref().zip(attempt.connection.as_ref());
     match connection.map(|(name, connection)| Access::new(name, connection, context.secrets)).transpose() {
-        Ok(access) => {
-            (prepare(attempt, access.as_ref(), context, now, budget), access.map(|it| it.redactor([]).into()))
-        }
+        Ok(access) => (prepare(attempt, access.as_ref(), context, now, budget), access),
         Err(failure) => (Err(failure), None),
     }
 }

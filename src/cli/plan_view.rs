@@ -11,6 +11,7 @@ use crate::config::Diagnostic;
 use crate::ops::{ChangeView, Report};
 use crate::plan::Verb;
 use crate::plan::reach::{Reach, ReachKind};
+use crate::rehearsal::ReplayedRuns;
 
 /// Forges refuse a comment of more than 65,536 characters.
 const LONGEST_COMMENT: usize = 60_000;
@@ -69,6 +70,30 @@ fn reach(all: &[Reach]) -> impl Iterator<Item = (ReachKind, String)> {
     })
 }
 
+/// A line for each example, and one if not all runs were played.
+fn remarks(runs: &ReplayedRuns) -> impl Iterator<Item = String> {
+    let examples = runs.examples.iter().map(|it| {
+        let step = it.step.as_ref().map(|step| format!(" at {step}")).unwrap_or_default();
+        format!("{:<11}run {}{step}: {}", it.verdict, it.run, it.difference)
+    });
+    examples.chain(runs.truncated.then(|| format!("only the newest {} runs were played", runs.played())))
+}
+
+/// Those with failing runs come first, since a comment has room for only so many.
+fn replayed_runs(all: &[ReplayedRuns]) -> String {
+    let mut all = Vec::from_iter(all.iter().filter(|it| it.played() > 0));
+    all.sort_by_key(|it| (it.failing == 0, it.different == 0, it.unknown == 0));
+    let mut text = String::new();
+    for (position, runs @ ReplayedRuns { workflow, same, different, failing, unknown, .. }) in all.iter().enumerate() {
+        if text.len() > LONGEST_COMMENT / 4 {
+            return text + &format!("… and {} more; --format json has all\n", all.len() - position);
+        }
+        let _ = writeln!(text, "{workflow}: {same} same, {different} different, {failing} failing, {unknown} unknown");
+        text.extend(remarks(runs).map(|remark| format!("  {}\n", harmless(&remark))));
+    }
+    text
+}
+
 pub fn plan(report: &Report) -> Screen {
     let mut screen = Screen::new();
     if !report.reach.is_empty() {
@@ -84,6 +109,25 @@ pub fn plan(report: &Report) -> Screen {
             replay.iter().map(|it| [cell(format_args!("{} {}", it.kind, it.name)), cell(it.before), cell(it.after)]);
         screen.table(["REPLAYED", "FIRED", "WOULD HAVE"], rows, "");
         screen.end();
+    }
+    let runs = Vec::from_iter(report.replayed_runs.iter().flatten().filter(|it| it.played() > 0));
+    if !runs.is_empty() {
+        let count = |number: u32, colour| (if number > 0 { colour } else { style::DIM }, number.to_string());
+        let rows = runs.iter().map(|it| {
+            [
+                cell(&it.workflow),
+                cell(it.same),
+                count(it.different, style::NOTE),
+                count(it.failing, style::ERROR),
+                cell(it.unknown),
+            ]
+        });
+        screen.table(["RUNS OF", "SAME", "DIFFERENT", "FAILING", "UNKNOWN"], rows, "");
+        screen.end();
+        for runs in runs.iter().filter(|it| remarks(it).next().is_some()) {
+            screen.styled(style::STRONG, &runs.workflow).end();
+            remarks(runs).fold(&mut screen, |screen, remark| screen.text("  ").line(remark)).end();
+        }
     }
     if !report.changes.is_empty() {
         screen.styled(style::STRONG, "Plan: ").line(summary(&report.changes));
@@ -174,6 +218,7 @@ pub fn markdown(report: &Report) -> String {
         ("Would be refused", refusal.unwrap_or_default()),
         ("Warnings", listed(&report.warnings)),
         ("Replay", replay.collect()),
+        ("Replayed runs", replayed_runs(report.replayed_runs.as_deref().unwrap_or_default())),
     ];
     let notes = notes
         .into_iter()

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Document, Duration, Time, is_default};
+use super::Redactor;
+use crate::base::{Document, Duration, Json, Time, is_default};
 use crate::model::{Encoding, ErrorType, Method};
 
 /// Of an answer, and of the part of a request that is nowhere else on record.
@@ -62,6 +63,13 @@ pub struct FailureRecord {
     /// As JSON. One that is cut short is a string.
     pub body: Option<String>,
     pub is_cut: bool,
+}
+
+impl FailureRecord {
+    /// A secret may have been set since it was recorded.
+    pub fn redacted_body(&self, redactor: &Redactor) -> Option<Json> {
+        Some(redactor.json(&Json::from_text(self.body.clone()?).ok()?))
+    }
 }
 
 /// A text, most of which may be slices of documents. `D` says where one of those is.
@@ -156,7 +164,6 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
-    use crate::base::Json;
 
     #[test]
     fn any_text_comes_back_whole_and_what_it_has_copied_takes_no_room() {

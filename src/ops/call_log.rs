@@ -96,7 +96,7 @@ impl CallView {
             error_type: failure.map(|failure| failure.r#type),
             request_headers: failure.map(|_| request.headers()),
             response_headers: failure.and_then(|it| Some(it.headers.as_ref()?.iter().map(clean).collect())),
-            response_body: failure.and_then(|it| Some(redactor.json(&Json::from_text(it.body.clone()?).ok()?))),
+            response_body: failure.and_then(|it| it.redacted_body(redactor)),
             cut: cut.into_iter().filter(|(_, is_cut)| *is_cut).map(|(field, _)| field.into()).collect(),
             no_curl: curl.clone().and_then(std::result::Result::err),
             curl: curl.and_then(std::result::Result::ok),

@@ -23,6 +23,7 @@ mod observe;
 mod offers;
 mod pending;
 mod positions;
+mod rehearsals;
 mod replay;
 mod replicas;
 mod report;

@@ -10,6 +10,7 @@ use crate::config::{Diagnostic, Diagnostics};
 use crate::model::{Actor, Entry, Key, Kind, TreeName};
 use crate::plan::reach::Reach;
 use crate::plan::{self, Verb, Version};
+use crate::rehearsal::ReplayedRuns;
 
 /// What a plan was made against, and what it came to. An apply that is given one does exactly that plan, or nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -88,6 +89,9 @@ pub struct Report {
     pub revision: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replay: Option<Vec<Replayed>>,
+    /// With `replay`: how the finished runs of each changed workflow would have gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replayed_runs: Option<Vec<ReplayedRuns>>,
     /// Why it was not applied.
     #[serde(skip)]
     pub failure: Option<Error>,

@@ -78,7 +78,7 @@ pub struct TreeRequest {
     /// End the pause in the same transaction.
     #[serde(default)]
     pub resume: bool,
-    /// Match the stored events of this period against the old and the new config.
+    /// Match the stored events of this period against the old and the new config, and play its finished runs on the new.
     #[serde(default)]
     pub replay: Option<Duration>,
 }
@@ -127,11 +127,13 @@ impl Service {
                 let steering = offers.asked.iter().map(|offer| Permission::steer_tree(offer.tree()));
                 let needs = steering.chain(rewritten.as_ref().map(|_| Permission::everything())).filter(|_| approves);
                 let proposal = Proposal { source: source.to_string(), needs: needs.collect(), ..options.proposal() };
-                let mut replay = None;
+                let (mut replay, mut replayed_runs) = (None, None);
                 let mut report = self.enact(caller, &proposal, |snapshot, caller| {
                     let planned = self.plan_offers(&offers, snapshot, caller, options.dry_run)?;
-                    replay =
-                        request.replay.map(|period| self.replay(&real, &planned.plan.changes, period)).transpose()?;
+                    if let Some(period) = request.replay {
+                        replay = Some(self.replay(&real, &planned.plan.changes, period)?);
+                        replayed_runs = Some(self.replay_runs(&real, snapshot, &planned.plan, period)?);
+                    }
                     Ok(planned)
                 })?;
                 report.warnings.extend(left_out);
@@ -141,7 +143,7 @@ impl Service {
                          applying it needs *; merge that commit in first, unless history was rewritten on purpose"
                     )));
                 }
-                Report { replay, ..report }
+                Report { replay, replayed_runs, ..report }
             }
         };
         if own.is_some() && !real.actor.may_read(&tree) {

@@ -100,7 +100,7 @@ impl Walk<'_> {
     }
 }
 
-fn field_path(parent: &str, key: &str) -> String {
+pub(super) fn field_path(parent: &str, key: &str) -> String {
     let is_plain = !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'));
     if is_plain { format!("{parent}.{key}") } else { format!("{parent}[{}]", Value::from(key)) }
 }

@@ -1,5 +1,5 @@
 //! `hookwright test`: plays the cases of a tree's `*.test.yaml` files through the real engine and hooks, with a
-//! store in memory, a virtual clock and no network.
+//! store in memory, a virtual clock and no network. `plan --replay` plays recorded runs in the same way.
 
 mod backend;
 mod cancels;
@@ -14,6 +14,9 @@ mod names;
 mod opening;
 mod path;
 mod record;
+mod recording;
+mod replay;
+mod rig;
 mod stage;
 mod steps;
 #[cfg(test)]
@@ -30,6 +33,8 @@ use serde_json::{Value, json};
 pub use compare::Mistake;
 pub use names::find_workflow;
 pub use record::Played;
+pub use recording::Archive;
+pub use replay::{ReplayedRuns, Replayer};
 pub use transcript::{Transcript, transcribe};
 
 use crate::base::{Error, Result};

@@ -10,8 +10,7 @@ use crate::engine::hooks::Delivery;
 use crate::engine::{Caption, InnerFrame, Run, Trigger};
 use crate::lang::Budget;
 use crate::model::{BodyKind, ErrorType, RunStatus, State, Workflow, WorkflowName};
-use crate::ops::why_not;
-use crate::runtime::NewEvent;
+use crate::runtime::{NewEvent, why_not};
 use crate::store::{Span, Tx};
 
 pub struct Record {

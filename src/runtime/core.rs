@@ -10,9 +10,8 @@ use super::pump::FailedRow;
 use super::sharing::Sharing;
 use super::slots::Slots;
 use super::work::{Agenda, Memory};
-use super::{Call, Snapshot, Vault, Work, former_secrets, retention, without_panics};
+use super::{Call, Catalog, Snapshot, Vault, Work, former_secrets, retention, without_panics};
 use crate::base::{Duration, Error, ErrorKind, Id, Ids, Result, Time};
-use crate::engine::Context;
 use crate::settings::Settings;
 use crate::store::{Connection, Local, Owner, StoredCall, Tx};
 
@@ -68,6 +67,22 @@ enum Abort {
     Store(Error),
 }
 
+impl Memory {
+    fn new(Setup { settings, vault, public_url, random }: Setup, owner: Owner) -> Self {
+        Self {
+            slots: Slots::new(&settings.steps),
+            owner: public_url.is_some().then_some(owner),
+            agenda: Agenda { has_due_waits: true, ..Agenda::default() },
+            definitions: Default::default(),
+            turns: Default::default(),
+            settings,
+            public_url,
+            vault,
+            random,
+        }
+    }
+}
+
 impl Core {
     pub fn open(mut connection: Box<dyn Connection>, setup: Setup) -> Result<Self> {
         let Setup { settings, vault, public_url, mut random } = setup;
@@ -105,20 +120,22 @@ impl Core {
         let owner = share.as_ref().map_or_else(|| Owner(random.random_range(1..i64::MAX)), |share| share.owner);
         let pumped_at = ids.last();
         let local = Local::new(ids, share.is_none());
-        let memory = Memory {
-            slots: Slots::new(&settings.steps),
-            owner: is_active.then_some(owner),
-            agenda: Agenda { has_due_waits: true, ..Agenda::default() },
-            definitions: Default::default(),
-            turns: Default::default(),
-            settings,
-            public_url,
-            vault,
-            random,
-        };
+        let memory = Memory::new(Setup { settings, vault, public_url, random }, owner);
         let sharing = share.map(|_| Sharing::default());
         let (resting_until, doubtful) = Default::default();
         Ok(Self { connection, local, memory, snapshot, owner, resting_until, sharing, doubtful, pumped_at, moved })
+    }
+
+    /// Empties a store in memory, and forgets all but the secrets, whose redactor costs more than all the rest to make.
+    pub fn start_over(mut self) -> Result<Self> {
+        self.connection.clear()?;
+        let (catalog, secrets) = (Arc::new(Catalog::new(0, Default::default())), self.snapshot.secrets.clone());
+        let (tokens, subscriptions, holds) = Default::default();
+        let snapshot = Arc::new(Snapshot { catalog, secrets, tokens, subscriptions, holds, generation: 0 });
+        let Memory { settings, vault, public_url, random, .. } = self.memory;
+        let memory = Memory::new(Setup { settings, vault, public_url, random }, self.owner);
+        let (local, (resting_until, doubtful, pumped_at)) = (Local::new(Ids::default(), true), Default::default());
+        Ok(Self { memory, snapshot, local, resting_until, doubtful, pumped_at, ..self })
     }
 
     /// As of the last commit.
@@ -134,7 +151,8 @@ impl Core {
         self.memory.public_url.as_deref().unwrap_or_default()
     }
 
-    pub fn context(&self) -> Context<'_> {
+    #[cfg(test)]
+    pub fn context(&self) -> crate::engine::Context<'_> {
         self.snapshot.context(&self.settings().limits, self.public_url())
     }
 

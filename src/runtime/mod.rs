@@ -54,7 +54,7 @@ pub use runs::NewRun;
 pub use secret_folder::SecretFolder;
 pub use secrets::{SecretSource, Secrets};
 pub use snapshot::{Catalog, Snapshot, token_hash};
-pub use starting::{Replay, Taker};
+pub use starting::{Replay, Taker, why_not};
 pub use vault::{Vault, read_age_key};
 pub use work::Work;
 pub use workers::Workers;

@@ -12,7 +12,7 @@ use super::{NewEvent, NewRun, Work};
 use crate::base::{Duration, Id, Result, Time, shortened};
 use crate::engine::{Cancel, Debouncing, FrameId, Input, Origin, Trigger};
 use crate::lang::EventScope;
-use crate::model::{Debounce, Definition, Keys, WorkflowName};
+use crate::model::{Debounce, Definition, Keys, Workflow, WorkflowName};
 use crate::store::{EventMatch, Reason, Tx, Wait};
 
 const LONGEST_SHOWN_KEY: usize = 80;
@@ -36,6 +36,16 @@ pub struct Replay {
 /// Keys are hashed, which bounds their length and keeps payload data out of the index.
 pub(super) fn scoped_key(scope: &str, key: &str) -> String {
     hex::encode(&Sha256::digest(format!("{scope}:{key}"))[..20])
+}
+
+/// Why a workflow that listens to an event's source does not take it.
+pub fn why_not(workflow: &Workflow, event: &EventScope) -> (Reason, String) {
+    let r#type = event.event.r#type.unwrap_or_default();
+    if !workflow.events.take(r#type) {
+        return (Reason::Type, format!("it takes {}, and this is {type}", workflow.events));
+    }
+    let Some(filter) = &workflow.filter else { return (Reason::Filter, String::new()) };
+    (Reason::Filter, filter.why_false(event).unwrap_or_else(|| format!("its filter was false: {filter}")))
 }
 
 impl Taker {

@@ -87,6 +87,11 @@ pub trait Connection: Send {
         Ok(None)
     }
 
+    /// Deletes every row of a store in memory, which is far cheaper than making another. Any other store refuses.
+    fn clear(&mut self) -> Result<()> {
+        Err(not_in_memory())
+    }
+
     /// Does the upkeep that commits have made due, outside a transaction. Returns whether there was any.
     fn tidy(&mut self) -> bool {
         false
@@ -237,6 +242,10 @@ impl Columns<'_> {
     pub fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
         self.next::<FromJson<T>>().map(|json| json.0)
     }
+}
+
+pub(super) fn not_in_memory() -> Error {
+    Error::internal("only a store in memory can be cleared")
 }
 
 pub(super) fn unreadable(cause: impl Display) -> Error {

@@ -369,7 +369,8 @@ pub struct PlanArgs {
     /// Exit with 2 if there are changes
     #[arg(long)]
     pub detailed_exitcode: bool,
-    /// Count how often each changed resource fired in this period, and how often it would have
+    /// Count how often each changed resource fired in this period, and how often it would have, and play the period's
+    /// finished runs on the new definitions, offline
     #[arg(long, value_name = "DURATION")]
     pub replay: Option<Duration>,
 }

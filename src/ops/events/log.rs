@@ -8,12 +8,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Duration, Error, Id, Json, Result, Time, count};
-use crate::lang::{Budget, EventScope};
-use crate::model::{EventTypes, Key, Kind, Name, Permission, Workflow};
+use crate::lang::Budget;
+use crate::model::{EventTypes, Key, Kind, Name, Permission};
 use crate::ops::lookup::{MOST_CANDIDATES, hedged, unique_id, visible_ids};
 use crate::ops::search::Search;
 use crate::ops::{Caller, Page, Paging, Service};
 use crate::plan::edit::existing;
+use crate::runtime::why_not;
 use crate::runtime::{Catalog, NewEvent, now};
 use crate::store::{Effects, EventMatch, Reason, SYNC_SOURCE, Span, StoredEvent};
 
@@ -114,16 +115,6 @@ pub(super) struct Found {
     pub stored: StoredEvent,
     pub event: NewEvent,
     effects: Effects,
-}
-
-/// Why a workflow that listens to an event's source does not take it.
-pub fn why_not(workflow: &Workflow, event: &EventScope) -> (Reason, String) {
-    let r#type = event.event.r#type.unwrap_or_default();
-    if !workflow.events.take(r#type) {
-        return (Reason::Type, format!("it takes {}, and this is {type}", workflow.events));
-    }
-    let Some(filter) = &workflow.filter else { return (Reason::Filter, String::new()) };
-    (Reason::Filter, filter.why_false(event).unwrap_or_else(|| format!("its filter was false: {filter}")))
 }
 
 fn has_text(Found { stored, event, .. }: &Found, search: &Search) -> bool {

@@ -7,7 +7,7 @@ mod refused;
 mod replay;
 mod request;
 
-pub use log::{EventQuery, EventView, Upshot, why_not};
+pub use log::{EventQuery, EventView, Upshot};
 pub use refused::RefusedQuery;
 pub(super) use refused::UnsavedRefusals;
 pub use replay::{ReplayEntry, ReplayReport, ReplayRequest};

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::log::{ANSWER_BYTES, EventQuery, Found, why_not};
+use super::log::{ANSWER_BYTES, EventQuery, Found};
 use crate::base::{Duration, Error, Id, Result, Time};
 use crate::model::{Key, Kind, Permission, Workflow, WorkflowName};
 use crate::ops::{Caller, Service};
 use crate::plan::edit::existing;
+use crate::runtime::why_not;
 use crate::runtime::{Matched, Replay, Snapshot, Taker, now};
 use crate::store::{EventMatch, Reason, Span};
 

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Change;
 use crate::base::words;
-use crate::model::{Actor, Key, Kind, Limits, State};
+use crate::model::{Actor, Key, Kind, Limits, State, WorkflowName};
 use side::Side;
 
 words! {
@@ -92,6 +92,19 @@ pub fn reach([current, target]: [&State; 2], changes: &[Change], reader: &Actor,
     }
     comparison.compare_entries(&changed);
     comparison.found.into_iter().collect()
+}
+
+/// The workflows that stay, and whose runs the changes can alter, as far as `reader` may read them.
+pub fn altered(
+    [current, target]: [&State; 2],
+    changes: &[Change],
+    reader: &Actor,
+    limits: &Limits,
+) -> Vec<WorkflowName> {
+    let side = Side::new(target, reader, limits);
+    let changed = changes.iter().filter(|it| !it.is_only_handed_over() && !side.hides(&it.key)).map(|it| &it.key);
+    let all = dependents(&side, &Vec::from_iter(changed)).into_iter();
+    all.filter(|key| current.get(key).and(target.get(key)).is_some()).filter_map(Key::workflow_name).collect()
 }
 
 /// What has changed, with all that gets its calls, gates or permissions from that.

@@ -99,6 +99,8 @@ impl Recipe {
         // What cannot really fail would have a way on that no run takes.
         match self.pick(name, "fails", &["", "", "", "", "5xx", "rejected", "all", "continue"]) {
             _ if kind == "pass" && gate.is_empty() => {}
+            // A gate that narrowing puts inside it would open this way.
+            "rejected" if gate.is_empty() => {}
             "" => step["approval"] = step.get("approval").cloned().unwrap_or(json!({"if": self.narrows(name, "gate")})),
             "continue" => step["on_failure"] = "continue".into(),
             errors => step["catch"] = json!([{"errors": [errors], "goto": target("catch")}]),

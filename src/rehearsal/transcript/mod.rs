@@ -16,13 +16,13 @@ use super::check::Checker;
 use super::file::TestFile;
 use super::path::path;
 use super::record::Record;
+use super::recording::{Archive, end};
 use super::{Tree, judge, stage};
 use crate::base::{Error, Result, unmasked};
 use crate::config::Diagnostics;
 use crate::engine::{RecordedEvent, Run, Trigger};
 use crate::model::{Kind, RunStatus, State};
-use crate::ops::{CallView, Caller, Service};
-use scripts::Scripts;
+use scripts::{CheckRead, Request, Scripts};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Transcript {
@@ -33,20 +33,18 @@ pub struct Transcript {
 }
 
 /// It is of the run up to its first end, and so without any redrive.
-pub fn transcribe(service: &Service, caller: &Caller, id: &str) -> Result<Transcript> {
-    let run = service.run_to_read(caller, id)?;
-    let state = service.store.read(|tx| tx.state_at(run.revision))?;
-    let mut scripts = Scripts::new(service, caller, &state, &run.workflow);
-    let events = scripts.add(&run)?;
-    let end = events.last().filter(|last| last.step.is_none()).and_then(|last| last.r#type.parse::<RunStatus>().ok());
-    let Some(status) = end.filter(|status| status.has_ended()) else {
+pub fn transcribe(archive: Archive, run: &Run, check_read: CheckRead) -> Result<Transcript> {
+    let state = archive.store.read(|tx| tx.state_at(run.revision))?;
+    let mut scripts = Scripts::new(archive, check_read, &state, &run.workflow);
+    let events = scripts.add(run)?;
+    let Some(status) = events.last().and_then(end) else {
         return Err(Error::conflict(format!("run {} is {}; wait for its end", run.id, run.status)));
     };
     let workflow = state.runnable(&run.workflow).and_then(|definition| definition.workflow());
     let workflow = workflow.ok_or_else(|| Error::internal("a run's workflow is not in its revision"))?;
-    let mut case = opening(service, &run, &state, &mut scripts)?;
+    let mut case = opening(archive, run, &state, &mut scripts)?;
     if status == RunStatus::Cancelled {
-        case["cancel"] = scripts.cancel(&run, &events);
+        case["cancel"] = scripts.cancel(run, &events);
     }
     let hint = match Vec::from_iter(scripts.redacted.iter().map(|key| &**key)).join(", ") {
         keys if keys.is_empty() => keys,
@@ -60,7 +58,7 @@ pub fn transcribe(service: &Service, caller: &Caller, id: &str) -> Result<Transc
     if let Some(RecordedEvent { error_type: Some(r#type), .. }) = events.last() {
         case["expect"]["error_type"] = json!(r#type);
     }
-    let warning = match play(&yaml(&case), &Tree::new(state.clone(), Default::default(), service.settings.clone())?)? {
+    let warning = match play(&yaml(&case), &Tree::new(state.clone(), Default::default(), archive.settings.clone())?)? {
         Err(problem) => Some(problem),
         Ok((record, mistake)) => {
             expect_requests(&mut case["expect"], &requests, &record);
@@ -73,9 +71,8 @@ pub fn transcribe(service: &Service, caller: &Caller, id: &str) -> Result<Transc
     Ok(Transcript { yaml: yaml(&case), warning })
 }
 
-fn opening(service: &Service, run: &Run, state: &State, scripts: &mut Scripts) -> Result<Value> {
-    let input = service.store.read(|tx| tx.recorded_input(run.id))?;
-    let input = input.map(|input| service.snapshot().secrets.redactor.json(&input).to_value());
+fn opening(archive: Archive, run: &Run, state: &State, scripts: &mut Scripts) -> Result<Value> {
+    let input = archive.input(run)?.map(|input| input.to_value());
     let name = format!("run {} of {}", run.id, run.workflow);
     let mut case = json!({"name": name, "workflow": run.workflow, "isolated": true, "now": run.created_at});
     let listens_to = state.runnable(&run.workflow).and_then(|it| it.workflow()?.source.as_ref());
@@ -85,7 +82,7 @@ fn opening(service: &Service, run: &Run, state: &State, scripts: &mut Scripts) -
             for (field, part) in
                 run.state.origin.request.iter().flat_map(|it| [("query", &it.query), ("headers", &it.headers)])
             {
-                let part = service.snapshot().secrets.redactor.json(part);
+                let part = archive.redactor.json(part);
                 part.node().fields().for_each(|(name, value)| event[field][&*name] = value.as_text().into());
             }
             scripts.events.insert(0, event);
@@ -125,10 +122,10 @@ fn play(text: &str, tree: &Tree) -> Result<Played> {
     Ok(Ok((record, mistake.map(|it| it.diagnostic.message))))
 }
 
-fn expect_requests(expect: &mut Value, requests: &BTreeMap<String, Vec<CallView>>, played: &Record) {
+fn expect_requests(expect: &mut Value, requests: &BTreeMap<String, Vec<Request>>, played: &Record) {
     for (key, recorded) in requests {
         let sent = Vec::from_iter(played.sent.iter().filter(|sent| sent.place.is_called(key)));
-        let bodies = recorded.iter().map(|it| it.request_body.as_ref()).chain(sent.iter().map(|it| Some(&it.body)));
+        let bodies = recorded.iter().map(|it| it.body.as_ref()).chain(sent.iter().map(|it| Some(&it.body)));
         if let Some(body) =
             bodies.map(|body| Some(body?.to_value())).reduce(|one, other| common(one?, other?)).flatten()
         {

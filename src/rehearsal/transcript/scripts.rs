@@ -4,47 +4,53 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::base::{Duration, Error, Id, Json, Node, Result};
+use crate::base::{Duration, Error, Json, Node, Result};
+use crate::calls::RecordedRequest;
 use crate::engine::variables::approvers;
 use crate::engine::{CallRecord, RecordedEvent, Run, looks_redacted};
-use crate::model::{
-    Action, BodyKind, ErrorType, OnItemFailure, Permission, RunStatus, State, Step, TaskEvent, Workflow, WorkflowName,
-};
-use crate::ops::{CallView, Caller, Service};
+use crate::model::{Action, BodyKind, ErrorType, Method, Permission, State, Step, TaskEvent, Workflow, WorkflowName};
+use crate::rehearsal::recording::{Archive, Recording, result_of, task};
 
 /// A larger run makes no test that anyone would read.
-const MOST_ATTEMPTS: usize = 1000;
+const MOST_ATTEMPTS: u32 = 1000;
 const MOST_BYTES: usize = 8 << 20;
 const TOO_LARGE: &str = "this run is too large for a test file; take one with fewer calls or smaller answers";
 
 type ByKey<T> = BTreeMap<String, Vec<T>>;
 
+/// Refuses a run that the caller may not read.
+pub type CheckRead<'a> = &'a dyn Fn(&Run) -> Result<()>;
+
+/// One attempt's, as it is on record.
+pub struct Request {
+    pub method: Method,
+    pub url: String,
+    pub body: Option<Json>,
+}
+
 pub struct Scripts<'a> {
-    service: &'a Service,
-    caller: &'a Caller,
+    archive: Archive<'a>,
+    check_read: CheckRead<'a>,
     state: &'a State,
     main: &'a WorkflowName,
     answers: ByKey<Value>,
     approvals: ByKey<Value>,
     callbacks: ByKey<Value>,
-    requests: ByKey<CallView>,
+    requests: ByKey<Request>,
     pub events: Vec<Value>,
     pub failed_cleanups: BTreeSet<String>,
     /// The keys of the answers that redaction has changed.
     pub redacted: BTreeSet<String>,
-    bytes: usize,
-}
-
-fn task(event: &RecordedEvent) -> Option<TaskEvent> {
-    event.step.as_ref().and_then(|_| event.r#type.parse().ok())
+    /// How many more bytes it may come to.
+    room: usize,
 }
 
 impl<'a> Scripts<'a> {
-    pub fn new(service: &'a Service, caller: &'a Caller, state: &'a State, main: &'a WorkflowName) -> Self {
+    pub fn new(archive: Archive<'a>, check_read: CheckRead<'a>, state: &'a State, main: &'a WorkflowName) -> Self {
         let (answers, approvals, callbacks, requests, events, failed_cleanups, redacted) = Default::default();
         Self {
-            service,
-            caller,
+            archive,
+            check_read,
             state,
             main,
             answers,
@@ -54,7 +60,7 @@ impl<'a> Scripts<'a> {
             events,
             failed_cleanups,
             redacted,
-            bytes: 0,
+            room: MOST_BYTES,
         }
     }
 
@@ -64,28 +70,16 @@ impl<'a> Scripts<'a> {
     }
 
     fn weigh(&mut self, bytes: usize) -> Result<()> {
-        self.bytes += bytes;
-        if self.bytes > MOST_BYTES { Err(Error::invalid(TOO_LARGE)) } else { Ok(()) }
+        self.room.checked_sub(bytes).map(|left| self.room = left).ok_or_else(|| Error::invalid(TOO_LARGE))
     }
 
     /// Returns the run's history, up to its first end.
     pub fn add(&mut self, run: &Run) -> Result<Vec<RecordedEvent>> {
-        let (service, id, snapshot) = (self.service, run.id, self.service.snapshot());
-        service.require(self.caller, [Permission::workflow(&run.workflow, "read")], format_args!("read run {id}"))?;
-        let mut events = service.store.read(|tx| tx.history(id, 0, 2 * MOST_BYTES))?;
-        let is_end = |it: &RecordedEvent| it.step.is_none() && it.r#type.parse().is_ok_and(RunStatus::has_ended);
-        events.truncate(events.iter().position(is_end).map_or(events.len(), |end| end + 1));
-        for event in &mut events {
-            event.value = event.value.take().map(|value| snapshot.secrets.redactor.json(&value));
-            self.weigh(size_of_val(event) + event.value.as_ref().map_or(0, Json::size))?;
-        }
+        (self.check_read)(run)?;
+        let recording = self.archive.recording(run, MOST_ATTEMPTS, &mut self.room)?;
+        let Recording { events, attempts } = recording.ok_or_else(|| Error::invalid(TOO_LARGE))?;
         let Some(workflow) = self.state.runnable(&run.workflow).and_then(|it| it.workflow()) else { return Ok(events) };
-        let mut attempts = service.store.read(|tx| tx.attempts(id, Id::default(), MOST_ATTEMPTS as u32 + 1))?;
-        if attempts.len() > MOST_ATTEMPTS {
-            return Err(Error::invalid(TOO_LARGE));
-        }
-        attempts.retain(|(_, attempt)| events.last().and_then(|end| end.at) >= Some(attempt.at));
-        self.add_calls(run, workflow, &Vec::from_iter(attempts.into_iter().map(|(_, attempt)| attempt)), &events)?;
+        self.add_calls(run, workflow, &attempts, &events)?;
         for (position, event) in events.iter().enumerate() {
             if let Some((step, kind)) = event.step.as_ref().and_then(|step| workflow.step(step)).zip(task(event)) {
                 self.add_event(run, step, kind, event, &events[..position])?;
@@ -103,8 +97,11 @@ impl<'a> Scripts<'a> {
     ) -> Result<()> {
         for attempt in attempts {
             let Some(step) = workflow.step(&attempt.step) else { continue };
-            let view = CallView::of(run.id, attempt, &self.service.snapshot().secrets.redactor, false);
-            self.weigh(view.request_body.iter().chain(&view.response_body).map(Json::size).sum())?;
+            let redactor = self.archive.redactor;
+            let request = RecordedRequest { run: run.id, record: attempt, redactor };
+            let request = Request { method: attempt.method, url: request.url(), body: request.body() };
+            let refusal = attempt.failure.as_ref().and_then(|failure| failure.redacted_body(redactor));
+            self.weigh(request.body.iter().chain(&refusal).map(Json::size).sum())?;
             let (key, of_visit) = (
                 self.key(run, &attempt.step, attempt.item.as_deref()),
                 attempts.iter().filter(|it| it.visit == attempt.visit),
@@ -116,11 +113,11 @@ impl<'a> Scripts<'a> {
                     .and_then(|it| result_of(step, attempt, it.value.as_ref()?.node(), of_visit));
                 // An answer that came too late must not let the step go on.
                 let is_late = attempt.failure.is_none() && !step.fans_out() && end_of(TaskEvent::Cancelled).is_some();
-                let answer = if is_late { "timeout".into() } else { answer(step, attempt, &view, result) };
+                let answer = if is_late { "timeout".into() } else { answer(step, attempt, refusal, result) };
                 self.redacted.extend(looks_redacted(&answer.clone().into()).then(|| key.clone()));
                 self.answers.entry(key.clone()).or_default().push(answer);
             }
-            self.requests.entry(key).or_default().push(view);
+            self.requests.entry(key).or_default().push(request);
         }
         Ok(())
     }
@@ -154,7 +151,7 @@ impl<'a> Scripts<'a> {
                 add(&mut self.callbacks, "expire".into())
             }
             (TaskEvent::Completed, Action::Await { rule, .. }) => {
-                let stored = event.event_id.map(|id| self.service.store.read(|tx| tx.event(id))).transpose()?.flatten();
+                let stored = event.event_id.map(|id| self.archive.store.read(|tx| tx.event(id))).transpose()?.flatten();
                 let r#type = stored.map_or_else(|| rule.events.sample(), |stored| stored.r#type);
                 self.events.push_mut(super::event(self.state, &rule.source, Some(&r#type), value.to_value()))["at"] =
                     key.clone().into();
@@ -169,8 +166,7 @@ impl<'a> Scripts<'a> {
         if kind == TaskEvent::Failed && event.body.is_some_and(|body| body != BodyKind::Steps) && !is_handled {
             self.failed_cleanups.insert(key);
         }
-        let child = event.child.map(|child| self.service.store.read(|tx| tx.run(child))).transpose()?.flatten();
-        child.map_or(Ok(()), |child| self.add(&child).map(drop))
+        self.archive.child(event)?.map_or(Ok(()), |child| self.add(&child).map(drop))
     }
 
     /// It names who decided only if the case's config lets them.
@@ -199,7 +195,7 @@ impl<'a> Scripts<'a> {
     }
 
     /// Returns the requests that the answers were to.
-    pub fn write_into(self, case: &mut Value) -> ByKey<CallView> {
+    pub fn write_into(self, case: &mut Value) -> ByKey<Request> {
         let script = |mut entries: Vec<Value>| {
             // The last one repeats.
             while entries.len() > 1 && entries[entries.len() - 1] == entries[entries.len() - 2] {
@@ -221,36 +217,7 @@ impl<'a> Scripts<'a> {
     }
 }
 
-/// That of one call, from that of its step. `of_visit` are all attempts of the step's calls.
-fn result_of<'a, 'r>(
-    step: &Step,
-    attempt: &CallRecord,
-    whole: Node<'a>,
-    of_visit: impl Iterator<Item = &'r CallRecord>,
-) -> Option<Node<'a>> {
-    let own = |attempt: &CallRecord| attempt.item.as_deref().unwrap_or_default().rsplit('/').next().map(String::from);
-    let index = |attempt: &CallRecord| own(attempt)?.parse::<usize>().ok();
-    match (&step.action, step.on_item_failure) {
-        (Action::Callback { .. }, _) => None,
-        (Action::Parallel(_), OnItemFailure::Stop) => whole.get(&own(attempt)?),
-        (Action::Parallel(_), OnItemFailure::Continue) => {
-            let is_its = |entry: &Node| entry.get("item").map(|it| it.as_text().into_owned()) == own(attempt);
-            whole.get("succeeded")?.items().find(is_its)?.get("result")
-        }
-        (Action::Map(_), OnItemFailure::Stop) => whole.item(index(attempt)?),
-        (Action::Map(_), OnItemFailure::Continue) => {
-            // The last attempt of each says whether it is among those that have succeeded.
-            let ends = BTreeMap::from_iter(of_visit.map(|other| (index(other), other.failure.is_none())));
-            whole
-                .get("succeeded")?
-                .item(ends.range(..index(attempt)).filter(|(_, is_good)| **is_good).count())?
-                .get("result")
-        }
-        _ => Some(whole),
-    }
-}
-
-fn answer(step: &Step, attempt: &CallRecord, view: &CallView, result: Option<Node>) -> Value {
+fn answer(step: &Step, attempt: &CallRecord, refusal: Option<Json>, result: Option<Node>) -> Value {
     let with =
         |status: u16, body: Option<Value>| body.map_or(status.into(), |body| json!({"status": status, "body": body}));
     // The response itself is on record only if it is the result.
@@ -261,7 +228,7 @@ fn answer(step: &Step, attempt: &CallRecord, view: &CallView, result: Option<Nod
             json!({"result": result.map(Node::to_value)})
         }
         (None, status) => with(status.unwrap_or(200), result.filter(|it| !it.is_null()).map(Node::to_value)),
-        (Some(_), Some(status)) => with(status, view.response_body.as_ref().map(Json::to_value)),
+        (Some(_), Some(status)) => with(status, refusal.as_ref().map(Json::to_value)),
         (Some(failure), None) if failure.r#type == ErrorType::Timeout => "timeout".into(),
         (Some(failure), None) => if failure.is_unsent { "refused" } else { "network" }.into(),
     }

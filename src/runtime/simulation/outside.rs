@@ -61,7 +61,8 @@ pub fn answer(
     witness: &mut Witness,
 ) -> Result<CallEnd> {
     let (now, budget) = (Time::default(), &context.limits.budget());
-    let (prepared, credentials) = calls::prepare_offline(call, context, now, budget);
+    let (prepared, access) = calls::prepare_offline(call, context, now, budget);
+    let credentials = access.map(|access| access.redactor([]).into());
     let (response, derived, record) = match prepared {
         Ok(request) => {
             let response = respond(tx, scenario, call, &request)?;

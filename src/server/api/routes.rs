@@ -14,7 +14,6 @@ use super::route::{Nothing, Route, route};
 use crate::base::Json;
 use crate::model::{Permission, TreeName};
 use crate::ops::{JWKS_PATH, Service, Started, TreeQuery};
-use crate::rehearsal;
 use crate::runtime::Accepted;
 
 const GET: Method = Method::GET;
@@ -122,7 +121,7 @@ fn runs() -> Vec<Route> {
         route(GET, "/runs/{id}", "Show a run", read).json(|s, who, p: History, _: Nothing| s.run(who, &p.id, p.after)),
         route(GET, "/runs/{id}/calls", "List each attempt at a run's calls", read).list(Service::calls),
         route(GET, "/runs/{id}/test", "Write a test file that plays a run again", read)
-            .json(|s, who, p: ById, _: Nothing| rehearsal::transcribe(s, who, &p.id)),
+            .json(|s, who, p: ById, _: Nothing| s.transcript(who, &p.id)),
         route(POST, "/workflows/{namespace}/{name}/runs", "Start a run", run)
             .status(StatusCode::ACCEPTED)
             .raw::<WorkflowPath, Json, Started, _>(intake::start_run),

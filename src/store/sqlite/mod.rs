@@ -227,6 +227,21 @@ impl Connection for Session {
         }
     }
 
+    fn clear(&mut self) -> Result<()> {
+        if self.lock.is_some() {
+            return Err(super::sql::not_in_memory());
+        }
+        self.begin()?;
+        let tables: Vec<String> =
+            (self.connection.prepare_cached("SELECT name FROM sqlite_schema WHERE type = 'table'")?)
+                .query_map([], |row| row.get(0))?
+                .collect::<rusqlite::Result<_>>()?;
+        for table in tables {
+            self.connection.prepare_cached(&format!("DELETE FROM {table}"))?.execute([])?;
+        }
+        self.commit()
+    }
+
     fn tidy(&mut self) -> bool {
         let checkpoint = |sql| {
             let pages = |row: &rusqlite::Row| Ok((row.get::<_, i64>(1)?, row.get::<_, i64>(2)?));
@@ -287,6 +302,22 @@ impl Row for rusqlite::Row<'_> {
             ValueRef::Null => Ok(Cell::Null),
             ValueRef::Integer(number) => Ok(Cell::Integer(number)),
             other => other.as_str().map(Cell::Text).map_err(unreadable),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_store_in_memory_can_be_cleared() {
+        let folder = tempfile::tempdir().unwrap();
+        let lock = Lock::try_take(&folder.path().join("store.db")).unwrap().unwrap();
+        for ((_database, mut session), is_cleared) in [(in_memory().unwrap(), true), (open(lock).unwrap(), false)] {
+            session.run("INSERT INTO meta VALUES ('key', 'value')", &[]).unwrap();
+            assert_eq!(session.clear().is_ok(), is_cleared);
+            assert_eq!(session.run("DELETE FROM meta WHERE key = 'key'", &[]).unwrap(), u64::from(!is_cleared));
         }
     }
 }

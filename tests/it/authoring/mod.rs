@@ -7,6 +7,7 @@ mod graph;
 mod mistakes;
 mod reach;
 mod recipes;
+mod replay;
 #[cfg(feature = "system-tests")]
 mod system;
 

@@ -86,6 +86,23 @@ fn check(table: &str) {
         faults.extend(case.faults(&run, &calls_of(&backend, &id)).iter().map(|fault| format!("{name}: {fault}")));
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+    check_replay(&site);
+}
+
+/// Each run goes the same way again on a definition that differs only in its description.
+fn check_replay(site: &Site) {
+    let mut config: Value = serde_json::from_str(&site.read("config/main.yaml")).unwrap();
+    config["workflows"].as_object_mut().unwrap().values_mut().for_each(|it| it["description"] = "edited".into());
+    site.write("next/main.yaml", config.to_string());
+    let plan = site.json(&["plan", "next", "--replay", "1h"]);
+    // No call is on record where a secret was missing, and a replay has a stand-in for each.
+    let lacks_a_secret =
+        |it: &Value| config["workflows"][&text(&it["workflow"])["default/".len()..]].to_string().contains("${UNSET}");
+    let is_same = |it: &Value| it["same"] != 0 && it["examples"] == json!([]);
+    let others = Vec::from_iter(items(&plan["replayed_runs"]).iter().filter(|it| !is_same(it) && !lacks_a_secret(it)));
+    assert!(others.is_empty(), "{:#}", json!(others));
+    assert_eq!(items(&plan["replayed_runs"]).len(), items(&plan["changes"]).len());
+    assert_eq!(plan["reach"], json!([]));
 }
 
 #[test]

@@ -13,7 +13,6 @@ use crate::base::{Error, ErrorKind, Result, unmasked};
 use crate::engine::{Run, Trigger};
 use crate::model::{Durability, Permission, RunStatus, Workflow};
 use crate::ops::RunDetail;
-use crate::rehearsal;
 use crate::server::console::data::{self, Values};
 use crate::server::console::layout::{Page, Section};
 use crate::server::console::parts::{self, Listing, Tone, card, fact, moment, run_path};
@@ -84,7 +83,7 @@ pub fn run_data(viewer: &Viewer, fields: &Fields) -> Result<String> {
 
 pub fn run_test(viewer: &Viewer, fields: &Fields) -> Result<String> {
     let id = viewer.run(fields.text("id"))?.id.to_string();
-    let transcript = rehearsal::transcribe(&viewer.service, &viewer.caller, &id)?;
+    let transcript = viewer.service.transcript(&viewer.caller, &id)?;
     let warning = transcript.warning.iter().map(|warning| format!("# Warning: {}\n", warning.escape_debug()));
     Ok(warning.chain([transcript.yaml.clone()]).collect())
 }
