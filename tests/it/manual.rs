@@ -45,13 +45,18 @@ fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
 }
 
 #[test]
-fn the_plan_in_the_readme_is_real() {
+fn the_plans_in_the_readme_are_real() {
     let (site, readme) = (Site::new(), read(&Path::new(REPOSITORY).join("README.md")));
-    let block = |opening: &str| readme.split_once(opening).unwrap().1.split_once("```").unwrap().0;
-    site.write("config/main.yaml", block("```yaml\n"));
+    let block = |opening: &str, at| readme.split(opening).nth(at).unwrap().split_once("```").unwrap().0;
+    let (release, hook) = (block("```yaml\n", 1), block("```yaml\n", 2));
+    site.write("config/deployer.openapi.yaml", include_str!("../../examples/typed/deployer.openapi.yaml"));
+    site.write("config/main.yaml", release);
+    assert_eq!(site.run(&["plan", "config"]).exits(1).all().trim_end(), block("$ hookwright plan config\n", 1).trim_end());
+
+    site.write("config/main.yaml", release.replace("adress", "address"));
+    site.write("config/hook.yaml", hook);
     site.ok(&["apply", "config", "--yes"]);
-    let edited = block("```yaml\n").replace("execution:default:release:failed", "task:default:release:*:rejected");
-    site.write("config/main.yaml", edited);
+    site.write("config/hook.yaml", hook.replace("execution:default:release:failed", "task:default:release:*:rejected"));
     let plan = site.run(&["plan", "config", "--as", "developer"]).exits(3);
-    assert_eq!(plan.stdout, block("$ hookwright plan config --as developer\n"));
+    assert_eq!(plan.stdout, block("$ hookwright plan config --as developer\n", 1));
 }

@@ -22,6 +22,12 @@ fn concessions(old: &Source, new: &Source) -> Vec<String> {
     let mut found = Vec::from_iter(
         (new.vouches_for_users && !old.vouches_for_users).then(|| "can now decide at gates, as its users".into()),
     );
+    let schema = |source: &Source| source.schema.as_ref().map(|it| serde_json::json!(it));
+    found.extend(match (schema(old), schema(new)) {
+        (Some(_), None) => Some("no longer holds its events to a schema".into()),
+        (Some(before), Some(after)) if before != after => Some("has another schema, which may take more events".into()),
+        _ => None,
+    });
     if old.public || new.r#type == SourceType::Cron {
         return found;
     }

@@ -242,3 +242,12 @@ fn a_workflow_of_very_many_gates_and_branches_ends_in_an_answer() {
     let found = reach([&current, &target], &changes, &owner, &Limits::default());
     assert!(found.iter().any(|it| it.message.contains("too many ways")), "{found:#?}");
 }
+
+#[test]
+fn a_source_that_loses_or_changes_its_schema_may_take_more() {
+    let source = |schema: &str| format!("sources: {{ form: {{ type: event, public: true, schema: {schema} }} }}");
+    let (strict, loose) = (source("{ required: [id] }"), source("{ required: [] }"));
+    assert_reach(&strict, &source("null"), &["entry: the source form no longer holds its events to a schema"]);
+    assert_reach(&strict, &loose, &["entry: the source form has another schema, which may take more events"]);
+    assert_reach(&source("null"), &strict, &[]);
+}
