@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use super::bodies::{Bodies, Body, Spot};
 use super::check_events::check_subscription;
@@ -13,9 +14,9 @@ use super::load_steps::load_workflow;
 use super::yaml::Node;
 use super::{Surroundings, outline};
 use crate::base::{Duration, suggestion};
-use crate::model::{Action, Next, WorkflowForm};
+use crate::model::{Action, Definition, Next};
 
-pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Report) -> Option<WorkflowForm> {
+pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Report) -> Option<Arc<Definition>> {
     let errors_before = report.found.errors.len();
     let steps = outline::all_steps(node);
     check_connections(node, &steps, report);
@@ -29,14 +30,15 @@ pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Re
     if workflow.timeout == Some(Duration::ZERO) {
         report.error(node.place_of("timeout"), "a timeout of 0 would fail every run; leave it out for no limit");
     }
-    if let Some(workflow) = workflow.lower().filter(|_| report.found.errors.len() == errors_before) {
-        let bodies = Bodies::of(&workflow, node);
+    let lowered = workflow.lower();
+    if let Some(workflow) = lowered.as_ref().filter(|_| report.found.errors.len() == errors_before) {
+        let bodies = Bodies::of(workflow, node);
         check_order(&bodies, report);
         bodies.all.iter().for_each(|body| check_skips(body, report));
         warn_of_unreachable_steps(&bodies, report);
         warn_of_stowaways(&bodies, report);
     }
-    Some(workflow)
+    Some(Definition::lowered(workflow, lowered))
 }
 
 /// Works on the nodes, so that a step with some other error is still a place to go.

@@ -75,20 +75,20 @@ pub(super) fn declare(
         headers.extend(set.iter().map(|header| (connection.clone(), header.clone())));
         uses.push((connection, call.place_of("connection")));
     }
-    let resource = match kind {
-        Kind::Role => decode(&mut node, report).map(Resource::Role),
-        Kind::Principal => principal(&mut node, report).map(Resource::Principal),
-        Kind::Secret => decode(&mut node, report).map(Resource::Secret),
-        Kind::Source => check_source::load(&mut node, documents, report).map(Box::new).map(Resource::Source),
+    let definition = match kind {
+        Kind::Role => define(decode(&mut node, report), Resource::Role),
+        Kind::Principal => define(principal(&mut node, report), Resource::Principal),
+        Kind::Secret => define(decode(&mut node, report), Resource::Secret),
+        Kind::Source => define(check_source::load(&mut node, documents, report).map(Box::new), Resource::Source),
         Kind::Connection => {
-            check_connection::load(&mut node, documents, report).map(Arc::new).map(Resource::Connection)
+            define(check_connection::load(&mut node, documents, report).map(Arc::new), Resource::Connection)
         }
-        Kind::Workflow => check_workflow::load(&mut node, surroundings, report).map(Box::new).map(Resource::Workflow),
-        Kind::Handler => handler(&mut node, surroundings, report).map(Box::new).map(Resource::Handler),
-        Kind::Hook => hook(&mut node, report).map(Resource::Hook),
-        Kind::Tree => check_declared_tree::load(&mut node, report).map(Box::new).map(Resource::Tree),
+        Kind::Workflow => check_workflow::load(&mut node, surroundings, report),
+        Kind::Handler => define(handler(&mut node, surroundings, report).map(Box::new), Resource::Handler),
+        Kind::Hook => define(hook(&mut node, report), Resource::Hook),
+        Kind::Tree => define(check_declared_tree::load(&mut node, report).map(Box::new), Resource::Tree),
     };
-    if matches!(resource, Some(Resource::Hook(_))) {
+    if kind == Kind::Hook && definition.is_some() {
         // The tree has finer checks for a hook that could be read.
         uses.clear();
     }
@@ -99,7 +99,11 @@ pub(super) fn declare(
     };
     let node = matches!(kind, Kind::Hook | Kind::Principal | Kind::Tree).then_some(node);
     let is_whole = report.found.errors.len() == errors_before && !report.is_full();
-    Some(Declared { key, at, definition: resource.map(Definition::new), is_whole, uses, headers, node })
+    Some(Declared { key, at, definition, is_whole, uses, headers, node })
+}
+
+fn define<T>(loaded: Option<T>, resource: fn(T) -> Resource) -> Option<Arc<Definition>> {
+    loaded.map(resource).map(Definition::new)
 }
 
 pub fn reserved(kind: Kind, name: &str) -> Option<String> {

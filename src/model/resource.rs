@@ -104,6 +104,13 @@ impl Definition {
         Self::with_json(resource, json)
     }
 
+    /// For a workflow that has been lowered already.
+    pub fn lowered(form: WorkflowForm, workflow: Option<Workflow>) -> Arc<Self> {
+        let definition = Self::new(Resource::Workflow(form.into()));
+        definition.workflow.get_or_init(|| workflow.map(Arc::new));
+        definition
+    }
+
     /// Reads back what [`Definition::json`] held.
     pub fn from_json(kind: Kind, json: &str) -> serde_json::Result<Arc<Self>> {
         let resource = match kind {

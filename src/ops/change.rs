@@ -14,8 +14,11 @@ use crate::config::{Diagnostic, Diagnostics, Draft};
 use crate::model::{Key, Permission, RunStatus, TreeName};
 use crate::plan::reach::reach;
 use crate::plan::{Change, Plan, Shortfall, Verb};
-use crate::runtime::{Catalog, Snapshot, Work};
+use crate::runtime::{Catalog, Snapshot, Work, side_by_side};
 use crate::store::Revision;
+
+/// With so many, their reach is worth a thread of its own. It takes about as long as their diffs.
+const MANY_CHANGES: usize = 100;
 
 const STORE_ID: &str = "store_id";
 /// How many changes a refusal names before it only counts.
@@ -120,7 +123,13 @@ impl Service {
                 let view = ChangeView::new(key, [before.as_ref(), after.as_ref()], reader);
                 ChangeView { needs: strings(needs), missing: strings(missing), live_runs, ..view }
             });
-        let changes = changes.collect();
+        let states = [snapshot.state(), &plan.target];
+        let find_reach =
+            || reader.map(|it| reach(states, &plan.changes, it, &self.settings.limits)).unwrap_or_default();
+        let (changes, reach) = match reader.is_some() && plan.changes.len() >= MANY_CHANGES {
+            true => side_by_side(|| changes.collect(), find_reach)?,
+            false => (changes.collect(), find_reach()),
+        };
         let said: BTreeSet<&str> = loaded.warnings.iter().map(|warning| &*warning.message).collect();
         findings.warnings.retain(|warning| !said.contains(&*warning.message));
         // They come from the same fault, which loading has put more exactly.
@@ -138,9 +147,8 @@ impl Service {
                 planned.attributions.keys().map(|tree| Ok(tx.last_revision_of(tree)?.map_or(0, |it| it.revision)));
             Ok((newest.collect::<Result<Vec<_>>>()?.into_iter().max().unwrap_or(0), tx.meta(STORE_ID)?))
         })?;
-        let states = [snapshot.state(), &plan.target];
         Ok(Report {
-            reach: reader.map(|it| reach(states, &plan.changes, it, &self.settings.limits)).unwrap_or_default(),
+            reach,
             changes,
             errors: findings.errors,
             warnings: findings.warnings,

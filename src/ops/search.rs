@@ -5,8 +5,7 @@ use std::sync::Arc;
 use regex::{Regex, RegexBuilder};
 
 use crate::base::{Document, Error, Json, Result};
-use crate::runtime::Metrics;
-use crate::runtime::STACK_BYTES;
+use crate::runtime::{Metrics, side_by_side};
 use std::time::{Duration, Instant};
 
 const REST_PER_WORK: u32 = 20;
@@ -37,11 +36,7 @@ pub(super) fn in_the_background<T: Send>(work: impl FnOnce() -> Result<T> + Send
         let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 19);
         work()
     };
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, lowly);
-        let thread = thread.map_err(|cause| Error::unavailable(format!("cannot start a search: {cause}")))?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    side_by_side(|| (), lowly)?.1
 }
 
 /// Rests after a piece of long work during which the writer has had work too. A low priority is not enough, since cores

@@ -74,6 +74,15 @@ pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHand
     spawned.map_err(|error| Error::internal(format!("cannot start a thread: {error}")))
 }
 
+/// Does the second on another thread meanwhile.
+pub fn side_by_side<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> Result<(A, B)> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, second);
+        let thread = thread.map_err(|error| Error::unavailable(format!("cannot start a thread: {error}")))?;
+        Ok((first(), thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+    })
+}
+
 pub fn without_panics<T>(action: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(action))
         .unwrap_or_else(|_| Err(Error::internal("hookwright has a fault; its log says where")))

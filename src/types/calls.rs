@@ -5,9 +5,8 @@ use super::api::Api;
 use super::finding::Place;
 use super::fit::Fitting;
 use super::flow::Flow;
-use super::lookup::operation_of;
-use super::matching::Match;
-use super::operation::{Body, Operation};
+use super::lookup::Found;
+use super::operation::Body;
 use super::proto::Message;
 use super::request::Request;
 use super::shape::{Kind, Origin, Others, Type};
@@ -112,12 +111,15 @@ impl<'a> Flow<'_, 'a> {
         (!own.is_start_hidden).then_some(request)
     }
 
-    fn operation(&mut self, request: &Request<'a>, api: &'a Api, at: Place<'a>) -> Option<(Operation<'a>, Match<'a>)> {
-        let found = operation_of(request, api.document.routes(), api.root(self.checker.reader));
+    fn operation(&mut self, request: &Request<'a>, api: &'a Api, at: Place<'a>) -> Option<Found<'a>> {
+        let found = self.checker.operation(request, api);
         let (operation, found) = found.map_err(|misfit| self.report_all(at.field("url"), [misfit])).ok()??;
         if self.inquiry.is_some() {
             self.answer_with(operation, at.field("url"));
-            self.answer_about(&Type::object(operation.parameters("query"), Origin::Document), at.field("query"));
+            self.answer_about(
+                &Type::new(Kind::Object(operation.parameters("query")), Origin::Document),
+                at.field("query"),
+            );
             let bodies = Encoding::all().map(|it| operation.body(it, None));
             if let Some(body) =
                 bodies.filter_map(|it| if let Body::Taken(body) = it { Some(body) } else { None }).next()

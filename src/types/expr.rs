@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
+use super::checker::Checker;
 use super::describe::families;
 use super::finding::Problem;
 use super::inquiry::CURSOR;
@@ -17,6 +18,7 @@ use crate::lang::{Expr, Member, Path, Root, Variable};
 const LONGEST_SHOWN: usize = 80;
 
 pub struct Typer<'s, 'a> {
+    checker: &'s Checker<'a>,
     scope: &'s Scope<'a>,
     results: &'s Results<'a>,
     source: &'a str,
@@ -35,8 +37,8 @@ pub fn boolean<'a>() -> Type<'a> {
 }
 
 impl<'s, 'a> Typer<'s, 'a> {
-    pub fn new(scope: &'s Scope<'a>, results: &'s Results<'a>) -> Self {
-        Self { scope, results, source: "", locals: Vec::new(), problems: Vec::new(), at_cursor: None }
+    pub fn new(checker: &'s Checker<'a>, scope: &'s Scope<'a>, results: &'s Results<'a>) -> Self {
+        Self { checker, scope, results, source: "", locals: Vec::new(), problems: Vec::new(), at_cursor: None }
     }
 
     pub fn expr(&mut self, expr: &'a Expr, is_condition: bool) -> Type<'a> {
@@ -47,12 +49,13 @@ impl<'s, 'a> Typer<'s, 'a> {
             }
             Expr::Path(path) => self.path(path, expr),
             Expr::Comparison(comparison) => {
-                let (path, text) = (comparison.path(), expr.to_string());
+                let path = comparison.path();
                 let shapes = self.path(path, expr).present().unwrap_or_default();
                 // A path compares loosely, so only the spelling of a word can be wrong.
                 let words =
                     Vec::from_iter(shapes.iter().filter(|_| shapes.iter().all(|it| matches!(it.kind, Kind::String))));
                 for word in comparison.equated().filter(|word| !matches!(*word, "null" | "")) {
+                    let text = expr.to_string();
                     let at = text.rfind(word).map_or(0..text.len(), |at| at..at + word.len());
                     self.problems.extend(outside_enum(word, &words, &path.to_string()).map(|it| (at, it)));
                 }
@@ -70,27 +73,21 @@ impl<'s, 'a> Typer<'s, 'a> {
             Root::Index => return Type::plain(Kind::Integer),
             _ => return string(),
         };
-        let (mut shown, mut from) = (shown.to_owned(), 0);
+        let mut shown = shown.to_owned();
         for member in path.members() {
-            if matches!(found, Type::Any) {
-                break;
-            }
-            if matches!(member, Member::Key(key) if key == CURSOR) {
-                self.at_cursor = Some(found.clone());
-            }
-            let (text, problem, word);
-            ((found, problem), word) = match member {
-                Member::Key(key) => (select::field(&found, key, &shown, false), key.clone()),
-                Member::Index(index) => {
-                    (select::element(&found, &Type::plain(Kind::Integer), &shown), index.to_string())
-                }
+            let (word, (inner, problem)) = match member {
+                _ if matches!(found, Type::Any) => break,
+                Member::Key(key) => (key.clone(), select::field(&found, key, &shown, false)),
+                Member::Index(at) => (at.to_string(), select::element(&found, &Type::plain(Kind::Integer), &shown)),
             };
-            text = whole.to_string();
-            let start = text.get(from..).and_then(|rest| rest.find(&word)).map(|at| from + at);
-            let span = start.map_or(0..text.len(), |start| start..start + word.len());
-            from = span.end;
-            self.problems.extend(problem.map(|it| (span, it)));
+            self.at_cursor = self.at_cursor.take().or((word == CURSOR).then_some(found));
+            if let Some(problem) = problem {
+                let (text, own) = (whole.to_string(), path.to_string());
+                let start = text.find(&own).zip(own.rfind(&word)).map(|(start, at)| start + at);
+                self.problems.push((start.map_or(0..text.len(), |start| start..start + word.len()), problem));
+            }
             shown += &if let Member::Key(_) = member { format!(".{word}") } else { format!("[{word}]") };
+            found = inner;
         }
         if path.is_singular() { found } else { Type::plain(Kind::list(Type::Any)) }
     }
@@ -195,6 +192,7 @@ impl<'s, 'a> Typer<'s, 'a> {
                 (gates.get(name).map(|it| approval(it)).unwrap_or_default(), None)
             }
             (_, Some(_)) if matches!(holder, Type::Any) => (holder, None),
+            (_, Some(name)) if let Some(found) = self.checker.listed_field(&holder, name) => (found, None),
             (_, Some(name)) => {
                 select::field(&holder, name, &self.shown(of), is_optional || selection != Selection::Required)
             }

@@ -13,6 +13,7 @@ use crate::lang::Member;
 /// How many pairs of a value and a type are looked at. The rest is let through.
 const MOST_PAIRS: usize = 50_000;
 
+#[derive(Clone)]
 pub struct Misfit {
     pub mark: Mark,
     pub problem: Problem,

@@ -2,13 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::checker::Checker;
 use super::expr::Typer;
 use super::finding::{Finding, Mark, Place, Problem};
 use super::fit::Misfit;
 use super::inquiry::Inquiry;
 use super::shape::{Kind, Object, Origin, Others, Type};
 use super::variables::{Results, Scope, envelope, string, with_failure};
-use super::world::Checker;
 use crate::lang::{Condition, Expr, Template, TemplateNode, Text};
 use crate::model::{Action, Definition, EventTypes, Key, Name, Next, OnFailure, Step, Workflow};
 
@@ -116,7 +116,7 @@ impl<'c, 'a> Flow<'c, 'a> {
 
     fn typed(&mut self, expr: &'a Expr, is_condition: bool, scope: &Scope<'a>, place: Place<'a>) -> Type<'a> {
         self.answer_in(scope, place);
-        let mut typer = Typer::new(scope, &self.results);
+        let mut typer = Typer::new(self.checker, scope, &self.results);
         let found = typer.expr(expr, is_condition);
         for (span, problem) in typer.problems {
             self.report(place, Mark::Inside { expression: expr.to_string(), span }, problem);

@@ -71,11 +71,7 @@ impl Choice {
             detail: r#type.to_string(),
             description: text("description").or_else(|| text("title")),
             is_deprecated: r#type.keyword("deprecated").and_then(Node::as_bool) == Some(true),
-            address: if let Type::Schemas(all) = r#type {
-                all.first().map(|it| it.node.addresses().start)
-            } else {
-                None
-            },
+            address: if let Type::Schemas(all) = r#type { all.first().map(|it| it.address()) } else { None },
         }
     }
 
@@ -87,7 +83,7 @@ impl Choice {
             detail: operation.title(),
             description: (!texts.is_empty()).then(|| texts.join("\n\n")),
             is_deprecated: operation.is_deprecated(),
-            address: Some(operation.own.node.addresses().start),
+            address: Some(operation.own.address()),
         }
     }
 }
@@ -138,7 +134,7 @@ impl<'a> Flow<'_, 'a> {
                 all.map(|(name, r#type)| Choice::new(name, ChoiceKind::Variable, &r#type)).collect()
             }
             Some(Question::Cursor { expr, is_value }) => {
-                let mut typer = Typer::new(scope, &self.results);
+                let mut typer = Typer::new(self.checker, scope, &self.results);
                 typer.expr(expr, false);
                 let found = typer.at_cursor.unwrap_or_default();
                 if *is_value { values_of(&found) } else { fields_of(&found, false) }

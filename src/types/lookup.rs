@@ -10,6 +10,9 @@ use super::request::Request;
 use super::schema::Schema;
 use crate::model::Method;
 
+pub type Found<'a> = (Operation<'a>, Match<'a>);
+/// `Ok(None)` if it may be one of several.
+pub type Sought<'a> = Result<Option<Found<'a>>, Misfit>;
 type Candidate<'a> = (&'a Route, Match<'a>);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,12 +28,7 @@ struct Lookup<'r, 'a> {
     path: Vec<Segment>,
 }
 
-/// `Ok(None)` if it may be one of several.
-pub fn operation_of<'a>(
-    request: &Request<'a>,
-    routes: &'a Routes,
-    document: Schema<'a>,
-) -> Result<Option<(Operation<'a>, Match<'a>)>, Misfit> {
+pub fn operation_of<'a>(request: &Request<'a>, routes: &'a Routes, document: Schema<'a>) -> Sought<'a> {
     if request.path.len() > MOST_SEGMENTS {
         return Ok(None);
     }
@@ -93,7 +91,7 @@ impl<'a> Lookup<'_, 'a> {
     }
 
     /// The one that has as its own text all that any of the others has, and more.
-    fn likeliest(&self, mut found: Vec<Candidate<'a>>) -> Option<(Operation<'a>, Match<'a>)> {
+    fn likeliest(&self, mut found: Vec<Candidate<'a>>) -> Option<Found<'a>> {
         let rank = |(route, it): &Candidate| {
             (it.letters, Reverse(it.guesses + it.spanning.len()), route.method == self.request.method)
         };

@@ -15,7 +15,7 @@ const MOST_BASES: usize = 32;
 const MOST_TRIES: usize = 2000;
 
 /// Of a call's path.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Segment {
     Fixed(String),
     /// It has placeholders between these two texts.
@@ -71,7 +71,7 @@ pub enum Leeway {
 }
 
 /// How a call matches a route. Positions count from the end of the call's path.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Match<'r> {
     /// A bit for each segment that is the route's own text.
     pub fixed: u64,

@@ -4,6 +4,7 @@
 mod address;
 mod api;
 mod calls;
+mod checker;
 mod describe;
 mod document;
 mod expr;
@@ -14,6 +15,7 @@ mod functions;
 mod inquiry;
 mod lookup;
 mod matching;
+mod memo;
 mod operation;
 mod payload;
 mod proto;
@@ -26,9 +28,10 @@ mod variables;
 mod world;
 
 pub use api::{Apis, Sent};
+pub use checker::Checker;
 pub use document::{Document, Documents, split_pointer};
 pub use finding::{Finding, Mark, Place};
 pub use inquiry::{CURSOR, Choice, ChoiceKind, Question};
 #[cfg(test)]
 pub use variables::envelope_fields;
-pub use world::{Checker, World};
+pub use world::World;

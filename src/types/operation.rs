@@ -1,6 +1,7 @@
 //! One operation of an OpenAPI document: what it takes, and what it answers.
 
 use std::borrow::Cow;
+use std::rc::Rc;
 
 use super::document::follow;
 use super::matching::Route;
@@ -75,7 +76,11 @@ impl<'a> Operation<'a> {
     }
 
     /// Those that are in the `path`, the `query` or a `header`.
-    pub fn parameters(self, place: &str) -> Object<'a> {
+    pub fn parameters(self, place: &'static str) -> Rc<Object<'a>> {
+        self.own.reader.parameters.get_or((self.own.address(), place), || self.read_parameters(place).into())
+    }
+
+    fn read_parameters(self, place: &str) -> Object<'a> {
         let mut all = Object::empty();
         let is_here = |it: &Node| it.get("in").is_some_and(|it| it.as_text() == place);
         let schemes =
@@ -156,6 +161,13 @@ impl<'a> Operation<'a> {
     /// The body of a 2xx, and whether there may be none. `accept` is the step's own. With `errors` it is that of any
     /// answer, and those that the document leaves out have such fields.
     pub fn answer(self, accept: Option<&str>, errors: Option<Others<'a>>) -> (Type<'a>, bool) {
+        match (accept.filter(|it| !is_plain_json(it)), errors) {
+            (None, None) => self.own.reader.answers.get_or(self.own.address(), || self.read_answer(None, None)),
+            (accept, errors) => self.read_answer(accept, errors),
+        }
+    }
+
+    fn read_answer(self, accept: Option<&str>, errors: Option<Others<'a>>) -> (Type<'a>, bool) {
         let all = Vec::from_iter(self.own.node.get("responses").into_iter().flat_map(Node::fields));
         let usual = if all.iter().any(|(status, _)| status.starts_with('2')) { "2" } else { "default" };
         let (mut types, mut may_be_empty) = (Vec::new(), false);
@@ -163,7 +175,7 @@ impl<'a> Operation<'a> {
             let is_success = status.starts_with(usual);
             let content = follow(self.own.root, *response).and_then(|it| it.get("content"));
             let content = Vec::from_iter(content.into_iter().flat_map(Node::fields));
-            let is_wanted = |name: &str| match accept.filter(|it| is_success && !is_plain_json(it)) {
+            let is_wanted = |name: &str| match accept.filter(|_| is_success) {
                 Some(accept) => is_same_media_type(accept, name) && is_in(Encoding::Json, name),
                 None => is_in(Encoding::Json, name) || name == "*/*",
             };

@@ -121,7 +121,7 @@ impl<'a> Request<'a> {
     }
 
     fn check_query(&self, operation: Operation<'a>, misfits: &mut Misfits) {
-        let (mut wanted, title) = (operation.parameters("query"), operation.title());
+        let (mut wanted, title) = (Object::clone(&operation.parameters("query")), operation.title());
         let mut missing = wanted.required.clone();
         missing.retain(|name| wanted.demands(name) && !self.excused().contains(&&**name));
         wanted.required.clear();

@@ -1,13 +1,13 @@
 //! JSON Schemas as types, read one level at a time. Whatever is not understood makes a type wider, never narrower.
 
 use std::borrow::Cow;
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::cell::Cell;
 use std::rc::Rc;
 
 use serde_json::Value;
 
 use super::document::{follow, target};
+use super::memo::Memo;
 use super::shape::{Field, Kind, MOST_SHAPES, Object, Origin, Others, Shape, Shapes, Type, distinct};
 use crate::base::{Json, JsonType, Node};
 
@@ -28,10 +28,14 @@ const OPENING: [&str; 7] = [
     "x-kubernetes-preserve-unknown-fields",
 ];
 
-/// What has been read so far, by each schema's address.
+/// What has been read so far, by each node's address.
 #[derive(Default)]
 pub struct Reader<'a> {
-    known: RefCell<HashMap<usize, Option<Shapes<'a>>>>,
+    known: Memo<usize, Option<Shapes<'a>>>,
+    /// Those of an operation, by where in a request they go.
+    pub parameters: Memo<(usize, &'static str), Rc<Object<'a>>>,
+    /// An operation's usual one.
+    pub answers: Memo<usize, (Type<'a>, bool)>,
     nesting: Cell<usize>,
     read: Cell<usize>,
 }
@@ -62,6 +66,10 @@ impl<'a> Schema<'a> {
         Self { node, ..self }
     }
 
+    pub fn address(self) -> usize {
+        self.node.addresses().start
+    }
+
     /// Its own, or that of what it refers to.
     pub fn keyword(self, keyword: &str) -> Option<Node<'a>> {
         let wrapped = || self.node.get("allOf").filter(|it| it.count() == Some(1))?.item(0);
@@ -73,17 +81,13 @@ impl<'a> Schema<'a> {
     }
 
     fn shapes(self) -> Option<Shapes<'a>> {
-        let (Reader { known, nesting, .. }, address) = (self.reader, self.node.addresses().start);
-        if let Some(shapes) = known.borrow().get(&address) {
-            return shapes.clone();
-        }
-        // One that leads back to itself finds itself unknown.
-        known.borrow_mut().insert(address, None);
-        nesting.set(nesting.get() + 1);
-        let shapes = (nesting.get() < MAX_NESTING && self.reader.allows(1)).then(|| self.read()).flatten();
-        nesting.set(nesting.get() - 1);
-        known.borrow_mut().insert(address, shapes.clone());
-        shapes
+        let Reader { known, nesting, .. } = self.reader;
+        known.get_or_break_circle(self.address(), || {
+            nesting.set(nesting.get() + 1);
+            let shapes = (nesting.get() < MAX_NESTING && self.reader.allows(1)).then(|| self.read()).flatten();
+            nesting.set(nesting.get() - 1);
+            shapes
+        })
     }
 
     fn read(self) -> Option<Shapes<'a>> {
@@ -235,7 +239,7 @@ fn merged<'a>(one: &Object<'a>, other: &Object<'a>) -> Object<'a> {
 fn together<'a>(one: &Type<'a>, other: &Type<'a>) -> Type<'a> {
     match (one, other) {
         (Type::Schemas(ours), Type::Schemas(theirs)) if ours.len() + theirs.len() <= MOST_PARTS => {
-            let is_new = |it: &&Schema| ours.iter().all(|known| known.node.addresses() != it.node.addresses());
+            let is_new = |it: &&Schema| ours.iter().all(|known| known.address() != it.address());
             Type::Schemas(ours.iter().chain(theirs.iter().filter(is_new)).copied().collect())
         }
         (Type::Any, known) | (known, Type::Any) => known.clone(),

@@ -41,6 +41,15 @@ impl<'s, 'a> Listing<'s, 'a> {
         self.0.iter().any(|(it, _)| it.fields.contains_key(name))
     }
 
+    /// In those that list it, or take others.
+    pub fn type_of(&self, name: &str) -> Type<'a> {
+        let each = self
+            .0
+            .iter()
+            .filter_map(|(it, _)| it.fields.get(name).map(|it| it.r#type.clone()).or_else(|| it.other(Some(name))));
+        Type::union(each)
+    }
+
     pub fn takes_null(&self, name: &str) -> bool {
         let mut types = self.0.iter().filter_map(|(it, _)| it.fields.get(name)).map(|it| it.r#type.shapes());
         !self.lists(name) || types.any(|shapes| shapes.is_none_or(|all| all.iter().any(Shape::is_null)))
@@ -98,14 +107,10 @@ pub fn field<'a>(holder: &Type<'a>, name: &str, shown: &str, is_guarded: bool) -
         let message = format!("{shown} is {}, so it has no field {name:?}{hint}", families(&shapes));
         return (Type::Any, Some(Problem::new(is_documented(&shapes), message)));
     }
-    let each = listing.0.iter().filter_map(|(object, _)| match object.fields.get(name) {
-        Some(field) => Some(field.r#type.clone()),
-        None => object.other(Some(name)),
-    });
     let is_known = listing.lists(name) || is_guarded && !is_documented(&shapes) && listing.slip(name).is_none();
     let remedy = || format!("write dyn({shown}).{name}");
     let problem = (!is_known).then(|| listing.complaint(name, [shown, "field", &remedy()])).flatten();
-    (if problem.is_some() { Type::Any } else { Type::union(each) }, problem)
+    (if problem.is_some() { Type::Any } else { listing.type_of(name) }, problem)
 }
 
 /// The type of what is found under an index or a key that is not spelled out.

@@ -51,7 +51,10 @@ fn the_plans_in_the_readme_are_real() {
     let (release, hook) = (block("```yaml\n", 1), block("```yaml\n", 2));
     site.write("config/deployer.openapi.yaml", include_str!("../../examples/typed/deployer.openapi.yaml"));
     site.write("config/main.yaml", release);
-    assert_eq!(site.run(&["plan", "config"]).exits(1).all().trim_end(), block("$ hookwright plan config\n", 1).trim_end());
+    assert_eq!(
+        site.run(&["plan", "config"]).exits(1).all().trim_end(),
+        block("$ hookwright plan config\n", 1).trim_end()
+    );
 
     site.write("config/main.yaml", release.replace("adress", "address"));
     site.write("config/hook.yaml", hook);

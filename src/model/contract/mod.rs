@@ -10,6 +10,7 @@ use boon::{CompileError, Compiler, ErrorKind, SchemaIndex, Schemas, SchemeUrlLoa
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+use super::Limits;
 use crate::base::{Json, Node, any_value, inline_schema, shortened};
 use crate::lang::{Budget, cost};
 
@@ -47,7 +48,7 @@ impl Contract {
         if self.json.depth() > MAX_DEPTH {
             return Some(format!("a schema nests at most {MAX_DEPTH} levels deep"));
         }
-        let weighed = || weight::pay(self.json.node(), Json::null().node(), &Budget::on_the_writer()).err();
+        let weighed = || weight::pay(self.json.node(), Json::null().node(), &Limits::default().budget()).err();
         self.compiled().err().cloned().or_else(weighed)
     }
 

@@ -73,7 +73,7 @@ fn did(kind: ReachKind, workflow: &str, words: String) -> Fact {
 /// Those of the child count for its `parent` too.
 fn requests(record: &Record, parent: Option<&str>) -> Vec<Fact> {
     let mut facts = Vec::new();
-    for Sent { place, method, url, headers, body } in &record.sent {
+    for Sent { place, method, url, headers, body, .. } in &record.sent {
         let (host, all) = (url.host_str().unwrap(), format!("{url} {headers:?} {}", body.text()));
         for workflow in parent.filter(|_| &*place.workflow == "default/child").into_iter().chain([&*place.workflow]) {
             facts.push(did(ReachKind::Host, workflow, format!("now calls {host}")));
