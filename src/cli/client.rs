@@ -16,13 +16,13 @@ use tower::ServiceExt;
 
 use super::args::Global;
 use super::screen::{Screen, style};
-use crate::base::{Error, Result, from_json};
+use crate::base::{Error, Result, STACK_BYTES, from_json};
 use crate::calls::causes;
 use crate::daemon::{self, Access};
 use crate::lang::percent_encode;
 use crate::model::Name;
 use crate::ops::{Report, Service};
-use crate::runtime::{STACK_BYTES, Secrets, Vault};
+use crate::runtime::{Secrets, Vault};
 use crate::server::api::{self, ACT_AS, NEXT_CURSOR, Problem};
 use crate::settings::Settings;
 use crate::store::{Location, Store};

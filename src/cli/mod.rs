@@ -36,8 +36,7 @@ use std::sync::Arc;
 use clap::CommandFactory;
 use serde::Serialize;
 
-use crate::base::{Error, ErrorKind, Json, Result};
-use crate::runtime::STACK_BYTES;
+use crate::base::{Error, ErrorKind, Json, Result, STACK_BYTES};
 use crate::settings::Settings;
 use args::{Cli, Command, Format, Global};
 use client::Client;

@@ -10,11 +10,16 @@ use super::{
     Draft, Files, Surroundings, check_together, documents, is_document_file, is_proto_file, is_secret_file,
     is_test_file, secret_file,
 };
+use crate::base::side_by_side;
 use crate::model::{Kind, Limits, Tree, TreeName, is_within};
 use crate::types::split_pointer;
 
 /// Finding the root's own files takes two rounds, unless a team's file claims folders too.
 const MOST_ROUNDS: usize = 4;
+/// So many files, with so many bytes at most, are shared between two threads. A tree that is too large is still refused
+/// before much more of it is read.
+const FILES_AT_ONCE: usize = 32;
+const BYTES_AT_ONCE: usize = 1 << 20;
 
 struct Remembered {
     bytes: Arc<[u8]>,
@@ -34,6 +39,18 @@ impl Remembered {
             false => Arc::new(document::compile(&self.source, surroundings, limits)),
         };
         self.compiled.get_or_insert_with(compile).clone()
+    }
+}
+
+/// Compiles the first of them now, if that is worth a second thread and there can be one.
+fn compile_ahead(files: &mut [&mut Remembered], surroundings: &Surroundings, limits: &Limits) {
+    let Some(files) = files.chunks_mut(FILES_AT_ONCE).next() else { return };
+    let sizes = Vec::from_iter(files.iter().filter(|file| file.compiled.is_none()).map(|file| file.bytes.len()));
+    if sizes.len() > FILES_AT_ONCE / 2 && sizes.iter().sum::<usize>() <= BYTES_AT_ONCE {
+        let compile =
+            |some: &mut [&mut Remembered]| some.iter_mut().for_each(|it| drop(it.compile(surroundings, limits)));
+        let (first, second) = files.split_at_mut(files.len() / 2);
+        drop(side_by_side(|| compile(first), || compile(second)));
     }
 }
 
@@ -69,8 +86,12 @@ impl Loader {
         let mut diagnostics = self.take_in_surroundings(files);
         self.read_documents(files);
         let (mut compiled, mut resources) = (Vec::new(), 0);
-        for file in self.files.values_mut() {
-            let file = file.compile(&self.surroundings, &self.limits);
+        let mut files = Vec::from_iter(self.files.values_mut());
+        for at in 0..files.len() {
+            if at % FILES_AT_ONCE == 0 {
+                compile_ahead(&mut files[at..], &self.surroundings, &self.limits);
+            }
+            let file = files[at].compile(&self.surroundings, &self.limits);
             diagnostics.extend(file.diagnostics.clone());
             if let Some(excess) = file.resources.get(self.limits.max_resources - resources) {
                 let limit = self.limits.max_resources;

@@ -9,12 +9,12 @@ use super::caller::forbidden;
 use super::clean_up::clean_up;
 use super::report::summary;
 use super::{Basis, Caller, ChangeView, Obstacle, RefusedChange, Report, Service};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, side_by_side};
 use crate::config::{Diagnostic, Diagnostics, Draft};
 use crate::model::{Key, Permission, RunStatus, TreeName};
 use crate::plan::reach::reach;
 use crate::plan::{Change, Plan, Shortfall, Verb};
-use crate::runtime::{Catalog, Snapshot, Work, side_by_side};
+use crate::runtime::{Catalog, Snapshot, Work};
 use crate::store::Revision;
 
 /// With so many, their reach is worth a thread of its own. It takes about as long as their diffs.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use regex::{Regex, RegexBuilder};
 
-use crate::base::{Document, Error, Json, Result};
-use crate::runtime::{Metrics, side_by_side};
+use crate::base::{Document, Error, Json, Result, side_by_side};
+use crate::runtime::Metrics;
 use std::time::{Duration, Instant};
 
 const REST_PER_WORK: u32 = 20;

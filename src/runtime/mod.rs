@@ -58,12 +58,12 @@ pub use starting::{Replay, Taker, why_not};
 pub use vault::{Vault, read_age_key};
 pub use work::Work;
 pub use workers::Workers;
-pub use writer::{STACK_BYTES, Writer};
+pub use writer::Writer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::JoinHandle;
 
-use crate::base::{Error, Result, Time};
+use crate::base::{Error, Result, STACK_BYTES, Time};
 
 pub fn now() -> Time {
     jiff::Timestamp::now().into()
@@ -72,15 +72,6 @@ pub fn now() -> Time {
 pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     let spawned = std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(run);
     spawned.map_err(|error| Error::internal(format!("cannot start a thread: {error}")))
-}
-
-/// Does the second on another thread meanwhile.
-pub fn side_by_side<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> Result<(A, B)> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, second);
-        let thread = thread.map_err(|error| Error::unavailable(format!("cannot start a thread: {error}")))?;
-        Ok((first(), thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
-    })
 }
 
 pub fn without_panics<T>(action: impl FnOnce() -> Result<T>) -> Result<T> {

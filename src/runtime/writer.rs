@@ -22,8 +22,6 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 /// A write of more bytes is heavy. Heavy ones have transactions of their own, which take only so many bytes of them.
 const LIGHT_BYTES: usize = 64 << 10;
 const HEAVY_BYTES_PER_TRANSACTION: usize = 4 << 20;
-/// Room for walking JSON that is nested as deep as the settings allow.
-pub const STACK_BYTES: usize = 16 << 20;
 
 struct Request {
     job: Box<Job<'static>>,
