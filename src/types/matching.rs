@@ -88,7 +88,8 @@ fn parts_of(path: &str) -> Vec<Part> {
     let segments = path.split(['?', '#']).next().unwrap_or_default().split('/').filter(|it| !it.is_empty());
     let part = |segment: &str| match segment.split_once('{').zip(segment.rsplit_once('}')) {
         Some(((prefix, rest), (_, suffix))) => {
-            let name = rest.split('}').next().unwrap_or_default().into();
+            // Two in one segment, as in `{id}.{format}`, get a name that no parameter has, so that neither is checked.
+            let name = rest.rsplit_once('}').map_or(rest, |(name, _)| name).into();
             Part::Parameter { name, prefix: prefix.into(), suffix: suffix.into() }
         }
         None => Part::Fixed(segment.into()),

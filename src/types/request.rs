@@ -12,8 +12,16 @@ use crate::lang::Member;
 use crate::model::{Encoding, Method};
 
 /// Those that the daemon sets, or that OpenAPI says to ignore.
-const SET_ANYWAY: [&str; 7] =
-    ["accept", "authorization", "content-length", "content-type", "host", "idempotency-key", "user-agent"];
+const SET_ANYWAY: [&str; 8] = [
+    "accept",
+    "authorization",
+    "content-length",
+    "content-type",
+    "host",
+    "idempotency-key",
+    "transfer-encoding",
+    "user-agent",
+];
 
 /// Some documents ask for the credentials as a parameter, though the service takes them in the usual header too.
 const CREDENTIALS: [&str; 5] = ["token", "access_token", "api_key", "apikey", "x-api-key"];

@@ -214,6 +214,7 @@ fn the_habits_of_real_documents_draw_no_error() {
         &[
             ("url: '/v1/t:publish', input: {size: 5, loose: {any: 1}}", &[]),
             ("url: '/v1/projects/p/topics/t:publish'", &[]),
+            ("url: /reports/7.csv", &[]),
             ("url: /repos/a/b/pulls, headers: {Content-Type: application/json-patch+json}, input: [{op: add}]", &[]),
             ("url: /charges, input: {amount: {cents: 5}}", &["warning /charges => set encoding to form"]),
         ],
