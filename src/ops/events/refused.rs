@@ -1,6 +1,5 @@
 //! The latest requests that were turned away. Anyone can send one, so all about them is bounded.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -16,8 +15,8 @@ use crate::store::{MOST_REFUSED, RefusedEvent};
 /// That of a name.
 const LONGEST_SOURCE: usize = 128;
 
-/// By bucket, oldest first. `None` once the writer has taken them.
-type Batch = Mutex<Option<BTreeMap<String, Vec<RefusedEvent>>>>;
+/// Oldest first. `None` once the writer has taken them.
+type Batch = Mutex<Option<Vec<RefusedEvent>>>;
 
 /// Those that wait for the writer, which has one job for all of them.
 #[derive(Default)]
@@ -42,19 +41,22 @@ impl Service {
             status: status.into(),
             cause: clean(cause),
         };
-        let (bucket, mut unsaved) = (refused.bucket().to_owned(), self.unsaved_refusals.0.lock());
+        let mut unsaved = self.unsaved_refusals.0.lock();
         if let Some(batch) = unsaved.upgrade()
-            && let Some(buckets) = &mut *batch.lock()
+            && let Some(waiting) = &mut *batch.lock()
         {
-            let waiting = buckets.entry(bucket).or_default();
-            waiting.drain(..(waiting.len() + 1).saturating_sub(MOST_REFUSED as usize));
+            let own = Vec::from_iter((0..waiting.len()).filter(|at| waiting[*at].bucket() == refused.bucket()));
+            if own.len() >= MOST_REFUSED as usize {
+                waiting.remove(own[0]);
+            }
             return waiting.push(refused);
         }
-        let (batch, mut taken) = (Arc::new(Mutex::new(Some(BTreeMap::from([(bucket, vec![refused])])))), None);
+        let (batch, mut taken) = (Arc::new(Mutex::new(Some(vec![refused]))), None);
         *unsaved = Arc::downgrade(&batch);
         drop(self.writer.write(move |work| {
-            let buckets = taken.get_or_insert_with(|| batch.lock().take().unwrap_or_default());
-            buckets.iter().try_for_each(|(bucket, refused)| work.tx.add_refused(bucket, refused))
+            let all = taken.get_or_insert_with(|| batch.lock().take().unwrap_or_default());
+            let mut runs = all.chunk_by(|one, other| one.bucket() == other.bucket());
+            runs.try_for_each(|refused| work.tx.add_refused(refused[0].bucket(), refused))
         }));
     }
 
