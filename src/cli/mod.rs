@@ -130,6 +130,10 @@ fn run(Cli { command, global }: Cli) -> Result<Exit> {
             screen::print_raw(&String::from_utf8_lossy(&script));
             Ok(Exit::Success)
         }
+        Command::Man { dir } => {
+            let written = std::fs::create_dir_all(&dir).and_then(|()| clap_mangen::generate_to(Cli::command(), &dir));
+            written.map(|()| Exit::Success).map_err(Error::io("write in", &dir))
+        }
     }
 }
 

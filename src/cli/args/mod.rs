@@ -355,6 +355,11 @@ pub enum Command {
         /// The shell that will read them
         shell: clap_complete::Shell,
     },
+    /// Write a man page for each command
+    Man {
+        /// Where to write them, such as /usr/local/share/man/man1
+        dir: PathBuf,
+    },
 }
 
 #[derive(Args)]

@@ -47,7 +47,7 @@ fn verified(jwt: &str, key: &DecodingKey, algorithm: Algorithm) -> Value {
 }
 
 fn rsa_public_key() -> DecodingKey {
-    DecodingKey::from_rsa_pem(&RSA_KEY.public_key_to_pem().unwrap()).unwrap()
+    DecodingKey::from_rsa_der(&RSA_KEY.public_key_to_der_pkcs1().unwrap())
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Checks by other people's programs: promtool, openapi-spec-validator, systemd-analyze, bash and faketime.
+//! Checks by other people's programs: promtool, openapi-spec-validator, systemd-analyze, bash, dpkg, man and faketime.
 
 use super::cron::ticks;
 use super::{metrics, observing};
@@ -86,7 +86,10 @@ fn a_validator_accepts_the_openapi_document() {
 #[test]
 fn systemd_has_nothing_to_say_against_the_unit() {
     let site = Site::new();
-    site.write("hookwright.service", packaged("hookwright.service").replace("/usr/local/bin/hookwright", BINARY));
+    site.write(
+        "hookwright.service",
+        packaged("hookwright.service").replace("ExecStart=hookwright", &format!("ExecStart={BINARY}")),
+    );
     let verified = finish(&mut site.program("systemd-analyze", &["verify", "./hookwright.service"]), b"").exits(0);
     assert_lacks(verified.all(), "hookwright.service");
 }
@@ -151,4 +154,31 @@ workflows: { tick: { source: night, steps: [{ name: keep, type: pass }] } }
         expected.extend(tick);
         assert_eq!(ticks_from(&site, start, expected.len()), expected, "from {start}");
     }
+}
+
+#[test]
+fn the_tarball_and_the_debian_package_hold_the_same_working_files() {
+    let site = Site::new();
+    let run = |program: &str, arguments: &[&str]| finish(&mut site.program(program, arguments), b"").exits(0).stdout;
+    // With the caller's environment, for Cargo's sake.
+    let mut build = std::process::Command::new(format!("{REPOSITORY}/packaging/build.sh"));
+    let built = finish(build.arg(site.path("out")).arg(BINARY), b"").exits(0).stdout;
+    let [tarball, package] = Vec::from_iter(built.lines())[..] else { panic!("{built}") };
+    std::fs::create_dir(site.path("local")).unwrap();
+    run("tar", &["-xf", tarball, "-C", "local", "--strip-components=1"]);
+    run("dpkg-deb", &["--extract", package, "."]);
+    run("diff", &["-r", "--exclude=zsh", "local", "usr"]);
+    assert_eq!(run("dpkg-deb", &["--field", package, "Version"]).trim(), env!("CARGO_PKG_VERSION"));
+
+    run(site.path("usr/bin/hookwright").to_str().unwrap(), &["test", "usr/share/hookwright/examples/canary"]);
+    assert_eq!(site.read("usr/share/hookwright/schema/config.schema.json"), site.ok(&["schema"]));
+    assert_eq!(site.read("usr/lib/systemd/system/hookwright.service"), packaged("hookwright.service"));
+    assert_has(site.read("usr/share/zsh/vendor-completions/_hookwright"), "#compdef hookwright");
+    let page = finish(&mut site.program("man", &["--warnings", "-M", "usr/share/man", "hookwright-runs-redrive"]), b"");
+    assert_eq!(page.stderr, "");
+    assert_has(page.exits(0).stdout, "--cleanup");
+    let licenses = run("zcat", &["usr/share/doc/hookwright/third-party-licenses.gz"]);
+    ["======== libgit2-sys-", "LINKING EXCEPTION", "======== tokio-"]
+        .iter()
+        .for_each(|part| assert_has(&licenses, part));
 }
