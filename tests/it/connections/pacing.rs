@@ -1,9 +1,6 @@
 //! Rate limits, holds, pauses and turns. A slow machine only delays requests, so each test bounds them from below.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
-
-use parking_lot::Mutex;
 
 use super::{reply, run, sync};
 use crate::support::*;
@@ -16,17 +13,6 @@ workflows:
   bulk: {{ steps: [{{ name: each, {each}, url: /bulk, follow_redirects: true }}] }}
   urgent: {{ steps: [{{ name: call, connection: api, url: /urgent, retry: {{ max: 1 }} }}] }}"
     )
-}
-
-/// When each request to the path comes.
-fn arrivals(backend: &Backend, path: &str) -> Arc<Mutex<Vec<Instant>>> {
-    let times = Arc::<Mutex<Vec<Instant>>>::default();
-    let noted = times.clone();
-    backend.on(path, move |request| {
-        noted.lock().push(Instant::now());
-        Reply::echo(request)
-    });
-    times
 }
 
 #[track_caller]
@@ -62,7 +48,7 @@ fn a_rate_limit_outlasts_a_crash_and_a_new_one_holds_at_once() {
 #[test]
 fn a_window_begins_when_a_request_leaves_however_long_its_token_took() {
     let (backend, gate) = (Backend::start(), Gate::default());
-    let (times, held) = (arrivals(&backend, "/bulk"), gate.clone());
+    let held = gate.clone();
     backend.on("/token", move |_| Reply::json(json!({"access_token": "a-slow-token"})).after(&held));
     let auth = "auth: { type: oauth2, token_url: BACKEND/token, client_id: a, client_secret: '${S:-secret}' }";
     let site = Site::with_config(&config(&format!("rate_limit: 2/s, {auth}")), &backend);
@@ -74,8 +60,8 @@ fn a_window_begins_when_a_request_leaves_however_long_its_token_took() {
     let opened = Instant::now();
     gate.open();
     daemon.wait_run(&id, "completed");
-    for (number, at) in (0..).zip(&*times.lock()) {
-        assert!(*at >= opened + Duration::from_secs(number / 2), "request {number} came after {:?}", *at - opened);
+    for (number, at) in (0..).zip(backend.requests("/bulk").iter().map(|request| request.at)) {
+        assert!(at >= opened + Duration::from_secs(number / 2), "request {number} came after {:?}", at - opened);
     }
 }
 
@@ -83,11 +69,11 @@ fn a_window_begins_when_a_request_leaves_however_long_its_token_took() {
 fn a_redirect_counts_as_a_request_and_a_backlog_does_not_starve_it() {
     let backend = Backend::start();
     backend.on("/bulk", |_| reply(307, &[("location", "/moved")], ""));
-    let (times, site) = (arrivals(&backend, "/moved"), Site::with_config(&config("rate_limit: 1/s"), &backend));
+    let site = Site::with_config(&config("rate_limit: 1/s"), &backend);
     let (daemon, began) = (site.serve(), Instant::now());
     daemon.start_run("default/bulk", Value::from_iter(0..50));
     backend.wait("/moved", 1);
-    assert!(times.lock()[0] >= began + Duration::from_secs(1));
+    assert!(backend.requests("/moved")[0].at >= began + Duration::from_secs(1));
     assert!(backend.count("/bulk") < 10);
 }
 
@@ -142,10 +128,11 @@ fn too_many_requests_hold_the_whole_connection_for_as_long_as_the_service_says()
         daemon.wait_run(&id, "completed");
     }
     backend.on("/urgent", |_| reply(429, &[("retry-after", "1")], ""));
-    let (times, began) = (arrivals(&backend, "/bulk"), Instant::now());
+    backend.on("/bulk", Reply::echo);
+    let began = Instant::now();
     run(&daemon, "urgent", json!({}), "failed");
     run(&daemon, "bulk", json!([1]), "completed");
-    assert!(times.lock()[0] >= began + Duration::from_secs(1));
+    assert!(backend.requests("/bulk").last().unwrap().at >= began + Duration::from_secs(1));
 }
 
 #[test]

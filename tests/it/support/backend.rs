@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
+use std::time::Instant;
 
 use axum::body::Bytes;
 use axum::extract::State;
@@ -28,6 +29,7 @@ pub struct Request {
     pub body: String,
     /// How many requests to the same path came before.
     pub earlier: usize,
+    pub at: Instant,
 }
 
 impl Request {
@@ -131,6 +133,10 @@ impl Backend {
         self.log.lock().counts.get(path).copied().unwrap_or(0)
     }
 
+    pub fn total(&self) -> usize {
+        self.log.lock().requests.len()
+    }
+
     /// A path's requests, once there are at least `count`.
     #[track_caller]
     pub fn wait(&self, path: &str, count: usize) -> Vec<Request> {
@@ -149,6 +155,7 @@ async fn answer(State(log): State<Arc<Mutex<Log>>>, parts: Parts, body: Bytes) -
             headers: parts.headers.clone(),
             body: String::from_utf8_lossy(&body).into(),
             earlier: std::mem::replace(count, *count + 1),
+            at: Instant::now(),
         };
         log.requests.push(request.clone());
         (request, log.responders.get(path).cloned())

@@ -153,6 +153,18 @@ impl Site {
         self.ok(&["token", "create", subject]).trim().into()
     }
 
+    /// How many rows the store has, such as `runs WHERE status = 'failed'`.
+    #[track_caller]
+    pub fn count(&self, rows: &str) -> usize {
+        let query = format!("SELECT count(*) FROM {rows}");
+        #[cfg(feature = "system-tests")]
+        if let Some(url) = self.variables.get("HOOKWRIGHT_STORE") {
+            return super::sql(url, &format!("SET search_path = hookwright; {query}")).unwrap()[0].parse().unwrap();
+        }
+        let store = rusqlite::Connection::open(self.path(".hookwright/state.db")).unwrap();
+        store.query_row(&query, [], |row| row.get::<_, u32>(0)).unwrap() as usize
+    }
+
     /// `hookwright serve config`.
     #[track_caller]
     pub fn serve(&self) -> Daemon<'_> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{SHARED, SOURCE, count, query, replicas, site_on};
+use super::{SHARED, SOURCE, query, replicas, site_on};
 use crate::support::{Backend, Site, items, json, text};
 
 const CONFIG: &str = r#"
@@ -43,7 +43,7 @@ fn bodies_spread_over_replicas_outlive_one_of_them_and_are_undone_newest_first()
     let id = a.start_run("default/w", json!({"items": Vec::from_iter(0..60), "asks": false}));
     backend.wait("/take", 12);
     assert_eq!(query(&site, "SELECT count(DISTINCT replica) FROM calls"), ["3"]);
-    assert_eq!(count(&site, "frames"), 12, "only the items under way are stored");
+    assert_eq!(site.count("frames"), 12, "only the items under way are stored");
     drop(a);
     gate.open();
 

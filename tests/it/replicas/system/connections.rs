@@ -2,7 +2,7 @@
 
 use http::Method;
 
-use super::{SHARED, count, replicas, site_on};
+use super::{SHARED, replicas, site_on};
 use crate::support::daemon::Answer;
 use crate::support::*;
 
@@ -36,13 +36,13 @@ fn a_rate_limit_and_max_concurrency_hold_over_both() {
     super::query(&site, linger);
     flood(&daemons, 30);
     backend.wait("/x", 3);
-    assert_eq!((count(&site, "calls WHERE replica IS NOT NULL"), backend.count("/x")), (3, 3));
+    assert_eq!((site.count("calls WHERE replica IS NOT NULL"), backend.count("/x")), (3, 3));
     gate.open();
-    wait_until("the limit to be used up", || count(&site, "runs WHERE status = 'completed'") >= 25);
+    wait_until("the limit to be used up", || site.count("runs WHERE status = 'completed'") >= 25);
     flood(&daemons, 1);
-    assert_eq!((count(&site, "calls WHERE replica IS NULL"), backend.count("/x")), (37, 25));
-    let turns = ["one", "two"]
-        .map(|it| count(&site, &format!("runs WHERE status = 'completed' AND workflow = 'default/{it}'")));
+    assert_eq!((site.count("calls WHERE replica IS NULL"), backend.count("/x")), (37, 25));
+    let turns =
+        ["one", "two"].map(|it| site.count(&format!("runs WHERE status = 'completed' AND workflow = 'default/{it}'")));
     assert!(turns.iter().all(|turns| *turns >= 11), "{turns:?}");
 }
 
@@ -59,7 +59,7 @@ fn a_hold_that_one_is_told_of_binds_the_other_until_either_is_told_to_resume() {
     let [first, second] = replicas::<2>(&site);
     first.wait_run(&first.send("app", "one", json!({})), "failed");
     let id = second.send("app", "two", json!({}));
-    assert_eq!((count(&site, "calls WHERE replica IS NULL"), backend.count("/x")), (1, 1));
+    assert_eq!((site.count("calls WHERE replica IS NULL"), backend.count("/x")), (1, 1));
     first.post("/connections/api/resume", json!({})).expect(200);
     second.wait_run(&id, "completed");
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Barrier;
 
-use super::{SHARED, count, query, replicas, site_on};
+use super::{SHARED, query, replicas, site_on};
 use crate::support::{Backend, Daemon, Value, json, text, wait_until};
 
 const ROUNDS: usize = 150;
@@ -97,6 +97,6 @@ fn dedupe_debounce_and_when_busy_hold_across_replicas() {
         wait_until("the runs", || {
             statuses.iter().all(|status| daemons[0].wait_runs(&workflow, status, ROUNDS).len() == ROUNDS)
         });
-        assert_eq!(count(&site, &format!("runs WHERE workflow = '{workflow}'")), statuses.len() * ROUNDS);
+        assert_eq!(site.count(&format!("runs WHERE workflow = '{workflow}'")), statuses.len() * ROUNDS);
     }
 }

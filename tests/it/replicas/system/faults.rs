@@ -8,7 +8,7 @@ use http::Method;
 use parking_lot::Mutex;
 use rustix::process::Signal;
 
-use super::{Postgres, SHARED, count, query, replicas, site_on};
+use super::{Postgres, SHARED, query, replicas, site_on};
 use crate::support::daemon::{Answer, HTTP};
 use crate::support::{Backend, Daemon, Site, Value, history, json, text, wait_until};
 
@@ -71,7 +71,7 @@ impl Drop for EndOf<'_> {
 
 fn check_every_run(site: &Site, daemon: &Daemon, backend: &Backend, accepted: &[String]) {
     let unfinished = "runs WHERE status <> 'completed' AND workflow <> 'default/tick'";
-    wait_until("every run to end", || count(site, unfinished) + count(site, "deliveries WHERE due IS NOT NULL") == 0);
+    wait_until("every run to end", || site.count(unfinished) + site.count("deliveries WHERE due IS NOT NULL") == 0);
     let orders: BTreeSet<String> =
         query(site, "SELECT lpad(to_hex(id), 16, '0') FROM runs WHERE workflow = 'default/order'")
             .into_iter()
@@ -90,7 +90,7 @@ fn check_every_run(site: &Site, daemon: &Daemon, backend: &Backend, accepted: &[
     }
     assert_eq!(hook_runs.keys().cloned().collect::<BTreeSet<_>>(), orders);
     assert!(hook_runs.values().all(|runs| runs.len() == 1), "a delivery made two runs");
-    assert_eq!(count(site, "runs WHERE workflow = 'default/note'"), orders.len());
+    assert_eq!(site.count("runs WHERE workflow = 'default/note'"), orders.len());
     let ticks = query(site, "SELECT payload FROM events WHERE source = 'clock'");
     assert!(ticks.len() > 3 && ticks.iter().collect::<HashSet<_>>().len() == ticks.len(), "{ticks:?}");
 }
@@ -105,8 +105,8 @@ fn nothing_is_lost_or_saved_twice_through_a_kill_a_freeze_and_a_crash_of_the_dat
     let [frozen, steady] = replicas(&site);
     let urls = [&killed, &frozen, &steady].map(|daemon| daemon.url.clone());
     let ticks_go_on = || {
-        let before = count(&site, "events WHERE source = 'clock'");
-        wait_until("a cron tick", || count(&site, "events WHERE source = 'clock'") > before);
+        let before = site.count("events WHERE source = 'clock'");
+        wait_until("a cron tick", || site.count("events WHERE source = 'clock'") > before);
     };
     let replacement = std::thread::scope(|scope| {
         let _end = EndOf(&load);
@@ -114,16 +114,16 @@ fn nothing_is_lost_or_saved_twice_through_a_kill_a_freeze_and_a_crash_of_the_dat
         load.goes_on();
         drop(killed);
         let replacement = site.serve();
-        wait_until("the killed replica's lease to end", || count(&site, "leases") == 3);
+        wait_until("the killed replica's lease to end", || site.count("leases") == 3);
         load.goes_on();
         ticks_go_on();
 
         frozen.signal(Signal::STOP);
-        wait_until("the frozen replica's lease to end", || count(&site, "leases") == 2);
+        wait_until("the frozen replica's lease to end", || site.count("leases") == 2);
         load.goes_on();
         ticks_go_on();
         frozen.signal(Signal::CONT);
-        wait_until("the thawed replica to join again", || count(&site, "leases") == 3);
+        wait_until("the thawed replica to join again", || site.count("leases") == 3);
         load.goes_on();
 
         server.crash();
@@ -187,9 +187,9 @@ fn a_call_that_is_queued_again_just_as_its_result_is_saved_is_not_left_for_the_n
     std::thread::scope(|scope| {
         scope.spawn(|| query(&site, requeue));
         let sleepers = "pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
-        wait_until("the call to be queued again", || count(&site, sleepers) == 1);
+        wait_until("the call to be queued again", || site.count(sleepers) == 1);
         gate.open();
     });
     daemon.wait_run(&run, "completed");
-    assert_eq!((backend.count("/ask"), backend.count("/last"), count(&site, "calls")), (1, 1, 0));
+    assert_eq!((backend.count("/ask"), backend.count("/last"), site.count("calls")), (1, 1, 0));
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use http::Method;
 
-use super::{SHARED, count, site_on};
+use super::{SHARED, site_on};
 use crate::support::daemon::Answer;
 use crate::support::{Backend, Daemon, Reply, Site, assert_has, history, json, text};
 
@@ -74,7 +74,7 @@ fn assert_ran_once(site: &Site, daemon: &Daemon, backend: &Backend) {
     let run = daemon.wait_runs("default/work", "completed", 1).remove(0);
     let events = history(&daemon.get(&format!("/runs/{}", text(&run["id"]))));
     assert_eq!(events.iter().filter(|event| event.ends_with(":completed")).count(), 2, "{events:?}");
-    assert_eq!((count(site, "runs"), backend.count("/one"), backend.count("/two")), (1, 1, 1));
+    assert_eq!((site.count("runs"), backend.count("/one"), backend.count("/two")), (1, 1, 1));
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn a_commit_whose_fate_cannot_be_learnt_gives_503_and_its_run_still_goes_on() {
         Answer::to(request.json(&json!({"note": MARK})))
     };
     send().expect(503);
-    assert_eq!((count(&site, "runs"), backend.count("/one")), (1, 0));
+    assert_eq!((site.count("runs"), backend.count("/one")), (1, 0));
     proxy.is_away.store(false, SeqCst);
     assert_eq!(send().expect(202)["duplicate"], true);
     assert_ran_once(&site, &daemon, &backend);

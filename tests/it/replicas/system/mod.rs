@@ -28,8 +28,3 @@ fn replicas<const N: usize>(site: &Site) -> [Daemon<'_>; N] {
 fn query(site: &Site, statement: &str) -> Vec<String> {
     sql(site.variable("HOOKWRIGHT_STORE"), &format!("SET search_path = hookwright; {statement}")).unwrap()
 }
-
-#[track_caller]
-fn count(site: &Site, rows: &str) -> usize {
-    query(site, &format!("SELECT count(*) FROM {rows}"))[0].parse().unwrap()
-}

@@ -1,16 +1,16 @@
 //! Getting onto PostgreSQL: the first start, `migrate`, and databases that are not fit.
 
-use super::{SHARED, SOURCE, count, query, replicas, site_on};
+use super::{SHARED, SOURCE, query, replicas, site_on};
 use crate::support::{Backend, Site, assert_has, json, text};
 
 #[test]
 fn replicas_that_start_together_make_one_store_and_one_revision() {
     let site = site_on(&SHARED, "", &Backend::start());
     site.ok(&["plan", "config"]);
-    assert_eq!(count(&site, "pg_namespace WHERE nspname = 'hookwright'"), 0, "a plan must not create a store");
+    assert_eq!(site.count("pg_namespace WHERE nspname = 'hookwright'"), 0, "a plan must not create a store");
     let daemons = replicas::<4>(&site);
     daemons[3].wait_status("the first sync", |status| status["applied"]["revision"] == 1);
-    assert_eq!(["store", "revisions", "leases"].map(|table| count(&site, table)), [1, 1, 4]);
+    assert_eq!(["store", "revisions", "leases"].map(|table| site.count(table)), [1, 1, 4]);
     assert_has(site.fails(1, &["backup", "copy.db"]), "pg_dump");
 }
 
@@ -24,7 +24,7 @@ fn a_newer_store_or_a_schema_that_is_not_ours_is_refused_untouched() {
     let foreign = site_on(&SHARED, "", &Backend::start());
     query(&foreign, "CREATE SCHEMA hookwright; CREATE TABLE hookwright.invoices ()");
     assert_has(foreign.fails(1, &["serve", "config"]), "is not a hookwright store");
-    assert_eq!(count(&foreign, "pg_tables WHERE schemaname = 'hookwright'"), 1);
+    assert_eq!(foreign.count("pg_tables WHERE schemaname = 'hookwright'"), 1);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use http::Method;
 
-use super::{SHARED, count, query, replicas, site_on};
+use super::{SHARED, query, replicas, site_on};
 use crate::support::daemon::Answer;
 use crate::support::{Backend, Gate, Reply, assert_has, items, json, text, wait_until};
 
@@ -45,7 +45,7 @@ hooks: { after: { on: "execution:default:work:completed", workflow: default/note
         here.call_as(here.token(), Method::PUT, "/hooks/after", Some(&json!({"enabled": enabled}))).expect(200);
         daemons.iter().for_each(|daemon| drop(daemon.send("app", "go", json!({}))));
         expected += if enabled { 3 } else { 0 };
-        assert_eq!(count(&site, "runs WHERE workflow = 'default/note'"), expected);
+        assert_eq!(site.count("runs WHERE workflow = 'default/note'"), expected);
 
         let made = here.post("/tokens", json!({"subject": "notifier"})).expect(201);
         let statuses =
@@ -82,7 +82,7 @@ fn concurrency_keys_and_idempotency_keys_hold_across_replicas() {
             _ => assert_eq!(inside.remove(&key), Some(run)),
         }
     }
-    assert_eq!((count(&site, "runs"), backend.count("/leave")), (60, 60));
+    assert_eq!((site.count("runs"), backend.count("/leave")), (60, 60));
 }
 
 #[test]
@@ -104,8 +104,8 @@ fn a_backlog_is_shared_and_a_map_that_spans_replicas_keeps_its_order() {
     // Only the items under way are stored.
     let _never = backend.hold("/item");
     a.send("app", "go", json!({"items": vec![0; 20_000]}));
-    wait_until("the map to begin", || count(&site, "calls") == 50);
-    assert_eq!(count(&site, "calls WHERE id > (SELECT last_value FROM ids)"), 0);
+    wait_until("the map to begin", || site.count("calls") == 50);
+    assert_eq!(site.count("calls WHERE id > (SELECT last_value FROM ids)"), 0);
 }
 
 #[test]
