@@ -4,13 +4,13 @@ use std::path::Path;
 
 use http::Method;
 
-use super::{FILES, HandedOut, NOTES, ORDER, PASSWORD, SHIP_KEY, STORE, send_order, site};
+use super::{FILES, HandedOut, ORDER, PASSWORD, SHIP_KEY, STORE, calling, send_order, waits};
 use crate::support::{Backend, Daemon, Site, assert_has, history, items, json, text};
 
 /// A site with a copy of the fixture's files.
 pub fn unpack(folder: &Path, backend: &Backend) -> Site {
-    let site = site(backend);
-    for (name, place) in FILES {
+    let site = calling(Site::on_sqlite(), backend);
+    for (name, place) in FILES.into_iter().filter(|(name, _)| folder.join(name).exists()) {
         site.write(place, std::fs::read(folder.join(name)).unwrap());
     }
     site
@@ -18,23 +18,27 @@ pub fn unpack(folder: &Path, backend: &Backend) -> Site {
 
 pub fn finish(folder: &Path) {
     let backend = Backend::start();
-    let (site, new) = (unpack(folder, &backend), site(&backend));
-    take_up_all(&site, &backend, folder);
+    let (site, new) = (unpack(folder, &backend), Site::on_sqlite());
+    take_up_all(&site, &backend, &HandedOut::read(folder));
     new.token("owner");
     assert_eq!(tables(&site), tables(&new), "the schema has changed without a migration");
 }
 
-pub fn take_up_all(site: &Site, backend: &Backend, folder: &Path) {
-    let left: HandedOut = serde_json::from_slice(&std::fs::read(folder.join(NOTES)).unwrap()).unwrap();
+pub fn take_up_all(site: &Site, backend: &Backend, left: &HandedOut) {
+    waits::prepare(backend);
     assert_eq!(site.json(&["plan", "config"])["changes"], json!([]), "the same files now mean something else");
     let daemon = site.serve();
     assert_eq!(daemon.get("/revisions")[0]["revision"], left.revision);
     for take_up in [map, approval, callback, dead_delivery, failure, stop_and_wait] {
-        take_up(&daemon, backend, &left);
+        take_up(&daemon, backend, left);
+    }
+    if let Some(left) = &left.waits {
+        waits::take_up(site, &daemon, backend, left);
     }
     for status in ["queued", "running", "paused", "failed"] {
         assert_eq!(daemon.get(&format!("/runs?status={status}")), json!([]));
     }
+    assert_eq!(daemon.get("/status")["stops"], json!([{"kind": "hook", "name": "muted"}]));
     daemon.stop();
 }
 
@@ -105,7 +109,6 @@ fn failure(daemon: &Daemon, backend: &Backend, left: &HandedOut) {
 
 /// The map has completed by now, which the stopped hook would have heard of.
 fn stop_and_wait(daemon: &Daemon, _: &Backend, left: &HandedOut) {
-    assert_eq!(daemon.get("/status")["stops"], json!([{"kind": "hook", "name": "muted"}]));
     assert!(items(&daemon.get("/hooks/muted/deliveries")).is_empty());
     assert_has(text(&daemon.wait_run(&left.runs["asleep"], "paused")["waiting_until"]), "3000-01-01T00:00:00");
     daemon.post(&format!("/runs/{}/cancel", left.runs["asleep"]), json!({})).expect(200);

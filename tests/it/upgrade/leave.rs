@@ -1,20 +1,35 @@
-//! Writes a fixture: starts one of everything, and copies the store as a crash would leave it.
+//! Starts one of everything, and leaves it in mid-flight.
 
 use std::path::Path;
 
-use super::{FILES, HandedOut, NOTES, PASSWORD, SHIP_KEY, STORE, send_order, site};
-use crate::support::{Backend, Gate, Reply, json, text, wait_for};
+use super::{FILES, HandedOut, NOTES, PASSWORD, SHIP_KEY, STORE, calling, send_order, waits};
+use crate::support::{Backend, Daemon, Gate, Reply, Site, json, text, wait_for};
 
-pub fn leave(folder: &Path) {
-    let (backend, never) = (Backend::start(), Gate::default());
+/// Copies the store as a crash would leave it.
+pub fn write_fixture(folder: &Path) {
+    let backend = Backend::start();
+    let site = calling(Site::on_sqlite(), &backend);
+    let (_daemon, handed_out) = leave(&site, &backend);
+    site.ok(&["backup", folder.join(STORE.0).to_str().unwrap()]);
+    for (name, place) in FILES.into_iter().filter(|file| *file != STORE) {
+        std::fs::copy(site.path(place), folder.join(name)).unwrap();
+    }
+    std::fs::write(folder.join(NOTES), format!("{:#}\n", json!(handed_out))).unwrap();
+}
+
+pub fn leave<'a>(site: &'a Site, backend: &Backend) -> (Daemon<'a>, HandedOut) {
+    let (never, has_waits) = (Gate::default(), site.ok(&["--version"]).trim() != "hookwright 0.1.0");
+    let held = never.clone();
     backend.on("/login", |_| Reply::json(json!({"password": PASSWORD})));
     backend.on("/pay", |_| Reply::text(402, "declined"));
     backend.on("/item", move |request| {
         let reply = Reply::json(json!(format!("{} before", request.body)));
-        if request.json().as_u64() <= Some(2) { reply } else { reply.after(&never) }
+        if request.json().as_u64() <= Some(2) { reply } else { reply.after(&held) }
     });
-    let site = site(&backend);
     site.write("config/main.yaml", include_str!("config.yaml"));
+    if has_waits {
+        site.write(waits::CONFIG.1, include_str!("waits.yaml"));
+    }
     site.run_with_input(&["secret", "set", "SHIP_KEY"], SHIP_KEY).exits(0);
     let daemon = site.serve();
     let api_token = site.token("release-lead");
@@ -45,6 +60,7 @@ pub fn leave(folder: &Path) {
         ("in_map", in_map),
     ];
     let handed_out = HandedOut {
+        waits: has_waits.then(|| waits::leave(site, &daemon, backend, &never)),
         revision: daemon.get("/revisions")[0]["revision"].as_u64().unwrap(),
         runs: runs.into_iter().map(|(state, id)| (state.into(), id)).collect(),
         dead_delivery: text(&dead["id"]).into(),
@@ -53,9 +69,5 @@ pub fn leave(folder: &Path) {
         callback_token: text(&notice["callback_token"]).into(),
         idempotency_keys: in_flight.map(|it| (it.body.clone(), it.header("idempotency-key").into())).collect(),
     };
-    site.ok(&["backup", folder.join(STORE.0).to_str().unwrap()]);
-    for (name, place) in FILES.into_iter().filter(|file| *file != STORE) {
-        std::fs::copy(site.path(place), folder.join(name)).unwrap();
-    }
-    std::fs::write(folder.join(NOTES), format!("{:#}\n", json!(handed_out))).unwrap();
+    (daemon, handed_out)
 }

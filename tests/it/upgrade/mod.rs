@@ -4,6 +4,7 @@ mod finish;
 mod leave;
 #[cfg(feature = "system-tests")]
 mod system;
+mod waits;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -23,8 +24,8 @@ const ORDER: &str = r#"{"order":1234567890123456789012345}"#;
 const NOTES: &str = "handed-out.json";
 const STORE: (&str, &str) = ("state.db", ".hookwright/state.db");
 /// A fixture's files, and where each stands in a site.
-const FILES: [(&str, &str); 3] =
-    [STORE, ("state.db.key", ".hookwright/state.db.key"), ("config.yaml", "config/main.yaml")];
+const FILES: [(&str, &str); 4] =
+    [STORE, ("state.db.key", ".hookwright/state.db.key"), ("config.yaml", "config/main.yaml"), waits::CONFIG];
 
 /// What the world outside was given, and will come back with. A field that is added needs a default.
 #[derive(Serialize, Deserialize)]
@@ -38,13 +39,19 @@ struct HandedOut {
     callback_token: String,
     /// Those of the map's items that were in flight, by item.
     idempotency_keys: BTreeMap<String, String>,
+    /// 0.1.0 has none of these.
+    waits: Option<waits::Waits>,
+}
+
+impl HandedOut {
+    fn read(folder: &Path) -> Self {
+        serde_json::from_slice(&std::fs::read(folder.join(NOTES)).unwrap()).unwrap()
+    }
 }
 
 /// Its retention is so long that the dead delivery and the failed run stay, however old the fixture is.
-fn site(backend: &Backend) -> Site {
-    Site::on_sqlite()
-        .env("HOOKWRIGHT_SECRET_BACKEND", &backend.url)
-        .env("HOOKWRIGHT_RETENTION__RETENTION_DAYS", 365_000)
+fn calling(site: Site, backend: &Backend) -> Site {
+    site.env("HOOKWRIGHT_SECRET_BACKEND", &backend.url).env("HOOKWRIGHT_RETENTION__RETENTION_DAYS", 365_000)
 }
 
 fn send_order(daemon: &Daemon, token: &str, key: &str) -> Value {
@@ -70,7 +77,7 @@ fn the_store_of_every_version_is_carried_to_the_end() {
 #[test]
 fn a_fresh_store_is_carried_to_the_end() {
     let scratch = tempfile::tempdir().unwrap();
-    leave::leave(scratch.path());
+    leave::write_fixture(scratch.path());
     finish::finish(scratch.path());
     if std::env::var_os(WRITE_VARIABLE).is_some() {
         let folder = stores().join(env!("CARGO_PKG_VERSION"));
@@ -79,6 +86,19 @@ fn a_fresh_store_is_carried_to_the_end() {
             std::fs::copy(scratch.path().join(name), folder.join(name)).unwrap();
         }
     }
+}
+
+/// `OLD_BINARY` names the build that is killed, such as a release's own.
+#[test]
+fn a_killed_daemons_store_is_carried_to_the_end() {
+    let (before, after) = (Backend::start(), Backend::start());
+    let mut site = calling(Site::new(), &before);
+    let new = site.binary.clone();
+    site.binary = std::env::var("OLD_BINARY").unwrap_or_else(|_| new.clone());
+    let (daemon, left) = leave::leave(&site, &before);
+    drop(daemon);
+    site.binary = new;
+    finish::take_up_all(&calling(site, &after), &after, &left);
 }
 
 #[test]
@@ -102,7 +122,7 @@ fn a_migration_shows_its_progress_and_a_kill_in_the_middle_loses_nothing() {
     let total = number("SELECT count(*) FROM runs");
     assert_has(site.run(&["runs", "list"]).exits(0).stderr, &format!("{total} of {total} runs"));
     assert_eq!(number("SELECT count(*) FROM runs WHERE workflow = 'old/copy' AND state -> 'root' NOTNULL"), COPIES);
-    finish::take_up_all(&site, &backend, &folder);
+    finish::take_up_all(&site, &backend, &HandedOut::read(&folder));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use rusqlite::types::Value as Cell;
 
-use super::{STORE, finish, stores};
+use super::{HandedOut, STORE, finish, stores};
 use crate::support::postgres::SHARED;
 use crate::support::{Backend, Site, sql};
 
@@ -39,7 +39,11 @@ fn a_format_1_database_is_carried_to_the_end_and_shuts_out_its_old_replicas() {
     run(&format!("CREATE SCHEMA hookwright; {FORMAT_1} {rows} UPDATE store SET format = 1")).unwrap();
 
     let key = site.read(".hookwright/state.db.key");
-    finish::take_up_all(&site.env("HOOKWRIGHT_STORE", url).env("HOOKWRIGHT_KEY", key), &backend, &folder);
+    finish::take_up_all(
+        &site.env("HOOKWRIGHT_STORE", url).env("HOOKWRIGHT_KEY", key),
+        &backend,
+        &HandedOut::read(&folder),
+    );
 
     // A replica of format 1 reads the first as each transaction begins, and renews its lease in the second.
     assert_eq!(run("SELECT format FROM store").unwrap(), ["2"]);
