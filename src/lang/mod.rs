@@ -155,6 +155,14 @@ impl Scope for Extended<'_> {
     fn budget(&self) -> &Budget {
         self.scope.budget()
     }
+
+    fn current(&self) -> Variable {
+        self.scope.current()
+    }
+
+    fn taint(&self) -> Option<Box<dyn Taint + '_>> {
+        self.scope.taint()
+    }
 }
 
 /// A payload by itself, before any run exists for it.

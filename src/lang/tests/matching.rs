@@ -1,7 +1,9 @@
 //! How a `match` is taken apart, and that equal values have one key.
 
 use super::with_payload;
-use crate::lang::{Condition, Expr, Match, index_key};
+use crate::lang::{
+    Budget, Condition, Expr, Extended, Found, Marks, Match, Root, Scope, Taint, Value, Variable, index_key,
+};
 
 fn parts(text: &str) -> [Vec<String>; 3] {
     let Match { guards, event_keys, run_keys, checks, .. } = Match::of(&Condition::One(text.parse().unwrap()));
@@ -64,4 +66,52 @@ fn values_that_are_equal_have_one_key_and_others_do_not() {
             assert!(other.iter().all(|text| (key(text) == key(group[0])) == (other == group)), "{group:?} {other:?}");
         }
     }
+}
+
+/// A scope in which `hunter2` is sensitive.
+struct WithSecret<'a>(&'a dyn Scope);
+
+impl Scope for WithSecret<'_> {
+    fn root(&self, root: &Root) -> Result<Found<'_>, String> {
+        self.0.root(root)
+    }
+
+    fn variable(&self, variable: Variable) -> Result<Value<'_>, String> {
+        self.0.variable(variable)
+    }
+
+    fn budget(&self) -> &Budget {
+        self.0.budget()
+    }
+
+    fn taint(&self) -> Option<Box<dyn Taint + '_>> {
+        Some(Box::new(Self(self.0)))
+    }
+}
+
+impl Taint for WithSecret<'_> {
+    fn marks(&self, text: &str, _: bool) -> Marks {
+        text.contains("hunter2").into()
+    }
+
+    fn marks_lost_in_text(&self, _: &str) -> Marks {
+        0
+    }
+
+    fn knows_numbers(&self) -> bool {
+        false
+    }
+
+    fn derive(&self, _: &str, _: Marks) {}
+}
+
+#[test]
+fn an_error_does_not_quote_what_was_computed_from_a_sensitive_value() {
+    let condition: Condition = "incoming[input.token.upperAscii()] == 1".parse().unwrap();
+    let verdict = with_payload(r#"{"token": "hunter2"}"#, |scope| {
+        let (scope, variable) = (&WithSecret(scope), Variable::Incoming);
+        condition.holds(&Extended { scope, variable, value: &|budget| Value::record([], budget) })
+    });
+    let problem = verdict.unwrap_err();
+    assert!(problem.contains("has no key") && !problem.contains("HUNTER2"), "{problem}");
 }
