@@ -97,6 +97,9 @@ pub(super) fn load_source(source: &mut Source, node: &Node, documents: &Document
         }
         Some(text) => open((&text, node), documents, report, |document, pointer| {
             document.schemas_at(pointer)?;
+            if pointer.ends_with('*') && document.json.node().at_pointer(pointer).is_none() {
+                return Err("has no one schema there; name one in full, since only payloads takes a *".into());
+            }
             Contract::extract(document.json.node(), pointer).map_err(|problem| format!("cannot be enforced: {problem}"))
         }),
     };

@@ -48,6 +48,10 @@ fn a_document_that_cannot_be_used_is_named_where_it_is_asked_for() {
             ("schema: {$schema: 'file:///etc/passwd'}", &["{$schema => unsupported scheme"]),
             ("schema: {$ref: '#'}", &["{$ref => lead in a circle"]),
             ("schema: 'specs/forge.openapi.yaml#/components/schemas/repository'", &["'specs => cannot be enforced"]),
+            (
+                "schema: 'specs/forge.openapi.yaml#/components/schemas/hook-pull-*'",
+                &["'specs => only payloads takes a *"],
+            ),
             ("schema: '{\"required\": [\"id\"]}'", &[]),
         ],
     );
