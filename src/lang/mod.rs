@@ -24,7 +24,7 @@ pub use matching::{Match, index_key};
 pub use path::{Member, Path, Root};
 pub use regex::Regex;
 pub use template::{Node as TemplateNode, Query, Template};
-pub use text::{Filled, Part, Reference, SecretRef, Text, next_reference, without_final_newline};
+pub use text::{Filled, Reference, SecretRef, Text, next_reference, without_final_newline};
 
 use std::borrow::Cow;
 

@@ -63,7 +63,7 @@ impl SecretRef {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Part {
+pub(super) enum Part {
     Literal(String),
     /// It keeps its slashes if it is written `{{+…}}`, in a URL.
     Placeholder {
@@ -89,10 +89,6 @@ struct Draft {
 }
 
 impl Text {
-    pub fn parts(&self) -> &[Part] {
-        &self.parts
-    }
-
     /// What it says, if it has no placeholder and no secret.
     pub fn as_literal(&self) -> Option<&str> {
         match &*self.parts {

@@ -98,6 +98,19 @@ impl UrlTemplate {
         self.is_absolute
     }
 
+    /// Its text with a mark for each placeholder. `mark` is also told whether that can be several segments.
+    pub fn outline<'a>(&'a self, mut mark: impl FnMut(&'a Expr, bool) -> String) -> Filled {
+        let mut outline = Filled::default();
+        for (position, part) in self.text.parts.iter().enumerate() {
+            match part {
+                Part::Literal(text) => outline.push(text),
+                Part::Secret(secret) => outline.push_secret(secret),
+                Part::Placeholder { expr, keeps_slashes } => outline.push(&mark(expr, *keeps_slashes || position == 0)),
+            }
+        }
+        outline
+    }
+
     /// The address of one that has no placeholder.
     pub fn reveal(&self, value_of: impl Fn(&SecretRef) -> Result<String, String>) -> Result<Url, String> {
         self.base().reveal(value_of)

@@ -2,7 +2,7 @@
 
 use super::matching::{Segment, path_of};
 use super::shape::{Kind, Object, Origin, Others, Type};
-use crate::lang::{Expr, Part, Text};
+use crate::lang::{Expr, UrlTemplate};
 
 /// They stand for placeholders while the text is split. A URL cannot hold control characters.
 const FILLED: char = '\u{1}';
@@ -16,40 +16,32 @@ pub struct Address<'a> {
 }
 
 impl<'a> Address<'a> {
-    pub fn of(url: &'a Text, mut type_of: impl FnMut(&'a Expr) -> Type<'a>) -> Self {
-        let (mut text, mut types) = (String::new(), Vec::new());
-        for part in url.parts() {
-            let (mark, r#type) = match part {
-                Part::Literal(literal) => {
-                    text += literal;
-                    continue;
-                }
-                Part::Placeholder { expr, keeps_slashes } => {
-                    (if *keeps_slashes { SEVERAL } else { FILLED }, type_of(expr))
-                }
-                Part::Secret(_) => (SEVERAL, Type::Any),
-            };
-            text.push(mark);
-            types.push(r#type);
-        }
-        Self::split(&text, &types)
+    pub fn of(url: &'a UrlTemplate, mut type_of: impl FnMut(&'a Expr) -> Type<'a>) -> Self {
+        let mut types = Vec::new();
+        let outline = url.outline(|expr, is_several| {
+            let r#type = type_of(expr);
+            types.extend((!is_several).then_some(r#type));
+            String::from(if is_several { SEVERAL } else { FILLED })
+        });
+        Self::split(&outline.reveal(|_| Ok(SEVERAL.into())).unwrap_or_default(), &types)
     }
 
     pub fn of_text(url: &str) -> Self {
         Self::split(url, &[])
     }
 
+    /// `types` has one for each [`FILLED`].
     fn split(text: &str, types: &[Type<'a>]) -> Self {
         let text = text.split('#').next().unwrap_or_default();
         let (before, query) = text.split_once('?').unwrap_or((text, ""));
         let path = if before.starts_with('/') { before } else { path_of(before) };
-        let marks = |text: &str| text.matches([FILLED, SEVERAL]).count();
-        let mut passed = marks(before) - marks(path);
+        let has_marks = |text: &str| text.contains([FILLED, SEVERAL]);
+        let mut passed = before.matches(FILLED).count() - path.matches(FILLED).count();
         let mut value = |text: &str| {
-            passed += marks(text);
+            passed += text.matches(FILLED).count();
             match text.chars().collect::<Vec<_>>()[..] {
                 [FILLED] => types.get(passed - 1).cloned().unwrap_or_default(),
-                _ if marks(text) > 0 => Type::plain(Kind::String),
+                _ if has_marks(text) => Type::plain(Kind::String),
                 _ => Type::constant(percent_encoding::percent_decode_str(text).decode_utf8_lossy().into()),
             }
         };
@@ -67,7 +59,7 @@ impl<'a> Address<'a> {
             value(name);
             // An empty one is a flag, and a + may be a space.
             let r#type = Some(value(text)).filter(|_| !text.is_empty() && !text.contains('+')).unwrap_or_default();
-            match form_urlencoded::parse(name.as_bytes()).next().filter(|_| marks(name) == 0) {
+            match form_urlencoded::parse(name.as_bytes()).next().filter(|_| !has_marks(name)) {
                 Some((name, _)) => drop(fields.fields.insert(name.into_owned().into(), r#type.into())),
                 None => fields.others = Others::Some(Type::Any),
             }

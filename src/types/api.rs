@@ -36,7 +36,7 @@ impl Api {
     }
 
     pub(super) fn base(&self) -> Address<'_> {
-        Address::of(self.connection.url.text(), |_| Type::Any)
+        Address::of(&self.connection.url, |_| Type::Any)
     }
 
     /// What would be an error, if the request were spelled out in a step.

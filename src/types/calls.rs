@@ -91,7 +91,7 @@ impl<'a> Flow<'_, 'a> {
         scope: &Scope<'a>,
         at: Place<'a>,
     ) -> Option<Request<'a>> {
-        let (base, own) = (api.base(), Address::of(call.url.text(), |expr| self.expr(expr, scope, at.field("url"))));
+        let (base, own) = (api.base(), Address::of(&call.url, |expr| self.expr(expr, scope, at.field("url"))));
         let query = call.query.as_ref().map(|query| (Some("query"), self.template(&query.0, scope, at.field("query"))));
         let body = self.given(&call.input, scope, at);
         let headers = api.connection.headers.iter().chain(&call.headers);

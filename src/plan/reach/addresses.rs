@@ -1,6 +1,6 @@
 //! The host and the path of an address, as they are written. No secret has its value here.
 
-use crate::lang::{Budget, Filled, SecretRef, Text, UrlTemplate};
+use crate::lang::{Filled, SecretRef, UrlTemplate};
 
 /// Stands for a placeholder, and for one that may be several segments.
 const ANY_SEGMENT: &str = "{}";
@@ -18,12 +18,8 @@ pub struct Address<'a> {
 
 impl<'a> Address<'a> {
     pub fn of(url: &'a UrlTemplate) -> Self {
-        let (text, written) = (url.text(), url.to_string());
-        let outline = text.fill_with(&Budget::unlimited(), |expr| {
-            let is_path = written.contains(&expr.as_placeholder("+")) || written.starts_with(&expr.as_placeholder(""));
-            Ok(if is_path { ANY_PATH } else { ANY_SEGMENT }.into())
-        });
-        let Filled { text: outline, secrets } = outline.unwrap_or_default();
+        let mark = |_, is_several| String::from(if is_several { ANY_PATH } else { ANY_SEGMENT });
+        let Filled { text: outline, secrets } = url.outline(mark);
         let end_of = |from: usize, ends: &[char]| outline[from..].find(ends).map_or(outline.len(), |at| from + at);
         let scheme = outline.find("://").filter(|at| url.is_absolute() && end_of(0, &['/', '?', '#']) > *at);
         let authority = scheme.map_or(0, |at| at + "://".len());
@@ -46,7 +42,7 @@ impl<'a> Address<'a> {
             (None, _) if authority == 0 => spelled(start, end, true),
             (None, _) => format!("{}/{}", spelled(0, authority - 1, true), spelled(start, end, true)),
         };
-        let sent = secrets.iter().zip(Text::secrets(text)).filter(|((at, _), _)| !names_host(*at));
+        let sent = secrets.iter().zip(url.text().secrets()).filter(|((at, _), _)| !names_host(*at));
         Self { host, path: spelled(end, end_of(end, &['?', '#']), false), secrets: sent.map(|(_, it)| it).collect() }
     }
 }

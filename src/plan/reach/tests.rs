@@ -88,6 +88,10 @@ workflows: { w: { steps: [{ name: s, connection: c, method: GET, url: '/repos/{{
         ("method: GET, url: '/repos/mine/x?page=2'", &[][..]),
         ("method: GET, url: '/repos/{{+input.a}}/x'", &["connection: ops/w now makes GET /repos/{+}/x through c"]),
         (
+            "method: GET, url: '/repos/{{ input.a }}/{{+input.a}}'",
+            &["connection: ops/w now makes GET /repos/{}/{+} through c"],
+        ),
+        (
             "method: DELETE, url: '/repos/{{ input.a }}/{{ input.b }}'",
             &["connection: ops/w now makes DELETE /repos/{}/{} through c"],
         ),
