@@ -164,8 +164,7 @@ fn wait(run: &RunDetail, at: &Position) -> Option<String> {
         WaitingFor::Approval => {
             let command = decision_command("approve", run.summary.id, at.step.as_ref()?, at.item.as_deref(), at.visit);
             let fields = at.approval.iter().filter(|gate| gate.values.is_none()).flat_map(|gate| &gate.fields);
-            let fields =
-                fields.filter(|it| it.required && it.default.is_none()).map(|it| format!(" --field {}=…", it.name));
+            let fields = fields.filter(|it| it.is_needed()).map(|it| format!(" --field {}=…", it.name));
             format!("for approval: {command}{}", String::from_iter(fields))
         }
         WaitingFor::Callback => {

@@ -88,6 +88,11 @@ impl fmt::Display for WholeMatch {
 string_form!(WholeMatch, {"type": "string"});
 
 impl Param {
+    /// Whether it has to be given, since nothing is filled in for it.
+    pub fn is_needed(&self) -> bool {
+        self.required && self.default.is_none()
+    }
+
     /// A value that fits, as far as one can be made up.
     pub fn sample(&self) -> Value {
         let given = self.default.as_ref().or(self.r#enum.first());

@@ -63,7 +63,7 @@ fn assumed_fields(step: &Step, settled: Option<String>) -> Option<Json> {
     let declared = step.gate.as_ref()?.fields();
     settled.and_then(|text| Json::from_text(text).ok()).or_else(|| {
         let mut fields = Json::object([]);
-        for field in declared.all.iter().filter(|it| it.required && it.default.is_none()) {
+        for field in declared.all.iter().filter(|it| it.is_needed()) {
             fields.put(&[&field.name], Json::of(&format!("‹{}›", field.name)));
         }
         Some(declared.with_defaults(fields))

@@ -118,7 +118,7 @@ pub fn params(all: &[Param], origin: Origin) -> Object<'_> {
         let r#type = Type::of([Shape { kind, values: param.r#enum.iter().map(|it| it.0.clone()).collect(), origin }]);
         (&*param.name, Field { r#type, description: param.description.as_deref().map(Into::into) })
     });
-    let required = all.iter().filter(|it| it.required && it.default.is_none()).map(|it| (&*it.name).into()).collect();
+    let required = all.iter().filter(|it| it.is_needed()).map(|it| (&*it.name).into()).collect();
     Object { required, others: Others::None, ..Object::closed(fields) }
 }
 

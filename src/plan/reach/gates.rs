@@ -9,7 +9,7 @@ use super::flow::{Guards, Place};
 use super::side::{Member, Side};
 use super::{Comparison, ReachKind, title};
 use crate::base::count;
-use crate::model::{BodyKind, Gate, Key, Param, Permission, RunStatus, Step, Workflow};
+use crate::model::{BodyKind, Gate, Key, Permission, RunStatus, Step, Workflow};
 
 const MOST_NAMED: usize = 3;
 
@@ -215,9 +215,8 @@ fn concessions(Gate { terms: old, .. }: &Gate, Gate { terms: new, .. }: &Gate) -
         .then(|| format!("now takes {}, not {}", count(new.count as usize, "approval"), old.count));
     let admitted =
         old.exclude.iter().filter(|it| !new.exclude.contains(it)).map(|it| format!("no longer excludes {it}"));
-    let is_asked_for = |field: &&Param| field.required && field.default.is_none();
-    let dropped = old.fields.iter().filter(is_asked_for);
-    let dropped = dropped.filter(|field| new.fields.iter().filter(is_asked_for).all(|it| it.name != field.name));
+    let dropped = old.fields.iter().filter(|it| it.is_needed());
+    let dropped = dropped.filter(|field| new.fields.iter().filter(|it| it.is_needed()).all(|it| it.name != field.name));
     fewer
         .into_iter()
         .chain(admitted)
