@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::yaml::Node;
-use crate::model::{Action, BodyKind, Name, Nested, Step, Workflow};
+use crate::model::{BodyKind, Name, Nested, Step, Workflow};
 
 /// The workflow's own comes first, and each before those inside it.
 pub(super) struct Bodies<'a> {
@@ -94,6 +94,6 @@ impl<'a> Bodies<'a> {
     /// The step after which the results of a body can be read, if they can be read outside it at all.
     pub fn shown_after(&self, body: usize) -> Option<Spot> {
         let Body { kind, owner, .. } = &self.all[body];
-        owner.filter(|owner| *kind == BodyKind::Steps && !matches!(self.step(*owner).action, Action::Map(_)))
+        owner.filter(|owner| self.step(*owner).shows(*kind))
     }
 }

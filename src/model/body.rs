@@ -153,10 +153,14 @@ impl Step {
             .chain(cleanup(BodyKind::Undo, &self.undo))
     }
 
-    /// The steps inside it whose results can be read after it: those of a group or a branch, at any depth.
+    /// Whether the results of its bodies of this kind can be read after it: those of a group or a branch.
+    pub fn shows(&self, kind: BodyKind) -> bool {
+        kind == BodyKind::Steps && !matches!(self.action, Action::Map(_))
+    }
+
+    /// The steps inside it whose results can be read after it, at any depth.
     pub fn shown_steps(&self) -> Vec<&Self> {
-        let is_shown = |body: &Nested| body.kind == BodyKind::Steps && !matches!(self.action, Action::Map(_));
-        self.nested().filter(is_shown).flat_map(|body| with_shown(body.steps)).collect()
+        self.nested().filter(|body| self.shows(body.kind)).flat_map(|body| with_shown(body.steps)).collect()
     }
 
     /// Itself and all steps inside it.
