@@ -5,19 +5,19 @@ use super::check_call::{check_attempts, check_call};
 use super::check_events::check_rule;
 use super::check_uses::{self, Names};
 use super::diagnostic::Report;
-use super::reach::Reach;
+use super::nesting::Nesting;
 use super::yaml::Node;
 use crate::base::Duration;
 use crate::lang::{Expr, Path, Root, Template, Text, check_alias};
 use crate::model::proto::{self, ProtoFiles, Rpc};
 use crate::model::{Action, Group, Items, Map, StepForm, Task};
 
-/// `reach` is that of the step, and `inner` that of its calls and bodies, which differs for a map.
+/// `nesting` is that of the step, and `inner` that of its calls and bodies, which differs for a map.
 pub(super) fn check_step(
     form: &mut StepForm,
     node: &Node,
     names: &Names,
-    [reach, inner]: [&Reach; 2],
+    [nesting, inner]: [&Nesting; 2],
     surroundings: &Surroundings,
     report: &mut Report,
 ) {
@@ -33,13 +33,13 @@ pub(super) fn check_step(
     let Some(step) = form.lower() else { return };
     check_action(&step.action, node, &inner.aliases, report);
     if let Action::Map(map) = &step.action {
-        check_map(map, node, reach, report);
+        check_map(map, node, nesting, report);
     }
     if let Some(input) = form.input.as_ref().filter(|_| step.calls().next().is_none() && step.branches().is_empty()) {
         check_value_template(input, node, "input", &inner.aliases, report);
     }
-    step.output.iter().for_each(|output| check_value_template(output, node, "output", &reach.aliases, report));
-    check_uses::check_step(&step, node, names, [reach, inner], report);
+    step.output.iter().for_each(|output| check_value_template(output, node, "output", &nesting.aliases, report));
+    check_uses::check_step(&step, node, names, [nesting, inner], report);
 }
 
 /// For one that makes a value for the run's own use.
@@ -124,14 +124,14 @@ pub(super) fn check_list(template: &Template, node: &Node, field: &str, aliases:
     }
 }
 
-fn check_map(map: &Map, node: &Node, reach: &Reach, report: &mut Report) {
+fn check_map(map: &Map, node: &Node, nesting: &Nesting, report: &mut Report) {
     if let Items::Template(items) = &map.items {
-        check_list(items, node, "items", &reach.aliases, report);
+        check_list(items, node, "items", &nesting.aliases, report);
     }
     let Some(alias) = &map.alias else { return };
     if let Err(problem) = check_alias(alias) {
         report.error(node.place_of("as"), problem);
-    } else if reach.aliases.contains(&&**alias) {
+    } else if nesting.aliases.contains(&&**alias) {
         report.error(
             node.place_of("as"),
             format!("a map around this one calls its item {alias} too; choose another name"),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::diagnostic::{Position, Report};
-use super::reach::{Reach, is_callback};
+use super::nesting::{Nesting, is_callback};
 use super::yaml::Node;
 use super::{locate, outline};
 use crate::base::suggestion;
@@ -166,28 +166,34 @@ pub(super) fn check_on_response(condition: Option<&Condition>, holder: &Node, fi
     }
 }
 
-/// `reach` is that of the step, and `inner` that of its calls and bodies.
-pub(super) fn check_step(step: &Step, node: &Node, names: &Names, [reach, inner]: [&Reach; 2], report: &mut Report) {
+/// `nesting` is that of the step, and `inner` that of its calls and bodies.
+pub(super) fn check_step(
+    step: &Step,
+    node: &Node,
+    names: &Names,
+    [nesting, inner]: [&Nesting; 2],
+    report: &mut Report,
+) {
     if report.is_full() {
         return;
     }
     for site in step.sites() {
         let written = Written::at(&site, node);
-        let reach = if matches!(site.stage, Stage::Request | Stage::Response) { inner } else { reach };
-        if !written.check_names(&reach.aliases, report) {
+        let nesting = if matches!(site.stage, Stage::Request | Stage::Response) { inner } else { nesting };
+        if !written.check_names(&nesting.aliases, report) {
             continue;
         }
         written.check_itself(report);
         match site.expr.path().map(|path| path.root()) {
-            Some(Root::Index) if !reach.has_item => {
+            Some(Root::Index) if !nesting.has_item => {
                 written.error(None, "$$.index has a value only in a map's request or steps".into(), report);
             }
             Some(Root::CallbackUrl(name) | Root::CallbackToken(name)) if !names.callbacks.contains(name) => {
                 let hint = suggestion(name, names.callbacks.iter().map(String::as_str));
                 written.error(None, format!("there is no callback step {name:?}{hint}"), report);
             }
-            Some(Root::CallbackUrl(name) | Root::CallbackToken(name)) if !reach.has_callback(name) => {
-                let rule = if reach.is_cleanup {
+            Some(Root::CallbackUrl(name) | Root::CallbackToken(name)) if !nesting.has_callback(name) => {
+                let rule = if nesting.is_cleanup {
                     "an undo or a finally can name only its own, since what it cleans up takes no more callbacks"
                 } else {
                     "it must stand directly in this body, or directly in one around it"
@@ -198,10 +204,12 @@ pub(super) fn check_step(step: &Step, node: &Node, names: &Names, [reach, inner]
         }
         for Use { variable, span, keys } in site.expr.uses() {
             let (span, message) = match (variable, keys.first()) {
-                (Variable::Item | Variable::Index, _) if !reach.has_item => {
+                (Variable::Item | Variable::Index, _) if !nesting.has_item => {
                     (span, format!("{variable} has a value only in a map's call or steps"))
                 }
-                (Variable::Outcome, _) if !reach.has_outcome => (span, "outcome has a value only in a finally".into()),
+                (Variable::Outcome, _) if !nesting.has_outcome => {
+                    (span, "outcome has a value only in a finally".into())
+                }
                 (Variable::Incoming, _) if site.field != "match" => {
                     (span, format!("{ONLY_IN_A_MATCH}; the event that a step has awaited is steps.NAME"))
                 }

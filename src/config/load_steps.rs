@@ -14,7 +14,7 @@ use super::check_step::check_step;
 use super::check_uses::Names;
 use super::decode::decode;
 use super::diagnostic::Report;
-use super::reach::Reach;
+use super::nesting::Nesting;
 use super::yaml::{Node, Shape};
 use crate::model::{BodyKind, BranchForm, MAX_BODY_DEPTH, StepForm, WorkflowForm};
 
@@ -73,50 +73,50 @@ pub(super) fn load_workflow(
     report: &mut Report,
 ) -> Option<WorkflowForm> {
     let mut loading = Loading { names, surroundings, report };
-    let reach = Reach::outermost(node.items_of("steps"));
+    let nesting = Nesting::outermost(node.items_of("steps"));
     let mut steps = Taken::from(node, "steps");
-    steps.load(|step| loading.step(step, &reach));
-    let finally = loading.body(node, BodyKind::Finally, &reach);
+    steps.load(|step| loading.step(step, &nesting));
+    let finally = loading.body(node, BodyKind::Finally, &nesting);
     let workflow = decode(node, report)?;
     Some(WorkflowForm { steps: steps.put_back(node), finally: finally.put_back(node), ..workflow })
 }
 
 impl Loading<'_, '_> {
-    fn body(&mut self, holder: &mut Node, kind: BodyKind, around: &Reach) -> Taken<StepForm> {
+    fn body(&mut self, holder: &mut Node, kind: BodyKind, around: &Nesting) -> Taken<StepForm> {
         let mut body = Taken::from(holder, kind.as_str());
         let Some(nodes) = &body.nodes else { return body };
-        let (reach, at) = (around.inside(kind, nodes), holder.place_of_key(body.key));
+        let (nesting, at) = (around.inside(kind, nodes), holder.place_of_key(body.key));
         if nodes.is_empty() {
             self.report.error(holder.place_of(body.key), format!("{kind} cannot be empty"));
         } else if kind == BodyKind::Undo && around.is_cleanup {
             self.report.error(at, "a step inside an undo or a finally is never undone; remove this undo");
         }
-        if reach.depth > MAX_BODY_DEPTH {
+        if nesting.depth > MAX_BODY_DEPTH {
             let hint = "move some into a child workflow";
             let message = format!("steps nest at most {MAX_BODY_DEPTH} bodies deep, counting undo and finally; {hint}");
             self.report.error(at, message);
         } else {
-            body.load(|step| self.step(step, &reach));
+            body.load(|step| self.step(step, &nesting));
         }
         body
     }
 
-    fn step(&mut self, node: &mut Node, reach: &Reach) -> Option<StepForm> {
+    fn step(&mut self, node: &mut Node, nesting: &Nesting) -> Option<StepForm> {
         check_fields(node, self.report);
         let is_map = node.get("type").and_then(Node::text) == Some("map");
         let alias = node.get("as").and_then(Node::text).map(String::from);
-        let for_item = is_map.then(|| reach.for_item(alias.as_deref()));
-        let inner = for_item.as_ref().unwrap_or(reach);
+        let for_item = is_map.then(|| nesting.for_item(alias.as_deref()));
+        let inner = for_item.as_ref().unwrap_or(nesting);
         let steps = self.body(node, BodyKind::Steps, inner);
-        let (finally, undo) = (self.body(node, BodyKind::Finally, reach), self.body(node, BodyKind::Undo, reach));
+        let (finally, undo) = (self.body(node, BodyKind::Finally, nesting), self.body(node, BodyKind::Undo, nesting));
         let mut branches = Taken::from(node, "branches");
-        branches.load(|branch| self.branch(branch, reach));
+        branches.load(|branch| self.branch(branch, nesting));
 
         let mut form: StepForm = decode(node, self.report)?;
         let of_branches: Vec<_>;
         (form.branches, of_branches) = branches.put_back(node).into_iter().unzip();
         form.steps = steps.stand_in();
-        check_step(&mut form, node, &self.names, [reach, inner], self.surroundings, self.report);
+        check_step(&mut form, node, &self.names, [nesting, inner], self.surroundings, self.report);
 
         (form.steps, form.finally, form.undo) = (steps.put_back(node), finally.put_back(node), undo.put_back(node));
         form.branches.iter_mut().zip(of_branches).for_each(|(branch, steps)| branch.steps = steps);
@@ -124,9 +124,9 @@ impl Loading<'_, '_> {
     }
 
     /// The branch with a stand-in for its steps, and those steps.
-    fn branch(&mut self, node: &mut Node, reach: &Reach) -> Option<(BranchForm, Vec<StepForm>)> {
+    fn branch(&mut self, node: &mut Node, nesting: &Nesting) -> Option<(BranchForm, Vec<StepForm>)> {
         check_branch_fields(node, self.report);
-        let steps = self.body(node, BodyKind::Steps, reach);
+        let steps = self.body(node, BodyKind::Steps, nesting);
         let branch = BranchForm { steps: steps.stand_in(), ..decode(node, self.report)? };
         (branch.url.is_some() || branch.connection.is_some() || !branch.steps.is_empty())
             .then(|| (branch, steps.put_back(node)))

@@ -10,7 +10,7 @@ use super::check_step::load_proto;
 use super::check_uses::{self, Names};
 use super::decode::decode;
 use super::diagnostic::{Position, Report};
-use super::reach::Reach;
+use super::nesting::Nesting;
 use super::yaml::{Field, Node, Shape};
 use super::{Surroundings, check_connection, check_declared_tree, check_source, check_workflow, outline};
 use crate::model::key::Unsupported;
@@ -216,6 +216,6 @@ fn handler(node: &mut Node, surroundings: &Surroundings, report: &mut Report) ->
     check_subscription(&workflow, node, report);
     let step = workflow.steps[0].lower()?;
     step.calls().for_each(|call| check_call(call, node, node, "transform", &[], report));
-    check_uses::check_step(&step, node, &Names::default(), [&Reach::default(); 2], report);
+    check_uses::check_step(&step, node, &Names::default(), [&Nesting::default(); 2], report);
     Some(handler)
 }

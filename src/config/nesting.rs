@@ -7,7 +7,7 @@ use super::yaml::Node;
 use crate::model::BodyKind;
 
 #[derive(Clone, Default)]
-pub(super) struct Reach<'a> {
+pub(super) struct Nesting<'a> {
     /// How many bodies there are, the workflow's own not counted.
     pub depth: usize,
     pub has_item: bool,
@@ -20,13 +20,13 @@ pub(super) struct Reach<'a> {
     callbacks: Vec<(BodyKind, Rc<HashSet<String>>)>,
 }
 
-impl<'a> Reach<'a> {
+impl<'a> Nesting<'a> {
     /// That of the workflow's own steps.
     pub fn outermost(steps: &[Node]) -> Self {
         Self { depth: 0, ..Self::default().inside(BodyKind::Steps, steps) }
     }
 
-    /// That of a body which a step with this reach has.
+    /// That of a body of a step that is nested so.
     pub fn inside(&self, kind: BodyKind, steps: &[Node]) -> Self {
         let mut inner = Self { depth: self.depth + 1, ..self.clone() };
         if kind != BodyKind::Steps {
@@ -39,7 +39,7 @@ impl<'a> Reach<'a> {
         inner
     }
 
-    /// That of the call or the steps of a map with this reach.
+    /// That of the call or the steps of a map that is nested so.
     pub fn for_item(&self, alias: Option<&'a str>) -> Self {
         let mut inner = Self { has_item: true, ..self.clone() };
         inner.aliases.extend(alias);
