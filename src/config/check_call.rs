@@ -6,6 +6,7 @@ use super::check_connection::check_address;
 use super::check_step::check_value_template;
 use super::diagnostic::Report;
 use super::yaml::{Field, Node};
+use super::{check_grpc, outline};
 use crate::base::Duration;
 use crate::lang::{Condition, Expr, Root, Template, Variable};
 use crate::model::{Attempts, Call, Encoding, Protocol, Repeat, Retry};
@@ -20,19 +21,14 @@ const OWN_HEADERS: [&str; 6] = [
     "x-hookwright-attempt",
 ];
 
-/// `step` is the same as `node`, unless that is a branch, which has some fields from its step.
-pub(super) fn check_call(
-    call: &Call,
-    node: &Node,
-    step: &Node,
-    input_field: &str,
-    aliases: &[&str],
-    report: &mut Report,
-) {
-    super::check_grpc::check_input(call, node.fields().iter().find(|it| it.key == input_field), report);
+/// `step` is the node of the step or the handler, from which a `branch` has some of its fields.
+pub(super) fn check_call(call: &Call, step: &Node, branch: Option<usize>, aliases: &[&str], report: &mut Report) {
+    let node = branch.and_then(|at| step.items_of("branches").get(at)).unwrap_or(step);
+    let own_input = outline::field_of(node, None, "input");
+    check_grpc::check_input(call, own_input, report);
     check_address(call, node, report);
     check_headers(node, report);
-    let retry = node.get("retry").or(step.get("retry")).unwrap_or(node);
+    let retry = outline::field_of(step, branch, "retry").map_or(node, |it| &it.value);
     check_attempts(call.retry(None), retry, report);
     if call.retry(None).r#if.is_some() && matches!(call.protocol, Protocol::Grpc(_)) {
         report.error(retry.place_of("if"), "retry.if reads an HTTP response; for gRPC, list the statuses under errors");
@@ -44,16 +40,16 @@ pub(super) fn check_call(
     if call.signing_key().is_some_and(|key| key.exprs().next().is_some()) {
         report.error(node.place_of("sign"), "a signing key cannot hold a placeholder; write ${NAME}");
     }
-    if !call.method().takes_body() && node.get(input_field).is_some_and(|input| !input.is_null()) {
+    if let Some(Field { key, value, .. }) = own_input.filter(|it| !call.method().takes_body() && !it.value.is_null()) {
         let (method, hint) = (call.method(), "put its values into the url's query, or give another method");
-        let message = format!("{input_field} is not sent, since a {method} has no body; {hint}");
-        report.warning(node.place_of(input_field), message);
+        let message = format!("{key} is not sent, since a {method} has no body; {hint}");
+        report.warning(value.at, message);
     }
     let is_text = matches!(call.protocol, Protocol::Http { encoding: Encoding::Text, .. });
     if call.input.as_ref().is_some_and(|input| input.is_prose() && !is_text) {
         let hint =
             "write JSON text or a YAML mapping, with values as {{ payload.id }}; plain words need encoding: text";
-        report.error(node.place_of(input_field), format!("the template does not make JSON; {hint}"));
+        report.error(own_input.map_or(node.at, |it| it.value.at), format!("the template does not make JSON; {hint}"));
     }
 }
 

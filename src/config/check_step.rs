@@ -64,12 +64,12 @@ pub(super) fn check_value_template(
 
 fn check_action(action: &Action, node: &Node, aliases: &[&str], report: &mut Report) {
     match action {
-        Action::Call(call) => check_call(call, node, node, "input", aliases, report),
+        Action::Call(call) => check_call(call, node, None, aliases, report),
         Action::Await { rule, .. } => check_rule(rule, node, report),
         Action::Group(group) => check_group(group, node, report),
-        Action::Map(Map { task: Task::Call(call), .. }) => check_call(call, node, node, "input", aliases, report),
+        Action::Map(Map { task: Task::Call(call), .. }) => check_call(call, node, None, aliases, report),
         Action::Callback { notify: Some(call), .. } => {
-            check_call(call, node, node, "input", aliases, report);
+            check_call(call, node, None, aliases, report);
             if !call.method().takes_body()
                 && !call.texts().flat_map(Text::exprs).filter_map(Expr::path).any(is_of_a_callback)
             {
@@ -82,9 +82,9 @@ fn check_action(action: &Action, node: &Node, aliases: &[&str], report: &mut Rep
         }
         Action::Parallel(branches) => {
             let mut has_taker = false;
-            for (branch, own) in branches.iter().zip(node.items_of("branches")) {
+            for (at, (branch, own)) in branches.iter().zip(node.items_of("branches")).enumerate() {
                 match &branch.task {
-                    Task::Call(call) => check_call(call, own, node, "input", aliases, report),
+                    Task::Call(call) => check_call(call, node, Some(at), aliases, report),
                     Task::Body(body) => {
                         let holder = if own.get("input").is_some() { own } else { node };
                         body.input.iter().for_each(|it| check_value_template(it, holder, "input", aliases, report));

@@ -215,7 +215,7 @@ fn handler(node: &mut Node, surroundings: &Surroundings, report: &mut Report) ->
     let workflow = handler.to_workflow();
     check_subscription(&workflow, node, report);
     let step = workflow.steps[0].lower()?;
-    step.calls().for_each(|call| check_call(call, node, node, "transform", &[], report));
+    step.calls().for_each(|call| check_call(call, node, None, &[], report));
     check_uses::check_step(&step, node, &Names::default(), [&Nesting::default(); 2], report);
     Some(handler)
 }
