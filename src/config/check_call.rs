@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::check_connection::check_address;
-use super::check_step::check_value_template;
+use super::check_template::check_value_template;
 use super::diagnostic::Report;
 use super::yaml::{Field, Node};
 use super::{check_grpc, outline};
@@ -154,4 +153,28 @@ fn forbid_constants(query: &[Field], report: &mut Report) {
             );
         }
     }
+}
+
+/// A call's `url` is absolute if, and only if, it has no connection.
+fn check_address(call: &Call, node: &Node, report: &mut Report) {
+    let (written, first) = (call.url.to_string(), call.url.text().exprs().next());
+    let path = written.split('?').next().unwrap_or_default();
+    let problem = match (call.connection.is_some(), call.url.is_absolute()) {
+        (true, true) => "with a connection, url is a path below that one's; start it with /".into(),
+        (true, false) if path.split('/').any(|segment| segment == "..") => {
+            "a call cannot leave its connection's url, so its path cannot hold ..".into()
+        }
+        (false, false) => match first.filter(|_| !written.starts_with('/')) {
+            Some(expr) => format!(
+                "{} could choose where the request goes; put it after the / or ? that ends the host, or name a \
+                 connection that it must lie below",
+                expr.as_placeholder("")
+            ),
+            None => format!(
+                "{written:?} is not a valid URL: it has no scheme; start it with http:// or https://, or name a connection"
+            ),
+        },
+        _ => return,
+    };
+    report.error(node.place_of("url"), problem);
 }

@@ -1,4 +1,4 @@
-//! One connection, and what a call must be like to go through one.
+//! One connection: its address, its credentials and its defaults.
 
 use super::check_call::{check_attempts, check_headers};
 use super::check_fields::check_field_table;
@@ -8,7 +8,7 @@ use super::diagnostic::Report;
 use super::yaml::Node;
 use crate::base::Duration;
 use crate::lang::{Text, UrlTemplate};
-use crate::model::{Auth, AuthType, Call, Connection, drop_defaults};
+use crate::model::{Auth, AuthType, Connection, drop_defaults};
 use crate::types::Documents;
 
 /// The fields that are credentials, as against names and certificates.
@@ -99,28 +99,4 @@ fn check_auth(auth: &Auth, node: &Node, report: &mut Report) {
             report.error(node.place_of_key(field), format!("{field} has no effect without {goes_with}; remove it"));
         }
     }
-}
-
-/// A call's `url` is absolute if, and only if, it has no connection.
-pub(super) fn check_address(call: &Call, node: &Node, report: &mut Report) {
-    let (written, first) = (call.url.to_string(), call.url.text().exprs().next());
-    let path = written.split('?').next().unwrap_or_default();
-    let problem = match (call.connection.is_some(), call.url.is_absolute()) {
-        (true, true) => "with a connection, url is a path below that one's; start it with /".into(),
-        (true, false) if path.split('/').any(|segment| segment == "..") => {
-            "a call cannot leave its connection's url, so its path cannot hold ..".into()
-        }
-        (false, false) => match first.filter(|_| !written.starts_with('/')) {
-            Some(expr) => format!(
-                "{} could choose where the request goes; put it after the / or ? that ends the host, or name a \
-                 connection that it must lie below",
-                expr.as_placeholder("")
-            ),
-            None => format!(
-                "{written:?} is not a valid URL: it has no scheme; start it with http:// or https://, or name a connection"
-            ),
-        },
-        _ => return,
-    };
-    report.error(node.place_of("url"), problem);
 }

@@ -1,6 +1,6 @@
 //! What decides which events start, wake and cancel a workflow's runs, and what their senders are answered.
 
-use super::check_step::check_value_template;
+use super::check_template::check_value_template;
 use super::check_uses::{Moment, check_before_run};
 use super::diagnostic::Report;
 use super::yaml::Node;
@@ -10,7 +10,7 @@ use crate::model::{EventRule, WorkflowForm};
 
 /// For a workflow or a handler.
 pub(super) fn check_subscription(workflow: &WorkflowForm, node: &Node, report: &mut Report) {
-    check_types(node, report);
+    check_patterns(node, report);
     for field in ["events", "filter", "dedupe", "debounce", "reply"] {
         if workflow.source.is_none() && node.get("source").is_none() && node.get(field).is_some() {
             report.warning(node.place_of_key(field), format!("{field} has no effect without a source"));
@@ -29,7 +29,7 @@ pub(super) fn check_subscription(workflow: &WorkflowForm, node: &Node, report: &
     check_admission(workflow, node, report);
 }
 
-fn check_types(holder: &Node, report: &mut Report) {
+fn check_patterns(holder: &Node, report: &mut Report) {
     for pattern in holder.items_of("events") {
         let text = pattern.text().unwrap_or_default();
         // After a letter, as in `order*`, a star would also take `orders.paid`.
@@ -43,7 +43,7 @@ fn check_types(holder: &Node, report: &mut Report) {
 
 /// For an `await` step, or an entry of `cancel_on`.
 pub(super) fn check_rule(rule: &EventRule, node: &Node, report: &mut Report) {
-    check_types(node, report);
+    check_patterns(node, report);
     if node.get("timeout").and_then(Node::text).is_some_and(|text| text.parse() == Ok(Duration::ZERO)) {
         report.error(node.place_of("timeout"), "a timeout of 0 would not wait at all; leave it out for no limit");
     }

@@ -1,8 +1,9 @@
 //! The checks that go by which fields are written, before any is decoded.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use super::diagnostic::Report;
+use super::diagnostic::{Position, Report};
 use super::yaml::{Node, Shape};
 use crate::base::suggestion;
 use crate::model::StepType;
@@ -135,4 +136,19 @@ fn forbid_call_fields(keys: &[&str], why: &str, node: &mut Node, report: &mut Re
         let or_group = if matches!(key, "retry" | "timeout") { ", or wrap those in a group that has it" } else { "" };
         report.error(field.at, format!("{key:?} is for a call, and {why}; put it on the steps inside{or_group}"));
     }
+}
+
+pub(super) fn unique_names<'a>(
+    items: impl IntoIterator<Item = &'a Node>,
+    what: &str,
+    report: &mut Report,
+) -> HashMap<&'a str, Position> {
+    let mut names = HashMap::new();
+    for node in items.into_iter().filter_map(|item| item.get("name")) {
+        if let Some((name, first)) = node.text().and_then(|name| Some((name, names.insert(name, node.at)?))) {
+            let first = report.source.place(first);
+            report.error(node.at, format!("the {what} name {name:?} is used twice; it is also at {first}"));
+        }
+    }
+    names
 }

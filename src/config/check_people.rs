@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use super::check_fields::unique_names;
 use super::check_uses::{Moment, check_before_run};
-use super::check_workflow::unique_names;
 use super::diagnostic::Report;
 use super::yaml::Node;
 use crate::base::Json;

@@ -3,7 +3,7 @@
 use http::HeaderName;
 
 use super::check_fields::check_field_table;
-use super::check_step::check_list;
+use super::check_template::check_list;
 use super::check_uses::{Moment, check_before_run};
 use super::decode::decode;
 use super::diagnostic::Report;

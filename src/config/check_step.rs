@@ -3,12 +3,13 @@
 use super::Surroundings;
 use super::check_call::{check_attempts, check_call};
 use super::check_events::check_rule;
+use super::check_template::{check_list, check_value_template};
 use super::check_uses::{self, Names};
 use super::diagnostic::Report;
 use super::nesting::Nesting;
 use super::yaml::Node;
 use crate::base::Duration;
-use crate::lang::{Expr, Path, Root, Template, Text, check_alias};
+use crate::lang::{Expr, Path, Root, Text, check_alias};
 use crate::model::proto::{self, ProtoFiles, Rpc};
 use crate::model::{Action, Group, Items, Map, StepForm, Task};
 
@@ -40,26 +41,6 @@ pub(super) fn check_step(
     }
     step.output.iter().for_each(|output| check_value_template(output, node, "output", &nesting.aliases, report));
     check_uses::check_step(&step, node, names, [nesting, inner], report);
-}
-
-/// For one that makes a value for the run's own use.
-pub(super) fn check_value_template(
-    template: &Template,
-    node: &Node,
-    field: &str,
-    aliases: &[&str],
-    report: &mut Report,
-) {
-    if let Some(expr) = template.unbraced(aliases) {
-        let message = format!("this is plain text; write \"{}\" for its value", expr.as_placeholder(""));
-        report.error(node.place_of(field), message);
-    }
-    // A JSON escape can spell a reference that the check of the raw text did not see.
-    if let Some(secret) = template.texts().into_iter().flat_map(Text::secrets).next()
-        && node.get(field).and_then(Node::text).is_some()
-    {
-        report.error(node.place_of(field), format!("the secret {} cannot stand in a payload", secret.name));
-    }
 }
 
 fn check_action(action: &Action, node: &Node, aliases: &[&str], report: &mut Report) {
@@ -112,15 +93,6 @@ fn check_group(group: &Group, node: &Node, report: &mut Report) {
             report
                 .error(node.place_of("if"), format!("retry.if reads a call's response, and a group has none; {hint}"));
         }
-    }
-}
-
-/// For a template that is more than a placeholder, and has to give a list.
-pub(super) fn check_list(template: &Template, node: &Node, field: &str, aliases: &[&str], report: &mut Report) {
-    check_value_template(template, node, field, aliases, report);
-    if !template.outline().is_array() {
-        let hint = "write one, such as [a, b], or a placeholder that gives one";
-        report.error(node.place_of(field), format!("{field} is not a list; {hint}"));
     }
 }
 

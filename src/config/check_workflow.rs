@@ -1,15 +1,16 @@
 //! A workflow as a whole, and how its steps connect.
 
 use std::cell::LazyCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::bodies::{Bodies, Body, Spot};
 use super::check_events::check_subscription;
+use super::check_fields::unique_names;
 use super::check_order::check_order;
 use super::check_sensitive::warn_of_stowaways;
 use super::check_uses::Names;
-use super::diagnostic::{Position, Report};
+use super::diagnostic::Report;
 use super::load_steps::load_workflow;
 use super::yaml::Node;
 use super::{Surroundings, outline};
@@ -19,7 +20,7 @@ use crate::model::{Action, Definition, Next};
 pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Report) -> Option<Arc<Definition>> {
     let errors_before = report.found.errors.len();
     let steps = outline::all_steps(node);
-    check_connections(node, &steps, report);
+    check_gotos(node, &steps, report);
     if node.get("steps").is_some() && node.items_of("steps").is_empty() && node.get("steps")?.fields().is_empty() {
         report.error(node.at, "a workflow needs at least one step; list them under steps");
     }
@@ -42,7 +43,7 @@ pub(super) fn load(node: &mut Node, surroundings: &Surroundings, report: &mut Re
 }
 
 /// Works on the nodes, so that a step with some other error is still a place to go.
-fn check_connections(workflow: &Node, all_steps: &[&Node], report: &mut Report) {
+fn check_gotos(workflow: &Node, all_steps: &[&Node], report: &mut Report) {
     let everywhere = unique_names(all_steps.iter().copied(), "step", report);
     outline::visit_bodies(workflow, &mut |steps| {
         let here: LazyCell<HashSet<&str>, _> =
@@ -66,21 +67,6 @@ fn check_connections(workflow: &Node, all_steps: &[&Node], report: &mut Report) 
             }
         }
     });
-}
-
-pub(super) fn unique_names<'a>(
-    items: impl IntoIterator<Item = &'a Node>,
-    what: &str,
-    report: &mut Report,
-) -> HashMap<&'a str, Position> {
-    let mut names = HashMap::new();
-    for node in items.into_iter().filter_map(|item| item.get("name")) {
-        if let Some((name, first)) = node.text().and_then(|name| Some((name, names.insert(name, node.at)?))) {
-            let first = report.source.place(first);
-            report.error(node.at, format!("the {what} name {name:?} is used twice; it is also at {first}"));
-        }
-    }
-    names
 }
 
 /// A step that is skipped goes on below, whatever its `goto` or `end`, and must not so fall into a handler.

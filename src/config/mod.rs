@@ -13,6 +13,7 @@ mod check_people;
 mod check_sensitive;
 mod check_source;
 mod check_step;
+mod check_template;
 mod check_tree;
 mod check_types;
 mod check_uses;
