@@ -3,19 +3,13 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use parking_lot::Mutex;
-
+use super::compiled::Compiled;
 use super::diagnostic::{Diagnostics, Position, Report, SourceFile};
-use super::document::Compiled;
 use super::resource::Declared;
 use super::yaml::{self, Field, Node};
 use super::{Draft, locate, outline};
 use crate::model::{Definition, Kind, Limits};
 use crate::types::{Apis, Checker, Finding, Mark, World};
-
-/// A file's findings, and the fingerprint of the world in which they were made.
-#[derive(Default)]
-pub(super) struct Typed(Mutex<Option<(u64, Diagnostics)>>);
 
 fn whole(declared: &Declared) -> Option<&Definition> {
     declared.definition.as_deref().filter(|_| declared.is_whole)
@@ -58,7 +52,7 @@ pub(super) fn check(drafts: &[&Draft]) -> Vec<Diagnostics> {
         let of_draft = |draft: &&Draft| {
             let mut found = Diagnostics::default();
             for file in &draft.files {
-                let mut typed = file.typed.0.lock();
+                let mut typed = file.typed.lock();
                 typed.take_if(|(known, _)| *known != fingerprint);
                 found.extend(typed.get_or_insert_with(|| (fingerprint, check_file(file, checker))).1.clone());
             }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap, btree_map};
 use std::sync::{Arc, OnceLock};
 
+use super::compiled::Compiled;
 use super::diagnostic::{Diagnostic, Diagnostics, Position, SourceFile};
-use super::document::Compiled;
 use super::resource::Declared;
 use super::{check_tree, check_types, secret_file};
 use crate::model::sops::AgeKey;

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::compiled::Compiled;
 use super::diagnostic::{Diagnostics, SourceFile};
-use super::document::{self, Compiled};
 use super::vars::{self, Given, Vars};
 use super::{
     Draft, Files, Surroundings, check_together, documents, is_document_file, is_proto_file, is_secret_file,
-    is_test_file, secret_file,
+    is_test_file, plain_file, secret_file,
 };
 use crate::base::side_by_side;
 use crate::model::{Kind, Limits, Tree, TreeName, is_within};
@@ -36,7 +36,7 @@ impl Remembered {
     fn compile(&mut self, surroundings: &Surroundings, limits: &Limits) -> Arc<Compiled> {
         let compile = || match is_secret_file(&self.source.path) {
             true => Arc::new(secret_file::compile(&self.source, limits)),
-            false => Arc::new(document::compile(&self.source, surroundings, limits)),
+            false => Arc::new(plain_file::compile(&self.source, surroundings, limits)),
         };
         self.compiled.get_or_insert_with(compile).clone()
     }

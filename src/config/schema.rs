@@ -7,8 +7,8 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde_json::{Value, json};
 
-use super::document::QHOOK_SETTINGS;
 use super::outline::BODY_KEYS;
+use super::plain_file::QHOOK_SETTINGS;
 use crate::model::sops::EncryptedSecret;
 use crate::model::{
     AuthType, BUILT_IN_ROLES, Connection, Handler, Hook, Method, Name, Principal, Role, RunStatus, Source, SourceType,

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::compiled::{Compiled, Seal};
 use super::diagnostic::{Diagnostic, Position, Report, SourceFile};
-use super::document::Compiled;
 use super::resource::Declared;
 use super::yaml::{self, Field, Node, Shape};
 use crate::lang::SecretRef;
@@ -14,13 +14,6 @@ use crate::model::{Definition, Key, Kind, Limits, Resource};
 const MOST_SECRETS: usize = 1000;
 const MOST_DATA_KEY_BYTES: usize = 64 * 1024;
 const ENCRYPT: &str = "run `sops encrypt --in-place` on it, and replace any value that has been committed";
-
-/// What SOPS has added to a file.
-pub(super) struct Seal {
-    at: Position,
-    data_keys: Vec<String>,
-    mac: Mac,
-}
 
 /// Whether a section of an ordinary file holds secrets, other than as `export` writes them.
 pub(super) fn is_misplaced(Field { key, value, .. }: &Field) -> bool {

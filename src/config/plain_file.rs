@@ -1,14 +1,12 @@
-//! One file's documents to the resources that they declare.
+//! A config file's YAML documents to the resources that they declare.
 
 use std::sync::Arc;
 
-use super::check_types::Typed;
+use super::compiled::Compiled;
 use super::decode::decode;
-use super::diagnostic::{Diagnostics, Position, Report, SourceFile};
-use super::resource::{self, Declared};
-use super::secret_file::{self, Seal};
+use super::diagnostic::{Position, Report, SourceFile};
 use super::yaml::{self, Field, Node, Shape};
-use super::{Surroundings, vars};
+use super::{Surroundings, resource, secret_file, vars};
 use crate::base::{suggestion, unknown};
 use crate::model::{HANDLERS, Kind, Limits, Name};
 
@@ -17,18 +15,6 @@ const SECTIONS: [&str; 10] =
 pub(super) const QHOOK_SETTINGS: [&str; 5] = ["database", "server", "api", "delivery", "worker"];
 const QHOOK_UNSUPPORTED: [&str; 2] = ["queues", "alerts"];
 const NOT_OURS: &str = "if this is not a hookwright file, list it in .hookwrightignore";
-
-pub(super) struct Compiled {
-    pub source: Arc<SourceFile>,
-    pub resources: Vec<Declared>,
-    pub diagnostics: Diagnostics,
-    /// The kinds of which a part that could not be read may declare more.
-    pub unread: Vec<Kind>,
-    pub has_vars: bool,
-    /// Set for a SOPS file.
-    pub seal: Option<Seal>,
-    pub typed: Typed,
-}
 
 pub(super) fn compile(source: &Arc<SourceFile>, surroundings: &Surroundings, limits: &Limits) -> Compiled {
     let mut report = Report::new(source);
@@ -65,7 +51,7 @@ pub(super) fn compile(source: &Arc<SourceFile>, surroundings: &Surroundings, lim
         unread,
         has_vars,
         seal: None,
-        typed: Typed::default(),
+        typed: Default::default(),
     }
 }
 
