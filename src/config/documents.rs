@@ -11,13 +11,17 @@ use crate::base::{Json, any_value};
 use crate::model::{Connection, Contract, Limits, Source};
 use crate::types::{Document, Documents, split_pointer};
 
-/// As they are written, and so before variables are put in. Their faults are reported with the file's others.
-pub(super) fn named_in(source: &SourceFile, limits: &Limits) -> Vec<String> {
+/// Whether a file is worth parsing for [`named_in`].
+pub(super) fn may_be_named_in(text: &str) -> bool {
     static KEY: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"(openapi|payloads|schema)["']? *:"#).expect("this is a valid pattern"));
-    let parsed = KEY.is_match(&source.text).then(|| yaml::parse(&mut Report::new(source), limits));
+    KEY.is_match(text)
+}
+
+/// As they are written, and so before variables are put in. Their faults are reported with the file's others.
+pub(super) fn named_in(file: &[Node]) -> Vec<String> {
     let mut named = Vec::new();
-    for document in parsed.iter().flatten().flatten() {
+    for document in file {
         let resources = |section| document.get(section).map_or(&[][..], Node::fields).iter().map(|it| &it.value);
         let payloads = resources("sources").filter_map(|it| it.get("payloads")).flat_map(Node::fields);
         let nodes = (resources("connections").filter_map(|it| it.get("openapi")))

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::compiled::Compiled;
-use super::diagnostic::{Diagnostics, SourceFile};
+use super::diagnostic::{Diagnostics, Report, SourceFile};
 use super::vars::{self, Given, Vars};
 use super::{
     Draft, Files, Surroundings, check_together, documents, is_document_file, is_proto_file, is_secret_file,
-    is_test_file, plain_file, secret_file,
+    is_test_file, plain_file, secret_file, yaml,
 };
 use crate::base::side_by_side;
 use crate::model::{Kind, Limits, Tree, TreeName, is_within};
@@ -33,6 +33,23 @@ struct Remembered {
 }
 
 impl Remembered {
+    /// Its variables and documents must be known before any file is compiled. Most files need no parsing to tell.
+    fn new(path: &str, bytes: &Arc<[u8]>, limits: &Limits) -> Self {
+        let (source, is_plain) = (Arc::new(SourceFile::new(path, bytes)), !is_secret_file(path));
+        let has_vars = is_plain && source.text.contains("vars");
+        let has_documents = is_plain && documents::may_be_named_in(&source.text);
+        let parsed = (has_vars || has_documents).then(|| yaml::parse(&mut Report::new(&source), limits)).flatten();
+        let parsed = parsed.as_deref();
+        Self {
+            bytes: bytes.clone(),
+            vars: if has_vars { parsed.map(|it| vars::declared_in(it, &source)) } else { Some(Vec::new()) },
+            may_declare_trees: source.text.contains("trees"),
+            documents: parsed.filter(|_| has_documents).map(documents::named_in).unwrap_or_default(),
+            source,
+            compiled: None,
+        }
+    }
+
     fn compile(&mut self, surroundings: &Surroundings, limits: &Limits) -> Arc<Compiled> {
         let compile = || match is_secret_file(&self.source.path) {
             true => Arc::new(secret_file::compile(&self.source, limits)),
@@ -196,16 +213,7 @@ impl Loader {
         for (path, bytes) in files {
             if !self.files.contains_key(path) && !is_test_file(path) && !is_proto_file(path) && !is_document_file(path)
             {
-                let source = Arc::new(SourceFile::new(path, bytes));
-                let vars =
-                    if is_secret_file(path) { Some(Vec::new()) } else { vars::declared_in(&source, &self.limits) };
-                let (bytes, may_declare_trees) = (bytes.clone(), source.text.contains("trees"));
-                let documents =
-                    if is_secret_file(path) { Vec::new() } else { documents::named_in(&source, &self.limits) };
-                self.files.insert(
-                    path.clone(),
-                    Remembered { bytes, source, vars, may_declare_trees, documents, compiled: None },
-                );
+                self.files.insert(path.clone(), Remembered::new(path, bytes, &self.limits));
             }
         }
     }

@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::diagnostic::{Diagnostics, Position, Report, SourceFile};
 use super::outline::holds_steps;
-use super::yaml::{self, Node, Shape};
+use super::yaml::{Node, Shape};
 use crate::base::suggestion;
 use crate::lang::{Reference, SecretRef, next_reference};
-use crate::model::{Limits, Literal};
+use crate::model::Literal;
 
 /// The fields whose text leaves the daemon, or is a key.
 const TAKE_SECRETS: [&str; 11] =
@@ -50,15 +50,11 @@ pub(super) struct Vars {
     is_partial: bool,
 }
 
-/// A file's variables. Their faults are reported later, with the file's others.
-pub(super) fn declared_in(source: &SourceFile, limits: &Limits) -> Option<Vec<Declaration>> {
-    if !source.text.contains("vars") {
-        return Some(Vec::new());
-    }
+/// The variables of a file's YAML documents. Their faults are reported later, with the file's others.
+pub(super) fn declared_in(documents: &[Node], source: &SourceFile) -> Vec<Declaration> {
     let mut report = Report::new(source);
-    let documents = yaml::parse(&mut report, limits)?;
     let sections = documents.iter().filter_map(|document| document.get("vars"));
-    Some(sections.flat_map(|section| read(section, &mut report)).collect())
+    sections.flat_map(|section| read(section, &mut report)).collect()
 }
 
 pub(super) fn read(section: &Node, report: &mut Report) -> Vec<Declaration> {
