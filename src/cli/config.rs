@@ -86,7 +86,7 @@ fn request_with(
     let declared = tree.as_ref().zip(info.declaration.as_ref());
     let read = (!is_own || (keep_files && !address.id.is_git()))
         .then(|| sources::read(context, address, declared, Some(info)));
-    let read = read.transpose()?;
+    let read = read.transpose()?.map(|(tree, _)| tree);
     let mut unread = read.iter().filter(|_| tree.is_none()).flat_map(|read| &read.unread);
     if let Some((name, error)) = unread.find(|(_, error)| !matches!(error, SourceError::Missing(_))) {
         return Err(Error::invalid(format!("{}: {error}", name.key())));

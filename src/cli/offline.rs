@@ -7,7 +7,7 @@ use super::Context;
 use super::args::Surroundings;
 use super::sources::{locate, read};
 use crate::base::{Error, Result, suggestion};
-use crate::config::{self, Diagnostic, Loader};
+use crate::config::{Diagnostic, Loader};
 use crate::model::{State, TreeName, is_within};
 use crate::tree::Address;
 use crate::tree::git::checkout::is_in_clone_of;
@@ -74,8 +74,8 @@ pub fn load(context: &mut Context, address: &Address, around: &Surroundings) -> 
 }
 
 fn as_root(context: &mut Context, address: &Address) -> Result<Held> {
-    let tree = read(context, address, None, None)?;
-    let (root, inside) = config::split(&tree.files, &BTreeSet::new(), &context.settings.limits);
+    let (tree, mut loader) = read(context, address, None, None)?;
+    let (root, inside) = loader.split(&tree.files, &BTreeSet::new());
     Ok(Held { drafts: [root].into_iter().chain(inside).collect(), files: tree.files, unread: tree.unread })
 }
 
@@ -90,9 +90,9 @@ fn as_trees(
     for (name, tree) in declaring.trees().filter(|(name, _)| names.contains(name)) {
         let (address, top) = locate(address, tree);
         context.folder = top.filter(|_| is_own).or(context.folder.take());
-        let files = read(context, &address, Some((&name, tree)), None)?.files;
-        held.drafts.push(Loader::of_tree(&context.settings.limits, &name, &tree.vars).load(&files));
-        held.files.extend(files);
+        let (own, mut loader) = read(context, &address, Some((&name, tree)), None)?;
+        held.drafts.push(loader.load(&own.files));
+        held.files.extend(own.files);
     }
     Ok(held)
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Context;
 use super::args::SourceArgs;
 use crate::base::{Error, Result};
+use crate::config::Loader;
 use crate::model::{self, TreeName};
 use crate::ops::{SyncInfo, git_access};
 use crate::tree::git::Access;
@@ -36,13 +37,13 @@ pub fn locate(named: &Address, tree: &model::Tree) -> (Address, Option<PathBuf>)
     }
 }
 
-/// For the store that `store` describes, if any. A fetch leaves nothing on disk.
+/// For the store that `store` describes, if any. A fetch leaves nothing on disk. The loader has seen the files.
 pub fn read(
     context: &mut Context,
     address: &Address,
     declared: Option<Declared>,
     store: Option<&SyncInfo>,
-) -> Result<Tree> {
+) -> Result<(Tree, Loader)> {
     let (settings, is_git) = (context.settings.clone(), address.id.is_git());
     let remote = declared.map(|(_, tree)| tree).filter(|tree| tree.git.is_some() && store.is_some());
     let is_at_home =
@@ -66,5 +67,5 @@ pub fn read(
     let reference = address.id.reference_or(store.and_then(|store| store.default_branch.as_ref()));
     let applied = store.and_then(|store| store.base_commit.as_deref());
     let known = store.map_or_else(BTreeSet::new, |store| store.paths_of_trees.clone());
-    Ok(reader.read((reference.as_deref(), applied), &known, access)?)
+    Ok((reader.read((reference.as_deref(), applied), &known, access)?, reader.loader))
 }

@@ -33,9 +33,12 @@ pub fn apis(drafts: &[&Draft]) -> Apis {
 }
 
 /// Lets each draft's workflows go by the others' documents too.
-pub fn check_together(drafts: Vec<&mut Draft>) {
-    let found = check(&Vec::from_iter(drafts.iter().map(|draft| &**draft)));
-    drafts.into_iter().zip(found).for_each(|(draft, found)| draft.types = found.into());
+pub fn check_together<'d>(drafts: impl IntoIterator<Item = &'d mut Draft>) {
+    let drafts = Vec::from_iter(drafts);
+    if drafts.len() > 1 {
+        let found = check(&Vec::from_iter(drafts.iter().map(|draft| &**draft)));
+        drafts.into_iter().zip(found).for_each(|(draft, found)| draft.types = found.into());
+    }
 }
 
 /// The findings of each draft. A file is checked again only if it, or what it may rest on, has changed.

@@ -7,8 +7,8 @@ use super::compiled::Compiled;
 use super::diagnostic::{Diagnostics, Report, SourceFile};
 use super::vars::{self, Given, Vars};
 use super::{
-    Draft, Files, Surroundings, check_together, documents, is_document_file, is_proto_file, is_secret_file,
-    is_test_file, plain_file, secret_file, yaml,
+    Draft, Files, Surroundings, documents, is_document_file, is_proto_file, is_secret_file, is_test_file, plain_file,
+    secret_file, yaml,
 };
 use crate::base::side_by_side;
 use crate::model::{Kind, Limits, Tree, TreeName, is_within};
@@ -80,22 +80,47 @@ pub struct Loader {
     /// The files that its documents were read from.
     documents: Files,
     files: BTreeMap<String, Remembered>,
+    /// For a root, those of the trees that lie in it.
+    inside: BTreeMap<TreeName, Loader>,
 }
 
 impl Loader {
     /// For the root.
     pub fn new(limits: &Limits) -> Self {
-        let (tree, given, surroundings, documents, files) = Default::default();
-        Self { limits: limits.clone(), tree, given, surroundings, documents, files }
+        let (tree, given, surroundings, documents, files, inside) = Default::default();
+        Self { limits: limits.clone(), tree, given, surroundings, documents, files, inside }
     }
 
     pub fn of_tree(limits: &Limits, name: &TreeName, given: &Given) -> Self {
         Self { tree: name.clone(), given: given.clone(), ..Self::new(limits) }
     }
 
-    /// A new one, for a tree that this root declares.
-    pub fn for_tree(&self, name: &TreeName, given: &Given) -> Self {
-        Self::of_tree(&self.limits, name, given)
+    /// That of a tree in this root. It is kept for as long as the tree is given the same variables.
+    pub fn for_tree(&mut self, name: &TreeName, given: &Given) -> &mut Self {
+        let kept = self.inside.remove(name).filter(|own| own.given == *given);
+        self.inside.entry(name.clone()).or_insert(kept.unwrap_or_else(|| Self::of_tree(&self.limits, name, given)))
+    }
+
+    /// The one that has loaded a tree in this root.
+    pub fn inside(&self, name: &TreeName) -> Option<&Self> {
+        self.inside.get(name)
+    }
+
+    /// The drafts of a root, and of each tree in it that has any files. `known` are the folders that trees had before.
+    /// Each goes by its own documents until they are [checked together](super::check_together).
+    pub fn split(&mut self, files: &Files, known: &BTreeSet<String>) -> (Draft, Vec<Draft>) {
+        let lies_in = |file: &str, paths: &BTreeSet<String>| paths.iter().any(|path| is_within(file, path));
+        let outside = |skipped: &BTreeSet<String>| only(files, |file| !lies_in(file, skipped));
+        let Ok(skipped) = self.settle_paths(known, |skipped| Ok::<_, std::convert::Infallible>(outside(skipped)));
+        let (root, mut drafts) = (self.load(&outside(&skipped)), Vec::new());
+        let trees = root.state.trees().filter(|(_, tree)| tree.git.is_none() && tree.paths.is_subset(&skipped));
+        let trees = BTreeMap::from_iter(trees);
+        self.inside.retain(|name, _| trees.contains_key(name));
+        for (name, tree) in trees {
+            let (own, files) = (self.for_tree(&name, &tree.vars), only(files, |file| lies_in(file, &tree.paths)));
+            drafts.extend((!files.is_empty()).then(|| own.load(&files)));
+        }
+        (root, drafts)
     }
 
     pub fn load(&mut self, files: &Files) -> Draft {
@@ -221,40 +246,4 @@ impl Loader {
 
 fn only(files: &Files, is_wanted: impl Fn(&str) -> bool) -> Files {
     files.iter().filter(|(path, _)| is_wanted(path)).map(|(path, bytes)| (path.clone(), bytes.clone())).collect()
-}
-
-/// Those of the trees that lie in a root, kept from one version of it to the next.
-#[derive(Default)]
-pub struct Loaders(BTreeMap<TreeName, (Given, Loader)>);
-
-impl Loaders {
-    /// The drafts of a root, and of each tree in it that has any files. `known` are the folders that trees had before.
-    pub fn split(&mut self, loader: &mut Loader, files: &Files, known: &BTreeSet<String>) -> (Draft, Vec<Draft>) {
-        let lies_in = |file: &str, paths: &BTreeSet<String>| paths.iter().any(|path| is_within(file, path));
-        let outside = |skipped: &BTreeSet<String>| only(files, |file| !lies_in(file, skipped));
-        let Ok(skipped) = loader.settle_paths(known, |skipped| Ok::<_, std::convert::Infallible>(outside(skipped)));
-        let (mut root, mut before, mut trees) =
-            (loader.load(&outside(&skipped)), std::mem::take(&mut self.0), Vec::new());
-        for (name, tree) in root.state.trees().filter(|(_, tree)| tree.git.is_none() && tree.paths.is_subset(&skipped))
-        {
-            let kept = before.remove(&name).filter(|(given, _)| *given == tree.vars).map(|(_, own)| own);
-            let mut own = kept.unwrap_or_else(|| loader.for_tree(&name, &tree.vars));
-            let files = only(files, |file| lies_in(file, &tree.paths));
-            trees.extend((!files.is_empty()).then(|| own.load(&files)));
-            self.0.insert(name, (tree.vars.clone(), own));
-        }
-        if !trees.is_empty() {
-            check_together([&mut root].into_iter().chain(&mut trees).collect());
-        }
-        (root, trees)
-    }
-
-    pub fn get(&self, tree: &TreeName) -> Option<&Loader> {
-        self.0.get(tree).map(|(_, loader)| loader)
-    }
-}
-
-/// [`Loaders::split`], for once.
-pub fn split(files: &Files, known: &BTreeSet<String>, limits: &Limits) -> (Draft, Vec<Draft>) {
-    Loaders::default().split(&mut Loader::new(limits), files, known)
 }

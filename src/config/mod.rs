@@ -49,7 +49,7 @@ pub use check_types::{apis, check_together, world};
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use draft::Draft;
 pub use export::export;
-pub use loader::{Loader, Loaders, split};
+pub use loader::Loader;
 pub use resource::reserved;
 pub use schema::{editor_schema, schema};
 

@@ -9,7 +9,7 @@ use url::Url;
 
 use super::text;
 use crate::config::diagnostic::Position;
-use crate::config::{Diagnostic, Diagnostics, Draft, Files, Loader, Loaders};
+use crate::config::{Diagnostic, Diagnostics, Draft, Files, Loader};
 use crate::model::{Limits, is_within};
 use crate::tree::offline::{self, Held};
 use crate::tree::{Address, Reader, SourceError};
@@ -27,7 +27,6 @@ pub struct Workspace {
     root: PathBuf,
     pub limits: Limits,
     reader: Reader,
-    loaders: Loaders,
     buffers: BTreeMap<String, Buffer>,
     is_stale: bool,
     /// The root's comes first.
@@ -40,19 +39,8 @@ pub struct Workspace {
 impl Workspace {
     pub fn new(root: PathBuf, paths: &[String], limits: &Limits) -> Self {
         let reader = Reader::new(&Address::folder(&root, paths), Path::new(""), limits);
-        let (loaders, buffers, drafts, files, published, problems) = Default::default();
-        Self {
-            root,
-            limits: limits.clone(),
-            reader,
-            loaders,
-            buffers,
-            is_stale: true,
-            drafts,
-            files,
-            published,
-            problems,
-        }
+        let (buffers, drafts, files, published, problems) = Default::default();
+        Self { root, limits: limits.clone(), reader, buffers, is_stale: true, drafts, files, published, problems }
     }
 
     /// From the tree's root, with no link in it. The file, and even its folder, may not exist yet.
@@ -72,7 +60,7 @@ impl Workspace {
     pub fn loader_of(&self, path: &str) -> &Loader {
         let mut trees = self.drafts.first().into_iter().flat_map(|root| root.state.trees());
         let own = trees.find(|(_, tree)| tree.paths_in_root().any(|folder| is_within(path, folder)));
-        own.and_then(|(name, _)| self.loaders.get(&name)).unwrap_or(&self.reader.loader)
+        own.and_then(|(name, _)| self.reader.loader.inside(&name)).unwrap_or(&self.reader.loader)
     }
 
     pub fn edit(&mut self, uri: Url, version: i32, text: String) {
@@ -131,7 +119,7 @@ impl Workspace {
         self.reader.set_unsaved(self.buffers.iter().map(|(path, it)| (path.clone(), it.text.clone())).collect());
         let tree =
             self.reader.read((None, None), &known, || Err(SourceError::Invalid("the tree is a folder".into())))?;
-        let (root, inside) = self.loaders.split(&mut self.reader.loader, &tree.files, &known);
+        let (root, inside) = self.reader.loader.split(&tree.files, &known);
         self.drafts = [root].into_iter().chain(inside).collect();
         let checked = offline::check(
             Held { drafts: self.drafts.clone(), files: tree.files, unread: tree.unread },

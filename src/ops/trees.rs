@@ -110,10 +110,10 @@ impl Service {
         let followed = self.followed_source(&tree, &record)?;
         let exclusive = followed.clone().filter(|followed| !followed.is_same(source) && !options.dry_run);
         check_turn(&tree, &record, exclusive.as_ref(), *resume)?;
-        let files = self.obtain(&request, own.as_ref(), &record, &real)?;
+        let (files, loader) = self.obtain(&request, own.as_ref(), &record, &real)?;
         let rewritten = record.base_commit.filter(|_| files.rewrites_history);
 
-        let mut report = match self.offers_in(&files, &request, state, &real)? {
+        let mut report = match self.offers_in(&files, loader, &request, state, &real)? {
             Err(found) => Report::unloadable(found),
             Ok((mut offers, left_out)) => {
                 let by_hand = ByHand {
@@ -156,8 +156,14 @@ impl Service {
         Ok(report)
     }
 
-    /// `own` is the tree's place, if the request names that.
-    fn obtain(&self, request: &TreeRequest, own: Option<&Place>, record: &SyncRecord, real: &Caller) -> Result<Tree> {
+    /// `own` is the tree's place, if the request names that. What is read from there comes with the reader's loader.
+    fn obtain(
+        &self,
+        request: &TreeRequest,
+        own: Option<&Place>,
+        record: &SyncRecord,
+        real: &Caller,
+    ) -> Result<(Tree, Option<Loader>)> {
         // What claims to be the daemon's source is read from it, or a forged upload could pass for a commit. Only a
         // saved plan of a paused folder is taken as it was saved.
         let prefers_upload = request.upload.is_some() && !request.source.is_git() && record.pause.is_some();
@@ -167,7 +173,7 @@ impl Service {
             let (snapshot, mut reader) = (self.snapshot(), syncing.reader(place, &self.settings.limits)?);
             let access = || git_access(&self.settings, place.remote(), &snapshot.secrets);
             let commits = (reference.as_deref(), record.base_commit.as_deref());
-            return Ok(reader.read(commits, &snapshot.state().paths_of_trees(), access)?);
+            return Ok((reader.read(commits, &snapshot.state().paths_of_trees(), access)?, Some(reader.loader)));
         }
         let not_ours = || {
             Error::invalid(format!("{} is not the daemon's own source, so its files must be uploaded", request.source))
@@ -176,22 +182,27 @@ impl Service {
         let commit =
             upload.commit.clone().filter(|_| real.actor.holds(&Permission::everything()) || request.options.dry_run);
         let (submodules, rewrites_history) = (upload.submodules.clone(), upload.rewrites_history);
-        Ok(Tree { files: upload.files()?, submodules, commit, rewrites_history, unread: Vec::new() })
+        Ok((Tree { files: upload.files()?, submodules, commit, rewrites_history, unread: Vec::new() }, None))
     }
 
     /// What the files come to, with a warning for each tree in them that is left out. Or else their errors.
     fn offers_in(
         &self,
         files: &Tree,
+        loader: Option<Loader>,
         request: &TreeRequest,
         stored: &State,
         real: &Caller,
     ) -> Result<std::result::Result<(Offers, Vec<Diagnostic>), Diagnostics>> {
         let (limits, tree) = (&self.settings.limits, request.tree.clone().unwrap_or_default());
-        let (first, inside) = match stored.tree(&tree) {
-            Some(declaration) => (Loader::of_tree(limits, &tree, &declaration.vars).load(&files.files), Vec::new()),
-            None => config::split(&files.files, &stored.paths_of_trees(), limits),
+        let (mut first, mut inside) = match stored.tree(&tree) {
+            Some(declaration) => (
+                loader.unwrap_or_else(|| Loader::of_tree(limits, &tree, &declaration.vars)).load(&files.files),
+                Vec::new(),
+            ),
+            None => loader.unwrap_or_else(|| Loader::new(limits)).split(&files.files, &stored.paths_of_trees()),
         };
+        config::check_together([&mut first].into_iter().chain(&mut inside));
         let (first, mut inside) =
             (Arc::new(first), BTreeMap::from_iter(inside.into_iter().map(|it| (it.tree.clone(), it))));
         let (declaring, root) =

@@ -31,9 +31,7 @@ pub struct Offline {
 /// As a first revision of all the trees would be checked. Whether a principal may do it all is only a warning, since
 /// that depends on what the store has by then.
 pub fn check(mut own: Held, mut others: Vec<Draft>, notes: Vec<Diagnostic>) -> Offline {
-    if !others.is_empty() {
-        config::check_together(own.drafts.iter_mut().chain(&mut others).collect());
-    }
+    config::check_together(own.drafts.iter_mut().chain(&mut others));
     let (nothing, mut found) = (State::default(), Diagnostics { errors: Vec::new(), warnings: notes });
     let parts = others.iter().chain(&own.drafts).map(|it| Part { tree: &it.tree, wanted: &it.state, actor: None });
     let (target, reviews) = match &own.drafts[..] {
