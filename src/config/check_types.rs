@@ -28,8 +28,8 @@ pub fn world<'d>(drafts: &[&'d Draft]) -> World<'d> {
     world
 }
 
-pub fn apis(drafts: &[&Draft]) -> Apis {
-    world(&Vec::from_iter(drafts.iter().copied().filter(|draft| !draft.documents.is_empty()))).into_apis()
+pub fn apis(drafts: &[Draft]) -> Apis {
+    world(&Vec::from_iter(drafts.iter().filter(|draft| !draft.documents.is_empty()))).into_apis()
 }
 
 /// Lets each draft's workflows go by the others' documents too.

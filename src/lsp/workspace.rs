@@ -120,13 +120,9 @@ impl Workspace {
         let tree =
             self.reader.read((None, None), &known, || Err(SourceError::Invalid("the tree is a folder".into())))?;
         let (root, inside) = self.reader.loader.split(&tree.files, &known);
-        self.drafts = [root].into_iter().chain(inside).collect();
-        let checked = offline::check(
-            Held { drafts: self.drafts.clone(), files: tree.files, unread: tree.unread },
-            Vec::new(),
-            Vec::new(),
-        );
-        self.files = checked.files;
+        let held = Held { drafts: [root].into_iter().chain(inside).collect(), files: tree.files, unread: tree.unread };
+        let checked = offline::check(held, Vec::new(), Vec::new());
+        (self.drafts, self.files) = (checked.drafts, checked.files);
         Ok(checked.loaded.diagnostics)
     }
 }

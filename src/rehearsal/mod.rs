@@ -95,7 +95,7 @@ pub struct Verdict {
 impl Suite {
     /// There is no suite if the tree or any of its test files has an error.
     pub fn load(offline: Offline, settings: Arc<Settings>) -> Result<(Option<Self>, Diagnostics)> {
-        let Offline { files, tree: home, loaded, apis, .. } = offline;
+        let Offline { files, tree: home, loaded, drafts, .. } = offline;
         let mut found = loaded.diagnostics;
         let test_files = files.iter().filter(|(path, _)| config::is_test_file(path));
         let files: Vec<_> =
@@ -107,7 +107,7 @@ impl Suite {
         found.errors.sort_by(|a, b| (&a.file, a.line, a.column).cmp(&(&b.file, b.line, b.column)));
         found.errors.dedup();
         let tree = found.errors.is_empty().then(|| Tree::new(state, home, settings)).transpose()?;
-        Ok((tree.map(|tree| Self { tree, files, apis }), found))
+        Ok((tree.map(|tree| Self { tree, files, apis: config::apis(&drafts) }), found))
     }
 
     /// Plays each case as it is asked for.

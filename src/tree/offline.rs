@@ -5,7 +5,6 @@ use crate::config::{self, Diagnostic, Diagnostics, Draft, Files, Loaded};
 use crate::model::{State, TreeName};
 use crate::plan::Shortfall;
 use crate::plan::trees::{self, Part};
-use crate::types::Apis;
 
 /// What one folder or repository holds.
 #[derive(Default)]
@@ -24,8 +23,8 @@ pub struct Offline {
     pub resources: usize,
     /// Its findings are about those too. Its state has the other trees as well.
     pub loaded: Loaded,
-    /// Those of the connections that have a document.
-    pub apis: Apis,
+    /// Those of the other trees, and then their own.
+    pub drafts: Vec<Draft>,
 }
 
 /// As a first revision of all the trees would be checked. Whether a principal may do it all is only a warning, since
@@ -64,13 +63,6 @@ pub fn check(mut own: Held, mut others: Vec<Draft>, notes: Vec<Diagnostic>) -> O
     }
     let resources = own.drafts.iter().map(|draft| draft.state.entries.len()).sum();
     let loaded = Loaded { state: found.errors.is_empty().then_some(target), diagnostics: found };
-    let all = Vec::from_iter(others.iter().chain(&own.drafts));
-    let apis = config::apis(&all);
-    Offline {
-        tree: own.drafts.first().map(|draft| draft.tree.clone()).unwrap_or_default(),
-        files: own.files,
-        resources,
-        apis,
-        loaded,
-    }
+    let tree = own.drafts.first().map(|draft| draft.tree.clone()).unwrap_or_default();
+    Offline { tree, files: own.files, resources, loaded, drafts: others.into_iter().chain(own.drafts).collect() }
 }
