@@ -3,14 +3,15 @@
 use std::cmp::Ordering;
 
 /// `sign × 0.digits × 10^exponent`, with no zero at either end of `digits`.
-struct Decimal {
+#[derive(PartialEq)]
+pub struct Decimal {
     sign: i8,
-    exponent: i64,
-    digits: String,
+    pub exponent: i64,
+    pub digits: String,
 }
 
 impl Decimal {
-    fn of(text: &str) -> Self {
+    pub fn of(text: &str) -> Self {
         let unsigned = text.trim_start_matches(['-', '+']);
         let (mantissa, power) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));

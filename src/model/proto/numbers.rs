@@ -5,27 +5,10 @@ use std::io::{self, Write};
 use serde_json::Value;
 use serde_json::ser::{CompactFormatter, Formatter};
 
+use crate::base::number::Decimal;
+
 /// From here on, a whole number is written with an exponent, as in JavaScript.
 const FIRST_WITH_EXPONENT: f64 = 1e21;
-
-/// The size of a number: `0.digits × 10^point`, with no zero at either end of `digits`.
-#[derive(PartialEq)]
-struct Magnitude {
-    digits: String,
-    point: i64,
-}
-
-impl Magnitude {
-    fn of(number: &str) -> Self {
-        let unsigned = number.trim_start_matches(['-', '+']);
-        let (mantissa, power) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let all = format!("{whole}{fraction}");
-        let digits = all.trim_start_matches('0');
-        let point = power.parse().unwrap_or(i64::MAX).saturating_add(digits.len() as i64 - fraction.len() as i64);
-        Self { digits: digits.trim_end_matches('0').into(), point: if digits.is_empty() { 0 } else { point } }
-    }
-}
 
 /// Whether a string stands for a number, as protobuf's JSON lets it. `NaN` and `Infinity` do not.
 pub fn is_number(text: &str) -> bool {
@@ -34,9 +17,9 @@ pub fn is_number(text: &str) -> bool {
 
 /// `number` for an integer field, however it is written: `150`, `150.0` or `1.5e2`.
 pub fn integer(number: &str) -> Result<Value, String> {
-    let Magnitude { digits, point } = Magnitude::of(number);
+    let Decimal { digits, exponent, .. } = Decimal::of(number);
     let sign = if number.starts_with('-') { "-" } else { "" };
-    let width = usize::try_from(point).ok().filter(|width| (digits.len()..=20).contains(width));
+    let width = usize::try_from(exponent).ok().filter(|width| (digits.len()..=20).contains(width));
     let whole = width.map(|width| format!("{sign}0{digits:0<width$}"));
     let value =
         whole.and_then(|it| it.parse::<i64>().map(Value::from).or_else(|_| it.parse::<u64>().map(Value::from)).ok());
@@ -55,11 +38,11 @@ pub fn float(number: &str) -> Result<Value, String> {
 
 /// A whole number may be an id, which must not become another. A fraction is a measure, and is rounded as usual.
 fn unless_rounded(number: &str, nearest: f64, r#type: &str) -> Result<Value, String> {
-    let given = Magnitude::of(number);
-    let is_written_whole = !number.contains(['e', 'E']) && given.point >= given.digits.len() as i64;
+    let given = Decimal::of(number);
+    let is_written_whole = !number.contains(['e', 'E']) && given.exponent >= given.digits.len() as i64;
     let is_kept = !is_written_whole
-        || given == Magnitude::of(&format!("{nearest:.0}"))
-        || (nearest.abs() >= FIRST_WITH_EXPONENT && given == Magnitude::of(&format!("{nearest:e}")));
+        || given == Decimal::of(&format!("{nearest:.0}"))
+        || (nearest.abs() >= FIRST_WITH_EXPONENT && given == Decimal::of(&format!("{nearest:e}")));
     if is_kept && nearest.is_finite() {
         Ok(nearest.into())
     } else {
