@@ -54,7 +54,7 @@ pub(super) fn check_call(call: &Call, step: &Node, branch: Option<usize>, aliase
 
 pub(super) fn check_headers(node: &Node, report: &mut Report) {
     let mut seen = HashSet::new();
-    for header in node.get("headers").map_or(&[][..], Node::fields) {
+    for header in node.fields_of("headers") {
         let (name, lowercase) = (&header.key, header.key.to_lowercase());
         if http::HeaderName::try_from(name).is_err() {
             report.error(header.at, format!("{name:?} is not a valid header name"));
@@ -129,7 +129,7 @@ fn check_terms(call: &Call, node: &Node, aliases: &[&str], report: &mut Report) 
                     let hint = "make it from the answer, as in \"{{ response.body.… }}\"";
                     report.error(repeat.place_of(field), format!("{field} would be the same for every page; {hint}"));
                 } else if field == "query" {
-                    forbid_constants(repeat.get(field).map_or(&[], Node::fields), report);
+                    forbid_constants(repeat.fields_of(field), report);
                 }
             }
             if call.result.is_some() {

@@ -30,7 +30,7 @@ pub(super) fn load(node: &mut Node, documents: &Documents, report: &mut Report) 
     check_texts([("url", url.text())].into_iter().chain(headers.values().map(|text| ("headers", text))), node, report);
     if let Some((auth, holder)) = auth.as_ref().zip(node.get("auth")) {
         check_auth(auth, holder, report);
-        let given = node.get("headers").map_or(&[][..], Node::fields);
+        let given = node.fields_of("headers");
         for header in given.iter().filter(|header| header.key.eq_ignore_ascii_case("authorization")) {
             report.error(header.at, "auth sets Authorization; remove one of the two");
         }

@@ -22,7 +22,7 @@ pub(super) fn may_be_named_in(text: &str) -> bool {
 pub(super) fn named_in(file: &[Node]) -> Vec<String> {
     let mut named = Vec::new();
     for document in file {
-        let resources = |section| document.get(section).map_or(&[][..], Node::fields).iter().map(|it| &it.value);
+        let resources = |section| document.fields_of(section).iter().map(|it| &it.value);
         let payloads = resources("sources").filter_map(|it| it.get("payloads")).flat_map(Node::fields);
         let nodes = (resources("connections").filter_map(|it| it.get("openapi")))
             .chain(resources("sources").filter_map(|it| it.get("schema")))
@@ -87,7 +87,7 @@ pub(super) fn check_connection(connection: &Connection, node: &Node, documents: 
 
 /// Puts a `schema` that is in a file into the source.
 pub(super) fn load_source(source: &mut Source, node: &Node, documents: &Documents, report: &mut Report) {
-    for reference in node.get("payloads").map_or(&[][..], Node::fields).iter().flat_map(|it| it.value.items()) {
+    for reference in node.fields_of("payloads").iter().flat_map(|it| it.value.items()) {
         let written = (reference.text().unwrap_or_default(), reference);
         open(written, documents, report, |document, pointer| document.schemas_at(pointer).map(drop));
     }

@@ -71,7 +71,7 @@ pub(super) fn declare(
     }
     let (mut uses, mut headers) = (uses(kind, &node), Vec::new());
     for (connection, call) in calls_through_connections(kind, &node) {
-        let set = call.get("headers").map_or(&[][..], Node::fields);
+        let set = call.fields_of("headers");
         headers.extend(set.iter().map(|header| (connection.clone(), header.clone())));
         uses.push((connection, call.place_of("connection")));
     }
@@ -181,7 +181,7 @@ fn principal(node: &mut Node, report: &mut Report) -> Option<Principal> {
     for email in node.items_of("emails").iter().filter(|email| !email.text().is_some_and(|text| text.contains('@'))) {
         report.error(email.at, "this is not an e-mail address");
     }
-    for account in node.get("accounts").map_or(&[][..], Node::fields) {
+    for account in node.fields_of("accounts") {
         let id = account.value.text().unwrap_or_default();
         if id.trim().is_empty() || id.trim().starts_with('@') {
             report.error(

@@ -91,6 +91,10 @@ impl Node {
         }
     }
 
+    pub fn fields_of(&self, key: &str) -> &[Field] {
+        self.get(key).map_or(&[], Self::fields)
+    }
+
     pub fn items_of(&self, key: &str) -> &[Node] {
         self.get(key).map_or(&[], Self::items)
     }

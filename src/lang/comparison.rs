@@ -105,7 +105,6 @@ impl Comparison {
             }
             Check::Truthy => value.is_some_and(|value| match value.r#type() {
                 JsonType::Null | JsonType::Boolean => value.as_bool() == Some(true),
-
                 JsonType::String => value.size() > r#""""#.len(),
                 JsonType::Number | JsonType::Array | JsonType::Object => true,
             }),

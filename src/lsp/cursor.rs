@@ -6,7 +6,7 @@ use crate::config::diagnostic::SourceFile;
 use crate::config::outline::{BODY_KEYS, usual_name};
 use crate::config::yaml::{Field, Node, Shape};
 use crate::lang::Member;
-use crate::model::{Kind, Name};
+use crate::model::{Handler, Kind, Name};
 use crate::types::{CURSOR, Place};
 
 pub struct Cursor {
@@ -109,7 +109,7 @@ impl Cursor {
     pub fn place(&self) -> Option<Place<'_>> {
         let field = *self.keys().first()?;
         let step = match self.kind {
-            Kind::Handler => (!matches!(field, "filter" | "idempotency_key")).then_some("deliver"),
+            Kind::Handler => (!matches!(field, "filter" | "idempotency_key")).then_some(Handler::STEP),
             _ if self.to_step.is_empty() => None,
             _ => Some(self.node(self.to_step.clone())?.get("name")?.text()?),
         };

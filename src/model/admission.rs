@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Params, Workflow};
+use super::{Params, Workflow, usual};
 use crate::base::{Duration, Time, is_default, words};
 use crate::lang::{EventScope, Text};
 
@@ -57,16 +57,12 @@ pub struct Concurrency {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<Text>,
     /// How many runs may be live. Default: 1.
-    #[serde(default = "one")]
+    #[serde(default = "usual::<1>")]
     #[schemars(range(min = 1))]
     pub limit: u32,
     /// What becomes of a new run when the limit is reached. One that lacks its key always waits. Default: `queue`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub when_busy: WhenBusy,
-}
-
-fn one() -> u32 {
-    1
 }
 
 /// An error says why the event has none.

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{is_usual, usual};
 use crate::base::Duration;
 use crate::lang::{Condition, Query, Template};
 
@@ -36,14 +37,6 @@ pub struct Pages {
     #[serde(default = "usual::<1000>", skip_serializing_if = "is_usual::<1000>")]
     #[schemars(range(min = 1))]
     pub max: u32,
-}
-
-fn usual<const USUAL: u32>() -> u32 {
-    USUAL
-}
-
-fn is_usual<const USUAL: u32>(number: &u32) -> bool {
-    *number == USUAL
 }
 
 impl Poll {

@@ -43,8 +43,7 @@ impl EventTypes {
 
     /// Its patterns that take a type which `other` does not.
     pub fn beyond(&self, other: &Self) -> impl Iterator<Item = &str> {
-        let patterns = self.0.iter().map(String::as_str).chain(self.0.is_empty().then_some("*"));
-        patterns.filter(|pattern| !other.take(pattern))
+        self.patterns().filter(|pattern| !other.take(pattern))
     }
 
     /// Whether some type is taken by both.

@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Param, Params, Principal, one_or_many, one_or_many_schema};
+use super::{Param, Params, Principal, is_usual, one_or_many, one_or_many_schema, usual};
 use crate::base::Duration;
 use crate::lang::{Condition, Expr, Text};
 
@@ -21,7 +21,7 @@ pub struct GateForm {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<Text>,
     /// How many different subjects must approve. One rejection decides. Default: 1.
-    #[serde(default = "one", skip_serializing_if = "is_one")]
+    #[serde(default = "usual::<1>", skip_serializing_if = "is_usual::<1>")]
     #[schemars(range(min = 1, max = 100))]
     pub count: u32,
     /// Who may not approve: each a subject, an address or an account such as `github:{{ input.sender.login }}`.
@@ -33,17 +33,9 @@ pub struct GateForm {
     pub fields: Vec<Param>,
 }
 
-fn one() -> u32 {
-    1
-}
-
-fn is_one(count: &u32) -> bool {
-    *count == 1
-}
-
 impl Default for GateForm {
     fn default() -> Self {
-        Self { r#if: None, message: None, count: one(), exclude: Vec::new(), fields: Vec::new() }
+        Self { r#if: None, message: None, count: 1, exclude: Vec::new(), fields: Vec::new() }
     }
 }
 

@@ -70,6 +70,14 @@ fn is_yes(value: &bool) -> bool {
     *value
 }
 
+fn usual<const USUAL: u32>() -> u32 {
+    USUAL
+}
+
+fn is_usual<const USUAL: u32>(number: &u32) -> bool {
+    *number == USUAL
+}
+
 /// Reads a list, for which one string may stand.
 pub fn one_or_many<'de, D, T, C>(deserializer: D) -> Result<C, D::Error>
 where

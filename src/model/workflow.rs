@@ -254,9 +254,12 @@ pub struct Handler {
 }
 
 impl Handler {
+    /// The name of its one step.
+    pub const STEP: &str = "deliver";
+
     pub fn to_workflow(&self) -> WorkflowForm {
         let handler = self.clone();
-        let mut step = StepForm::named("deliver");
+        let mut step = StepForm::named(Self::STEP);
         step.r#type = if handler.r#type == HandlerType::Grpc { StepType::Grpc } else { StepType::Http };
         step.connection = handler.connection;
         step.url = handler.url;

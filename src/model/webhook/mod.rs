@@ -198,8 +198,7 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 }
 
 fn field<'a>(payload: Node<'a>, pointer: &str) -> Option<Cow<'a, str>> {
-    let step = |node: Node<'a>, key: &str| node.get(key).or_else(|| node.item(key.parse().ok()?));
-    pointer.split('/').skip(1).try_fold(payload, step)?.as_str().filter(|value| !value.is_empty())
+    payload.at_pointer(pointer)?.as_str().filter(|value| !value.is_empty())
 }
 
 #[cfg(test)]
