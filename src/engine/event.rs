@@ -106,6 +106,21 @@ pub struct RecordedEvent {
 }
 
 impl RecordedEvent {
+    /// What has happened to its step, if it has one.
+    pub fn task(&self) -> Option<TaskEvent> {
+        self.step.as_ref().and_then(|_| self.r#type.parse().ok())
+    }
+
+    /// The run's new status, if it has no step.
+    pub fn status(&self) -> Option<RunStatus> {
+        if self.step.is_some() { None } else { self.r#type.parse().ok() }
+    }
+
+    /// How the run has ended, if it tells of that.
+    pub fn end(&self) -> Option<RunStatus> {
+        self.status().filter(|status| status.has_ended())
+    }
+
     fn of_failure(failure: Failure) -> Self {
         Self { value: Some(Json::of(&failure.message)), error_type: Some(failure.r#type), ..Self::default() }
     }

@@ -124,7 +124,7 @@ pub fn heed_refusals(
     gate_events: &[RecordedEvent],
 ) -> Result<(), String> {
     let last_of_each = BTreeMap::from_iter(gate_events.iter().map(|event| (event.visit, event)));
-    for event in last_of_each.into_values().filter(|event| event.r#type != TaskEvent::Approved.as_str()) {
+    for event in last_of_each.into_values().filter(|event| event.task() != Some(TaskEvent::Approved)) {
         let gate = event.step.clone().unwrap_or_default();
         let outermost = workflow.bodies_around(&gate).into_iter().flatten().find_map(|body| body.step);
         let position = workflow.position(outermost.as_ref().unwrap_or(&gate));

@@ -86,11 +86,11 @@ pub struct Recollection {
 
 impl Recollection {
     pub fn add(&mut self, event: &RecordedEvent) {
-        let is_completion = event.step.is_none() && event.r#type == RunStatus::Completed.as_str();
+        let is_completion = event.status() == Some(RunStatus::Completed);
         if let Some((step, _)) = self.failed.take_if(|(_, visit)| is_completion || event.visit > *visit) {
             self.steps.remove(&step);
         }
-        let (Some(step), Ok(r#type)) = (&event.step, event.r#type.parse()) else { return };
+        let (Some(step), Some(r#type)) = (&event.step, event.task()) else { return };
         let value = event.value.clone().unwrap_or_else(Json::null);
         let text = |key| value.node().get(key)?.as_str();
         match r#type {

@@ -41,6 +41,12 @@ words! {
     }
 }
 
+impl TaskEvent {
+    pub fn ends_visit(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Cancelled | Self::Skipped)
+    }
+}
+
 words! {
     SyncOutcome {
         Applied = "applied",

@@ -117,10 +117,6 @@ fn segment(event: &RecordedEvent, level: u8) -> Option<&str> {
     event.item.as_ref()?.split('/').nth(usize::from(level.checked_sub(1)?))
 }
 
-pub fn ends_visit(kind: TaskEvent) -> bool {
-    matches!(kind, TaskEvent::Completed | TaskEvent::Failed | TaskEvent::Cancelled | TaskEvent::Skipped)
-}
-
 /// What an undo or a `finally` is called. `owner` is the step that it belongs to.
 pub fn cleanup_title(kind: BodyKind, owner: Option<&str>) -> String {
     owner.map_or_else(|| kind.to_string(), |owner| format!("{kind} of {owner}"))
@@ -185,7 +181,7 @@ impl Nesting {
         let began = self.under_way.entry(visit).or_default();
         *began = if kind == TaskEvent::Started { event.at } else { *began };
         let began = *began;
-        if ends_visit(kind) {
+        if kind.ends_visit() {
             self.under_way.remove(&visit);
         }
         let around = self.items_around(event);

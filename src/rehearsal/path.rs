@@ -45,9 +45,9 @@ pub fn path(workflow: &Workflow, events: &[RecordedEvent]) -> Vec<String> {
 impl<'a> Visits<'a> {
     fn add(&mut self, workflow: &Workflow, event: &'a RecordedEvent) -> Option<()> {
         let (number, step, item) = (event.visit?, event.step.as_deref()?, event.item.as_deref());
-        match event.r#type.parse().ok()? {
+        match event.task()? {
             TaskEvent::Skipped => return None,
-            TaskEvent::Completed | TaskEvent::Failed | TaskEvent::Cancelled => _ = self.ended.insert(number),
+            kind if kind.ends_visit() => _ = self.ended.insert(number),
             _ => {}
         }
         if self.by_number.contains_key(&number) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::base::{Id, Json, Node, Result};
 use crate::engine::{CallRecord, RecordedEvent, Redactor, Run};
-use crate::model::{Action, OnItemFailure, RunStatus, Step, TaskEvent};
+use crate::model::{Action, OnItemFailure, Step};
 use crate::settings::Settings;
 use crate::store::Store;
 
@@ -30,7 +30,7 @@ impl Archive<'_> {
         let (mut events, attempts) = self.store.read(|tx| {
             Ok((tx.history(run.id, 0, 2 * *room)?, tx.attempts(run.id, Id::default(), most_attempts + 1)?))
         })?;
-        events.truncate(events.iter().position(|it| end(it).is_some()).map_or(events.len(), |end| end + 1));
+        events.truncate(events.iter().position(|it| it.end().is_some()).map_or(events.len(), |end| end + 1));
         events.iter_mut().for_each(|event| event.value = event.value.take().map(|value| self.redactor.json(&value)));
         let bytes = events.iter().map(|event| size_of_val(event) + event.value.as_ref().map_or(0, Json::size)).sum();
         let Some(left) = room.checked_sub(bytes).filter(|_| attempts.len() <= most_attempts as usize) else {
@@ -49,15 +49,6 @@ impl Archive<'_> {
     pub fn child(&self, event: &RecordedEvent) -> Result<Option<Run>> {
         event.child.map_or(Ok(None), |child| self.store.read(|tx| tx.run(child)))
     }
-}
-
-/// How the run has ended, if the event tells of that.
-pub fn end(event: &RecordedEvent) -> Option<RunStatus> {
-    event.r#type.parse().ok().filter(|status: &RunStatus| event.step.is_none() && status.has_ended())
-}
-
-pub fn task(event: &RecordedEvent) -> Option<TaskEvent> {
-    event.step.as_ref().and_then(|_| event.r#type.parse().ok())
 }
 
 /// That of one call, from that of its step. `of_visit` are all attempts of the step's calls.

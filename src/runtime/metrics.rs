@@ -37,8 +37,7 @@ pub(super) enum Note {
 
 impl Note {
     pub fn of_step(event: &RecordedEvent) -> Option<Self> {
-        let mut ends = [TaskEvent::Completed, TaskEvent::Failed, TaskEvent::Cancelled, TaskEvent::Skipped].into_iter();
-        ends.find(|end| event.step.is_some() && event.r#type == end.as_str()).map(Self::StepEnded)
+        event.task().filter(|kind| kind.ends_visit()).map(Self::StepEnded)
     }
 }
 

@@ -130,8 +130,7 @@ impl Occurrence {
             task_name: event.step.clone(),
             task_call_id: event.visit.map(|visit| format!("{}-{visit}", run.id)),
             item: event.item.clone(),
-            approval: (event.r#type == TaskEvent::AwaitingApproval.as_str())
-                .then(|| format!("{}.{}", run.id, event.id)),
+            approval: (event.task() == Some(TaskEvent::AwaitingApproval)).then(|| format!("{}.{}", run.id, event.id)),
             message: event.message.clone(),
             state: event.step.is_none().then(|| event.r#type.to_string()),
             value: event.value.clone().unwrap_or_else(Json::null),

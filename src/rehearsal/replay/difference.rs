@@ -13,7 +13,6 @@ use crate::engine::{REDACTED, RecordedEvent, Redactor};
 use crate::model::{ErrorType, Name, RunStatus, TaskEvent, WorkflowName};
 use crate::rehearsal::backend::Sent;
 use crate::rehearsal::compare::field_path;
-use crate::rehearsal::recording::{end, task};
 
 const LONGEST_VALUE: usize = 120;
 /// The headers that differ from one attempt to the next, or follow from the body.
@@ -29,7 +28,7 @@ pub fn place(script: &Script, workflow: &WorkflowName, (step, item): &Spot) -> S
 /// The steps that were entered, by the branch or item that they were for, so that it does not matter which was faster.
 fn paths(events: &[RecordedEvent]) -> BTreeMap<Option<&str>, Vec<&str>> {
     let (mut paths, mut visits) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
-    for event in events.iter().filter(|event| task(event).is_some_and(|it| it != TaskEvent::Skipped)) {
+    for event in events.iter().filter(|event| event.task().is_some_and(|it| it != TaskEvent::Skipped)) {
         if let Some(step) = event.step.as_deref().filter(|_| visits.insert(event.visit)) {
             paths.entry(event.item.as_deref()).or_default().push(step);
         }
@@ -58,7 +57,7 @@ fn parting(old: &[RecordedEvent], new: &[RecordedEvent]) -> Option<(Spot, String
 
 /// How it has ended, and with what type of error.
 fn ending(events: &[RecordedEvent]) -> Option<(RunStatus, Option<ErrorType>)> {
-    events.last().and_then(|last| Some((end(last)?, last.error_type)))
+    events.last().and_then(|last| Some((last.end()?, last.error_type)))
 }
 
 /// Whether the first play has gone as the run did.

@@ -11,7 +11,6 @@ use crate::engine::{Cancel, Origin, RecordedEvent, Run};
 use crate::model::{Name, RunStatus, TaskEvent};
 use crate::rehearsal::Tree;
 use crate::rehearsal::backend::Sent;
-use crate::rehearsal::recording::task;
 use crate::rehearsal::rig::{Cue, Reply, Rig};
 use crate::runtime::{Call, NewRun};
 
@@ -285,7 +284,7 @@ impl<'a> Player<'a> {
             self.outcome.runs.push(Ran { run, take, events });
         }
         let events = self.outcome.runs.iter().flat_map(|ran| ran.events.iter().map(|event| (ran.run.id, event)));
-        let completions = events.filter(|(_, event)| task(event) == Some(TaskEvent::Completed));
+        let completions = events.filter(|(_, event)| event.task() == Some(TaskEvent::Completed));
         let completed: HashSet<_> = completions.map(|(run, event)| (run, event.visit)).collect();
         if let Some(broken) =
             self.provisos.iter().find(|it| completed.contains(&(it.run, Some(it.visit))) != it.completes)

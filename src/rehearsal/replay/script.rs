@@ -7,7 +7,7 @@ use super::{Finding, Judged};
 use crate::base::{Duration, Id, Json, Time};
 use crate::engine::{RecordedEvent, Run, Trigger};
 use crate::model::{Action, BodyKind, RunStatus, State, TaskEvent, Workflow};
-use crate::rehearsal::recording::{Archive, Recording, end, task};
+use crate::rehearsal::recording::{Archive, Recording};
 use crate::runtime::NewEvent;
 
 /// Of one run, and of the histories of a run and its children together.
@@ -89,12 +89,7 @@ impl Script {
 
     /// When the run has left the queue, if it has.
     pub fn start(&self) -> Option<Time> {
-        self.takes[0]
-            .recording
-            .events
-            .iter()
-            .find(|it| it.step.is_none() && it.r#type == RunStatus::Running.as_str())?
-            .at
+        self.takes[0].recording.events.iter().find(|it| it.status() == Some(RunStatus::Running))?.at
     }
 
     /// History names it only in words.
@@ -106,13 +101,13 @@ impl Script {
     /// The cancel itself is not on record, so this is when the first thing came of it.
     pub fn cancelled_at(&self, take: usize) -> Option<Time> {
         let Take { recording: Recording { events, .. }, children, .. } = &self.takes[take];
-        let last = events.last().filter(|last| end(last) == Some(RunStatus::Cancelled))?;
+        let last = events.last().filter(|last| last.end() == Some(RunStatus::Cancelled))?;
         let begins_a_step = |it: &RecordedEvent| {
-            it.body.is_none() && matches!(task(it), Some(TaskEvent::Started | TaskEvent::AwaitingApproval))
+            it.body.is_none() && matches!(it.task(), Some(TaskEvent::Started | TaskEvent::AwaitingApproval))
         };
         let of_last_step = &events[events.iter().rposition(begins_a_step).unwrap_or(0)..];
         let is_effect = |it: &&RecordedEvent| {
-            task(it) == Some(TaskEvent::Cancelled) || it.body.is_some_and(|body| body != BodyKind::Steps)
+            it.task() == Some(TaskEvent::Cancelled) || it.body.is_some_and(|body| body != BodyKind::Steps)
         };
         let own = of_last_step.iter().find(is_effect).unwrap_or(last).at;
         let of_children = children.values().flatten().flatten().filter_map(|child| self.cancelled_at(*child));
@@ -137,13 +132,13 @@ impl Take {
             *last = (attempt.at + attempt.duration, position).max(*last);
         }
         for (position, event) in recording.events.iter().enumerate() {
-            let (Some(kind), Some(spot), Some(visit)) = (task(event), spot(event), event.visit) else { continue };
+            let (Some(kind), Some(spot), Some(visit)) = (event.task(), spot(event), event.visit) else { continue };
             let waits_itself = || {
                 workflow
                     .step(&spot.0)
                     .is_some_and(|it| matches!(it.action, Action::Callback { .. } | Action::Await { .. }))
             };
-            if matches!(kind, TaskEvent::Completed | TaskEvent::Failed | TaskEvent::Cancelled) && !waits_itself() {
+            if kind.ends_visit() && !waits_itself() {
                 let last = last_attempts.get(&visit).filter(|(ended, _)| event.at <= Some(*ended + LONGEST_SAVE));
                 ends.extend(last.map(|(_, attempt)| (*attempt, position)));
             }

@@ -6,7 +6,6 @@ use super::{Judged, cast};
 use crate::base::{Duration, Json, Node};
 use crate::engine::{Decision, Input, Instance, RecordedEvent, Voter, WaitingFor};
 use crate::model::{Action, Actor, ErrorType, Gate, Step, TaskEvent};
-use crate::rehearsal::recording::task;
 use crate::rehearsal::rig::{Cue, Wait, live_frames};
 use crate::runtime::NewEvent;
 
@@ -24,7 +23,7 @@ impl<'a> Waited<'a> {
     }
 
     fn find(&self, kind: TaskEvent) -> Option<&'a RecordedEvent> {
-        self.events.iter().copied().find(|event| task(event) == Some(kind))
+        self.events.iter().copied().find(|event| event.task() == Some(kind))
     }
 
     /// A callback step waits only once it has made its own call.
@@ -107,11 +106,11 @@ impl<'a> Player<'a> {
         let Some(wait) = Wait::of(at) else { return Ok(false) };
         let ballot = self.rig.store.read(|tx| tx.data(wait.frame))?.kept.ballot.unwrap_or_default();
         let is_vote = |it: &&&RecordedEvent| {
-            matches!(task(it), Some(TaskEvent::PartlyApproved | TaskEvent::Approved | TaskEvent::Rejected))
+            matches!(it.task(), Some(TaskEvent::PartlyApproved | TaskEvent::Approved | TaskEvent::Rejected))
         };
         for (event, count) in waited.events.iter().filter(is_vote).zip(1..) {
             let (value, approved) =
-                (event.value.clone().unwrap_or_else(Json::null), task(event) != Some(TaskEvent::Rejected));
+                (event.value.clone().unwrap_or_else(Json::null), event.task() != Some(TaskEvent::Rejected));
             let text = |field| value.node().get(field).and_then(Node::as_str).map(String::from);
             let (by, mut fields) = (text("by").unwrap_or_default(), None);
             let voter = Voter::in_person(Actor::subject_in(&by));

@@ -16,7 +16,7 @@ use super::check::Checker;
 use super::file::TestFile;
 use super::path::path;
 use super::record::Record;
-use super::recording::{Archive, end};
+use super::recording::Archive;
 use super::{Tree, judge, stage};
 use crate::base::{Error, Result, unmasked};
 use crate::config::Diagnostics;
@@ -37,7 +37,7 @@ pub fn transcribe(archive: Archive, run: &Run, check_read: CheckRead) -> Result<
     let state = archive.store.read(|tx| tx.state_at(run.revision))?;
     let mut scripts = Scripts::new(archive, check_read, &state, &run.workflow);
     let events = scripts.add(run)?;
-    let Some(status) = events.last().and_then(end) else {
+    let Some(status) = events.last().and_then(RecordedEvent::end) else {
         return Err(Error::conflict(format!("run {} is {}; wait for its end", run.id, run.status)));
     };
     let workflow = state.runnable(&run.workflow).and_then(|definition| definition.workflow());

@@ -9,7 +9,7 @@ use crate::calls::RecordedRequest;
 use crate::engine::variables::approvers;
 use crate::engine::{CallRecord, RecordedEvent, Run, looks_redacted};
 use crate::model::{Action, BodyKind, ErrorType, Method, Permission, State, Step, TaskEvent, Workflow, WorkflowName};
-use crate::rehearsal::recording::{Archive, Recording, result_of, task};
+use crate::rehearsal::recording::{Archive, Recording, result_of};
 
 /// A larger run makes no test that anyone would read.
 const MOST_ATTEMPTS: u32 = 1000;
@@ -81,7 +81,7 @@ impl<'a> Scripts<'a> {
         let Some(workflow) = self.state.runnable(&run.workflow).and_then(|it| it.workflow()) else { return Ok(events) };
         self.add_calls(run, workflow, &attempts, &events)?;
         for (position, event) in events.iter().enumerate() {
-            if let Some((step, kind)) = event.step.as_ref().and_then(|step| workflow.step(step)).zip(task(event)) {
+            if let Some((step, kind)) = event.step.as_ref().and_then(|step| workflow.step(step)).zip(event.task()) {
                 self.add_event(run, step, kind, event, &events[..position])?;
             }
         }
@@ -108,7 +108,7 @@ impl<'a> Scripts<'a> {
             );
             // A call's last round stands for all.
             if !of_visit.clone().any(|other| other.item == attempt.item && other.round > attempt.round) {
-                let end_of = |kind| events.iter().find(|it| it.visit == Some(attempt.visit) && task(it) == Some(kind));
+                let end_of = |kind| events.iter().find(|it| it.visit == Some(attempt.visit) && it.task() == Some(kind));
                 let result = end_of(TaskEvent::Completed)
                     .and_then(|it| result_of(step, attempt, it.value.as_ref()?.node(), of_visit));
                 // An answer that came too late must not let the step go on.
@@ -132,7 +132,7 @@ impl<'a> Scripts<'a> {
     ) -> Result<()> {
         let (key, value) =
             (self.key(run, &step.name, event.item.as_deref()), event.value.clone().unwrap_or_else(Json::null));
-        let before = earlier.iter().rfind(|it| it.visit == event.visit).and_then(task);
+        let before = earlier.iter().rfind(|it| it.visit == event.visit).and_then(RecordedEvent::task);
         let is_at_gate = matches!(before, Some(TaskEvent::AwaitingApproval | TaskEvent::PartlyApproved));
         let (add, is_late) = (
             |scripts: &mut ByKey<Value>, entry| scripts.entry(key.clone()).or_default().push(entry),
@@ -183,7 +183,7 @@ impl<'a> Scripts<'a> {
     }
 
     pub fn cancel(&self, run: &Run, events: &[RecordedEvent]) -> Value {
-        let (end, cut) = (events.last(), events.iter().find(|it| task(it) == Some(TaskEvent::Cancelled)));
+        let (end, cut) = (events.last(), events.iter().find(|it| it.task() == Some(TaskEvent::Cancelled)));
         let mut cancel = match cut.and_then(|it| Some(self.key(run, it.step.as_ref()?, it.item.as_deref()))) {
             Some(key) => json!({"at": key}),
             None => json!({"after": end.and_then(|it| it.at).map(|at| (at - run.created_at).max(Duration::millis(1)))}),

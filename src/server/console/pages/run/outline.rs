@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::engine::RecordedEvent;
 use crate::model::{RunStatus, TaskEvent};
-use crate::ops::{LeftOut, Nesting, Passage, Place, RunDetail, ends_visit};
+use crate::ops::{LeftOut, Nesting, Passage, Place, RunDetail};
 use crate::server::console::graph::story::{Chapter, Statuses, Visit};
 
 pub const EVENTS_PER_PAGE: usize = 1000;
@@ -87,7 +87,7 @@ impl<'a> Outline<'a> {
             stay
         });
         self.stays[stay].visit.events.push((kind, event));
-        if ends_visit(kind) {
+        if TaskEvent::ends_visit(kind) {
             self.under_way.remove(&event.visit);
         }
     }

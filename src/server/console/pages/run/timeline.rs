@@ -10,7 +10,7 @@ use crate::base::{Duration, Json, Time, unmasked};
 use crate::config::graph::Node;
 use crate::engine::RecordedEvent;
 use crate::model::{BodyKind, RunStatus, TaskEvent, Workflow};
-use crate::ops::{RunDetail, cleanup_title, ends_visit};
+use crate::ops::{RunDetail, cleanup_title};
 use crate::server::console::data::Values;
 use crate::server::console::parts::{self, Tone};
 
@@ -94,7 +94,7 @@ impl Timeline<'_> {
     }
 
     fn state(&self, Stay { visit, .. }: &Stay) -> (Tone, &'static str) {
-        let is_cut = self.outline.next.is_some() && !visit.events.iter().any(|(kind, _)| ends_visit(*kind));
+        let is_cut = self.outline.next.is_some() && !visit.events.iter().any(|(kind, _)| kind.ends_visit());
         if is_cut { (Tone::Idle, "goes on on the next page") } else { visit.state() }
     }
 
@@ -103,7 +103,7 @@ impl Timeline<'_> {
         let (Some((_, first)), Some((end, last))) = (visit.events.first(), visit.events.last()) else {
             return html! {};
         };
-        let (has_ended, (tone, state)) = (ends_visit(*end), self.state(stay));
+        let (has_ended, (tone, state)) = (end.ends_visit(), self.state(stay));
         let cleanup = first.body.filter(|kind| *kind != BodyKind::Steps);
         // Otherwise the bodies around it say which.
         let item = first.item.as_ref().filter(|_| cleanup.is_some() || (first.body.is_some() && place.depth == 0));
