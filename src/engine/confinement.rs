@@ -1,11 +1,12 @@
 //! What a run learns from a result: what to redact, and what must not go unasked to a host that did not give it.
 
 use super::machine::Machine;
+use super::results::result_of_branch;
 use super::run::digest;
 use super::{Context, Sensitive};
-use crate::base::{Json, Node};
+use crate::base::Json;
 use crate::lang::{Budget, EventScope, Path, cost};
-use crate::model::{Action, Call, Failure, OnItemFailure, ResultPath, Sensitivity, Step};
+use crate::model::{Action, Call, Failure, ResultPath, Sensitivity, Step};
 
 /// What the paths select in a result. If that is nothing, they may be misspelt, so it is the whole result.
 pub fn sensitive_parts(paths: &[Path], result: &Json, budget: &Budget) -> Result<Json, String> {
@@ -19,14 +20,6 @@ pub(super) fn host_of(call: &Call, context: Context) -> String {
     let connection = call.connection.as_ref().and_then(|name| context.config.connection(name));
     let host = connection.map_or(&call.url, |it| &it.url).revealed_host(|secret| context.secrets.value_of(secret));
     format!("{:032x}", digest(&[&host.unwrap_or_default()]))
-}
-
-fn result_of_branch<'a>(step: &Step, result: &'a Json, branch: &str) -> Option<Node<'a>> {
-    let is_its = |entry: &Node| entry.get("item").and_then(Node::as_str).is_some_and(|name| name == branch);
-    match step.on_item_failure {
-        OnItemFailure::Stop => result.node().get(branch),
-        OnItemFailure::Continue => result.node().get("succeeded")?.items().find(is_its)?.get("result"),
-    }
 }
 
 impl Machine<'_, '_> {
@@ -63,7 +56,8 @@ impl Machine<'_, '_> {
             let giver = step.call(0).filter(|_| step.branches().is_empty()).map(|call| host_of(call, context));
             draft.learn(&hidden, giver.as_deref());
             for branch in step.branches() {
-                if let Some((call, given)) = branch.task.call().zip(result_of_branch(step, result, &branch.name)) {
+                if let Some((call, given)) = branch.task.call().zip(result_of_branch(step, result.node(), &branch.name))
+                {
                     draft.credit(&given.to_json(), &host_of(call, context));
                 }
             }

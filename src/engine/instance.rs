@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::run::digest;
 use super::{Frame, Phase, Run, WaitingFor};
-use crate::base::{Id, Time, is_default};
+use crate::base::{Error, Id, Result, Time, is_default};
 use crate::model::token::{Token, TokenKind};
 use crate::model::{BodyKind, BodyName, State, Step, Workflow};
 
@@ -169,6 +169,11 @@ impl Instance {
 
     pub fn step<'a>(&self, workflow: &'a Workflow) -> Option<&'a Step> {
         self.steps(workflow)?.get(self.frame().step)
+    }
+
+    /// For a frame that must be at a step.
+    pub fn try_step<'a>(&self, workflow: &'a Workflow) -> Result<&'a Step> {
+        self.step(workflow).ok_or_else(|| Error::internal("the run's step is not in its definition"))
     }
 
     /// The step whose group, branch or item it is.

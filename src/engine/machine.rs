@@ -56,7 +56,7 @@ impl<'a> Machine<'a, '_> {
     }
 
     pub fn step(&self) -> Result<&'a Step> {
-        self.at.step(self.workflow).ok_or_else(|| Error::internal("the run's step is not in its definition"))
+        self.at.try_step(self.workflow)
     }
 
     fn steps(&self) -> &'a [Step] {

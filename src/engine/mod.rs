@@ -42,7 +42,7 @@ pub use instance::{FrameId, InnerFrame, Instance};
 pub use redact::{Derived, REDACTED, Redactor, SENSITIVE, Sensitive, before_the_cut, looks_redacted};
 pub use redrive::{Ended, Redrive, Redriving, prepare_redrive, resume_body};
 pub use request::{Body, Request};
-pub use results::{Answer, Cursor, NextPage, Round, result_field, round_fields};
+pub use results::{Answer, Cursor, NextPage, Round, result_field, result_of_branch, round_fields};
 pub use rewind::{Checkpoint, Checkpoints, Gates, heed_refusals, rewind};
 pub use run::{Approval, Debouncing, Origin, Run, RunState, Trigger};
 pub use scope::RunScope;

@@ -19,7 +19,7 @@ use super::run::digest;
 use super::{Derived, Sensitive, variables};
 use crate::base::{Json, Node, Time, from_json, is_default};
 use crate::lang::{Budget, cost};
-use crate::model::{Call, Failure, Step};
+use crate::model::{Call, Failure, OnItemFailure, Step};
 
 /// One round of a call that polls or pages. Any other call has only the first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -108,6 +108,15 @@ pub(super) fn failure_fields(step: &Step, item: u32, round: u32, failure: Failur
 pub(super) fn learnt_field(step: &Step, item: u32, event: u32, layers: &[Json]) -> String {
     let layers: Vec<_> = layers.iter().map(Json::text).collect();
     result_field(&format!("{}^{event}", step.item_name(item)), &format!("[{}]", layers.join(",")))
+}
+
+/// One branch's part of the result of a `parallel` step.
+pub fn result_of_branch<'a>(step: &Step, result: Node<'a>, branch: &str) -> Option<Node<'a>> {
+    let is_its = |entry: &Node| entry.get("item").and_then(Node::as_str).is_some_and(|name| name == branch);
+    match step.on_item_failure {
+        OnItemFailure::Stop => result.get(branch),
+        OnItemFailure::Continue => result.get("succeeded")?.items().find(is_its)?.get("result"),
+    }
 }
 
 pub(super) struct Saved(Json);

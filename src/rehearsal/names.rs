@@ -21,6 +21,12 @@ pub fn find_workflow<'a>(state: &'a State, written: &str) -> Result<(WorkflowNam
     }
 }
 
+/// What a case about `main` calls a step of that workflow, or of one of its children.
+pub(super) fn key_within(main: &WorkflowName, workflow: &WorkflowName, step: &str, item: Option<&str>) -> String {
+    let workflow = (workflow != main).then_some(&**workflow);
+    Vec::from_iter(workflow.into_iter().chain([step]).chain(item)).join("/")
+}
+
 /// A step, in the branches and items that lead to it or to one of its calls.
 #[derive(Clone, PartialEq)]
 pub(super) struct Place {

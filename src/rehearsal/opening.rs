@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde_json::json;
-
 use super::case::{Event, SecretValues};
 use crate::base::{Json, Time, suggestion};
 use crate::lang::{RequestParts, UrlTemplate};
@@ -17,9 +15,9 @@ pub fn events(state: &State, event: &Event, now: Time) -> Result<Vec<NewEvent>, 
         let hint = suggestion(name, state.of_kind(Kind::Source).map(|(key, _)| &*key.name));
         ("source", format!("there is no source {name:?}{hint}"))
     })?;
-    let is_cron = source.r#type == SourceType::Cron;
-    let usual = if is_cron { json!({"scheduled_at": now}) } else { json!({}) };
-    let payload = Json::from(event.payload.clone().unwrap_or(usual));
+    let tick = (source.r#type == SourceType::Cron).then(|| NewEvent::cron_tick(name, now));
+    let (usual_type, usual_payload) = tick.map(|tick| (tick.r#type, tick.payload)).unzip();
+    let payload = event.payload.clone().map(Json::from).or(usual_payload).unwrap_or_else(|| Json::object([]));
     let headers: BTreeMap<_, _> =
         event.headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), value)).collect();
     if let Some(header) = headers.keys().find(|header| !source.headers.contains(*header)) {
@@ -29,7 +27,7 @@ pub fn events(state: &State, event: &Event, now: Time) -> Result<Vec<NewEvent>, 
         ));
     }
     let request = Some(RequestParts { query: Json::of(&event.query), headers: Json::of(&headers) }.into());
-    let given = event.r#type.clone().or_else(|| is_cron.then(|| "cron.tick".into()));
+    let given = event.r#type.clone().or(usual_type);
     let whole = NewEvent { request, ..NewEvent::plain(name, given.as_deref().unwrap_or_default(), payload) };
     let source = &Source { split: source.split.clone().filter(|_| event.split != Some(false)), ..source.clone() };
     let items =

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::base::{Id, Json, Node, Result};
-use crate::engine::{CallRecord, RecordedEvent, Redactor, Run};
+use crate::engine::{CallRecord, RecordedEvent, Redactor, Run, result_of_branch};
 use crate::model::{Action, OnItemFailure, Step};
 use crate::settings::Settings;
 use crate::store::Store;
@@ -62,11 +62,7 @@ pub fn result_of<'a, 'r>(
     let index = |attempt: &CallRecord| own(attempt)?.parse::<usize>().ok();
     match (&step.action, step.on_item_failure) {
         (Action::Callback { .. }, _) => None,
-        (Action::Parallel(_), OnItemFailure::Stop) => whole.get(&own(attempt)?),
-        (Action::Parallel(_), OnItemFailure::Continue) => {
-            let is_its = |entry: &Node| entry.get("item").map(|it| it.as_text().into_owned()) == own(attempt);
-            whole.get("succeeded")?.items().find(is_its)?.get("result")
-        }
+        (Action::Parallel(_), _) => result_of_branch(step, whole, &own(attempt)?),
         (Action::Map(_), OnItemFailure::Stop) => whole.item(index(attempt)?),
         (Action::Map(_), OnItemFailure::Continue) => {
             // The last attempt of each says whether it is among those that have succeeded.

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::identity::Claims;
-use super::{Secrets, Writer, now, signing_key};
+use super::{Secrets, Writer, now, shutting_down, signing_key};
 use crate::base::{Duration, Error, ErrorKind, Time};
 use crate::calls::{Access, Grant, Network, Token, TokenSource};
 use crate::engine::Redactor;
@@ -134,7 +134,7 @@ impl Link {
     pub async fn identity_token(&self, claims: Claims, writer: &Writer) -> Result<Arc<Bearer>, Failure> {
         let writer = writer.clone();
         let signed = tokio::task::spawn_blocking(move || claims.sign(&*signing_key(&writer)?, now())).await;
-        let signed = signed.unwrap_or_else(|_| Err(Error::unavailable("hookwright is shutting down")));
+        let signed = signed.unwrap_or_else(|_| Err(shutting_down()));
         let token = signed.map_err(|error| no_identity(&self.name, &error))?;
         let redactor = self.access.redactor([&*token]).into();
         Ok(Bearer { header: bearer_header(&token), token, redactor, good_until: Time::default() }.into())

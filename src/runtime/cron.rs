@@ -17,6 +17,12 @@ fn schedule_of<'a>(state: &'a State, source: &str) -> Option<(&'a Schedule, Zone
     Some((source.schedule.as_ref()?, source.timezone.clone().unwrap_or_default()))
 }
 
+impl NewEvent {
+    pub fn cron_tick(source: &str, at: Time) -> Self {
+        Self::plain(source, "cron.tick", json!({"scheduled_at": at}).into())
+    }
+}
+
 impl Work<'_> {
     /// A source that is new or changed counts its ticks from now.
     pub fn reset_cron(&mut self, source: &str) -> Result<()> {
@@ -34,7 +40,7 @@ impl Work<'_> {
         if let Some(tick) = schedule.latest_between(&zone, cursor.timestamp(), self.now.timestamp()) {
             cursor = tick.into();
             self.tx.set_meta(&cursor_key(source), &cursor)?;
-            let tick = NewEvent::plain(source, "cron.tick", json!({"scheduled_at": cursor}).into());
+            let tick = NewEvent::cron_tick(source, cursor);
             self.accept(&[NewEvent { key: Some(cursor.to_string()), ..tick }], &Budget::on_the_writer())?;
         } else if cursor > self.now {
             // The clock was set back. Ticks go on from now, and their keys keep any from firing twice.

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::follow_up::FollowUp;
 use super::runs::Open;
 use super::{Call, End, Permit, Work};
-use crate::base::{Error, Json, Result, Time};
+use crate::base::{Json, Result, Time};
 use crate::calls::Attempt;
 use crate::engine::{self, Answer, CallEnd, Data, FrameId, Input, Instance, Phase, Round, Verdict};
 use crate::model::{Step, Workflow};
@@ -36,7 +36,7 @@ impl Work<'_> {
         let step = at.step(workflow);
         let target = match at.frame().is_evaluating {
             true => Target::workers_of(&at.run.workflow),
-            false => self.target_of(step_of(at, workflow)?, item),
+            false => self.target_of(at.try_step(workflow)?, item),
         };
         let is_under_way = !step.is_some_and(Step::fans_out) && at.frame().entered % QUEUES_EVERY != 1;
         let call = StoredCall::new(
@@ -138,7 +138,7 @@ impl Work<'_> {
         }
         let is_repeat = call.began.is_some() && call.last_error.is_none();
         if let Some(error) = call.last_error.take() {
-            let step = step_of(&at, &workflow)?;
+            let step = at.try_step(&workflow)?;
             let event = engine::retry_began(&mut at, step, call.item, call.attempt, error);
             self.tx.save_progress(&at.run)?;
             self.record(&at.run, &[event], None)?;
@@ -257,8 +257,4 @@ impl Work<'_> {
             || matches!(end.outcome, Ok(Answer::Again { cursor: Some(_), .. }))
             || end.outcome.iter().filter_map(Answer::value).any(has_secret)
     }
-}
-
-fn step_of<'a>(at: &Instance, workflow: &'a Workflow) -> Result<&'a Step> {
-    at.step(workflow).ok_or_else(|| Error::internal("a run's step is not in its definition"))
 }

@@ -78,3 +78,7 @@ pub fn without_panics<T>(action: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(action))
         .unwrap_or_else(|_| Err(Error::internal("hookwright has a fault; its log says where")))
 }
+
+fn shutting_down() -> Error {
+    Error::unavailable("hookwright is shutting down")
+}

@@ -48,7 +48,7 @@ impl Work<'_> {
             &Default::default(),
         )?;
         let describe = || (format!("sync:{id}"), Occurrence::of_sync(outcome, status.clone(), now));
-        self.add_deliveries(&format!("sync:{outcome}"), 0, Some(tree), describe)
+        self.add_deliveries(&hooks::sync_key(outcome.as_str()), 0, Some(tree), describe)
     }
 
     /// `synced` is the tree that a `sync` event is about.

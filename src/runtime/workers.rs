@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::without_panics;
-use crate::base::{Error, Result};
+use super::{shutting_down, without_panics};
+use crate::base::Result;
 use crate::lang::Budget;
 use crate::model::Limits;
 
@@ -60,6 +60,6 @@ impl Workers {
             let _turn = turn;
             without_panics(|| task(&budget))
         });
-        done.await.map_err(|_| Error::unavailable("hookwright is shutting down"))?
+        done.await.map_err(|_| shutting_down())?
     }
 }

@@ -11,8 +11,8 @@ use tokio::sync::{oneshot, watch};
 
 use super::dialer::Dialer;
 use super::metrics::Note;
-use super::{Call, Core, End, Job, Metrics, Snapshot, Work, Workers, log, now};
-use crate::base::{Error, ErrorKind, Result};
+use super::{Call, Core, End, Job, Metrics, Snapshot, Work, Workers, log, now, shutting_down};
+use crate::base::{ErrorKind, Result};
 use crate::calls::Network;
 use crate::store::Owner;
 
@@ -51,17 +51,13 @@ pub struct Writer {
 #[must_use]
 pub struct Pending<T>(oneshot::Receiver<Result<T>>);
 
-fn closed() -> Error {
-    Error::unavailable("hookwright is shutting down")
-}
-
 impl<T> Pending<T> {
     pub fn wait(self) -> Result<T> {
-        self.0.blocking_recv().unwrap_or_else(|_| Err(closed()))
+        self.0.blocking_recv().unwrap_or_else(|_| Err(shutting_down()))
     }
 
     pub async fn done(self) -> Result<T> {
-        self.0.await.unwrap_or_else(|_| Err(closed()))
+        self.0.await.unwrap_or_else(|_| Err(shutting_down()))
     }
 }
 
@@ -127,7 +123,7 @@ impl Writer {
         let job = Box::new(move |work: &mut Work| operation(work).map(|made| *slot.lock() = Some(made)));
         // Nobody need be listening: a caller that has hung up does not undo its write.
         let answer = Box::new(move |result: Result<()>| {
-            drop(reply.send(result.and_then(|()| value.lock().take().ok_or_else(closed))))
+            drop(reply.send(result.and_then(|()| value.lock().take().ok_or_else(shutting_down))))
         });
         drop(self.queue.send(Message::Write(Request { job, answer, ends, bytes })));
         Pending(pending)

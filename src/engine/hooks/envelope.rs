@@ -83,6 +83,16 @@ fn key((namespace, name): (&str, &str), step: Option<&str>, r#type: &str) -> Str
     }
 }
 
+/// What selectors are matched against when a run of the workflow gets this status.
+pub fn status_key(workflow: &WorkflowName, status: RunStatus) -> String {
+    key(workflow.parts(), None, status.as_str())
+}
+
+/// The same for an outcome of syncing.
+pub fn sync_key(outcome: &str) -> String {
+    format!("sync:{outcome}")
+}
+
 /// The keys of all events that a run of this workflow can have.
 pub fn possible_keys(name: &WorkflowName, workflow: &Workflow) -> Vec<String> {
     use {RunStatus as Run, TaskEvent as Task};
@@ -106,7 +116,7 @@ pub fn possible_keys(name: &WorkflowName, workflow: &Workflow) -> Vec<String> {
             statuses.push(Run::Paused);
         }
     }
-    keys.extend(statuses.into_iter().map(|status| key(name.parts(), None, status.as_str())));
+    keys.extend(statuses.into_iter().map(|status| status_key(name, status)));
     keys
 }
 
@@ -115,7 +125,7 @@ impl Occurrence {
     pub fn key(&self) -> String {
         match self.workflow_namespace.as_deref().zip(self.workflow_name.as_deref()) {
             Some(workflow) => key(workflow, self.task_name.as_deref(), &self.r#type),
-            None => format!("sync:{}", self.r#type),
+            None => sync_key(&self.r#type),
         }
     }
 

@@ -6,6 +6,6 @@ mod index;
 mod tests;
 mod verdict;
 
-pub use envelope::{Envelope, Occurrence, possible_keys};
+pub use envelope::{Envelope, Occurrence, possible_keys, status_key, sync_key};
 pub use index::Index;
 pub use verdict::{Delivery, DeliveryStatus, check_target, retry_delay, verdict, why_silent};

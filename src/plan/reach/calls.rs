@@ -6,6 +6,7 @@ use super::addresses::{Address, covers};
 use super::side::Side;
 use super::{Comparison, ReachKind, title};
 use crate::lang::{Root, Template, Text};
+use crate::model::proto::qhook;
 use crate::model::{Call, Connection, Key, Kind, Protocol, Step, Tree};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,7 +93,7 @@ fn operation(call: &Call, own: Address) -> (String, String) {
     match &call.protocol {
         Protocol::Http { method, .. } => (method.to_string(), if own.path.is_empty() { "/".into() } else { own.path }),
         Protocol::Grpc(method) => {
-            ("gRPC".into(), method.as_ref().map_or("qhook.v1.EventReceiver/Deliver", |it| &it.name).into())
+            ("gRPC".into(), method.as_ref().map_or(qhook::PATH.trim_start_matches('/'), |it| &it.name).into())
         }
     }
 }

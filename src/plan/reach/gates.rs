@@ -9,6 +9,7 @@ use super::flow::{Guards, Place};
 use super::side::{Member, Side};
 use super::{Comparison, ReachKind, title};
 use crate::base::count;
+use crate::engine::hooks::status_key;
 use crate::model::{BodyKind, Gate, Key, Permission, RunStatus, Step, Workflow};
 
 const MOST_NAMED: usize = 3;
@@ -110,10 +111,8 @@ impl<'a> Comparison<'a> {
     }
 
     fn is_completion_watched(&self, root: &Key) -> bool {
-        root.workflow_name().is_some_and(|name| {
-            let (namespace, name) = name.parts();
-            self.after.hooks_on(&format!("execution:{namespace}:{name}:{}", RunStatus::Completed)).next().is_some()
-        })
+        root.workflow_name()
+            .is_some_and(|name| self.after.hooks_on(&status_key(&name, RunStatus::Completed)).next().is_some())
     }
 
     /// The right to approve goes by the step's name, so it takes all principals to tell.

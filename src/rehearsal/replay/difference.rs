@@ -13,6 +13,7 @@ use crate::engine::{REDACTED, RecordedEvent, Redactor};
 use crate::model::{ErrorType, Name, RunStatus, TaskEvent, WorkflowName};
 use crate::rehearsal::backend::Sent;
 use crate::rehearsal::compare::field_path;
+use crate::rehearsal::names::key_within;
 
 const LONGEST_VALUE: usize = 120;
 /// The headers that differ from one attempt to the next, or follow from the body.
@@ -21,8 +22,7 @@ const PASSING_HEADERS: [&str; 5] =
 
 /// As a case names it.
 pub fn place(script: &Script, workflow: &WorkflowName, (step, item): &Spot) -> String {
-    let workflow = Some(&**workflow).filter(|_| *workflow != script.takes[0].run.workflow);
-    Vec::from_iter(workflow.into_iter().chain([&**step]).chain(item.as_deref())).join("/")
+    key_within(&script.takes[0].run.workflow, workflow, step, item.as_deref())
 }
 
 /// The steps that were entered, by the branch or item that they were for, so that it does not matter which was faster.

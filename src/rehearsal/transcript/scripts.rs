@@ -9,6 +9,7 @@ use crate::calls::RecordedRequest;
 use crate::engine::variables::approvers;
 use crate::engine::{CallRecord, RecordedEvent, Run, looks_redacted};
 use crate::model::{Action, BodyKind, ErrorType, Method, Permission, State, Step, TaskEvent, Workflow, WorkflowName};
+use crate::rehearsal::names::key_within;
 use crate::rehearsal::recording::{Archive, Recording, result_of};
 
 /// A larger run makes no test that anyone would read.
@@ -65,8 +66,7 @@ impl<'a> Scripts<'a> {
     }
 
     fn key(&self, run: &Run, step: &str, item: Option<&str>) -> String {
-        let workflow = Some(&*run.workflow).filter(|_| run.workflow != *self.main);
-        Vec::from_iter(workflow.into_iter().chain([step]).chain(item)).join("/")
+        key_within(self.main, &run.workflow, step, item)
     }
 
     fn weigh(&mut self, bytes: usize) -> Result<()> {
