@@ -10,7 +10,7 @@ use super::script::Script;
 use super::{Finding, Judged, Verdict, cast};
 use crate::base::{Json, Node};
 use crate::engine::looks_redacted;
-use crate::lang::{Condition, Expr, Root, Variable};
+use crate::lang::{Condition, Expr, Member, Path, Root, Variable};
 use crate::model::{Step, Workflow};
 use crate::rehearsal::Tree;
 
@@ -80,11 +80,10 @@ impl<'a> Marks<'a> {
         let of_any = |keys: &[&str]| self.values.values().any(|fields| fields.is_read(keys));
         let of_input = |keys: &[&str]| if is_child { of_any(keys) } else { of(None, keys) };
         if let Some(path) = expr.path() {
-            let text = path.to_string();
-            let is_name = |key: &&str| key.contains(char::is_alphabetic);
-            let keys = Vec::from_iter(text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).filter(is_name));
+            let keys = keys_of(path);
+            let keys = Vec::from_iter(keys.iter().map(String::as_str));
             return match path.root() {
-                Root::Input => of_input(keys.get(1..).unwrap_or_default()),
+                Root::Input => of_input(&keys),
                 Root::Current | Root::Payload if step.is_none() => of_input(&keys),
                 Root::Current | Root::Payload => of_any(&keys),
                 _ => false,
@@ -149,10 +148,42 @@ impl<'a> Marks<'a> {
     }
 }
 
+/// The fields that a path goes through. From its first wildcard, slice or filter on, every word counts as one.
+fn keys_of(path: &Path) -> Vec<String> {
+    let keys = path.members().iter().filter_map(|it| if let Member::Key(key) = it { Some(&**key) } else { None });
+    let query = path.split_at_query().map(|(_, query)| query.to_string()).unwrap_or_default();
+    let words = query.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
+    keys.chain(words.filter(|word| word.contains(char::is_alphabetic))).map(Into::into).collect()
+}
+
 /// With those that its connections lend it.
 fn exprs<'a>(cast: &'a Tree, step: Option<&'a Step>) -> Vec<&'a Expr> {
     let calls = step.into_iter().flat_map(Step::calls);
     let lent =
         calls.filter_map(|call| call.succeed_if(Some(cast.catalog.state.connection(call.connection.as_ref()?)?)));
     step.into_iter().flat_map(Step::sites).map(|site| site.expr).chain(lent.flat_map(Condition::exprs)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::engine::REDACTED;
+
+    #[test]
+    fn a_path_reads_what_is_redacted_however_its_keys_are_written() {
+        let mut fields = Fields::default();
+        fields.add(&json!({"api key": REDACTED, "42": REDACTED, "users": [{"token": REDACTED, "name": "a"}]}).into());
+        let is_read = |path: &str| {
+            let keys = keys_of(&path.parse().unwrap());
+            fields.is_read(&Vec::from_iter(keys.iter().map(String::as_str)))
+        };
+        for path in ["$", "$$.payload", "$$.input", "$['api key']", "$['42']", "$.users[0]", "$.users[*].token"] {
+            assert!(is_read(path), "{path}");
+        }
+        for path in ["$.api", "$.users[0].name", "$$.payload.users[*].name"] {
+            assert!(!is_read(path), "{path}");
+        }
+    }
 }
