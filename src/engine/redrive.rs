@@ -28,7 +28,7 @@ pub struct Redriving {
 pub struct Ended<'a> {
     pub at: &'a mut Instance,
     pub data: &'a mut Data,
-    /// Whether an item of its current step has finished, or a step in one.
+    /// Whether an item of its current step has finished, or a step in one. It matters only on another definition.
     pub has_progress: bool,
 }
 

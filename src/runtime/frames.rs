@@ -65,7 +65,7 @@ impl Work<'_> {
     /// `outer` is the data of `parent`.
     fn resume(&mut self, mut open: Open, parent: FrameId, outer: &Data) -> Result<()> {
         let old = self.definition_of_frame(&open)?;
-        let ended = self.ended(&mut open.at, &mut open.data)?;
+        let ended = self.ended(&mut open.at, &mut open.data, !Arc::ptr_eq(&old, &open.workflow))?;
         let is_stale = engine::resume_body(ended, &old, &open.workflow, outer);
         self.take_up(&mut open.at, is_stale)?;
         let has_ended = open.at.frame().has_ended();

@@ -48,7 +48,7 @@ impl Work<'_> {
             return Ok(Err(problem));
         }
         let new_workflow = latest.as_ref().map(|(revision, _, workflow)| (*revision, &**workflow));
-        let ended = self.ended(&mut open.at, &mut open.data)?;
+        let ended = self.ended(&mut open.at, &mut open.data, latest.is_some())?;
         match engine::prepare_redrive(ended, &open.workflow, new_workflow, redrive) {
             Ok(is_stale) => self.take_up(&mut open.at, is_stale)?,
             Err(problem) => return Ok(Err(problem)),
@@ -89,17 +89,24 @@ impl Work<'_> {
         self.tx.save_data(frame, &data, false)
     }
 
-    pub(super) fn ended<'a>(&mut self, at: &'a mut Instance, data: &'a mut Data) -> Result<Ended<'a>> {
-        let id = at.frame_id();
-        let mut has_progress = at.frame().has_results && !self.tx.results(id.frame)?.is_empty();
-        if at.frame().has_kept_bodies {
-            for body in self.tx.frames_in(id, Stage::Kept)? {
-                let is_on_its_way =
-                    |it: &Frame| it.entered > 1 || it.has_results || it.has_kept_bodies || it.child.is_some();
-                has_progress = has_progress || self.tx.instance(body)?.is_some_and(|it| is_on_its_way(it.frame()));
+    /// `may_move` is whether it may go on in another definition, which alone makes its progress worth reading.
+    pub(super) fn ended<'a>(&mut self, at: &'a mut Instance, data: &'a mut Data, may_move: bool) -> Result<Ended<'a>> {
+        let has_progress = may_move && self.has_progress(at)?;
+        Ok(Ended { at, data, has_progress })
+    }
+
+    fn has_progress(&mut self, at: &Instance) -> Result<bool> {
+        let (id, frame) = (at.frame_id(), at.frame());
+        if frame.has_results && self.tx.has_results(id.frame)? {
+            return Ok(true);
+        }
+        let is_on_its_way = |it: &Frame| it.entered > 1 || it.has_results || it.has_kept_bodies || it.child.is_some();
+        for body in if frame.has_kept_bodies { self.tx.frames_in(id, Stage::Kept)? } else { Vec::new() } {
+            if self.tx.instance(body)?.is_some_and(|it| is_on_its_way(it.frame())) {
+                return Ok(true);
             }
         }
-        Ok(Ended { at, data, has_progress })
+        Ok(false)
     }
 
     pub(super) fn definition_at(&mut self, workflow: &WorkflowName, revision: u64) -> Result<Option<Arc<Definition>>> {

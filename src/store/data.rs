@@ -156,9 +156,9 @@ impl Tx<'_> {
         self.value("SELECT min(frame) FROM run_data", &[])
     }
 
-    /// `field` is from [`round_fields`](crate::engine::round_fields).
-    pub fn add_result(&mut self, frame: Id, field: &str, is_private: bool) -> Result<()> {
-        self.insert_results(frame, Text(field, is_private), field.len() <= LONGEST_LOOSE)
+    /// `fields` are from [`round_fields`](crate::engine::round_fields).
+    pub fn add_result(&mut self, frame: Id, fields: &str, is_private: bool) -> Result<()> {
+        self.insert_results(frame, Text(fields, is_private), fields.len() <= LONGEST_LOOSE)
     }
 
     fn insert_results(&mut self, frame: Id, fields: Text, is_loose: bool) -> Result<()> {
@@ -180,6 +180,10 @@ impl Tx<'_> {
 
     pub fn results(&mut self, frame: Id) -> Result<Vec<Arc<str>>> {
         self.read_results("SELECT fields FROM results WHERE frame = ?1", frame)
+    }
+
+    pub fn has_results(&mut self, frame: Id) -> Result<bool> {
+        Ok(self.value::<Id>("SELECT id FROM results WHERE frame = ?1 LIMIT 1", cells![frame])?.is_some())
     }
 
     fn read_results(&mut self, sql: &'static str, frame: Id) -> Result<Vec<Arc<str>>> {
