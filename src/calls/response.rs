@@ -66,11 +66,11 @@ impl Response {
 
     /// For how long the service wants no requests, if it says that there have been too many.
     pub(super) fn hold(&self, now: Time) -> Option<Duration> {
-        let named = if let Self::Http(response) = self { response.rest(now) } else { None };
+        let named = || if let Self::Http(response) = self { response.rest(now) } else { None };
         match self.status()? {
-            429 => Some(named.unwrap_or(SHORTEST_HOLD)),
+            429 => Some(named().unwrap_or(SHORTEST_HOLD)),
             // GitHub answers with either.
-            403 => named,
+            403 => named(),
             _ => None,
         }
     }

@@ -13,6 +13,7 @@
 
 use std::sync::Arc;
 
+use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
 use super::run::digest;
@@ -119,7 +120,11 @@ pub fn result_of_branch<'a>(step: &Step, result: Node<'a>, branch: &str) -> Opti
     }
 }
 
-pub(super) struct Saved(Json);
+pub(super) struct Saved {
+    fields: Json,
+    /// False only if it has no `ITEM#`, which spares most maps a look for that of each item.
+    may_have_pages: bool,
+}
 
 impl Saved {
     pub fn read(rows: Option<&[Arc<str>]>, budget: &Budget) -> Result<Self, String> {
@@ -127,32 +132,40 @@ impl Saved {
         if !budget.allows(rows.iter().map(|fields| fields.len()).sum::<usize>() * 16 * cost::SCAN) {
             return Err("the results are too large for a trial".into());
         }
-        Json::from_text(format!("{{{}}}", rows.join(","))).map(Self)
+        let text = format!("{{{}}}", rows.join(","));
+        let may_have_pages = memmem::find(text.as_bytes(), b"#\":").is_some();
+        Ok(Self { fields: Json::from_text(text)?, may_have_pages })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.node().count() == Some(0)
+        self.fields.node().count() == Some(0)
     }
 
     fn rounds<'a>(&'a self, name: &str, series: &str) -> impl Iterator<Item = Node<'a>> + use<'a> {
         let prefix = format!("{name}#{series}#");
-        (0u32..).map_while(move |round| self.0.node().get(&format!("{prefix}{round}")))
+        (0u32..).map_while(move |round| self.fields.node().get(&format!("{prefix}{round}")))
     }
 
     /// The items of each of its pages, if it has ended and has any.
     fn pages(&self, name: &str) -> Option<impl Iterator<Item = Node<'_>>> {
-        let (series, last): (String, usize) = from_json(&self.0.node().get(&format!("{name}#"))?.to_string()).ok()?;
-        Some(self.rounds(name, &series).take(last).filter_map(|round| round.item(0)).chain(self.0.node().get(name)))
+        if !self.may_have_pages {
+            return None;
+        }
+        let (series, last): (String, usize) =
+            from_json(&self.fields.node().get(&format!("{name}#"))?.to_string()).ok()?;
+        Some(
+            self.rounds(name, &series).take(last).filter_map(|round| round.item(0)).chain(self.fields.node().get(name)),
+        )
     }
 
     /// The bytes of its result, if it has ended.
     pub fn size_of(&self, name: &str) -> Option<usize> {
-        let last = self.0.node().get(name)?;
+        let last = self.fields.node().get(name)?;
         Some(self.pages(name).map_or(last.size(), |pages| pages.map(Node::size).sum()))
     }
 
     pub fn error_of(&self, name: &str) -> Option<Node<'_>> {
-        self.0.node().get(&format!("{name}?"))
+        self.fields.node().get(&format!("{name}?"))
     }
 
     /// For a call that has not ended: the round to go on with, and the bytes of its pages so far.
@@ -167,7 +180,7 @@ impl Saved {
     /// Adds an item's result to JSON that is being written. That of one which has not ended is its pages so far, or null.
     pub fn write(&self, step: &Step, item: u32, out: &mut String) {
         let name = &step.item_name(item);
-        match (self.pages(name), self.0.node().get(name), step.call(item).filter(|call| call.pages().is_some())) {
+        match (self.pages(name), self.fields.node().get(name), step.call(item).filter(|call| call.pages().is_some())) {
             (Some(pages), ..) => out.push_str(&Json::array(pages.flat_map(Node::items)).text()),
             (None, Some(result), _) => result.write(out),
             (None, None, Some(call)) => {
@@ -179,7 +192,8 @@ impl Saved {
     }
 
     pub fn add_learnt_to(&self, sensitive: &mut Sensitive, budget: &Budget) -> Result<(), String> {
-        let learnt: Vec<Node> = self.0.node().fields().filter(|(key, _)| key.contains('^')).map(|(_, it)| it).collect();
+        let learnt: Vec<Node> =
+            self.fields.node().fields().filter(|(key, _)| key.contains('^')).map(|(_, it)| it).collect();
         if learnt.is_empty() {
             return Ok(());
         }
@@ -188,7 +202,7 @@ impl Saved {
     }
 
     pub fn add_derived_to(&self, derived: &Derived) -> Result<(), String> {
-        self.0
+        self.fields
             .node()
             .fields()
             .filter(|(key, _)| key.contains('!'))
