@@ -121,9 +121,14 @@ impl Link {
 
     /// A token is known to redaction before it is sent anywhere.
     async fn take_in(&self, Token { value, lifetime }: Token, began: Time, writer: &Writer) -> Arc<Bearer> {
-        let learnt = value.clone();
+        let (learnt, before) = (value.clone(), writer.snapshot().secrets.clone());
+        let after = Arc::new(tokio::task::block_in_place(|| before.with_token(&value)));
+        let learning = writer.write(move |work| {
+            work.learn_token(&learnt, &before, &after);
+            Ok(())
+        });
         // If the store is failing, the call's own answer is still redacted.
-        drop(writer.write(move |work| work.learn_token(&learnt)).done().await);
+        drop(learning.done().await);
         let earlier = self.fetched.lock().clone().and_then(|(_, outcome)| outcome.ok());
         let redactor = self.access.redactor(earlier.iter().map(|it| &*it.token).chain([&*value])).into();
         let good_until = began + lifetime - Duration::millis(lifetime.as_millis() / 5).min(EARLIEST_RENEWAL);

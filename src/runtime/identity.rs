@@ -69,7 +69,7 @@ impl Claims {
 }
 
 /// The one in use, and those whose tokens may still be good.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct SigningKeys {
     stored: Vec<StoredSigningKey>,
     pub current: Option<Arc<PrivateKey>>,

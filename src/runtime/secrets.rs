@@ -40,6 +40,12 @@ struct Knowledge {
     decrypted: HashMap<String, String>,
 }
 
+impl Knowledge {
+    fn redactor(&self) -> Redactor {
+        Redactor::new(self.ever_known.iter().chain(&self.tokens).map(String::as_str))
+    }
+}
+
 pub struct Secrets {
     values: HashMap<String, (SecretSource, Value)>,
     /// Those of variables and files, whether or not others hide them.
@@ -121,8 +127,24 @@ impl Secrets {
         let all =
             values.values().map(|(_, value)| value).chain(known.folder.0.values()).flatten().chain(outside.values());
         known.ever_known.extend(Vec::from_iter(all.cloned()));
-        let redactor = Redactor::new(known.ever_known.iter().chain(&known.tokens).map(String::as_str));
+        let redactor = known.redactor();
         Self { values, outside, known, signing_keys: SigningKeys::default(), redactor, locked: None }
+    }
+
+    /// These, with a fetched token that is redacted from now on, and never stored. It is slow where there are many.
+    pub(super) fn with_token(&self, token: &str) -> Self {
+        let mut known = self.known.clone();
+        known.tokens.retain(|other| other != token);
+        known.tokens.truncate(MOST_TOKENS - 1);
+        known.tokens.push_front(token.into());
+        Self {
+            values: self.values.clone(),
+            outside: self.outside.clone(),
+            signing_keys: self.signing_keys.clone(),
+            redactor: known.redactor(),
+            locked: self.locked.clone(),
+            known,
+        }
     }
 
     /// Why a daemon with these would fail the runs that need one.
@@ -239,13 +261,10 @@ impl Work<'_> {
         remember_outside(&mut self.tx, &self.memory.vault, self.snapshot.secrets.of_variables_and_files(), next_id)
     }
 
-    /// It is redacted from now on, and never stored.
-    pub(super) fn learn_token(&mut self, token: &str) -> Result<()> {
-        let mut known = self.snapshot.secrets.known.clone();
-        known.tokens.retain(|other| other != token);
-        known.tokens.truncate(MOST_TOKENS - 1);
-        known.tokens.push_front(token.into());
-        self.replace_secrets(known)
+    /// `after` was made of `before` and the token away from the writer. It is made again if the secrets have changed since.
+    pub(super) fn learn_token(&mut self, token: &str, before: &Arc<Secrets>, after: &Arc<Secrets>) {
+        let secrets = &mut Arc::make_mut(&mut self.snapshot).secrets;
+        *secrets = if Arc::ptr_eq(secrets, before) { after.clone() } else { secrets.with_token(token).into() };
     }
 
     pub(super) fn reload_secrets(&mut self) -> Result<()> {
