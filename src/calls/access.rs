@@ -5,7 +5,8 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName};
 use url::Url;
 
-use super::prepare::header_value;
+use super::network::{Network, Pem};
+use super::prepared::header_value;
 use super::token::{Client, TokenSource};
 use crate::engine::{Redactor, SecretValues};
 use crate::lang::{SecretRef, Text, UrlTemplate, percent_encode};
@@ -18,7 +19,7 @@ pub struct Access {
     /// With `Authorization`, unless that takes a grant.
     pub(super) headers: HeaderMap,
     pub grant: Option<Grant>,
-    pub(super) tls: Option<Pem>,
+    tls: Option<Pem>,
     /// What its requests hold that the runs which make them are not to learn.
     credentials: Vec<String>,
 }
@@ -28,13 +29,6 @@ pub struct Access {
 pub enum Grant {
     Fetched(Box<TokenSource>),
     Identity { audience: String },
-}
-
-#[derive(Clone, PartialEq)]
-pub(super) struct Pem {
-    pub ca: Option<String>,
-    /// The client's certificate and its key.
-    pub identity: Option<String>,
 }
 
 struct Revealer<'a>(&'a dyn SecretValues);
@@ -73,7 +67,7 @@ impl Access {
         Self::reveal(connection, &Revealer(secrets)).map_err(|problem| Self::unusable(name, &problem))
     }
 
-    pub fn unusable(name: &str, problem: &str) -> Failure {
+    pub(super) fn unusable(name: &str, problem: &str) -> Failure {
         Failure::data(format!("the connection {name} cannot be used: {problem}"))
     }
 
@@ -143,5 +137,10 @@ impl Access {
 
     pub fn has_own_tls(&self) -> bool {
         self.tls.is_some()
+    }
+
+    /// The client for its own TLS, if it has any. It is slow to make.
+    pub fn own_network(&self, name: &str, usual: &Network) -> Result<Option<Network>, Failure> {
+        self.tls.as_ref().map(|pem| usual.with_tls(pem)).transpose().map_err(|problem| Self::unusable(name, &problem))
     }
 }

@@ -1,21 +1,31 @@
 //! Where a request goes, beyond its `url`: its query, its next page, and redirects. None of them leaves its origin,
 //! or its connection's `url`.
 
-use http::StatusCode;
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::{Prepared, Response};
+use super::Attempt;
+use super::encode::{ValueOf, revealed};
 use crate::base::{JsonType, Node};
-use crate::engine::NextPage;
+use crate::engine::{NextPage, Request};
 use crate::lang::{MAX_URL_LENGTH, percent_encode};
-use crate::model::{Failure, Method};
-
-pub const MOST_REDIRECTS: u8 = 5;
 
 /// Each name with its values.
 pub type Pairs = Vec<(String, Vec<String>)>;
+
+/// `base` is the `url` of its connection.
+pub fn of_request(attempt: &Attempt, request: &Request, base: Option<&Url>, value_of: ValueOf) -> Result<Url, String> {
+    let below = base.map(|base| request.url.clone().below(base));
+    let mut url = below.as_ref().unwrap_or(&request.url).reveal(value_of)?;
+    if let Some(query) = &request.query {
+        add_query(&mut url, &pairs(revealed(query, value_of)?.node())?)?;
+    }
+    if let Some(cursor) = &attempt.round.cursor {
+        url = of_page(url, &cursor.next)?;
+    }
+    let what = if attempt.round.cursor.is_some() { "the next page" } else { "the URL" };
+    base.into_iter().try_fold(url, |url, base| confine(url, base, what))
+}
 
 /// `null` gives no value, and a list one for each item.
 pub fn pairs(query: Node) -> Result<Pairs, String> {
@@ -36,7 +46,7 @@ fn too_long() -> String {
     format!("the query makes the URL longer than {MAX_URL_LENGTH} bytes")
 }
 
-pub fn add_query(url: &mut Url, pairs: &Pairs) -> Result<(), String> {
+fn add_query(url: &mut Url, pairs: &Pairs) -> Result<(), String> {
     let mut query = url.query().unwrap_or_default().to_owned();
     for (name, value) in pairs.iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value))) {
         query.extend([if query.is_empty() { "" } else { "&" }, &percent_encode(name), "=", &percent_encode(value)]);
@@ -49,7 +59,7 @@ pub fn add_query(url: &mut Url, pairs: &Pairs) -> Result<(), String> {
 }
 
 /// The address of a later page, from that of the first.
-pub fn of_page(mut first: Url, next: &NextPage) -> Result<Url, String> {
+fn of_page(mut first: Url, next: &NextPage) -> Result<Url, String> {
     match next {
         NextPage::Url(next) => resolve(&first, next, "the next page"),
         NextPage::Query(pairs) => {
@@ -99,29 +109,4 @@ fn may_climb(path: &str) -> bool {
     let once = percent_decode_str(path).decode_utf8_lossy();
     let twice = percent_decode_str(&once).decode_utf8_lossy();
     twice.split(['/', '\\']).any(|segment| segment.split([';', '?', '#', '\0']).next().map(str::trim) == Some(".."))
-}
-
-impl Prepared {
-    /// The request to make instead, if the response is a redirect and the call follows those.
-    pub fn redirected(mut self, response: &Response) -> Option<Result<Self, Failure>> {
-        let (Response::Http(answer), Some(left)) = (response, self.redirects_left) else { return None };
-        let location =
-            answer.headers.get(LOCATION).filter(|_| matches!(answer.status.as_u16(), 301..=303 | 307 | 308))?;
-        let Some(left) = left.checked_sub(1) else {
-            let message = format!("HTTP {}, after {MOST_REDIRECTS} redirects", answer.status);
-            return Some(Err(Failure::status(answer.status.as_u16(), message)));
-        };
-        // Unlike a browser's, a POST stays one after a 301, or the step would succeed without having been carried out.
-        let is_fetch = match answer.status {
-            StatusCode::SEE_OTHER => self.method != Method::Head,
-            status => status == StatusCode::FOUND && self.method == Method::Post,
-        };
-        if is_fetch {
-            (self.method, self.body, self.json) = (Method::Get, Default::default(), None);
-            [CONTENT_LENGTH, CONTENT_TYPE].into_iter().for_each(|name| drop(self.headers.remove(name)));
-        }
-        let url = resolve(&self.url, &String::from_utf8_lossy(location.as_bytes()), "the redirect");
-        let url = url.and_then(|url| self.base.iter().try_fold(url, |url, base| confine(url, base, "the redirect")));
-        Some(url.map(|url| Self { url, redirects_left: Some(left), ..self }).map_err(Failure::data))
-    }
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::base::{Duration, Time};
-use crate::engine::{Data, Instance, Round};
+use crate::base::{Duration, Json, Time};
+use crate::engine::{CallError, Data, Instance, Round};
 use crate::lang::Condition;
-use crate::model::{Action, Call, Connection, HANDLERS, Retry, Step, Workflow};
+use crate::model::{Action, Call, Connection, Failure, HANDLERS, Retry, Step, Workflow};
 
 pub struct Attempt {
     /// The run and the frame, as they were when the attempt began.
@@ -71,5 +71,10 @@ impl Attempt {
         step.drops_result()
             || matches!(step.action, Action::Callback { .. })
             || self.at.run.workflow.parts().0 == HANDLERS
+    }
+
+    /// The call has taken effect, and failing over an answer that nobody needs would only have it made again.
+    pub(super) fn unless_discarded(&self, result: Result<Option<Json>, Failure>) -> Result<Option<Json>, CallError> {
+        result.or_else(|failure| if self.discards_answer() { Ok(None) } else { Err(failure.into()) })
     }
 }

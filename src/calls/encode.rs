@@ -9,7 +9,7 @@ use prost::Message;
 use super::Attempt;
 use crate::base::{Document, Json, JsonType, Node};
 use crate::engine::Trigger;
-use crate::lang::{Budget, Found, cost};
+use crate::lang::{Budget, Filled, Found, SecretRef, Template, cost};
 use crate::model::proto::qhook;
 use crate::model::{Encoding, GrpcMethod};
 
@@ -22,6 +22,13 @@ impl AsRef<[u8]> for Text {
     fn as_ref(&self) -> &[u8] {
         self.0.text().as_bytes()
     }
+}
+
+pub type ValueOf<'a> = &'a dyn Fn(&SecretRef) -> Result<String, String>;
+
+/// With the values of its secrets put in.
+pub fn revealed(json: &Filled, value_of: ValueOf) -> Result<Json, String> {
+    Json::from_text(json.reveal(|secret| Ok(Template::escape(&value_of(secret)?).into()))?)
 }
 
 /// The content type and the body. A document that goes out as it is, is not copied.

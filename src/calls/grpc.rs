@@ -8,7 +8,7 @@ use http_body_util::BodyExt;
 use url::Url;
 
 use super::allowance::{FREE_BYTES, Portion};
-use super::transport::{Ticket, body_with};
+use super::pacer::{Ticket, body_with};
 use super::unpack::{UnpackError, undo};
 
 /// A message is preceded by a compression flag and its length in four bytes.

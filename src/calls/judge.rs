@@ -7,35 +7,12 @@ use prost::Message;
 use super::record::Recorder;
 use super::response::{READING, SWELLING, unfit};
 use super::terms::Terms;
-use super::{Attempt, HttpResponse, Response, Unread};
+use super::{Attempt, Exchange, HttpResponse, Response, Unread};
 use crate::base::{Json, Time};
-use crate::engine::{
-    Answer, CallEnd, CallError, CallRecord, Context, Derived, Redactor, RunScope, SENSITIVE, call_prefix,
-};
+use crate::engine::{Answer, CallEnd, CallError, CallRecord, Context, Derived, RunScope, SENSITIVE, call_prefix};
 use crate::lang::Budget;
 use crate::model::proto::qhook;
 use crate::model::{Connection, ErrorType, Failure, Protocol};
-
-/// A response, and what it may repeat of its request.
-pub struct Exchange {
-    pub response: Response,
-    /// That of the request.
-    pub derived: Option<Json>,
-    /// Those of the connection. They are taken out before the run sees anything, since it has no right to them.
-    pub credentials: Option<Arc<Redactor>>,
-    /// That of the request, if one was made.
-    pub record: Option<Arc<CallRecord>>,
-}
-
-impl Exchange {
-    pub fn of(response: Response) -> Self {
-        Self { response, derived: None, credentials: None, record: None }
-    }
-
-    pub(super) fn without_credentials(&self, json: Json) -> Json {
-        self.credentials.iter().fold(json, |json, credentials| credentials.json(&json))
-    }
-}
 
 /// A result has been searched for secrets, and an error is redacted.
 pub fn judge(attempt: &Attempt, exchange: &Exchange, context: Context, now: Time, budget: &Budget) -> CallEnd {
@@ -100,21 +77,13 @@ fn of_http(
     match response.status.is_success() {
         false if !attempt.reads_refusals() => Err(response.refusal(scope.now)),
         true if attempt.succeed_if().is_none() && call.result.is_none() && call.repeat.is_none() => {
-            unless_discarded(attempt, read()).map(Answer::Last)
+            attempt.unless_discarded(read()).map(Answer::Last)
         }
         _ => {
             let terms = Terms { attempt, response, exchange, body: read() };
             scope.for_item(attempt.step(), attempt.item, |scope| terms.apply(scope)).map_err(Failure::data)?
         }
     }
-}
-
-/// The call has taken effect, and failing over an answer that nobody needs would only have it made again.
-pub(super) fn unless_discarded(
-    attempt: &Attempt,
-    result: Result<Option<Json>, Failure>,
-) -> Result<Option<Json>, CallError> {
-    result.or_else(|failure| if attempt.discards_answer() { Ok(None) } else { Err(failure.into()) })
 }
 
 /// The error as it may be stored.
@@ -140,7 +109,7 @@ fn decode(attempt: &Attempt, message: &[u8], max_depth: usize, budget: &Budget) 
     if let Protocol::Grpc(Some(method)) = &attempt.call().protocol {
         let text = method.rpc().and_then(|rpc| rpc.decode(message, budget.max_bytes)).map_err(Failure::data);
         let json = text.and_then(|text| Json::parse(text.as_bytes(), max_depth).map_err(unfit));
-        return unless_discarded(attempt, json.map(Some));
+        return attempt.unless_discarded(json.map(Some));
     }
     match qhook::Response::decode(message).map_err(unfit)? {
         qhook::Response { success: true, message } => {

@@ -4,7 +4,6 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Certificate, Client, ClientBuilder, Identity};
 use url::{Host, Url};
 
-use super::Access;
 use crate::base::{Error, Result};
 use crate::model::{ErrorType, Failure};
 use crate::settings::{Denied, DenyList, Settings};
@@ -18,6 +17,14 @@ pub struct Network {
     deny: DenyList,
     /// Those of `steps.ca_file`.
     roots: Vec<Certificate>,
+}
+
+/// A connection's own TLS.
+#[derive(Clone, PartialEq)]
+pub(super) struct Pem {
+    pub ca: Option<String>,
+    /// The client's certificate and its key.
+    pub identity: Option<String>,
 }
 
 /// The addresses that are checked are the ones that are used, so a name cannot change in between.
@@ -50,13 +57,13 @@ impl Network {
     }
 
     /// One that also trusts a connection's authorities, and shows its certificate. It is slow to make.
-    pub fn for_connection(&self, access: &Access) -> std::result::Result<Self, String> {
-        let (mut roots, pem) = (self.roots.clone(), access.tls.as_ref());
-        if let Some(ca) = pem.and_then(|pem| pem.ca.as_ref()) {
+    pub(super) fn with_tls(&self, pem: &Pem) -> std::result::Result<Self, String> {
+        let mut roots = self.roots.clone();
+        if let Some(ca) = &pem.ca {
             let found = Certificate::from_pem_bundle(ca.as_bytes()).ok().filter(|found| !found.is_empty());
             roots.extend(found.ok_or("tls.ca holds no PEM certificate")?);
         }
-        let identity = pem.and_then(|pem| pem.identity.as_ref()).map(|pem| Identity::from_pem(pem.as_bytes()));
+        let identity = pem.identity.as_ref().map(|pem| Identity::from_pem(pem.as_bytes()));
         let unfit = |_| "tls.certificate and tls.key are not a certificate and an unencrypted key, in PEM";
         Self::with(self.deny.clone(), roots, identity.transpose().map_err(unfit)?)
     }

@@ -1,44 +1,16 @@
 //! Makes the request of an attempt. Secrets get their values here, and nowhere earlier.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use url::Url;
 
+use super::prepared::{MOST_REDIRECTS, header_value, origin_headers};
 use super::record::Recorder;
-use super::{Access, Attempt, address, encode};
-use crate::base::{Duration, Id, Json, Time};
-use crate::engine::{Body, CallRecord, Context, Derived, Request, RunScope};
-use crate::lang::{Budget, Filled, FilledUrl, SecretRef, Template, cost};
+use super::{Access, Attempt, Prepared, address, encode};
+use crate::base::Time;
+use crate::engine::{Body, Context, Derived, Request, RunScope};
+use crate::lang::{Budget, Filled, SecretRef, cost};
 use crate::model::{Failure, Method, Protocol, webhook};
-
-#[derive(Clone)]
-pub struct Prepared {
-    pub method: Method,
-    pub url: Url,
-    /// Its connection's `url`, if it may be redirected.
-    pub(super) base: Option<Url>,
-    /// The path of its method, if it is a gRPC call.
-    pub rpc: Option<String>,
-    pub headers: HeaderMap,
-    pub body: Bytes,
-    /// The body before it was encoded.
-    pub json: Option<Json>,
-    pub timeout: Duration,
-    pub max_answer_bytes: usize,
-    /// If false, an answer that cannot be read does not fail the call.
-    pub needs_answer: bool,
-    /// If false, only the start of an answer that is not 2xx is read.
-    pub reads_refusals: bool,
-    /// `None` if it follows none.
-    pub redirects_left: Option<u8>,
-    /// What it holds that was computed from sensitive values, and that the answer may repeat.
-    pub derived: Option<Json>,
-    /// Its part of the attempt's record.
-    pub record: Option<Arc<CallRecord>>,
-}
 
 /// For a call that is not really made, and so needs no token. It comes with the access that was used.
 pub fn prepare_offline(
@@ -81,12 +53,12 @@ fn build(
     let derived = Derived::default();
     let scope = RunScope::new((&attempt.at, &attempt.data), attempt.now(), &derived, context, budget);
     let request = Request::of(attempt.step(), attempt.item, &scope)?;
-    let url = address(attempt, &request, access.map(|access| &access.base), &value_of)?;
+    let url = address::of_request(attempt, &request, access.map(|access| &access.base), &value_of)?;
     let mut headers = headers(attempt, access, &request.headers, context)?;
     let json = match request.body.as_ref().filter(|_| call.method().takes_body()) {
         None => None,
         Some(Body::Value(json)) => Some(json.clone()),
-        Some(Body::Filled(filled)) => Some(revealed(filled, &value_of)?),
+        Some(Body::Filled(filled)) => Some(encode::revealed(filled, &value_of)?),
     };
     budget.refill();
     let (body, rpc) = match &call.protocol {
@@ -126,7 +98,7 @@ fn build(
         base: access.filter(|_| call.follows_redirects).map(|access| access.base.clone()),
         max_answer_bytes: context.limits.answer_bytes(Bytes::len(&body)),
         reads_refusals: attempt.reads_refusals(),
-        redirects_left: call.follows_redirects.then_some(address::MOST_REDIRECTS),
+        redirects_left: call.follows_redirects.then_some(MOST_REDIRECTS),
         derived: derived.to_json(),
         url,
         rpc,
@@ -137,45 +109,6 @@ fn build(
     };
     let record = Recorder::new(attempt, &scope).request(&request, access, &prepared, now)?;
     Ok(Prepared { record: Some(record.into()), ..prepared })
-}
-
-type ValueOf<'a> = &'a dyn Fn(&SecretRef) -> Result<String, String>;
-
-pub(super) fn revealed(json: &Filled, value_of: ValueOf) -> Result<Json, String> {
-    Json::from_text(json.reveal(|secret| Ok(Template::escape(&value_of(secret)?).into()))?)
-}
-
-/// `base` is the `url` of its connection.
-pub(super) fn address(
-    attempt: &Attempt,
-    request: &Request,
-    base: Option<&Url>,
-    value_of: ValueOf,
-) -> Result<Url, String> {
-    let mut url = base.into_iter().fold(request.url.clone(), FilledUrl::below).reveal(value_of)?;
-    if let Some(query) = &request.query {
-        address::add_query(&mut url, &address::pairs(revealed(query, value_of)?.node())?)?;
-    }
-    if let Some(cursor) = &attempt.round.cursor {
-        url = address::of_page(url, &cursor.next)?;
-    }
-    let what = if attempt.round.cursor.is_some() { "the next page" } else { "the URL" };
-    base.into_iter().try_fold(url, |url, base| address::confine(url, base, what))
-}
-
-pub(super) fn header_value(name: &str, value: String) -> Result<HeaderValue, String> {
-    // From a string, the library would take only ASCII.
-    HeaderValue::from_maybe_shared(Bytes::from(value))
-        .map_err(|_| format!("the header {name} would hold a line break or another control character"))
-}
-
-/// Those that say which attempt a request is.
-pub(super) fn origin_headers(run: Id, step: &str, attempt: u32) -> [(&'static str, String); 3] {
-    [
-        ("x-hookwright-run", run.to_string()),
-        ("x-hookwright-step", step.into()),
-        ("x-hookwright-attempt", attempt.to_string()),
-    ]
 }
 
 fn headers(

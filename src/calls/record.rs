@@ -8,7 +8,7 @@ use http::HeaderMap;
 use url::Url;
 
 use super::response::{Response, Unread};
-use super::{Access, Attempt, Exchange, Prepared, prepare};
+use super::{Access, Attempt, Exchange, Prepared, address, encode};
 use crate::base::{Document, Json, Time};
 use crate::engine::{
     Body, CallRecord, Data, Excerpt, FailureRecord, LONGEST_BODY, NextPage, REDACTED, Request, RunScope, SENSITIVE,
@@ -126,7 +126,7 @@ impl<'a> Recorder<'a> {
             }
             _ => {
                 let base = base.map(|url| url.reveal(value_of)).transpose();
-                let marked = base.and_then(|base| prepare::address(self.attempt, request, base.as_ref(), &value_of));
+                let marked = base.and_then(|base| address::of_request(self.attempt, request, base.as_ref(), &value_of));
                 // A secret can be a port, for which no marker can stand.
                 marked.map_or_else(|_| own.to_string(), |url| self.without_credentials(&url).replacen(STAND_IN, "", 1))
             }
@@ -186,7 +186,7 @@ impl<'a> Recorder<'a> {
     fn body(&self, request: &Request, sent: &Json) -> Result<Excerpt<Arc<Document>>, String> {
         let marked = match &request.body {
             Some(Body::Filled(filled)) if !filled.secrets.is_empty() => {
-                prepare::revealed(filled, &|it| Ok(self.mark(it)))?
+                encode::revealed(filled, &|it| Ok(self.mark(it)))?
             }
             _ => sent.clone(),
         };

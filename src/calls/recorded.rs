@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::encode;
-use super::prepare::origin_headers;
+use super::prepared::origin_headers;
 use crate::base::{Id, Json, is_deceptive};
 use crate::engine::{CallRecord, Redactor};
 use crate::lang::Budget;

@@ -1,6 +1,7 @@
 //! What has come back from a call, and what its bytes say.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
 use http::header::{AsHeaderName, CONTENT_ENCODING, CONTENT_TYPE, DATE, LINK, RETRY_AFTER};
@@ -11,7 +12,7 @@ use url::Url;
 use super::links::{MOST_LINKS, links};
 use super::{UnpackError, unpack};
 use crate::base::{Duration, Json, Time};
-use crate::engine::CallError;
+use crate::engine::{CallError, CallRecord, Redactor};
 use crate::lang::{Budget, cost};
 use crate::model::{ErrorType, Failure};
 
@@ -52,6 +53,27 @@ pub enum Unread {
     Failed(Failure),
     /// No connection was made, so the backend has seen nothing of it.
     Unsent(Failure),
+}
+
+/// A response, and what it may repeat of its request.
+pub struct Exchange {
+    pub response: Response,
+    /// That of the request.
+    pub derived: Option<Json>,
+    /// Those of the connection. They are taken out before the run sees anything, since it has no right to them.
+    pub credentials: Option<Arc<Redactor>>,
+    /// That of the request, if one was made.
+    pub record: Option<Arc<CallRecord>>,
+}
+
+impl Exchange {
+    pub fn of(response: Response) -> Self {
+        Self { response, derived: None, credentials: None, record: None }
+    }
+
+    pub(super) fn without_credentials(&self, json: Json) -> Json {
+        self.credentials.iter().fold(json, |json, credentials| credentials.json(&json))
+    }
 }
 
 impl Response {

@@ -1,6 +1,5 @@
 //! What a call's own expressions make of an answer: `succeed_if`, `retry.if`, `result`, `poll` and `pages`.
 
-use super::judge::unless_discarded;
 use super::links::links;
 use super::{Attempt, Exchange, HttpResponse, address};
 use crate::base::{Json, JsonType};
@@ -38,7 +37,7 @@ impl Terms<'_> {
             Some(Repeat::Poll(poll)) if !self.holds("poll.until", &poll.until, scope)? => self.next_round(poll),
             _ => match &call.result {
                 Some(result) => Ok(Answer::Last(Some(self.render_result("result", result, scope)?))),
-                None => unless_discarded(self.attempt, self.body.clone()).map(Answer::Last),
+                None => self.attempt.unless_discarded(self.body.clone()).map(Answer::Last),
             },
         }
     }

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderValue};
 use serde_json::json;
 use url::Url;
 
-use super::prepare::header_value;
+use super::prepared::header_value;
 use super::{Allowance, HttpResponse, Network, Prepared, PrivateKey, Response};
 use crate::base::{Duration, Json, Time, shortened};
 use crate::engine::Redactor;

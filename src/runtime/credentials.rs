@@ -35,7 +35,7 @@ pub(super) struct Link {
     name: String,
     pub access: Access,
     redactor: Arc<Redactor>,
-    own_network: OnceCell<Result<Network, Failure>>,
+    own_network: OnceCell<Result<Option<Network>, Failure>>,
     /// What came of the last request for a token, and when.
     fetched: Mutex<Option<(Instant, Fetched)>>,
     fetching: tokio::sync::Mutex<()>,
@@ -82,11 +82,9 @@ impl Link {
         if !self.access.has_own_tls() {
             return Ok(usual);
         }
-        let build = async || {
-            let built = tokio::task::block_in_place(|| usual.for_connection(&self.access));
-            built.map_err(|problem| Access::unusable(&self.name, &problem))
-        };
-        self.own_network.get_or_init(build).await.as_ref().map_err(Failure::clone)
+        let build = async || tokio::task::block_in_place(|| self.access.own_network(&self.name, usual));
+        let own = self.own_network.get_or_init(build).await.as_ref().map_err(Failure::clone)?;
+        Ok(own.as_ref().unwrap_or(usual))
     }
 
     /// The cached token, unless that is old or has been `refused`. Those who wait for one request share what comes of it.
@@ -165,8 +163,7 @@ pub fn check_credentials(
     writer: &Writer,
 ) -> Result<String, Failure> {
     let access = Access::new(name, connection, &*writer.snapshot().secrets)?;
-    let own = access.has_own_tls().then(|| usual.for_connection(&access)).transpose();
-    let own = own.map_err(|problem| Access::unusable(name, &problem))?;
+    let own = access.own_network(name, usual)?;
     Ok(match &access.grant {
         None => "all that it needs is set; only a call can tell whether the service takes that".into(),
         Some(Grant::Identity { audience }) => {
