@@ -19,6 +19,7 @@ mod lane;
 mod local;
 mod location;
 mod lock;
+mod meta;
 mod migrate;
 mod pacing;
 mod postgres;

@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 
 use super::Address;
 use crate::base::{Error, Result};
-use crate::store::config::MOVED_TO;
+use crate::store::meta::MOVED_TO;
 use crate::store::sql::{Cell, Connection, Row, Tx};
 use crate::store::{Store, Table};
 
