@@ -40,8 +40,7 @@ pub struct Token {
     pub lifetime: Duration,
 }
 
-/// A request for a token.
-struct Petition<'a> {
+struct TokenRequest<'a> {
     url: &'a Url,
     authorization: Option<String>,
     form: Vec<(&'static str, String)>,
@@ -53,10 +52,10 @@ impl TokenSource {
     /// A failure has the type of its cause, but no status, which a `catch` would take for the service's.
     pub async fn fetch(&self, name: &str, network: &Network, timeout: Duration, now: Time) -> Result<Token, Failure> {
         let fetch = async {
-            let petition = self.petition(now).map_err(Failure::data)?;
-            let request = petition.prepare(timeout).map_err(Failure::data)?;
-            match network.send(request, &mut Allowance::new(LARGEST_ANSWER).portion(), &mut ()).await {
-                Response::Http(response) => self.read(&response, &petition.proof, timeout, now),
+            let request = self.request(now).map_err(Failure::data)?;
+            let prepared = request.prepare(timeout).map_err(Failure::data)?;
+            match network.send(prepared, &mut Allowance::new(LARGEST_ANSWER).portion(), &mut ()).await {
+                Response::Http(response) => self.read(&response, &request.proof, timeout, now),
                 Response::None(unread) => Err(unread.failure(timeout)),
                 Response::Message(_) => Err(Failure::data("the answer is not HTTP")),
             }
@@ -65,7 +64,7 @@ impl TokenSource {
         fetch.await.map_err(|failure| Failure::new(failure.r#type, describe(failure)))
     }
 
-    fn petition(&self, now: Time) -> Result<Petition<'_>, &'static str> {
+    fn request(&self, now: Time) -> Result<TokenRequest<'_>, &'static str> {
         let (now, expiry) = (now.seconds(), now.seconds() + ASSERTION_SECONDS);
         let (url, client_id, client, scopes, audience) = match self {
             Self::Oauth2 { url, client_id, client, scopes, audience } => (url, client_id, client, scopes, audience),
@@ -74,7 +73,12 @@ impl TokenSource {
                 let issuer = app_id.parse::<u64>().map_or_else(|_| json!(app_id), |id| json!(id));
                 let claims = json!({"iss": issuer, "iat": now - CLOCK_DRIFT_SECONDS, "exp": expiry});
                 let proof = PrivateKey::from_pem(pem, None)?.sign(&claims)?;
-                return Ok(Petition { url, authorization: Some(format!("Bearer {proof}")), form: Vec::new(), proof });
+                return Ok(TokenRequest {
+                    url,
+                    authorization: Some(format!("Bearer {proof}")),
+                    form: Vec::new(),
+                    proof,
+                });
             }
         };
         let (mut form, mut authorization) = (vec![("grant_type", "client_credentials".into())], None);
@@ -103,7 +107,7 @@ impl TokenSource {
                 assertion
             }
         };
-        Ok(Petition { url, authorization, form, proof })
+        Ok(TokenRequest { url, authorization, form, proof })
     }
 
     /// Of an answer's body, errors quote only the fields that say what is wrong.
@@ -132,7 +136,7 @@ impl TokenSource {
     }
 }
 
-impl Petition<'_> {
+impl TokenRequest<'_> {
     fn prepare(&self, timeout: Duration) -> Result<Prepared, String> {
         let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.form).finish();
         let usual = [(ACCEPT, HeaderValue::from_static("application/json")), (CONTENT_LENGTH, body.len().into())];

@@ -1,12 +1,13 @@
 //! What lets a failed run go on elsewhere than where it stopped: at an earlier step, or past the one that failed.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::machine::Machine;
 use super::{Data, Frame, Instance, Kept, Phase, RecordedEvent, Run};
 use crate::base::{Json, suggestion};
 use crate::model::{Action, BodyKind, Next, Step, TaskEvent, Workflow};
-use std::collections::BTreeMap;
 
 /// The variables with which a run last entered one of the workflow's own steps.
 #[derive(Clone)]

@@ -76,7 +76,7 @@ pub struct Rig {
 }
 
 /// What an attempt at a call needs of the rig, so that whoever answers it is free to use that.
-pub struct Line {
+pub struct Caller {
     /// Whether a response may repeat the credentials of its connection, which then have to be taken out.
     pub may_echo: bool,
     snapshot: Arc<Snapshot>,
@@ -143,8 +143,13 @@ impl Rig {
         committed.results.into_iter().collect::<Result<()>>().map(|()| committed.calls)
     }
 
-    pub fn line(&self) -> Line {
-        Line { may_echo: true, snapshot: self.core.snapshot().clone(), settings: self.settings.clone(), now: self.now }
+    pub fn caller(&self) -> Caller {
+        Caller {
+            may_echo: true,
+            snapshot: self.core.snapshot().clone(),
+            settings: self.settings.clone(),
+            now: self.now,
+        }
     }
 
     /// Of calls that end at the same time, that with the lowest `rank` does so first.
@@ -154,7 +159,7 @@ impl Rig {
     }
 }
 
-impl Line {
+impl Caller {
     /// How long the call takes and how it ends, with `reply` in place of the network.
     pub fn attempt<E: From<Error>>(
         &self,

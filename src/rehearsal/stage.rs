@@ -176,7 +176,7 @@ impl<'a> Stage<'a> {
 
     fn answer(&mut self, calls: Vec<Call>) -> std::result::Result<(), Halt> {
         for call in calls {
-            let end = self.rig.line().attempt(&call, |attempt, request| {
+            let end = self.rig.caller().attempt(&call, |attempt, request| {
                 let answer = self.answer_to(attempt, request)?;
                 Ok::<_, Halt>(match &answer.result {
                     Some(result) => (

@@ -226,10 +226,8 @@ impl Core {
             match abort {
                 _ if (needs_more_ids || self.connection.should_retry()) && retries < MOST_RETRIES => retries += 1,
                 Abort::Job(index, error) => failed[index] = Some(error),
-                Abort::Pump(Some(current_row), error)
-                    if current_row.answers_for(&error) && failed_rows.len() < MOST_FAILED_ROWS =>
-                {
-                    failed_rows.push((current_row, error));
+                Abort::Pump(Some(row), error) if row.answers_for(&error) && failed_rows.len() < MOST_FAILED_ROWS => {
+                    failed_rows.push((row, error));
                 }
                 Abort::Pump(_, error) => {
                     tracing::error!("work is held up: {error}");
@@ -284,7 +282,7 @@ impl Core {
         }
         work.tx.begin_operation(false);
         if !failed_rows.is_empty() {
-            work.penalise(failed_rows).map_err(Abort::Store)?;
+            work.set_aside(failed_rows).map_err(Abort::Store)?;
         }
         if pumps && Id::floor(now + Duration::millis(1)) <= self.pumped_at {
             work.follow_the_clock_back().map_err(|error| Abort::Pump(None, error))?;

@@ -65,7 +65,7 @@ impl Work<'_> {
         while let Some(follow_up) = self.follow_ups.pop_front() {
             self.perform(follow_up)?;
         }
-        std::mem::take(&mut self.stirred).into_iter().try_for_each(|run| self.pause_if_idle(run))
+        std::mem::take(&mut self.maybe_idle).into_iter().try_for_each(|run| self.pause_if_idle(run))
     }
 
     fn perform(&mut self, follow_up: FollowUp) -> Result<()> {

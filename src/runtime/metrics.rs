@@ -1,6 +1,7 @@
 //! Counts and logs what was committed. Nothing is reported from a transaction that was rolled back.
 
 use std::hash::Hash;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -12,7 +13,6 @@ use crate::base::{Id, Time};
 use crate::engine::hooks::Delivery;
 use crate::engine::{RecordedEvent, Run};
 use crate::model::{Kind, RunStatus, SourceType, State, TaskEvent, WorkflowName};
-use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(super) enum Note {
     /// An event was accepted from this source.

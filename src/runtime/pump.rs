@@ -95,9 +95,9 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// Sets aside the rows that made earlier tries of this transaction fail.
-    pub(super) fn penalise(&mut self, failed_rows: &[(FailedRow, Error)]) -> Result<()> {
-        failed_rows.iter().try_for_each(|(current_row, error)| match *current_row {
+    /// For the rows that made earlier tries of this transaction fail.
+    pub(super) fn set_aside(&mut self, failed_rows: &[(FailedRow, Error)]) -> Result<()> {
+        failed_rows.iter().try_for_each(|(row, error)| match *row {
             FailedRow::Run(id) => self.give_up(id, error),
             FailedRow::Delivery(id) => self.postpone_delivery(id, error),
         })

@@ -206,7 +206,7 @@ impl Work<'_> {
 
     fn save_frame(&mut self, at: &Instance, is_new: bool) -> Result<()> {
         at.wake_at().into_iter().for_each(|time| bring_forward(&mut self.memory.agenda.timers, time));
-        self.stirred.extend(at.run.state.has_frames.then_some(at.run.id));
+        self.maybe_idle.extend(at.run.state.has_frames.then_some(at.run.id));
         self.tx.save_frame(at, is_new)
     }
 

@@ -67,7 +67,7 @@ pub struct Work<'a> {
     pub(super) notes: Vec<Note>,
     pub(super) follow_ups: VecDeque<FollowUp>,
     /// The runs whose inner frames have changed in this operation, and which may so have become idle.
-    pub(super) stirred: BTreeSet<Id>,
+    pub(super) maybe_idle: BTreeSet<Id>,
     fuel: u32,
     burnt: u32,
     /// What the pump is handling, to take the blame if that fails.
@@ -76,8 +76,20 @@ pub struct Work<'a> {
 
 impl<'a> Work<'a> {
     pub(super) fn new(tx: Tx<'a>, now: Time, snapshot: Arc<Snapshot>, memory: &'a mut Memory) -> Self {
-        let (calls, notes, follow_ups, stirred) = Default::default();
-        Self { tx, now, snapshot, memory, calls, notes, follow_ups, stirred, fuel: FUEL, burnt: 0, current_row: None }
+        let (calls, notes, follow_ups, maybe_idle) = Default::default();
+        Self {
+            tx,
+            now,
+            snapshot,
+            memory,
+            calls,
+            notes,
+            follow_ups,
+            maybe_idle,
+            fuel: FUEL,
+            burnt: 0,
+            current_row: None,
+        }
     }
 
     pub(super) fn refuel(&mut self) {

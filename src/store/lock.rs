@@ -62,7 +62,7 @@ pub struct Beacon {
 }
 
 /// Takes the beacon away when dropped.
-pub struct Lit {
+pub struct BeaconGuard {
     path: PathBuf,
     _file: File,
 }
@@ -71,12 +71,12 @@ impl Beacon {
     const SUFFIX: &str = ".daemon";
 
     /// The file stays locked while the daemon lives, so one that a crash left behind is never believed.
-    pub fn light(&self, store: &Path) -> Result<Lit> {
+    pub fn light(&self, store: &Path) -> Result<BeaconGuard> {
         let (draft, path) = (beside(store, ".daemon.new"), beside(store, Self::SUFFIX));
         let mut file = open_private(&draft)?;
         let written = file.lock().and_then(|()| file.write_all(super::sql::to_json(self).as_bytes()));
         written.and_then(|()| fs::rename(&draft, &path)).map_err(Error::io("write", &path))?;
-        Ok(Lit { path, _file: file })
+        Ok(BeaconGuard { path, _file: file })
     }
 
     /// That of the daemon that is running on the store, if one is.
@@ -87,7 +87,7 @@ impl Beacon {
     }
 }
 
-impl Drop for Lit {
+impl Drop for BeaconGuard {
     fn drop(&mut self) {
         // One that is left behind is unlocked, and so harmless.
         let _ = fs::remove_file(&self.path);

@@ -12,8 +12,7 @@ use super::{Owner, Table};
 use crate::base::{Error, Id, Json, Result, Time, from_json};
 use crate::engine::WaitingFor;
 use crate::engine::hooks::DeliveryStatus;
-use crate::model::TreeName;
-use crate::model::{Kind, RunStatus, WorkflowName};
+use crate::model::{Kind, RunStatus, TreeName, WorkflowName};
 
 /// Every column is an integer or text.
 #[derive(Clone, Copy, Debug)]

@@ -1,4 +1,6 @@
 //! The ways on from each step of a body, and when each is taken.
+//!
+//! They lead where [`Step::exits`] do, and also to the body's end. Those that a constant condition rules out are left out.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;

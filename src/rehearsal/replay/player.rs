@@ -197,14 +197,14 @@ impl<'a> Player<'a> {
     pub(super) fn leave_waiting(&mut self, run: &Run, turn: Turn, why: impl Into<String>) -> Judged {
         let finding = self.unknown(run, &turn.spot, why);
         if self.first.is_some_and(|first| !first.gaps.contains_key(&turn)) {
-            return Err(self.doom()?.unwrap_or(finding));
+            return Err(self.certain_failure()?.unwrap_or(finding));
         }
         self.outcome.gaps.insert(turn, finding);
         Ok(())
     }
 
     /// A run that completed, and is now cleaning up after a failure, fails whatever its cleaning up is answered.
-    fn doom(&self) -> Result<Option<Finding>> {
+    fn certain_failure(&self) -> Result<Option<Finding>> {
         let has_completed =
             self.first.and_then(|it| it.runs.first()).is_some_and(|it| it.run.status == RunStatus::Completed);
         let root = self.takes.keys().min().filter(|_| has_completed && self.outcome.gaps.is_empty());
@@ -214,10 +214,10 @@ impl<'a> Player<'a> {
     }
 
     fn make(&mut self, call: Call) -> Judged {
-        let (mut line, mut rank) = (self.rig.line(), 0);
+        let (mut caller, mut rank) = (self.rig.caller(), 0);
         // They were taken out before anything was recorded.
-        line.may_echo = false;
-        match line.attempt(&call, |attempt, request| self.reply(attempt, request, &mut rank)) {
+        caller.may_echo = false;
+        match caller.attempt(&call, |attempt, request| self.reply(attempt, request, &mut rank)) {
             Ok(end) => self.rig.end_call(call, end, rank),
             Err(Silent::Gap) => {}
             Err(Silent::Halt(finding)) => return Err(finding),

@@ -19,21 +19,21 @@ type Session = (Client, Connection<Socket, TlsStream<Socket>>);
 /// `patience` bounds each attempt, so that a silent host leaves time for the next. An error gives every reason.
 pub async fn dial(address: &Address, name: &str, patience: Duration) -> Result<Session, String> {
     let patience = address.timeout.map_or(patience, |timeout| timeout.min(patience));
-    let mut dialler = Dialler { address, name, patience, problems: Vec::new(), is_turned_down: false };
+    let mut dialer = Dialer { address, name, patience, problems: Vec::new(), is_turned_down: false };
     let mut hosts: Vec<&Host> = address.hosts.iter().collect();
-    dialler.shuffle(&mut hosts);
+    dialer.shuffle(&mut hosts);
     for host in hosts {
-        if let Some(session) = dialler.try_host(host).await {
+        if let Some(session) = dialer.try_host(host).await {
             return Ok(session);
         }
     }
     Err(match address.is_ambiguous {
         true => format!("its address can be read in two ways, so the reason might show the password; {}", uri::ADVICE),
-        false => dialler.problems.join("; "),
+        false => dialer.problems.join("; "),
     })
 }
 
-struct Dialler<'a> {
+struct Dialer<'a> {
     address: &'a Address,
     name: &'a str,
     patience: Duration,
@@ -42,7 +42,7 @@ struct Dialler<'a> {
     is_turned_down: bool,
 }
 
-impl Dialler<'_> {
+impl Dialer<'_> {
     async fn try_host(&mut self, host: &Host) -> Option<Session> {
         if self.is_turned_down {
             return None;

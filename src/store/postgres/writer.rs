@@ -1,7 +1,7 @@
 //! A process's writing connection. It reads ahead and writes late, so a transaction of any size takes a few round trips.
 //!
 //! Transactions are READ COMMITTED, and lock each run before they read it. What every process keeps in memory,
-//! such as the config, is under one lock: shared to rely on them, and exclusive to change them.
+//! such as the config, is under one lock: shared to rely on it, and exclusive to change it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
