@@ -12,6 +12,7 @@ use super::{Basis, Caller, Proposal, Report, Service, SyncRecord, git_access};
 use crate::base::{Duration, Error, Result};
 use crate::config::{self, Diagnostic, Diagnostics, Draft, Files, Loader};
 use crate::model::{Permission, State, TreeName, is_within};
+use crate::tree::git::is_commit_id;
 use crate::tree::{Address, Place, SourceError, SourceId, Tree};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -333,7 +334,8 @@ impl ByHand {
 /// A commit's id says what to apply once, and does not replace the branch that `sync resume` goes back to.
 fn source_to_follow(offer: &Offer, before: Option<&SourceId>) -> Option<SourceId> {
     let (source, commit) = (offer.source.as_ref()?, &offer.commit);
-    let names_commit = commit.as_ref().zip(source.reference.as_ref()).is_some_and(|(id, it)| id.starts_with(it));
+    let named_id = source.reference.as_ref().filter(|it| is_commit_id(it)).map(|it| it.to_ascii_lowercase());
+    let names_commit = commit.as_ref().zip(named_id).is_some_and(|(id, named)| id.starts_with(&named));
     let branch = before.filter(|before| before.is_same(source)).and_then(|before| before.reference.clone());
     Some(SourceId { reference: if names_commit { branch } else { source.reference.clone() }, ..source.clone() })
 }

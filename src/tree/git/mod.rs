@@ -24,7 +24,7 @@ use self::address::Address;
 pub use self::address::display_url;
 use self::cache::Cache;
 use self::objects::Objects;
-pub use self::refs::DEFAULT_BRANCHES;
+pub use self::refs::{DEFAULT_BRANCHES, is_commit_id};
 use super::{Contents, Selection, SourceError};
 use crate::model::key::Signature;
 use crate::settings::DenyList;

@@ -135,7 +135,8 @@ pub fn choose(repository: &Repository, applied: Option<Oid>, access: &Access) ->
     Ok(fitting.first().map(|(name, head)| Choice { commit: head.to_string(), branch: Some(name) }))
 }
 
-fn is_commit_id(text: &str) -> bool {
+/// Whether it can be one, full or abbreviated.
+pub fn is_commit_id(text: &str) -> bool {
     (4..=FULL_ID_DIGITS).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 

@@ -65,3 +65,14 @@ fn a_store_that_has_not_chosen_goes_on_with_the_branch_of_its_last_commit() {
     applies(&daemon, &repo.root);
     applies(&daemon, &repo.commit("dev", &[WORKFLOW]));
 }
+
+#[test]
+fn an_apply_remembers_a_branch_that_is_named_like_the_start_of_its_commit_but_no_commit() {
+    let repo = Repository::new();
+    let branch = &repo.root[..2];
+    repo.git(&format!("branch {branch}"));
+    for reference in [branch, &repo.root[..8], &repo.root.to_uppercase()] {
+        repo.ok(&["apply", "--git", "repo", "--ref", reference, "--yes"]);
+        assert_eq!(repo.json(&["status"])["source"]["ref"], branch, "after {reference}");
+    }
+}
