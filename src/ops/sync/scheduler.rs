@@ -204,9 +204,23 @@ impl Scheduler {
             self.trees.insert(name, Followed { place, origin, agenda, syncer: None, since: now, outcome: None });
         }
         self.trees.retain(|_, followed| followed.place.is_current_in(state));
-        let origins = BTreeSet::from_iter(self.trees.values().map(|followed| &followed.origin));
-        self.sources.retain(|origin, source| origins.contains(origin) || source.agenda.running_since().is_some());
         self.syncing().last_synced.lock().retain(|name, _| self.trees.contains_key(name));
+        self.drop_unused_sources();
+    }
+
+    /// A repository's cache goes with the last tree in it, whatever their refs and credentials.
+    fn drop_unused_sources(&mut self) {
+        let origins = BTreeSet::from_iter(self.trees.values().map(|followed| &followed.origin));
+        let unused = self
+            .sources
+            .extract_if(.., |origin, source| !origins.contains(origin) && source.agenda.running_since().is_none());
+        for (origin, _) in Vec::from_iter(unused) {
+            if let Origin::Remote { url, .. } = origin
+                && self.trees.values().all(|followed| followed.place.address.id.location != url)
+            {
+                self.syncing().delete_cache_of(&url);
+            }
+        }
     }
 
     /// What a tree waits for may have arrived: a permission, another tree's resource, or a secret to fetch with.

@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use super::scheduler::Wake;
 use crate::base::{Error, Result, Time};
 use crate::model::{Limits, TreeName};
-use crate::runtime::now;
+use crate::runtime::{now, spawn};
+use crate::tree::git::Mirror;
 use crate::tree::{Address, Place, Reader, SourceError};
 
 /// How long a request for all trees waits for those in other repositories, once the root's has been synced.
@@ -73,6 +74,17 @@ impl Syncing {
 
     pub fn last_synced(&self, tree: &TreeName) -> Time {
         *self.last_synced.lock().entry(tree.clone()).or_insert_with(now)
+    }
+
+    /// On a thread of its own, since a fetch that hangs may hold the cache's lock.
+    pub(super) fn delete_cache_of(&self, url: &str) {
+        let Ok(cache) = self.cache.clone() else { return };
+        let url = url.to_owned();
+        drop(spawn("delete cache", move || {
+            if let Err(error) = Mirror::new(&cache, &url).delete() {
+                tracing::warn!("{error}");
+            }
+        }));
     }
 
     pub fn reader(&self, place: &Place, limits: &Limits) -> std::result::Result<Reader, SourceError> {

@@ -166,6 +166,12 @@ impl Mirror {
         if self.cache.is_fragmented() { self.cache.discard() } else { Ok(()) }
     }
 
+    /// Deletes its cache. Whoever still reads that fetches it again.
+    pub fn delete(mut self) -> Result<(), SourceError> {
+        let _lock = self.cache.lock()?;
+        self.cache.discard()
+    }
+
     /// The full id of a fetched commit.
     pub fn resolve(&mut self, commit: &str) -> Result<String, SourceError> {
         self.read(commit, |_, _, id| Ok(id.to_string()))

@@ -109,6 +109,34 @@ fn a_daemon_with_no_source_follows_the_trees_that_have_their_own() {
     assert_eq!(tree_ends(&daemon, "west", "synced", &[])["applied"]["commit"], head);
 }
 
+#[test]
+fn a_repository_stays_in_the_cache_until_its_last_tree_is_removed() {
+    let repo = Repository::on(Site::on_sqlite());
+    let (east, west) = (flows(&["east/one"], "first"), flows(&["west/one"], "first"));
+    commit_to(&repo, "shared", UNSIGNED, &[("east/a.yaml", &east), ("west/a.yaml", &west)]);
+    let east = team("east", "git: shared, ref: main, paths: [east], signatures: false");
+    let west = team("west", "git: shared, paths: [west], signatures: false");
+    repo.commit("lead", &[("east.yaml", &east), ("west.yaml", &west)]);
+    let daemon = repo.follow();
+    tree_becomes(&daemon, "east", "synced");
+    tree_becomes(&daemon, "west", "synced");
+    let cached = || {
+        let entries = std::fs::read_dir(repo.path(".hookwright/state.db.git-cache")).unwrap().flatten();
+        entries.filter(|entry| entry.path().extension().is_some_and(|it| it == "git")).count()
+    };
+    assert_eq!(cached(), 2);
+
+    let remove = |file: &str| {
+        let head = repo.commit("lead", &[(file, "")]);
+        repo.ok(&["apply", "--git", "repo", "--tree", "root", "--yes", "--allow-mass-delete"]);
+        applies(&daemon, &head);
+    };
+    remove("east.yaml");
+    assert_eq!(cached(), 2);
+    remove("west.yaml");
+    wait_until("the cache to be deleted", || cached() == 1);
+}
+
 const CALLER: &str =
     "namespace: north\nworkflows: { caller: { steps: [{ name: call, type: workflow, workflow: common/lib }] } }";
 const LIBRARY: &str = "namespace: common\nworkflows: { lib: { steps: [{ name: work, type: pass }] } }";
