@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
+use super::after_revision::clean_up;
 use super::caller::forbidden;
-use super::clean_up::clean_up;
 use super::report::summary;
 use super::{Basis, Caller, ChangeView, Obstacle, RefusedChange, Report, Service};
 use crate::base::{Error, ErrorKind, Result, side_by_side};

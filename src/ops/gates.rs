@@ -1,7 +1,7 @@
 //! Which gate a decision is for. It is for only one, so one that is late or sent twice never passes the next.
 
 use super::Service;
-use super::hindsight::too_late;
+use super::too_late::too_late;
 use crate::base::{Error, Id, Result};
 use crate::engine::{FrameId, Instance, RecordedEvent, Run, WaitingFor};
 use crate::model::{TaskEvent, Workflow};

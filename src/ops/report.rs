@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::RefusedChange;
-use super::replay::Replayed;
+use super::firings::Replayed;
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::{Diagnostic, Diagnostics};
 use crate::model::{Actor, Entry, Key, Kind, TreeName};

@@ -132,7 +132,7 @@ impl Service {
                 let mut report = self.enact(caller, &proposal, |snapshot, caller| {
                     let planned = self.plan_offers(&offers, snapshot, caller, options.dry_run)?;
                     if let Some(period) = request.replay {
-                        replay = Some(self.replay(&real, &planned.plan.changes, period)?);
+                        replay = Some(self.count_firings(&real, &planned.plan.changes, period)?);
                         replayed_runs = Some(self.replay_runs(&real, snapshot, &planned.plan, period)?);
                     }
                     Ok(planned)

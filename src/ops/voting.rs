@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::gates::Gate;
-use super::hindsight::{fate_of_gate, too_late};
+use super::too_late::{fate_of_gate, too_late};
 use super::{Caller, Service};
 use crate::base::{Error, ErrorKind, Id, Json, JsonType, Result};
 use crate::engine::{self, Input, Run, Voter, WaitingFor};

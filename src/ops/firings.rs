@@ -131,7 +131,7 @@ fn hooks_into(changes: &[Change], current: &State) -> State {
 }
 
 impl Service {
-    pub(super) fn replay(&self, caller: &Caller, changes: &[Change], period: Duration) -> Result<Vec<Replayed>> {
+    pub(super) fn count_firings(&self, caller: &Caller, changes: &[Change], period: Duration) -> Result<Vec<Replayed>> {
         let hooks = hooks_into(changes, self.snapshot().state());
         let mut sides = [
             Side::new(changes.iter().filter_map(|change| Some((&change.key, change.before.as_ref()?))), &hooks),
@@ -161,7 +161,7 @@ impl Service {
         }
         let mut cursor = Some(start).filter(|_| has_hooks);
         while let Some(after) = cursor.filter(|after| *after < end) {
-            cursor = self.store.read(|tx| replay_history(tx, after, &mut sides))?;
+            cursor = self.store.read(|tx| take_history(tx, after, &mut sides))?;
         }
         let keys = changes
             .iter()
@@ -176,7 +176,7 @@ impl Service {
 }
 
 /// Gives both sides some of the history after a row. Returns the last row, if there was any.
-fn replay_history(tx: &mut Tx, after: Id, sides: &mut [Side; 2]) -> Result<Option<Id>> {
+fn take_history(tx: &mut Tx, after: Id, sides: &mut [Side; 2]) -> Result<Option<Id>> {
     let (mut last, mut filtered) = (None, Vec::new());
     tx.scan_history(after, ROWS_PER_READ, |id, (run, workflow), events| {
         last = Some(id);
