@@ -7,11 +7,11 @@ use sha2::{Digest, Sha256};
 
 use super::after_revision::clean_up;
 use super::caller::forbidden;
-use super::report::summary;
+use super::report::{overtaken, summary};
 use super::{Basis, Caller, ChangeView, Obstacle, RefusedChange, Report, Service};
 use crate::base::{Error, ErrorKind, Result, side_by_side};
 use crate::config::{Diagnostic, Diagnostics, Draft};
-use crate::model::{Key, Permission, RunStatus, TreeName};
+use crate::model::{Actor, Key, Permission, RunStatus, State, TreeName};
 use crate::plan::reach::reach;
 use crate::plan::{Change, Plan, Shortfall, Verb};
 use crate::runtime::{Catalog, Snapshot, Work};
@@ -99,6 +99,25 @@ impl Service {
             report.applied = true;
         }
         Ok(report)
+    }
+
+    /// A change to one resource from a command, through the same checks as any other.
+    pub(super) fn edit(
+        &self,
+        caller: &Caller,
+        command: String,
+        make: impl FnOnce(&State, &Actor) -> Result<Plan>,
+    ) -> Result<Report> {
+        let report = self.enact(caller, &Proposal { source: command, ..Proposal::default() }, |snapshot, caller| {
+            let plan = make(snapshot.state(), &caller.actor)?;
+            let tree = plan.changes.first().map(Change::tree).unwrap_or_default();
+            // All else is still as that commit has it, and runs go on naming it.
+            let commit = self.store.read(|tx| tx.last_revision_of(&tree))?.and_then(|last| last.commit);
+            let attributions = [(tree.clone(), Attribution { commit, ..Attribution::default() })].into();
+            let (drafts, loaded, afterwards) = Default::default();
+            Ok(Planned { plan, tree, attributions, drafts, loaded, afterwards })
+        });
+        report?.into_result()
     }
 
     fn describe(&self, snapshot: &Snapshot, planned: &Planned, caller: &Caller, proposal: &Proposal) -> Result<Report> {
@@ -260,7 +279,7 @@ impl Service {
         let catalog = (!changes.is_empty()).then(|| Arc::new(Catalog::new(base + 1, target)));
         let written = self.writer.write(move |work| {
             if work.snapshot.catalog.revision != base {
-                return Err(Error::conflict("the config changed while this was planned; try again"));
+                return Err(overtaken());
             }
             if let Some(catalog) = &catalog {
                 parts.iter_mut().chain([&mut revision]).for_each(|it| it.created_at = work.now);

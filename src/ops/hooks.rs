@@ -7,17 +7,14 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Attribution;
-use super::Planned;
 use super::lookup::unique_id;
 use super::secrets::lacking_secrets;
-use super::{Caller, Page, Paging, Proposal, Report, Service, Started};
+use super::{Caller, Page, Paging, Removal, Report, Service, Started};
 use crate::base::{Error, Id, Json, Result, words};
 use crate::engine::hooks::{self, Delivery, DeliveryStatus, Envelope, Occurrence};
 use crate::lang::Condition;
-use crate::model::{Actor, Hook, Key, Kind, Name, Permission, Selector, State, WorkflowName};
+use crate::model::{Hook, Key, Kind, Name, Permission, Selector, State, WorkflowName};
 use crate::plan::edit::{self, HookPatch, existing};
-use crate::plan::{Change, Plan};
 use crate::runtime::{NewRun, Snapshot};
 use crate::settings::Settings;
 
@@ -64,13 +61,6 @@ pub struct HookQuery {
 pub struct DeliveryQuery {
     pub name: String,
     pub status: Option<DeliveryStatus>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Removal {
-    pub name: String,
-    /// False for a hook from the config tree, which is stopped instead.
-    pub deleted: bool,
 }
 
 fn find<'a>(state: &'a State, name: &str) -> Result<&'a Hook> {
@@ -142,25 +132,6 @@ impl Service {
     pub fn hook(&self, caller: &Caller, name: &str) -> Result<HookView> {
         self.require(caller, [Permission::hook(name, "read")], format_args!("read hook {name}"))?;
         view(&self.snapshot(), &self.settings, name)
-    }
-
-    /// A change to one resource from a command, through the same checks as any other.
-    pub(super) fn edit(
-        &self,
-        caller: &Caller,
-        command: String,
-        make: impl FnOnce(&State, &Actor) -> Result<Plan>,
-    ) -> Result<Report> {
-        let report = self.enact(caller, &Proposal { source: command, ..Proposal::default() }, |snapshot, caller| {
-            let plan = make(snapshot.state(), &caller.actor)?;
-            let tree = plan.changes.first().map(Change::tree).unwrap_or_default();
-            // All else is still as that commit has it, and runs go on naming it.
-            let commit = self.store.read(|tx| tx.last_revision_of(&tree))?.and_then(|last| last.commit);
-            let attributions = [(tree.clone(), Attribution { commit, ..Attribution::default() })].into();
-            let (drafts, loaded, afterwards) = Default::default();
-            Ok(Planned { plan, tree, attributions, drafts, loaded, afterwards })
-        });
-        report?.into_result()
     }
 
     fn view_after(&self, name: &str, report: Report) -> Result<HookView> {

@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use super::runs::gone;
 use super::{Caller, Service};
 use crate::base::{Error, ErrorKind, Id, Result};
 use crate::engine::Run;
@@ -10,6 +9,10 @@ use crate::model::{Permission, WorkflowName};
 
 /// A prefix that so many have is too short, whoever may see them.
 pub(super) const MOST_CANDIDATES: u32 = 1000;
+
+pub(super) fn gone(id: Id) -> Error {
+    Error::not_found(format!("there is no run {id}"))
+}
 
 /// The one id that starts with `prefix`. `find` returns those in a range, or at least two of them.
 pub(super) fn unique_id(

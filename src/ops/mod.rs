@@ -141,6 +141,13 @@ fn pay_for(body: &[u8], budget: &Budget) -> Result<()> {
     budget.allows(body.len() * cost::SCAN).then_some(()).ok_or_else(too_large)
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Removal {
+    pub name: String,
+    /// False for a hook from the config tree, which is stopped instead.
+    pub deleted: bool,
+}
+
 /// Part of a list. It is written as a plain array, and the cursor travels beside it.
 #[derive(Serialize, JsonSchema)]
 #[serde(transparent)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::change::Afterwards;
-use super::sync::overtaken;
+use super::report::overtaken;
 use super::{Attribution, Caller, Planned, Service, SyncRecord, for_the_record};
 use crate::base::Result;
 use crate::config::{Diagnostic, Diagnostics, Draft};

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::gates::Gate;
-use super::{ConnectionStanding, RunDetail, cleanup_title};
+use super::{ConnectionStanding, cleanup_title};
 use crate::base::{Id, Result, Time};
 use crate::engine::variables::approvers;
 use crate::engine::{InnerFrame, Instance, Phase, RecordedEvent, Redactor, Run, WaitingFor};
@@ -12,8 +12,8 @@ use crate::model::{BodyKind, EventRule, Literal, Param, RunStatus, Step, TaskEve
 use crate::runtime::{Snapshot, now};
 use crate::store::{AwaitedRetry, CurrentRound, Lane, Tx};
 
-const MOST_BODIES: u32 = 50;
-const MOST_FAILED_CLEANUPS: u32 = 100;
+pub(super) const MOST_BODIES: u32 = 50;
+pub(super) const MOST_FAILED_CLEANUPS: u32 = 100;
 /// Of the items of one map.
 const MOST_RETRIES: u32 = 3;
 const MOST_HOLDERS: u32 = 5;
@@ -118,26 +118,6 @@ impl Queue {
 impl FailedCleanup {
     pub fn title(&self) -> String {
         cleanup_title(self.body, self.of.as_deref())
-    }
-}
-
-impl RunDetail {
-    /// Everywhere that it stands, as far as that is listed.
-    pub fn positions(&self) -> &[Position] {
-        if self.bodies.is_empty() { std::slice::from_ref(&self.position) } else { &self.bodies }
-    }
-
-    /// Whether bodies that need someone fill the list, so that there may be others.
-    pub fn may_wait_for_more(&self) -> bool {
-        self.bodies.get(MOST_BODIES as usize - 1).is_some_and(Position::needs_someone)
-    }
-
-    pub fn has_failed_to_clean_up(&self) -> bool {
-        !self.failed_cleanups.is_empty() || !self.unclean_children.is_empty()
-    }
-
-    pub fn may_have_more_failed_cleanups(&self) -> bool {
-        self.failed_cleanups.len() >= MOST_FAILED_CLEANUPS as usize
     }
 }
 

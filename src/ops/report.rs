@@ -3,7 +3,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::RefusedChange;
 use super::firings::Replayed;
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::{Diagnostic, Diagnostics};
@@ -102,6 +101,14 @@ pub struct Report {
     pub obstacle: Option<Obstacle>,
 }
 
+/// Part of the store's format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RefusedChange {
+    pub signer: String,
+    pub action: String,
+    pub missing: Vec<String>,
+}
+
 /// Why a plan cannot be applied.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Obstacle {
@@ -130,4 +137,8 @@ impl Report {
 pub(super) fn summary(kind: ErrorKind, errors: &[Diagnostic]) -> Error {
     let more = if errors.len() > 1 { format!(" (and {} more errors)", errors.len() - 1) } else { String::new() };
     Error::new(kind, format!("{}{more}", errors.first().map(Diagnostic::to_string).unwrap_or_default()))
+}
+
+pub(super) fn overtaken() -> Error {
+    Error::conflict("the config changed while this was planned; try again")
 }

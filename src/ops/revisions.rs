@@ -5,11 +5,23 @@ use std::cmp::Reverse;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, ChangeView, Page, Paging, Service, TreeQuery};
+use super::{Caller, ChangeView, Page, Paging, Service};
 use crate::base::{Error, Id, Result};
 use crate::config;
 use crate::model::{Permission, State, TreeName};
 use crate::store::{Refusal, Revision, StoredChange};
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+pub struct TreeQuery {
+    /// The name of a declared tree, or `root`.
+    pub tree: Option<TreeName>,
+}
+
+impl TreeQuery {
+    pub fn or_root(self) -> TreeName {
+        self.tree.unwrap_or_default()
+    }
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RevisionDetail {

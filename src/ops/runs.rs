@@ -5,21 +5,25 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::positions::{FailedCleanup, Position, Queue, View, failed_cleanups, unclean_children};
-use super::{Caller, MOST_DELIVERIES, Service};
-use crate::base::{Error, Id, Json, Result, Time};
+use super::lookup::gone;
+use super::positions::{
+    FailedCleanup, MOST_BODIES, MOST_FAILED_CLEANUPS, Position, Queue, View, failed_cleanups, unclean_children,
+};
+use super::{Caller, Service};
+use crate::base::{Id, Json, Result, Time};
 use crate::engine::hooks::Delivery;
 use crate::engine::variables::run_url;
 use crate::engine::{GIVEN_UP, Origin, RecordedEvent, Run, Trigger};
 use crate::lang::{Budget, RequestParts};
-use crate::model::TreeName;
-use crate::model::{Definition, ErrorType, Failure, Key, Permission, RunStatus, StepType, WorkflowName};
+use crate::model::{Definition, ErrorType, Failure, Key, Permission, RunStatus, StepType, TreeName, WorkflowName};
 use crate::plan::edit::existing;
 use crate::runtime::NewRun;
 use crate::store::RunSummary;
 
 /// About how much history one answer holds.
 const HISTORY_BYTES: usize = 8 << 20;
+/// Of those that one run's events have made.
+const MOST_DELIVERIES: u32 = 200;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RunDetail {
@@ -87,6 +91,24 @@ impl RunDetail {
     pub fn first_trigger(&self) -> &Trigger {
         self.first_trigger.as_ref().unwrap_or(&self.trigger)
     }
+
+    /// Everywhere that it stands, as far as that is listed.
+    pub fn positions(&self) -> &[Position] {
+        if self.bodies.is_empty() { std::slice::from_ref(&self.position) } else { &self.bodies }
+    }
+
+    /// Whether bodies that need someone fill the list, so that there may be others.
+    pub fn may_wait_for_more(&self) -> bool {
+        self.bodies.get(MOST_BODIES as usize - 1).is_some_and(Position::needs_someone)
+    }
+
+    pub fn has_failed_to_clean_up(&self) -> bool {
+        !self.failed_cleanups.is_empty() || !self.unclean_children.is_empty()
+    }
+
+    pub fn may_have_more_failed_cleanups(&self) -> bool {
+        self.failed_cleanups.len() >= MOST_FAILED_CLEANUPS as usize
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -95,10 +117,6 @@ pub struct Started {
     /// Whether the run is that of an earlier request with the same `Idempotency-Key`.
     #[serde(default)]
     pub duplicate: bool,
-}
-
-pub(super) fn gone(id: Id) -> Error {
-    Error::not_found(format!("there is no run {id}"))
 }
 
 impl Service {

@@ -1,12 +1,12 @@
 //! Looking for a text, in any case.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use regex::{Regex, RegexBuilder};
 
 use crate::base::{Document, Error, Json, Result, side_by_side};
 use crate::runtime::Metrics;
-use std::time::{Duration, Instant};
 
 const REST_PER_WORK: u32 = 20;
 const LONGEST_REST: Duration = Duration::from_millis(100);

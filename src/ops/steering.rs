@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::lookup::gone;
 use super::positions::unclean_children;
-use super::runs::gone;
 use super::too_late::{last_redrive, last_turn};
 use super::{Caller, Service, Started};
 use crate::base::{Error, Id, Result};

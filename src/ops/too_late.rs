@@ -1,7 +1,7 @@
 //! Who has done what to a run, and when, for whoever comes too late with a decision, a cancel or a redrive.
 
 use super::Service;
-use super::runs::gone;
+use super::lookup::gone;
 use crate::base::{Error, Id, Result};
 use crate::engine::{Cause, RecordedEvent, Run};
 use crate::model::{RunStatus, TaskEvent};

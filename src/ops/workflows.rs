@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::search::Search;
 use super::{Caller, Page, Paging, Service};
 use crate::base::Result;
-use crate::model::TreeName;
-use crate::model::{Key, Name, Param, Permission, RunStatus, State, WorkflowName};
+use crate::model::{Key, Name, Param, Permission, RunStatus, State, TreeName, WorkflowName};
 use crate::plan::edit::{self, existing};
 use crate::store::Outcome;
 

@@ -6,7 +6,7 @@ use crate::base::{Error, ErrorKind, Id, Json, Node, Result};
 use crate::lang::Budget;
 use crate::model::{Person, TaskEvent};
 use crate::ops::caller::record_refusal;
-use crate::ops::runs::gone;
+use crate::ops::lookup::gone;
 use crate::ops::voting::Vote;
 use crate::ops::{Caller, Decision, Service};
 use crate::runtime::{Accepted, NewEvent};

@@ -14,8 +14,7 @@ use crate::ops::lookup::{MOST_CANDIDATES, hedged, unique_id, visible_ids};
 use crate::ops::search::Search;
 use crate::ops::{Caller, Page, Paging, Service};
 use crate::plan::edit::existing;
-use crate::runtime::why_not;
-use crate::runtime::{Catalog, NewEvent, now};
+use crate::runtime::{Catalog, NewEvent, now, why_not};
 use crate::store::{Effects, EventMatch, Reason, SYNC_SOURCE, Span, StoredEvent};
 
 /// How many reads of the store one request makes, before it answers with a cursor.

@@ -11,8 +11,7 @@ use crate::base::{Duration, Error, Id, Result, Time};
 use crate::model::{Key, Kind, Permission, Workflow, WorkflowName};
 use crate::ops::{Caller, Service};
 use crate::plan::edit::existing;
-use crate::runtime::why_not;
-use crate::runtime::{Matched, Replay, Snapshot, Taker, now};
+use crate::runtime::{Matched, Replay, Snapshot, Taker, now, why_not};
 use crate::store::{EventMatch, Reason, Span};
 
 /// An answer with so many lines says where to go on.

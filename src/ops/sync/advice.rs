@@ -1,11 +1,10 @@
 //! What `status` says about a refused sync: what is wrong, and the commands that get past it.
 
-use super::RefusedChange;
 use super::outcome::SyncFailure;
 use crate::config::Diagnostic;
 use crate::model::{Key, Kind, Permission, State, SyncOutcome};
 use crate::ops::offers::{Authority, Offer};
-use crate::ops::{Obstacle, Report};
+use crate::ops::{Obstacle, RefusedChange, Report};
 use crate::plan::edit::stop_command;
 use crate::plan::walk::Objection;
 use crate::tree::Place;
@@ -33,7 +32,7 @@ impl Adviser<'_> {
         format!("hookwright apply {arguments}")
     }
 
-    pub fn how_to_accept(self, commit: Option<&str>, deletes_much: bool) -> Diagnostic {
+    fn how_to_accept(self, commit: Option<&str>, deletes_much: bool) -> Diagnostic {
         let (apply, flag) = (self.apply(commit), if deletes_much { " --allow-mass-delete" } else { "" });
         Diagnostic::new(format!("revert it, or to accept it on your own authority, run `{apply}{flag}`"))
     }

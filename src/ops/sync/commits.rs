@@ -53,7 +53,7 @@ impl Reading<'_> {
     }
 
     /// Its full id, if the tree has one.
-    pub fn trust_root(&mut self) -> Synced<Option<String>> {
+    fn trust_root(&mut self) -> Synced<Option<String>> {
         let (named, field) = match self.place.declaration() {
             Some(tree) if !tree.signatures => return Ok(None),
             Some(tree) => (&tree.trust_root, "trust_root"),
@@ -63,7 +63,7 @@ impl Reading<'_> {
         Ok(Some(self.mirror()?.resolve(named).map_err(|error| SourceError::Unreachable(format!("{field}: {error}")))?))
     }
 
-    pub fn offer_trust_root(&mut self, commit: &str) -> Synced<Offer> {
+    fn offer_trust_root(&mut self, commit: &str) -> Synced<Offer> {
         let candidate = self.candidate(Some(commit))?;
         let is_root = self.place.tree.is_root();
         self.offer_as(candidate, if is_root { Authority::Subject(OWNER.into()) } else { Authority::Principal })

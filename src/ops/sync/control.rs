@@ -15,18 +15,6 @@ use crate::ops::{Caller, Service, Status, SyncRecord};
 use crate::runtime::now;
 use crate::tree::{DefaultBranch, SourceId};
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-pub struct TreeQuery {
-    /// The name of a declared tree, or `root`.
-    pub tree: Option<TreeName>,
-}
-
-impl TreeQuery {
-    pub fn or_root(self) -> TreeName {
-        self.tree.unwrap_or_default()
-    }
-}
-
 /// What a client needs to know before it sends a tree.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct SyncInfo {

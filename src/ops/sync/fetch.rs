@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::outcome::{Halt, Synced};
+use super::outcome::{Halt, MOMENT, Synced};
 use super::reading::Candidate;
 use super::{SyncRecord, Syncing, git_access};
 use crate::base::Time;
@@ -142,6 +142,11 @@ impl Service {
         let keeps_own = |place: &&Place| place.tree.is_root() || place.remote().is_some();
         let trees = places.iter().filter(keeps_own).map(|place| place.tree.clone()).collect();
         self.update_each(trees, move |record, _| record.default_branch = Some(branch.clone()))
+    }
+
+    /// A replica that was frozen since it read the source may hold an old one.
+    pub(super) fn check_sync_turn(&self) -> Synced {
+        if self.has_sync_turn()? { Ok(()) } else { Err(Halt::Later(MOMENT)) }
     }
 
     /// In one transaction, and only those that are still declared.

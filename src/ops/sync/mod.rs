@@ -20,7 +20,6 @@ mod syncing;
 
 pub use control::*;
 pub use credentials::*;
-pub(super) use outcome::overtaken;
 pub use record::*;
 pub use scheduler::start_syncing;
 pub use status::*;

@@ -1,15 +1,13 @@
-//! How a sync can end without applying anything, and writing that down.
+//! How a sync can end without applying anything.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{RefusedChange, SyncRecord};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind};
 use crate::config::Diagnostic;
 use crate::model::{Key, SyncOutcome};
-use crate::ops::Service;
-use crate::ops::caller::record_refusal;
-use crate::tree::{Place, SourceError};
+use crate::ops::RefusedChange;
+use crate::tree::SourceError;
 
 /// How soon a sync is tried again that another change has got in the way of.
 pub(super) const MOMENT: Duration = Duration::from_millis(40);
@@ -72,30 +70,5 @@ impl From<SourceError> for Halt {
 impl From<Error> for Halt {
     fn from(error: Error) -> Self {
         if error.kind == ErrorKind::Conflict { Self::Later(MOMENT) } else { Self::Store(error) }
-    }
-}
-
-pub(in crate::ops) fn overtaken() -> Error {
-    Error::conflict("the config changed while this was planned; try again")
-}
-
-impl Service {
-    /// A replica that was frozen since it read the source may hold an old one.
-    pub(super) fn check_sync_turn(&self) -> Synced {
-        if self.has_sync_turn()? { Ok(()) } else { Err(Halt::Later(MOMENT)) }
-    }
-
-    pub(super) fn note_failure(&self, place: &Place, began: &SyncRecord, failure: &SyncFailure) -> Result<()> {
-        let (place, began, failure) = (place.clone(), began.clone(), failure.clone());
-        let written = self.writer.write(move |work| {
-            SyncRecord::update(work, &place.tree, |record, work| {
-                record.check_still(&began)?;
-                place.is_current_in(work.snapshot.state()).then_some(()).ok_or_else(overtaken)?;
-                let news = record.note_failure(&failure, work);
-                news.iter()
-                    .try_for_each(|it| record_refusal(work, Some(&place.tree), &it.signer, &it.action, &it.missing))
-            })
-        });
-        written.wait()
     }
 }

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::outcome::{SyncFailure, overtaken};
+use super::outcome::SyncFailure;
 use super::status::{Applied, Attempted, Pause, Status};
 use crate::base::{Json, Result, Time, is_default};
 use crate::config::{Diagnostic, Draft};
 use crate::model::{Key, State, SyncOutcome, Tree, TreeName};
+use crate::ops::RefusedChange;
+use crate::ops::report::overtaken;
 use crate::plan::trees;
 use crate::runtime::Work;
 use crate::store::Tx;
@@ -21,14 +23,6 @@ const TREE_KEY: &str = "sync:";
 /// The record is read often, and `validate` lists every error.
 const MOST_PROBLEMS: usize = 100;
 const MOST_UNAPPLIED_HEADS: usize = 100;
-
-/// Part of the store's format.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RefusedChange {
-    pub signer: String,
-    pub action: String,
-    pub missing: Vec<String>,
-}
 
 /// Part of the store's format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{SyncRecord, TreeQuery};
+use super::SyncRecord;
 use crate::base::{Result, Time, is_default, words};
 use crate::config::Diagnostic;
 use crate::model::{Key, SyncOutcome, TreeName};
 use crate::ops::secrets::unset_secrets;
-use crate::ops::{Caller, Service};
+use crate::ops::{Caller, Service, TreeQuery};
 use crate::plan::edit::existing;
 use crate::plan::trees::Broken;
 use crate::runtime::Catalog;

@@ -7,9 +7,12 @@ use super::fetch::Look;
 use super::outcome::{Halt, MOMENT, SyncFailure, Synced};
 use super::reading::Reading;
 use super::{SyncRecord, Syncing};
+use crate::base::Result;
 use crate::config::Diagnostic;
 use crate::model::{Actor, OWNER, SyncOutcome, TreeName};
+use crate::ops::caller::record_refusal;
 use crate::ops::offers::{Authority, Offer};
+use crate::ops::report::overtaken;
 use crate::ops::{Caller, Proposal, Service};
 use crate::runtime::{SecretSource, now};
 use crate::tree::{Contents, Place, Reader};
@@ -244,7 +247,7 @@ impl Syncer {
         };
         let Halt::Failure(failure) = halt else { return Err(halt) };
         service.check_sync_turn()?;
-        service.note_failure(&self.place, began, &failure)?;
+        record_failure(service, &self.place, began, &failure)?;
         let SyncFailure { outcome, commit, problems, .. } = *failure;
         if problems != self.logged {
             let secrets = service.snapshot().secrets.clone();
@@ -262,6 +265,19 @@ enum Progress {
     /// Nothing is new.
     Settled,
     Applied,
+}
+
+fn record_failure(service: &Service, place: &Place, began: &SyncRecord, failure: &SyncFailure) -> Result<()> {
+    let (place, began, failure) = (place.clone(), began.clone(), failure.clone());
+    let written = service.writer.write(move |work| {
+        SyncRecord::update(work, &place.tree, |record, work| {
+            record.check_still(&began)?;
+            place.is_current_in(work.snapshot.state()).then_some(()).ok_or_else(overtaken)?;
+            let news = record.note_failure(&failure, work);
+            news.iter().try_for_each(|it| record_refusal(work, Some(&place.tree), &it.signer, &it.action, &it.missing))
+        })
+    });
+    written.wait()
 }
 
 /// Two trees that need each other can fail at once, each before the other's record says that it waits. The later to

@@ -4,8 +4,7 @@ use maud::{Markup, html};
 
 use super::workflows;
 use crate::base::{Error, Result, unmasked};
-use crate::model::TreeName;
-use crate::model::{Definition, Key, Kind, Permission, State, Workflow, WorkflowName};
+use crate::model::{Definition, Key, Kind, Permission, State, TreeName, Workflow, WorkflowName};
 use crate::ops::{Paging, RunQuery};
 use crate::plan::yaml_of;
 use crate::server::console::layout::{Page, Section};

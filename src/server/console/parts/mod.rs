@@ -14,8 +14,7 @@ pub use listing::*;
 use super::{Viewer, address};
 use crate::base::{Id, Time, shortened, unmasked};
 use crate::engine::Caption;
-use crate::model::TreeName;
-use crate::model::{Permission, RunStatus, WorkflowName};
+use crate::model::{Permission, RunStatus, TreeName, WorkflowName};
 
 /// The colour of a state, which is also its class in the style sheet.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
