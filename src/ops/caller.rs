@@ -102,6 +102,16 @@ impl Service {
         if missing.is_empty() { Ok(()) } else { Err(self.refuse(&caller.actor, action.to_string(), &missing)) }
     }
 
+    /// For what goes on with only that part of `pattern` which the caller holds, as a list does.
+    pub(super) fn require_some(
+        &self,
+        caller: &Caller,
+        pattern: Permission,
+        action: impl std::fmt::Display,
+    ) -> Result<()> {
+        if caller.actor.holds_some(&pattern) { Ok(()) } else { self.require(caller, [pattern], action) }
+    }
+
     /// The refusal is on the tree's own list too.
     pub(super) fn require_on(&self, tree: &TreeName, caller: &Caller, needed: Permission, action: &str) -> Result<()> {
         if caller.actor.holds(&needed) {

@@ -80,7 +80,10 @@ impl Service {
 
     pub fn run_to_read(&self, caller: &Caller, prefix: &str) -> Result<Run> {
         let run = self.run_for(caller, prefix, "read", "read")?;
-        self.require(caller, [Permission::workflow(&run.workflow, "read")], format_args!("read run {}", run.id))?;
-        Ok(run)
+        self.require_to_read(caller, &run).map(|()| run)
+    }
+
+    pub(super) fn require_to_read(&self, caller: &Caller, run: &Run) -> Result<()> {
+        self.require(caller, [Permission::workflow(&run.workflow, "read")], format_args!("read run {}", run.id))
     }
 }

@@ -73,7 +73,7 @@ fn assumed_fields(step: &Step, settled: Option<String>) -> Option<Json> {
 impl Service {
     /// The first few, oldest first. The cursor says how many there are up to their end.
     pub fn pending_gates(&self, caller: &Caller, run: &Run, which: Gates, most: usize) -> Result<Page<PendingGate>> {
-        self.require(caller, [Permission::workflow(&run.workflow, "read")], format_args!("read run {}", run.id))?;
+        self.require_to_read(caller, run)?;
         let mut gates = Page { items: Vec::new(), next: None };
         if run.waiting_for() != Some(WaitingFor::Approval) {
             return Ok(gates);

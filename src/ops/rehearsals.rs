@@ -16,9 +16,7 @@ impl Service {
     }
 
     pub fn transcript(&self, caller: &Caller, id: &str) -> Result<Transcript> {
-        let check_read = |run: &Run| {
-            self.require(caller, [Permission::workflow(&run.workflow, "read")], format_args!("read run {}", run.id))
-        };
+        let check_read = |run: &Run| self.require_to_read(caller, run);
         transcribe(self.archive(&self.snapshot()), &self.run_to_read(caller, id)?, &check_read)
     }
 

@@ -155,10 +155,7 @@ fn has_text(tx: &mut Tx, run: &RunSummary, search: &Search, redactor: &Redactor)
 impl Service {
     /// Newest first, and only those that the caller may read.
     pub fn runs(&self, caller: &Caller, query: &RunQuery, paging: &Paging) -> Result<Page<RunSummary>> {
-        let needed = query.permission();
-        if !caller.actor.holds_some(&needed) {
-            self.require(caller, [needed], "list runs")?;
-        }
+        self.require_some(caller, query.permission(), "list runs")?;
         // A misspelt name must not pass for a workflow that has had no runs.
         if let Some(key) = query.workflow.as_ref().map(Key::runnable)
             && let Err(unknown) = existing(self.snapshot().state(), &key)

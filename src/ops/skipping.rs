@@ -74,8 +74,8 @@ impl Service {
     ) -> Result<RunSummary> {
         let run @ Run { id, status, .. } = self.run_for(caller, id, "skip a step of", "run")?;
         let top = self.store.read(|tx| outermost(tx, run.clone()))?;
-        let needs = BTreeSet::from_iter(needs_to_restart(&run).chain(needs_to_restart(&top)));
-        self.require_in_person(caller, needs, format_args!("skip a step of run {id}"))?;
+        let needs = [&run, &top].map(|it| needs_to_restart(&it.workflow, it.principal.as_deref())).concat();
+        self.require_in_person(caller, BTreeSet::from_iter(needs), format_args!("skip a step of run {id}"))?;
         check_reason(Some(&reason))?;
         if reason.trim().is_empty() {
             return Err(Error::invalid("a skip needs a reason, for whoever reads the run later"));

@@ -11,7 +11,7 @@ use crate::base::{Error, Id, Result};
 use crate::engine::{
     Cancel, Caption, FrameId, GIVEN_UP, Input, Origin, Redrive, Redriving, Run, Trigger, looks_redacted,
 };
-use crate::model::{Key, Name, Permission, RunStatus};
+use crate::model::{Key, Name, Permission, RunStatus, WorkflowName};
 use crate::plan::edit::existing;
 use crate::runtime::{NewRun, Work};
 use crate::store::{RunSummary, Tx};
@@ -63,10 +63,8 @@ fn check_is_its_own(work: &mut Work, run: &Run) -> Result<()> {
 }
 
 /// Whoever has it do more acts as its principal.
-pub fn needs_to_restart(run: &Run) -> impl Iterator<Item = Permission> {
-    [Permission::workflow(&run.workflow, "run")]
-        .into_iter()
-        .chain(run.principal.as_deref().map(Permission::impersonate))
+pub fn needs_to_restart(workflow: &WorkflowName, principal: Option<&str>) -> Vec<Permission> {
+    [Permission::workflow(workflow, "run")].into_iter().chain(principal.map(Permission::impersonate)).collect()
 }
 
 pub(super) fn check_principal(work: &Work, run: &Run) -> Result<()> {
@@ -137,7 +135,8 @@ impl Service {
 
     pub fn redrive_run(&self, caller: &Caller, id: &str, options: RedriveOptions) -> Result<Redriven> {
         let run @ Run { id, .. } = self.run_for(caller, id, "redrive", "run")?;
-        self.require_in_person(caller, needs_to_restart(&run), format_args!("redrive run {id}"))?;
+        let needs = needs_to_restart(&run.workflow, run.principal.as_deref());
+        self.require_in_person(caller, needs, format_args!("redrive run {id}"))?;
         let redrive = if options.cleanup { Redrive::Cleanup } else { Redrive::Steps };
         if options.cleanup && options.from.is_some() {
             return Err(Error::invalid("cleaning up goes on from no step; give either cleanup or from"));
@@ -183,7 +182,8 @@ impl Service {
     /// for [`Self::start_run`].
     pub fn rerun(&self, caller: &Caller, id: &str, key: Option<String>) -> Result<Started> {
         let run @ Run { id, .. } = self.run_for(caller, id, "rerun", "run")?;
-        self.require_in_person(caller, needs_to_restart(&run), format_args!("rerun run {id}"))?;
+        let needs = needs_to_restart(&run.workflow, run.principal.as_deref());
+        self.require_in_person(caller, needs, format_args!("rerun run {id}"))?;
         if let Some(parent) = run.parent() {
             return Err(Error::conflict(format!("run {id} is a child; rerun its parent {parent}")));
         }

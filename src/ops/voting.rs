@@ -111,10 +111,7 @@ impl Service {
     ) -> Result<Vote> {
         let (id, verb, item) = (run.id, verb(approved), decision.item.as_deref());
         let Some(step) = named.clone().map_or_else(|| self.first_gate(&run, item), |step| Ok(Some(step)))? else {
-            let any_gate = Permission::approve(&run.workflow, "*");
-            if !caller.actor.holds_some(&any_gate) {
-                self.require(caller, [any_gate], format_args!("{verb} run {id}"))?;
-            }
+            self.require_some(caller, Permission::approve(&run.workflow, "*"), format_args!("{verb} run {id}"))?;
             let is_theirs = |step: &str| caller.actor.holds(&Permission::approve(&run.workflow, step));
             let fate = self.store.read(|tx| fate_of_gate(tx, &run, |it| it.step.as_deref().is_some_and(is_theirs)))?;
             let fate = fate.map(|fate| format!(": {fate}")).unwrap_or_default();

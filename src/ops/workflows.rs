@@ -50,9 +50,7 @@ fn view(state: &State, name: &WorkflowName) -> Result<WorkflowView> {
 impl Service {
     /// Those that the caller may read, with the handlers.
     pub fn workflows(&self, caller: &Caller, query: &WorkflowQuery, paging: &Paging) -> Result<Page<WorkflowView>> {
-        if !caller.actor.holds_some(&Permission::read_all_runs()) {
-            self.require(caller, [Permission::read_all_runs()], "list workflows")?;
-        }
+        self.require_some(caller, Permission::read_all_runs(), "list workflows")?;
         let (snapshot, mut counts) = (self.snapshot(), BTreeMap::new());
         for status in RunStatus::all().filter(|status| !status.has_ended()) {
             counts.insert(status, BTreeMap::from_iter(self.store.read(|tx| tx.count_runs(status))?));

@@ -123,8 +123,7 @@ fn has_text(Found { stored, event, .. }: &Found, search: &Search) -> bool {
 impl Service {
     pub(super) fn require_to_read_events(&self, caller: &Caller, source: Option<&str>) -> Result<()> {
         let name = source.map(|name| name.parse::<Name>().map_err(Error::invalid)).transpose()?;
-        let needed = Permission::source(name.as_deref().unwrap_or("*"), "read");
-        if caller.actor.holds_some(&needed) { Ok(()) } else { self.require(caller, [needed], "read events") }
+        self.require_some(caller, Permission::source(name.as_deref().unwrap_or("*"), "read"), "read events")
     }
 
     /// Newest first, and only those that the caller may read.

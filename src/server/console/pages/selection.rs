@@ -7,8 +7,8 @@ use maud::{Markup, html};
 
 use super::runs::{FILTERS, run_query};
 use crate::base::{Result, count};
-use crate::model::{Permission, RunStatus};
-use crate::ops::{Batch, Paging, RunQuery};
+use crate::model::RunStatus;
+use crate::ops::{Batch, Paging, RunQuery, needs_to_restart};
 use crate::server::console::layout::{Page, Section};
 use crate::server::console::parts::{self, Listing, checkbox, hidden};
 use crate::server::console::{Fields, Viewer, address};
@@ -48,8 +48,9 @@ fn why_left_out(viewer: &Viewer, run: &RunSummary, batch: Batch) -> Option<Strin
         Batch::Redrive => run.status == RunStatus::Failed,
         Batch::Rerun | Batch::CleanUp => run.status.has_ended(),
     };
-    let grant = run.principal.as_deref().filter(|_| batch != Batch::Cancel).map(Permission::impersonate);
-    match [Permission::workflow(&run.workflow, "run")].into_iter().chain(grant).find(|it| !viewer.may(it)) {
+    // Cancelling takes no grant to act as its principal.
+    let principal = run.principal.as_deref().filter(|_| batch != Batch::Cancel);
+    match needs_to_restart(&run.workflow, principal).into_iter().find(|it| !viewer.may(it)) {
         _ if !fits => Some(format!("with the status {}", run.status)),
         _ if batch == Batch::Rerun && run.parent.is_some() => Some("that only a parent can start".into()),
         Some(missing) => Some(format!("for which you lack {missing}")),

@@ -40,8 +40,12 @@ impl Sheet<'_> {
         Permission::workflow(&self.run.workflow, verb)
     }
 
+    fn rights_to_restart(&self) -> Vec<Permission> {
+        needs_to_restart(&self.run.workflow, self.run.principal.as_deref())
+    }
+
     pub fn may_restart(&self) -> bool {
-        needs_to_restart(self.run).all(|needed| self.viewer.may(&needed))
+        self.rights_to_restart().iter().all(|needed| self.viewer.may(needed))
     }
 
     fn ask(&self, verb: &str, question: Question) -> Markup {
@@ -63,7 +67,7 @@ impl Sheet<'_> {
         let is_rerunnable =
             run.parent().is_none() && viewer.service.snapshot().state().runnable(&run.workflow).is_some();
         let doing = if is_redrivable { "Redriving" } else { "Rerunning" };
-        match parts::lacking(viewer, doing, needs_to_restart(run)) {
+        match parts::lacking(viewer, doing, self.rights_to_restart()) {
             Some(lacking) if is_redrivable || is_rerunnable => lacking,
             _ => html! {
                 @if is_rerunnable { (self.ask("rerun", RERUN)) }
@@ -88,7 +92,7 @@ impl Sheet<'_> {
     }
 
     pub fn clean_up_again(&self) -> Markup {
-        match parts::lacking(self.viewer, "Trying again", needs_to_restart(self.run)) {
+        match parts::lacking(self.viewer, "Trying again", self.rights_to_restart()) {
             _ if !self.run.status.has_ended() => html! { p.quiet { "It can be tried again once the run has ended." } },
             // A child that has only its `finally` left would complete by this, behind its parent's back.
             _ if self.run.state.root.has_completed() && self.has_failed_its_parent => html! {},
