@@ -44,15 +44,13 @@ fn table(screen: &mut Screen, connections: &[ConnectionView]) {
             (ConnectionState::Open, _) => (style::GOOD, it.standing.state.to_string()),
             (state, _) => (style::BAD, state.to_string()),
         };
-        let limits = [it.rate_limit.clone(), it.max_concurrency.map(|most| format!("{most} at once"))];
-        let limits = limits.into_iter().flatten().reduce(|rate, most| format!("{rate}, {most}"));
         let users = Vec::from_iter(it.users.iter().map(|user| &**user)).join(", ");
         [
             cell(&it.standing.name),
             state,
             cell(&it.url),
             optional(it.auth),
-            optional(limits),
+            optional(it.limits()),
             cell(it.queued),
             cell(users),
         ]

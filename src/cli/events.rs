@@ -8,7 +8,7 @@ use super::runs::{Awaited, announce, payload, with_key};
 use super::screen::{Cell, Screen, cell, moment, optional, style};
 use super::{Context, Exit};
 use crate::base::{Error, Json, Result, count, shortened};
-use crate::ops::{EventView, ReplayEntry, ReplayReport, ReplayRequest, Upshot};
+use crate::ops::{EventQuery, EventView, ReplayEntry, ReplayReport, ReplayRequest, Upshot};
 use crate::runtime::Accepted;
 use crate::server::api::RECEIPT;
 use crate::store::{Reason, RefusedEvent};
@@ -72,47 +72,18 @@ pub fn run(context: &mut Context, command: EventsCommand) -> Result<Exit> {
             let refused = context.client.list(route("/events/refused").query("source", source), limit.limit)?;
             context.show(&refused, |screen, refused| draw_refused(screen, refused))
         }
-        EventsCommand::Replay {
-            ids,
-            filters: EventFilters { source, r#type, unmatched, since, search },
-            workflow,
-            dry_run,
-        } => {
-            let source = source.map(|name| name.to_string());
-            replay(
-                context,
-                ReplayRequest {
-                    ids,
-                    source,
-                    r#type,
-                    unmatched,
-                    since,
-                    search,
-                    workflow,
-                    dry_run,
-                    ..ReplayRequest::default()
-                },
-            )
+        EventsCommand::Replay { ids, filters, workflow, dry_run } => {
+            let request = ReplayRequest { ids, workflow, dry_run, ..ReplayRequest::of(query(filters)) };
+            let send = |request: &ReplayRequest| context.client.send(Method::POST, route("/replays"), request);
+            let (report, failure) = ReplayReport::gather(request, send, |_| false)?;
+            let exit = context.show(&report, draw_replay)?;
+            failure.map_or(Ok(exit), Err)
         }
     }
 }
 
-/// What has been started is shown even if a later part is refused.
-fn replay(context: &mut Context, mut request: ReplayRequest) -> Result<Exit> {
-    let mut all = ReplayReport { dry_run: request.dry_run, ..ReplayReport::default() };
-    let outcome = loop {
-        let part: ReplayReport = match context.client.send(Method::POST, route("/replays"), &request) {
-            Ok(part) => part,
-            Err(error) if all.runs.is_empty() => return Err(error),
-            Err(error) => break Err(error),
-        };
-        request.after = part.more_after;
-        all.extend(part);
-        if request.after.is_none() {
-            break Ok(Exit::Success);
-        }
-    };
-    context.show(&all, draw_replay).and(outcome)
+fn query(EventFilters { source, r#type, unmatched, since, search }: EventFilters) -> EventQuery {
+    EventQuery { source: source.map(|name| name.to_string()), r#type, unmatched, since, search }
 }
 
 fn reason(reason: Reason) -> Cell {

@@ -81,6 +81,14 @@ impl ConnectionStanding {
     }
 }
 
+impl ConnectionView {
+    /// In words, if it has any.
+    pub fn limits(&self) -> Option<String> {
+        let limits = [self.rate_limit.clone(), self.max_concurrency.map(|most| format!("{most} at once"))];
+        limits.into_iter().flatten().reduce(|rate, most| format!("{rate}, {most}"))
+    }
+}
+
 fn users(state: &State) -> BTreeMap<&str, BTreeSet<WorkflowName>> {
     let mut users = BTreeMap::<_, BTreeSet<_>>::new();
     for (workflow, definition) in state.runnables() {

@@ -77,8 +77,28 @@ struct Selection<'a> {
 }
 
 impl ReplayReport {
-    /// Adds the answer to the request that has gone on from this one.
-    pub fn extend(&mut self, next: Self) {
+    /// Has `send` answer part after part, until there is no more or `has_enough`. An error after runs have started comes
+    /// beside the report, so that those are still shown.
+    pub fn gather(
+        mut request: ReplayRequest,
+        mut send: impl FnMut(&ReplayRequest) -> Result<Self>,
+        has_enough: impl Fn(&Self) -> bool,
+    ) -> Result<(Self, Option<Error>)> {
+        let mut all = Self { dry_run: request.dry_run, ..Self::default() };
+        loop {
+            match send(&request) {
+                Ok(part) => all.extend(part),
+                Err(error) if all.runs.is_empty() => return Err(error),
+                Err(error) => return Ok((all, Some(error))),
+            }
+            request.after = all.more_after;
+            if request.after.is_none() || has_enough(&all) {
+                return Ok((all, None));
+            }
+        }
+    }
+
+    fn extend(&mut self, next: Self) {
         self.runs.extend(next.runs);
         self.started.extend(next.started);
         self.left_out.extend(next.left_out);
@@ -94,6 +114,10 @@ impl ReplayReport {
 }
 
 impl ReplayRequest {
+    pub fn of(EventQuery { source, r#type, unmatched, since, search }: EventQuery) -> Self {
+        Self { source, r#type, unmatched, since, search, ..Self::default() }
+    }
+
     fn query(&self) -> EventQuery {
         let Self { source, r#type, unmatched, since, search, .. } = self.clone();
         EventQuery { source, r#type, unmatched, since, search }

@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use super::Outcome;
 use crate::base::{Error, Json, Result};
 use crate::model::{Name, Permission};
-use crate::ops::{EventQuery, Incoming, ReplayReport, ReplayRequest};
+use crate::ops::{Incoming, ReplayReport, ReplayRequest};
 use crate::server::console::notice::Notice;
 use crate::server::console::pages::{event_query, replay_report};
 use crate::server::console::parts::event_path;
@@ -35,33 +35,20 @@ pub fn send(viewer: &Viewer, fields: &Fields) -> Result<Outcome> {
 
 /// With `dry_run` it is the question, whose form is the same without.
 pub fn replay(viewer: &Viewer, fields: &Fields) -> Result<Outcome> {
-    let EventQuery { source, r#type, unmatched, since, search } = event_query(fields)?;
-    let (ids, workflow, dry_run) = (fields.all("ids")?, fields.optional("workflow")?, fields.flag("dry_run")?);
-    let (began, mut all) = (Instant::now(), ReplayReport { dry_run, ..ReplayReport::default() });
-    let mut request = ReplayRequest {
-        ids,
-        source,
-        r#type,
-        unmatched,
-        since,
-        search,
-        workflow,
+    let (query, dry_run) = (event_query(fields)?, fields.flag("dry_run")?);
+    let request = ReplayRequest {
+        ids: fields.all("ids")?,
+        workflow: fields.optional("workflow")?,
         dry_run,
         after: fields.optional("after")?,
         only: (!dry_run).then_some(fields.words("events")?.into_iter().zip(fields.words("workflows")?).collect()),
+        ..ReplayRequest::of(query)
     };
-    let failure = loop {
-        let part = match viewer.service.replay_events(&viewer.caller, request.clone()) {
-            Ok(part) => part,
-            Err(error) if all.runs.is_empty() => return Err(error),
-            Err(error) => break Some(error),
-        };
-        request.after = part.more_after;
-        all.extend(part);
-        let has_enough = all.started.len() + all.left_out.len() >= MOST_ENTRIES || began.elapsed() > LONGEST_REPLAY;
-        if request.after.is_none() || has_enough {
-            break None;
-        }
-    };
-    Ok(Outcome::Show(replay_report(viewer, fields, &all, failure)))
+    let began = Instant::now();
+    let (report, failure) = ReplayReport::gather(
+        request,
+        |request| viewer.service.replay_events(&viewer.caller, request.clone()),
+        |all| all.started.len() + all.left_out.len() >= MOST_ENTRIES || began.elapsed() > LONGEST_REPLAY,
+    )?;
+    Ok(Outcome::Show(replay_report(viewer, fields, &report, failure)))
 }

@@ -45,8 +45,7 @@ fn last_error(viewer: &Viewer, FailedCall { at, run, error_type, status }: &Fail
 }
 
 fn card(viewer: &Viewer, connection: &ConnectionView, back: &str) -> Markup {
-    let ConnectionView { standing, url, auth, rate_limit, max_concurrency, queued, users, warnings, .. } = connection;
-    let limits = [rate_limit.clone(), max_concurrency.map(|most| format!("{most} at once"))];
+    let ConnectionView { standing, url, auth, queued, users, warnings, .. } = connection;
     let users = Vec::from_iter(users.iter().map(|user| html! { p { (parts::workflow_link(viewer, user)) } }));
     let (tone, state) = state(connection);
     html! {
@@ -59,7 +58,7 @@ fn card(viewer: &Viewer, connection: &ConnectionView, back: &str) -> Markup {
             dl.facts {
                 (fact("Address", html! { span.id { (unmasked(url)) } }))
                 @if let Some(auth) = auth { (fact("Credentials", html! { (auth) })) }
-                @if let Some(limits) = limits.into_iter().flatten().reduce(|rate, most| format!("{rate}, {most}")) { (fact("Limits", html! { (limits) })) }
+                @if let Some(limits) = connection.limits() { (fact("Limits", html! { (limits) })) }
                 (fact("Backlog", html! { (count(*queued as usize, "call")) }))
                 (fact("Last error", connection.last_error.as_ref().map_or(html! { "None" }, |call| last_error(viewer, call))))
                 @if !users.is_empty() { (fact("Used by", parts::few_then_rest(users, MOST_USERS))) }
