@@ -1,5 +1,7 @@
 //! One row of the route table. The server and the OpenAPI document are both made from these.
 
+use std::any::TypeId;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::body::HttpBody;
@@ -10,6 +12,7 @@ use axum::routing::{MethodFilter, MethodRouter, on};
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode};
+use parking_lot::Mutex;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -86,11 +89,21 @@ pub async fn parameters<P: DeserializeOwned>(parts: &mut Parts) -> Result<P> {
     serde_path_to_error::deserialize(fields).map_err(|error| Error::invalid(format!("a parameter is unfit: {error}")))
 }
 
+/// Those of `P` and of paging. They are worked out on first use, so that a command does not pay for every route's.
+fn parameter_names<P: Wire>() -> Arc<[String]> {
+    static NAMES: Mutex<BTreeMap<TypeId, Arc<[String]>>> = Mutex::new(BTreeMap::new());
+    let from_schemas = || {
+        let schemas =
+            [inline::<P>, inline::<Paging>].map(|describe: Describe| describe(&mut SchemaGenerator::default()));
+        schemas.iter().filter_map(|it| it.get("properties")?.as_object()).flat_map(|it| it.keys()).cloned().collect()
+    };
+    NAMES.lock().entry(TypeId::of::<P>()).or_insert_with(from_schemas).clone()
+}
+
 /// A filter that is misspelt would otherwise widen a list, and all that is then done to it.
-fn check_query<P: JsonSchema>(query: &str) -> Result<()> {
-    let schemas = [inline::<P>, inline::<Paging>].map(|describe: Describe| describe(&mut SchemaGenerator::default()));
-    let known = schemas.iter().filter_map(|it| it.get("properties")?.as_object()).flat_map(|it| it.keys());
-    let known = Vec::from_iter(known.map(String::as_str));
+fn check_query<P: Wire>(query: &str) -> Result<()> {
+    let names = parameter_names::<P>();
+    let known = Vec::from_iter(names.iter().map(String::as_str));
     match form_urlencoded::parse(query.as_bytes()).find(|(name, _)| !known.contains(&&**name)) {
         Some((name, _)) => Err(Error::invalid(unknown("query parameter", &name, &known))),
         None => Ok(()),
@@ -111,10 +124,7 @@ pub async fn blocking<T: Send + 'static>(operation: impl FnOnce() -> Result<T> +
 }
 
 /// What every authenticated route does before its operation: who, with what parameters, and with what body.
-pub async fn receive<P: DeserializeOwned + JsonSchema>(
-    service: &Service,
-    request: Request,
-) -> Result<(Caller, P, Paging, Received)> {
+pub async fn receive<P: Wire>(service: &Service, request: Request) -> Result<(Caller, P, Paging, Received)> {
     let (mut parts, body) = request.into_parts();
     let judge = || caller(service, &parts.headers, parts.uri.path());
     let (early, body) = body::unless_refused(judge(), &parts.headers, body)?;
