@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::runs::run_route;
+use super::client::run_route;
 use super::screen::{Screen, cell, moment, print_raw, style, warn};
 use super::standing::step_in;
 use super::{Context, Exit};

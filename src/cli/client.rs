@@ -20,7 +20,7 @@ use crate::base::{Error, Result, STACK_BYTES, from_json};
 use crate::calls::causes;
 use crate::daemon::{self, Access};
 use crate::lang::percent_encode;
-use crate::model::Name;
+use crate::model::{Name, WorkflowName};
 use crate::ops::{Report, Service};
 use crate::runtime::{Secrets, Vault};
 use crate::server::api::{self, ACT_AS, NEXT_CURSOR, Problem};
@@ -66,6 +66,25 @@ impl Route {
         let separator = if self.0.contains('?') { '&' } else { '?' };
         Self(format!("{}{separator}{name}={}", self.0, percent_encode(&value.to_string())))
     }
+}
+
+pub fn run_route(id: &str) -> Result<Route> {
+    // These would not stay one segment of a URL.
+    if matches!(id, "" | "." | "..") {
+        return Err(Error::not_found(format!("there is no run {id:?}")));
+    }
+    Ok(route("/runs").segment(id))
+}
+
+pub fn workflow_route(workflow: &WorkflowName) -> Route {
+    let (namespace, name) = workflow.parts();
+    route("/workflows").segment(namespace).segment(name)
+}
+
+pub fn with_key(key: Option<String>) -> Result<HeaderMap> {
+    let key = key.map(|key| http::HeaderValue::from_bytes(key.as_bytes())).transpose();
+    let key = key.map_err(|_| Error::invalid("the idempotency key holds a control character"))?;
+    Ok(HeaderMap::from_iter(key.map(|key| (http::HeaderName::from_static("idempotency-key"), key))))
 }
 
 pub fn runtime(mut builder: tokio::runtime::Builder) -> Result<Runtime> {
@@ -227,10 +246,10 @@ impl Client {
     }
 
     fn succeeded(&self, response: Response<Body>) -> Result<Response<Body>> {
-        if response.status().is_success() { Ok(response) } else { Err(self.failure(&self.parse(response)?)) }
+        if response.status().is_success() { Ok(response) } else { Err(Self::failure(&self.parse(response)?)) }
     }
 
-    fn failure(&self, problem: &Problem) -> Error {
+    fn failure(problem: &Problem) -> Error {
         let mut error = problem.to_error();
         if error.kind == crate::base::ErrorKind::Unauthenticated {
             error.message += "; check HOOKWRIGHT_TOKEN";
@@ -287,7 +306,7 @@ impl Client {
             return self.parse(response);
         }
         let mut problem: Problem = self.parse(response)?;
-        let failure = self.failure(&problem);
+        let failure = Self::failure(&problem);
         problem.report.take().map(|report| Report { failure: Some(failure.clone()), ..report }).ok_or(failure)
     }
 

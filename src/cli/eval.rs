@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::PathBuf;
 
-use super::runs::run_route;
+use super::client::run_route;
 use super::screen::Screen;
 use super::{Context, Exit, print_json};
 use crate::base::{Error, Json, Result, Time};

@@ -3,8 +3,8 @@
 use http::Method;
 
 use super::args::{EventFilters, EventsCommand};
-use super::client::route;
-use super::runs::{Awaited, announce, payload, with_key};
+use super::client::{route, with_key};
+use super::follow::{Awaited, announce};
 use super::screen::{Cell, Screen, cell, moment, optional, style};
 use super::{Context, Exit};
 use crate::base::{Error, Json, Result, count, shortened};
@@ -22,7 +22,7 @@ pub fn send(
     wait: bool,
     key: Option<String>,
 ) -> Result<Exit> {
-    let (body, mut headers) = (payload(context, json)?, with_key(key)?);
+    let (body, mut headers) = (context.payload(json)?, with_key(key)?);
     headers.insert(RECEIPT, http::HeaderValue::from_static("true"));
     context.client.mention_missing_store();
     let accepted: Accepted =

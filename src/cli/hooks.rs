@@ -4,8 +4,9 @@ use http::Method;
 
 use super::args::{HookCommand, HookFields};
 use super::client::route;
+use super::follow::announce;
 use super::screen::{Cell, Screen, cell, moment, optional, style};
-use super::{Context, Exit, runs};
+use super::{Context, Exit};
 use crate::base::{Error, Result};
 use crate::engine::hooks::{Delivery, DeliveryStatus};
 use crate::model::{Key, Kind, Selector};
@@ -44,11 +45,10 @@ pub fn run(context: &mut Context, command: HookCommand) -> Result<Exit> {
             return context.tell(&removal, if removal.deleted { format!("Deleted the hook {name}.") } else { stopped });
         }
         HookCommand::Test { name, value } => {
-            let value =
-                value.map(|json| context.parse(&runs::payload(context, Some(json))?, "the value")).transpose()?;
+            let value = context.json_option(value, "the value")?;
             let started: Started =
                 context.client.send(Method::POST, hooks.segment(name).segment("test"), &HookTest { value })?;
-            return runs::announce(context, &started, &[started.run_id], false);
+            return announce(context, &started, &[started.run_id], false);
         }
         HookCommand::Deliveries { name, status, limit } => {
             let route = hooks.segment(name).segment("deliveries").query("status", status);

@@ -10,6 +10,7 @@ mod config;
 mod connections;
 mod eval;
 mod events;
+mod follow;
 mod graph;
 mod history;
 mod hooks;
@@ -29,7 +30,7 @@ mod timeline;
 mod workflows;
 
 use std::io::{IsTerminal, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -38,6 +39,7 @@ use serde::Serialize;
 
 use crate::base::{Error, ErrorKind, Json, Result, STACK_BYTES};
 use crate::settings::Settings;
+use crate::tree::shell_word;
 use args::{Cli, Command, Format, Global};
 use client::Client;
 use screen::{Screen, style};
@@ -194,6 +196,27 @@ impl Context {
         }
         Json::parse(bytes, limits.max_depth)
             .map_err(|problem| Error::invalid(format!("{what} is not valid JSON: {problem}")))
+    }
+
+    /// An argument that is JSON, or `-` for standard input. None at all counts as `{}`.
+    fn payload(&self, json: Option<String>) -> Result<Vec<u8>> {
+        let text = json.unwrap_or_else(|| "{}".into());
+        if text == "-" {
+            return self.read_stdin();
+        }
+        if let Err(problem) = Json::from_text(text.trim_start_matches('\u{feff}').into()) {
+            let hint = match text.trim_start_matches('@') {
+                file if Path::new(file).is_file() => format!("to send a file, write - < {}", shell_word(file)),
+                _ => r#"put it in single quotes, with double quotes inside, as in '{"id": 7}'"#.into(),
+            };
+            return Err(Error::invalid(format!("the payload is not valid JSON: {problem}; {hint}")));
+        }
+        Ok(text.into_bytes())
+    }
+
+    /// Likewise, for an option that is sent as part of a body.
+    fn json_option(&self, json: Option<String>, what: &str) -> Result<Option<Json>> {
+        json.map(|json| self.parse(&self.payload(Some(json))?, what)).transpose()
     }
 
     /// Reads one byte more than a body may have, so that endless input is refused like any that is too large.

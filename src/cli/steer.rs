@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::args::{DecisionArgs, Selection};
 use super::bulk;
-use super::client::Client;
-use super::runs::{announce, payload, run_route, with_key};
+use super::client::{Client, run_route, with_key};
+use super::follow::announce;
 use super::screen::warn;
 use super::{Context, Exit};
 use crate::base::{Error, Result, count};
@@ -63,7 +63,7 @@ pub fn rerun(context: &mut Context, mut which: Selection, wait: bool) -> Result<
 }
 
 pub fn skip(context: &mut Context, id: &str, reason: String, result: Option<String>) -> Result<Exit> {
-    let result = result.map(|json| context.parse(&payload(context, Some(json))?, "the result")).transpose()?;
+    let result = context.json_option(result, "the result")?;
     let (has_result, route) = (result.is_some(), run_route(id)?.segment("skip"));
     let run: RunSummary = context.client.send(Method::POST, route, &SkipOptions { reason, result })?;
     if run.status == Failed && !has_result {

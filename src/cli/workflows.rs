@@ -3,20 +3,15 @@
 use http::Method;
 
 use super::args::WorkflowCommand;
-use super::client::{Route, route};
+use super::client::{route, workflow_route};
 use super::screen::{Screen, cell, optional, style};
 use super::{Context, Exit};
 use crate::base::{Result, shortened};
-use crate::model::{Key, RunStatus, WorkflowName};
+use crate::model::{Key, RunStatus};
 use crate::ops::WorkflowView;
 use crate::plan::edit::lift_command;
 
 const LONGEST_DESCRIPTION: usize = 60;
-
-pub fn workflow_route(workflow: &WorkflowName) -> Route {
-    let (namespace, name) = workflow.parts();
-    route("/workflows").segment(namespace).segment(name)
-}
 
 pub fn run(context: &mut Context, command: WorkflowCommand) -> Result<Exit> {
     let (workflow, verb) = match command {
