@@ -11,6 +11,14 @@ use crate::tree::SourceError;
 
 /// Each fetch with news adds a pack, each pack costs an open file, and libgit2 never merges them.
 const MAX_PACKS: usize = 200;
+/// The last commit fetched. It tells the remote what need not be sent again.
+pub const LAST_FETCHED: &str = "refs/last-fetched";
+
+/// A ref or a commit id of the remote, and its name in the cache. Both may end in `*`.
+pub struct Refspec {
+    pub from: String,
+    pub to: String,
+}
 
 pub struct Cache {
     path: PathBuf,

@@ -8,10 +8,9 @@ use std::path::Path;
 
 use git2::{Config, ErrorCode, ObjectType, Oid, PackBuilder, Repository};
 
-use super::Fault;
 use super::address::Address;
-use super::refs::{LAST_FETCHED, Refspec};
-use super::remote::{failure, unreadable_format};
+use super::cache::{LAST_FETCHED, Refspec};
+use super::{Fault, failure, unreadable_format};
 
 pub fn download(cache: &Repository, address: &Address, refspecs: &[Refspec]) -> Result<(), Fault> {
     let unreadable = |error| Fault::from(failure(address, &explain(Path::new(&address.url), &error)));

@@ -97,6 +97,24 @@ impl From<git2::Error> for Fault {
     }
 }
 
+fn failure(address: &Address, reason: &str) -> SourceError {
+    SourceError::Unreachable(format!("cannot fetch {}: {reason}", address.url))
+}
+
+/// Names a kind of repository that libgit2 cannot read, which it tells only in words.
+fn unreadable_format(detail: &str) -> Option<&'static str> {
+    if detail.contains("object format") || detail.contains("extensions.compatobjectformat") {
+        Some("its object format is SHA-256, which is not supported; use a SHA-1 repository")
+    } else if detail.contains("extensions.refstorage") {
+        Some(
+            "it keeps its refs in the reftable format, which is not supported; run `git refs migrate \
+             --ref-format=files` in it, or reach it over SSH or HTTP",
+        )
+    } else {
+        None
+    }
+}
+
 /// A local copy of one remote. Whichever call finds it damaged fetches it anew and carries on.
 pub struct Mirror {
     address: Address,
@@ -228,7 +246,7 @@ impl Mirror {
                 return read(repository, &mut mirror.objects, id);
             }
             // A commit that was lost, and not merely never fetched, leaves a hole in the history.
-            history::since(repository, Oid::ZERO_SHA1, repository.refname_to_id(refs::LAST_FETCHED)?)?;
+            history::since(repository, Oid::ZERO_SHA1, repository.refname_to_id(cache::LAST_FETCHED)?)?;
             Err(Fault::Source(SourceError::Unreachable(format!(
                 "{commit:?} is not a commit in the history fetched from {}; give the id of a commit on that ref",
                 mirror.address.url

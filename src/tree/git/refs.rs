@@ -5,24 +5,17 @@ use std::fmt::Display;
 use git2::{ErrorCode, ObjectType, Oid, Reference, Repository};
 
 use super::address::Address;
+use super::cache::{LAST_FETCHED, Refspec};
 use super::{Access, Choice, Fault, history, remote};
 use crate::tree::SourceError;
 
 /// Emptied before each fetch, so that what it holds afterwards is what the remote has now.
 const INCOMING: &str = "refs/incoming";
-/// The last commit fetched. It tells the remote what need not be sent again.
-pub const LAST_FETCHED: &str = "refs/last-fetched";
 
 const FULL_ID_DIGITS: usize = 40;
 
 /// Best first. Not the remote's `HEAD`, or deleting `main` would put any branch in its place.
 pub const DEFAULT_BRANCHES: [&str; 2] = ["main", "master"];
-
-/// A ref or a commit id of the remote, and its name in the cache. Both may end in `*`.
-pub struct Refspec {
-    pub from: String,
-    pub to: String,
-}
 
 impl Refspec {
     fn incoming(from: &str, to: impl Display) -> Self {

@@ -12,8 +12,8 @@ use git2::{
 use ssh_key::{Fingerprint, HashAlg};
 
 use super::address::{Address, Transport};
-use super::refs::Refspec;
-use super::{Access, Confinement, Fault, globals, known_hosts, local};
+use super::cache::Refspec;
+use super::{Access, Confinement, Fault, failure, globals, known_hosts, local, unreadable_format};
 use crate::tree::SourceError;
 
 /// How many times the limit on silence a whole download may take.
@@ -55,24 +55,6 @@ pub fn download(
         let advice = "check the server and the network, or raise sync.fetch_timeout";
         Err(failure(address, &format!("timed out after {limit:?} in all; {advice}")).into())
     })
-}
-
-pub fn failure(address: &Address, reason: &str) -> SourceError {
-    SourceError::Unreachable(format!("cannot fetch {}: {reason}", address.url))
-}
-
-/// Names a kind of repository that libgit2 cannot read, which it tells only in words.
-pub fn unreadable_format(detail: &str) -> Option<&'static str> {
-    if detail.contains("object format") || detail.contains("extensions.compatobjectformat") {
-        Some("its object format is SHA-256, which is not supported; use a SHA-1 repository")
-    } else if detail.contains("extensions.refstorage") {
-        Some(
-            "it keeps its refs in the reftable format, which is not supported; run `git refs migrate \
-             --ref-format=files` in it, or reach it over SSH or HTTP",
-        )
-    } else {
-        None
-    }
 }
 
 /// A failure under TLS is filed as the operating system's, like one of the disk.
