@@ -8,6 +8,7 @@ mod assets;
 mod data;
 mod fields;
 mod graph;
+mod headers;
 mod layout;
 mod notice;
 mod once;
@@ -16,6 +17,7 @@ mod parts;
 mod request;
 mod routes;
 mod session;
+mod sign_in;
 mod viewer;
 
 use std::sync::Arc;
@@ -37,7 +39,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 #[derive(Clone)]
 pub struct Console {
     service: Arc<Service>,
-    link: Arc<session::OneTimeLink>,
+    link: Arc<sign_in::OneTimeLink>,
     sent: Arc<once::SentForms>,
 }
 

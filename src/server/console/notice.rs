@@ -9,8 +9,9 @@ use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
+use super::Viewer;
+use super::headers::{SetCookie, cookie, set_cookie};
 use super::parts::{self, Tone};
-use super::{Viewer, session};
 use crate::base::{Duration, Error, Id, shortened};
 
 const COOKIE_NAME: &str = "hookwright_notice";
@@ -48,20 +49,20 @@ impl Notice {
     }
 
     /// For the page at this address, and no other.
-    pub fn cookie(&self, viewer: &Viewer, headers: &HeaderMap, address: &str) -> session::SetCookie {
+    pub fn cookie(&self, viewer: &Viewer, headers: &HeaderMap, address: &str) -> SetCookie {
         let short = Self { text: shortened(&self.text, LONGEST), ..self.clone() };
         let body = BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&short).expect("it is plain data"));
         let path = address.split('?').next().unwrap_or_default();
         let proof = hex::encode(signature(viewer, path, &body).finalize().into_bytes());
-        session::set_cookie(headers, COOKIE_NAME, &format!("{body}.{proof}"), LIFETIME)
+        set_cookie(headers, COOKIE_NAME, &format!("{body}.{proof}"), LIFETIME)
     }
 
     /// With the header that has the browser forget it.
-    pub fn take(viewer: &Viewer, headers: &HeaderMap, path: &str) -> Option<(Self, session::SetCookie)> {
-        let (body, proof) = session::cookie(headers, COOKIE_NAME)?.split_once('.')?;
+    pub fn take(viewer: &Viewer, headers: &HeaderMap, path: &str) -> Option<(Self, SetCookie)> {
+        let (body, proof) = cookie(headers, COOKIE_NAME)?.split_once('.')?;
         signature(viewer, path, body).verify_slice(&hex::decode(proof).ok()?).ok()?;
         let notice = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(body).ok()?).ok()?;
-        Some((notice, session::set_cookie(headers, COOKIE_NAME, "", Duration::ZERO)))
+        Some((notice, set_cookie(headers, COOKIE_NAME, "", Duration::ZERO)))
     }
 
     /// It takes the focus, so that it is read out and the next key goes on from there.

@@ -10,9 +10,10 @@ use http::header::CONTENT_TYPE;
 use http::request::Parts;
 
 use super::actions::Outcome;
+use super::headers::header;
 use super::layout::{self, Page};
 use super::notice::Notice;
-use super::{Console, Fields, HOME, Viewer, routes, session};
+use super::{Console, Fields, HOME, Viewer, pages, session};
 use crate::base::Result;
 use crate::server::api::blocking;
 
@@ -21,7 +22,7 @@ const REFRESH: &str = "x-refresh";
 /// How many milliseconds the script waits before it does.
 const REFRESH_AFTER: &str = "x-refresh-after";
 
-pub type Render = fn(&Viewer, &Fields) -> Result<Page>;
+type Render = fn(&Viewer, &Fields) -> Result<Page>;
 type Act = fn(&Viewer, &Fields) -> Result<Outcome>;
 
 /// A page takes a two-hundredth of a core while that lets it follow within seconds, and at most a twentieth.
@@ -61,7 +62,7 @@ async fn signed_in(
         let Some(mut viewer) = session::viewer(&console.service, &parts.headers)? else {
             return Ok(session::ask_to_sign_in(&parts.headers, if is_post { &back } else { address_of(parts) }));
         };
-        if let Some(once) = session::header(&parts.headers, REFRESH) {
+        if let Some(once) = header(&parts.headers, REFRESH) {
             viewer.once = once.into();
         }
         let checked = if is_post { session::check_form(&viewer, &fields) } else { Ok(()) };
@@ -95,6 +96,13 @@ pub fn document(read: fn(&Viewer, &Fields) -> Result<String>) -> MethodRouter<Co
     })
 }
 
+/// The lists that have forms of what has a page of its own.
+fn list_at(path: &str) -> Option<Render> {
+    let lists: [(&str, Render); 3] =
+        [(HOME, pages::overview), (pages::APPROVALS, pages::approvals), (pages::DEAD, pages::dead_deliveries)];
+    lists.into_iter().find(|(known, _)| *known == path).map(|(_, render)| render)
+}
+
 /// If it fails, the list that its form is on, or else the page at `route`, is shown as it now is, with the reason and with
 /// what was typed.
 pub fn action(act: Act, (route, render): (&'static str, Render)) -> MethodRouter<Console> {
@@ -108,7 +116,7 @@ pub fn action(act: Act, (route, render): (&'static str, Render)) -> MethodRouter
                 Err(error) => {
                     let (own, back) = (fields.fill(route), fields.destination("back").unwrap_or_default());
                     let (path, query) = back.split_once('?').unwrap_or((back, ""));
-                    let (render, address, query) = match routes::list_at(path).or((path == own).then_some(render)) {
+                    let (render, address, query) = match list_at(path).or((path == own).then_some(render)) {
                         Some(render) => (render, back.to_owned(), query.to_owned()),
                         None => (render, own, String::new()),
                     };

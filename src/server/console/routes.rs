@@ -7,13 +7,13 @@ use http::header::ACCEPT;
 use http::{HeaderMap, StatusCode};
 
 use super::actions::{batches, config, events, hooks, runs};
-use super::pages::DEAD;
-use super::request::{Render, action, document, page};
-use super::{Console, HOME, assets, layout, pages, session};
+use super::headers::header;
+use super::pages::{APPROVALS, DEAD};
+use super::request::{action, document, page};
+use super::{Console, HOME, assets, layout, pages, session, sign_in};
 use crate::base::Error;
 use crate::server::api::no_such_route;
 
-const APPROVALS: &str = "/ui/approvals";
 const RUN: &str = "/ui/runs/{id}";
 const WORKFLOW: &str = "/ui/workflows/{namespace}/{name}";
 const TREE: &str = "/ui/trees/{name}";
@@ -28,15 +28,8 @@ pub fn all() -> Router<Console> {
     })
 }
 
-/// The lists that have forms of what has a page of its own.
-pub fn list_at(path: &str) -> Option<Render> {
-    let lists: [(&str, Render); 3] =
-        [(HOME, pages::overview), (APPROVALS, pages::approvals), (DEAD, pages::dead_deliveries)];
-    lists.into_iter().find(|(known, _)| *known == path).map(|(_, render)| render)
-}
-
 async fn root(headers: HeaderMap) -> Response {
-    let is_browser = session::header(&headers, ACCEPT.as_str()).is_some_and(|types| types.contains("text/html"));
+    let is_browser = header(&headers, ACCEPT.as_str()).is_some_and(|types| types.contains("text/html"));
     if is_browser { Redirect::to(HOME).into_response() } else { no_such_route().into_response() }
 }
 
@@ -45,9 +38,9 @@ fn frame() -> Router<Console> {
         .route("/", get(root))
         .route(HOME, page(pages::overview))
         .route("/ui/", get(async || Redirect::permanent(HOME)))
-        .route(session::SIGN_IN, get(session::form).post(session::sign_in))
-        .route("/ui/sign-out", post(session::sign_out))
-        .route("/ui/enter/{code}", get(session::enter))
+        .route(session::SIGN_IN, get(sign_in::form).post(sign_in::sign_in))
+        .route("/ui/sign-out", post(sign_in::sign_out))
+        .route("/ui/enter/{code}", get(sign_in::enter))
         .route("/ui/pulse", get(StatusCode::NO_CONTENT))
         .route("/ui/assets/{version}/{name}", get(assets::serve))
         .route("/ui/{*rest}", page(|_, _| Err(Error::not_found("the console has no such page"))))

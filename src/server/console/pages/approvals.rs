@@ -12,6 +12,7 @@ use crate::server::console::layout::{Page, Section};
 use crate::server::console::parts::{self, Listing};
 use crate::server::console::{Fields, Viewer};
 
+pub const APPROVALS: &str = "/ui/approvals";
 /// A page ends with the run that brings it to so many gates, or after so many runs have been opened.
 const GATES_PER_PAGE: usize = 20;
 const MOST_OPENED: usize = 100;
@@ -20,7 +21,7 @@ const MOST_LISTED: u32 = 1000;
 
 pub fn approvals(viewer: &Viewer, fields: &Fields) -> Result<Page> {
     viewer.needs_some(&Permission::read_all_runs())?;
-    let (Viewer { service, caller, .. }, listing) = (viewer, Listing::new("/ui/approvals", fields, &["all"]));
+    let (Viewer { service, caller, .. }, listing) = (viewer, Listing::new(APPROVALS, fields, &["all"]));
     let (shows_all, query) = (fields.flag("all")?, RunQuery { needs_approval: true, ..RunQuery::default() });
     let waiting = service.readable_runs(caller, &query, &Paging { limit: Some(MOST_LISTED), ..fields.paging()? })?;
     let (mut panels, mut opened, mut next) = (Vec::new(), 0, waiting.next);

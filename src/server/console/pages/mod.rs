@@ -19,7 +19,7 @@ mod trees;
 mod workflow;
 mod workflows;
 
-pub use approvals::approvals;
+pub use approvals::{APPROVALS, approvals};
 pub use calls::{call_body, calls};
 pub use connections::connections;
 pub use deliveries::{DEAD, dead_deliveries};
