@@ -7,6 +7,7 @@ use std::str::FromStr;
 use axum::extract::{FromRequestParts, RawPathParams, Request};
 use http::Method;
 use http::request::Parts;
+use sha2::{Digest, Sha256};
 
 use crate::base::{Error, Json, Result};
 use crate::ops::{Paging, Service};
@@ -96,6 +97,12 @@ impl Fields {
         given
             .filter_map(|(name, value)| Some((name.strip_prefix(prefix)?.into(), value.replace("\r\n", "\n"))))
             .collect()
+    }
+
+    /// The same for the same button of the same page with the same values. It serves as an idempotency key too.
+    pub fn once_key(&self) -> Option<String> {
+        let pairs = serde_json::to_vec(&Vec::from_iter(self.pairs())).ok()?;
+        (!self.text("once").is_empty()).then(|| hex::encode(Sha256::digest(pairs)))
     }
 
     pub fn paging(&self) -> Result<Paging> {

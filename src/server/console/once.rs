@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
 
 use super::Fields;
 use super::actions::Outcome;
@@ -17,16 +16,10 @@ const MOST_KEPT: usize = 256;
 #[derive(Default)]
 pub struct SentForms(Mutex<IndexMap<String, Arc<Mutex<Option<Outcome>>>>>);
 
-/// The same for the same button of the same page with the same values. It serves as an idempotency key too.
-pub fn key_of(fields: &Fields) -> Option<String> {
-    let pairs = serde_json::to_vec(&Vec::from_iter(fields.pairs())).ok()?;
-    (!fields.text("once").is_empty()).then(|| hex::encode(Sha256::digest(pairs)))
-}
-
 impl SentForms {
     /// A repeat waits for the first. One that has failed has done nothing, and may be tried again.
     pub fn answer(&self, path: &str, fields: &Fields, act: impl FnOnce() -> Result<Outcome>) -> Result<Outcome> {
-        let Some(key) = key_of(fields) else { return act() };
+        let Some(key) = fields.once_key() else { return act() };
         let entry = {
             let mut all = self.0.lock();
             if all.len() >= MOST_KEPT {

@@ -11,7 +11,7 @@ use crate::ops::{Incoming, ReplayReport, ReplayRequest};
 use crate::server::console::notice::Notice;
 use crate::server::console::pages::{event_query, replay_report};
 use crate::server::console::parts::event_path;
-use crate::server::console::{Fields, Viewer, once};
+use crate::server::console::{Fields, Viewer};
 
 /// After so many lines, or so long, a replay shows what it has done and offers to go on.
 const MOST_ENTRIES: usize = 1000;
@@ -22,7 +22,7 @@ pub fn send(viewer: &Viewer, fields: &Fields) -> Result<Outcome> {
     let hop = service.admit_sender(&source, Ok(viewer.caller.clone()))?;
     let r#type = fields.optional("type")?.ok_or_else(|| Error::invalid("an event needs a type"))?;
     let body = fields.json("payload", service)?.unwrap_or_else(|| Json::object([])).text().into_owned().into();
-    let key = once::key_of(fields).and_then(|key| HeaderValue::try_from(key).ok());
+    let key = fields.once_key().and_then(|key| HeaderValue::try_from(key).ok());
     let headers = HeaderMap::from_iter(key.map(|key| (HeaderName::from_static("idempotency-key"), key)));
     let incoming = Incoming { source: source.to_string(), uri: Default::default(), headers, body };
     let accepted = tokio::runtime::Handle::current().block_on(service.send_event(incoming, r#type, hop))?;

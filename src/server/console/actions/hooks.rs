@@ -3,18 +3,12 @@
 use super::Outcome;
 use crate::base::Result;
 use crate::engine::hooks::{Delivery, DeliveryStatus};
-use crate::model::{Key, Kind, Name, Permission};
+use crate::model::Name;
 use crate::plan::edit::HookPatch;
 use crate::server::console::notice::Notice;
+use crate::server::console::pages::stops_by_deleting;
 use crate::server::console::parts::{Tone, hook_path};
 use crate::server::console::{Fields, Viewer};
-
-/// Deleting a hook from the config tree only stops it, so for such a hook either permission will do.
-pub fn stops_by_deleting(viewer: &Viewer, name: &str) -> bool {
-    let snapshot = viewer.service.snapshot();
-    let is_managed = snapshot.state().entries.get(&Key::new(Kind::Hook, name)).is_some_and(|entry| entry.is_managed());
-    is_managed && !viewer.may(&Permission::hook(name, "update")) && viewer.may(&Permission::hook(name, "delete"))
-}
 
 fn switch(viewer: &Viewer, name: &str, enabled: bool) -> Result<bool> {
     let patch = HookPatch { enabled: Some(enabled), ..HookPatch::default() };

@@ -9,7 +9,7 @@ use crate::ops::{CancelOptions, Decision, RedriveOptions, SkipOptions};
 use crate::server::console::notice::Notice;
 use crate::server::console::pages::workflow_named;
 use crate::server::console::parts::{FIELD, Tone, run_path, workflow_path};
-use crate::server::console::{Fields, HOME, Viewer, once};
+use crate::server::console::{Fields, HOME, Viewer};
 use crate::store::RunSummary;
 
 /// Back, or else to the run's page if the viewer may see that.
@@ -101,7 +101,7 @@ fn after_starting(viewer: &Viewer, id: Id, otherwise: String) -> Result<Outcome>
 }
 
 pub fn rerun(viewer: &Viewer, fields: &Fields) -> Result<Outcome> {
-    let started = viewer.service.rerun(&viewer.caller, fields.text("id"), once::key_of(fields))?;
+    let started = viewer.service.rerun(&viewer.caller, fields.text("id"), fields.once_key())?;
     after_starting(viewer, started.run_id, HOME.into())
 }
 
@@ -113,6 +113,6 @@ pub fn start(viewer: &Viewer, fields: &Fields) -> Result<Outcome> {
         typed.iter().map(|(name, text)| (&**name, &**text)),
         service.settings.limits.max_depth,
     );
-    let started = service.start_run(caller, workflow.clone(), input.map_err(Error::invalid)?, once::key_of(fields))?;
+    let started = service.start_run(caller, workflow.clone(), input.map_err(Error::invalid)?, fields.once_key())?;
     after_starting(viewer, started.run_id, workflow_path(&workflow))
 }

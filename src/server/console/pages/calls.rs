@@ -62,9 +62,9 @@ pub fn calls(viewer: &Viewer, fields: &Fields) -> Result<Page> {
         .map(|(failed, label)| (listing.with(&[("failed", failed)]), label, shows_failed != failed.is_empty()));
     let none = if listing.is_filtered() { "No such call is on record." } else { "No call of this run is on record." };
     let body = html! {
-        header.heading { (super::run::title(viewer, &run)) (parts::run_badge(run.status)) span.id.quiet { (run.id) } }
+        header.heading { (parts::run_title(viewer, &run)) (parts::run_badge(run.status)) span.id.quiet { (run.id) } }
         .filters {
-            (super::run::tabs(&run, true))
+            (parts::run_tabs(&run, true))
             @if !fields.text("visit").is_empty() { p { "Only those of one step. " a href=(listing.with(&[("visit", "")])) { "Show every step" } } }
             (parts::tabs("Outcome", tabs))
         }
@@ -77,7 +77,7 @@ pub fn calls(viewer: &Viewer, fields: &Fields) -> Result<Page> {
 fn headline(call: &CallView) -> Markup {
     let (tone, otherwise) = if call.error.is_some() { (Tone::Bad, "no answer") } else { (Tone::Good, "ok") };
     html! {
-        span.name { (call.step) @if let Some(item) = &call.item { " " span.quiet { (super::run::within(item)) " " (item) } } }
+        span.name { (call.step) @if let Some(item) = &call.item { " " span.quiet { (parts::within(item)) " " (item) } } }
         (parts::badge(tone, call.status.map_or(otherwise.into(), |status| status.to_string())))
         span.quiet { @if call.round > 1 { "round " (call.round) ", " } "attempt " (call.attempt) " · " (call.duration.rounded()) }
         span.preview { (call.method) " " (parts::excerpt(&call.url, 100)) }

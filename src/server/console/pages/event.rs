@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{events, replay};
+use super::events;
 use crate::base::{Error, Id, Json, Result};
 use crate::model::Permission;
 use crate::ops::EventView;
@@ -70,7 +70,7 @@ pub fn event(viewer: &Viewer, fields: &Fields) -> Result<Page> {
             h1 { (name) }
             .actions {
                 @if event.is_redacted { p.quiet.lacking { "It cannot be replayed, since redaction has changed it." } }
-                @else { (replay::offer(viewer, &path, "Replay…", parts::hidden("ids", event.id))) }
+                @else { (events::replay_button(viewer, &path, "Replay…", parts::hidden("ids", event.id))) }
             }
         }
         .card { dl.facts {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
-use super::replay;
+use super::search::{search, unfit_filter};
 use crate::base::{Id, Result, unmasked};
 use crate::model::{Kind, Name, Permission, SourceType};
 use crate::ops::{EventQuery, EventView, RefusedQuery, Upshot};
@@ -15,6 +15,7 @@ use crate::server::console::{Fields, Viewer, address};
 pub(super) const FILTERS: [&str; 5] = ["source", "type", "unmatched", "since", "search"];
 const LIST: &str = "/ui/events";
 const REFUSED: &str = "/ui/events/refused";
+pub(super) const REPLAY: &str = "/ui/events/replay";
 const SEND: &str = "/ui/events/send";
 
 pub fn event_query(fields: &Fields) -> Result<EventQuery> {
@@ -61,12 +62,23 @@ pub(super) fn outcome(event: &EventView) -> Markup {
     html! { span.tinted.(tone.class()) { (event.outcome()) } }
 }
 
+/// A button that only asks. `which` are the fields that name the events.
+pub(super) fn replay_button(viewer: &Viewer, back: &str, label: &str, which: Markup) -> Markup {
+    html! {
+        @if viewer.may_some("workflow:*:*:run") {
+            (parts::form(viewer, REPLAY, back, html! { (which) (parts::hidden("dry_run", true)) button { (label) } }))
+        } @else {
+            p.quiet.lacking { "Replaying needs " code { "run" } " on the workflows that it starts, which you do not hold." }
+        }
+    }
+}
+
 pub fn events(viewer: &Viewer, fields: &Fields) -> Result<Page> {
     check_may_read(viewer, fields)?;
     let (Viewer { service, caller, .. }, listing) = (viewer, Listing::new(LIST, fields, &FILTERS));
     let found = event_query(fields).and_then(|query| {
         let recall = |ids: &[Id]| Ok(ids.iter().filter_map(|id| service.event(caller, &id.to_string()).ok()).collect());
-        listing.search(fields, |event: &EventView| event.id, |paging| service.events(caller, &query, paging), recall)
+        search(&listing, fields, |event: &EventView| event.id, |paging| service.events(caller, &query, paging), recall)
     });
     let filters = html! {
         (heading(viewer, fields, LIST))
@@ -83,14 +95,14 @@ pub fn events(viewer: &Viewer, fields: &Fields) -> Result<Page> {
     };
     let found = match found {
         Ok(found) => found,
-        Err(error) => return parts::unfit_filter(error, Section::Events, "Events", filters),
+        Err(error) => return unfit_filter(error, Section::Events, "Events", filters),
     };
     let body = html! {
         (filters)
         .card #events {
             @if !found.items.is_empty() {
                 .toolbar {
-                    @if listing.is_filtered() { (replay::offer(viewer, &listing.here(), "Replay all that match…", listing.as_fields(|_| true))) }
+                    @if listing.is_filtered() { (replay_button(viewer, &listing.here(), "Replay all that match…", listing.as_fields(|_| true))) }
                     @else { p.quiet { "To replay events, open one, or search for those that you mean." } }
                 }
                 (parts::table(&["Event", "Outcome", "Source", "Id", "Received"], html! {

@@ -38,7 +38,7 @@ impl Gate<'_> {
     }
 
     pub fn place(&self) -> Markup {
-        super::run::place(&self.gate.step, self.gate.item.as_deref())
+        parts::place(&self.gate.step, self.gate.item.as_deref())
     }
 
     pub fn times(&self) -> Markup {
@@ -131,7 +131,7 @@ impl Gate<'_> {
             @if objection.is_none() { button.primary { "Approve" } }
             button.danger formaction=(decide("reject")) { "Reject" }
         };
-        let item = gate.item.as_ref().map(|it| format!(" {} {it}", super::run::within(it))).unwrap_or_default();
+        let item = gate.item.as_ref().map(|it| format!(" {} {it}", parts::within(it))).unwrap_or_default();
         // Once someone has set the fields it asks for something else, and so is another form.
         let version = if terms.values.is_some() { "agree" } else { "decide" };
         let (id, is_open) = (format!("{}-{version}", self.id()), !fields.follows_action || typed.is_some());

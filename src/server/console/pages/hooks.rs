@@ -6,9 +6,8 @@ use maud::{Markup, html};
 
 use super::deliveries;
 use crate::base::{ErrorKind, Result};
-use crate::model::{Name, Permission};
+use crate::model::{Key, Kind, Name, Permission};
 use crate::ops::{HookQuery, HookState, HookView};
-use crate::server::console::actions::hooks::stops_by_deleting;
 use crate::server::console::layout::{Page, Section};
 use crate::server::console::parts::{self, Listing, Question, Tone, badge, fact, hook_path};
 use crate::server::console::{Fields, Viewer};
@@ -101,6 +100,13 @@ pub fn hook(viewer: &Viewer, fields: &Fields) -> Result<Page> {
         }
     };
     Ok(Page::new(Section::Hooks, format!("Hook {name}"), body))
+}
+
+/// Deleting a hook from the config tree only stops it, so for such a hook either permission will do.
+pub fn stops_by_deleting(viewer: &Viewer, name: &str) -> bool {
+    let snapshot = viewer.service.snapshot();
+    let is_managed = snapshot.state().entries.get(&Key::new(Kind::Hook, name)).is_some_and(|entry| entry.is_managed());
+    is_managed && !viewer.may(&Permission::hook(name, "update")) && viewer.may(&Permission::hook(name, "delete"))
 }
 
 fn switch(viewer: &Viewer, hook: &HookView) -> Markup {

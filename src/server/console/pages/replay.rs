@@ -4,26 +4,13 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
-use super::events::FILTERS;
+use super::events::{FILTERS, REPLAY};
 use crate::base::{Error, Id, count};
 use crate::ops::{ReplayEntry, ReplayReport};
 use crate::server::console::layout::{Page, Section};
 use crate::server::console::notice::Notice;
 use crate::server::console::parts::{self, Tone, hidden};
 use crate::server::console::{Fields, Viewer};
-
-const REPLAY: &str = "/ui/events/replay";
-
-/// A button that only asks. `which` are the fields that name the events.
-pub(super) fn offer(viewer: &Viewer, back: &str, label: &str, which: Markup) -> Markup {
-    html! {
-        @if viewer.may_some("workflow:*:*:run") {
-            (parts::form(viewer, REPLAY, back, html! { (which) (hidden("dry_run", true)) button { (label) } }))
-        } @else {
-            p.quiet.lacking { "Replaying needs " code { "run" } " on the workflows that it starts, which you do not hold." }
-        }
-    }
-}
 
 /// The fields that name each event and, in the same order, the workflow that it is to start.
 fn shown(entries: &[ReplayEntry]) -> Markup {

@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+use super::search::{search, unfit_filter};
 use crate::base::{Id, Result};
 use crate::model::RunStatus;
 use crate::ops::{Batch, RunQuery};
@@ -37,7 +38,7 @@ pub fn runs(viewer: &Viewer, fields: &Fields) -> Result<Page> {
             let runs = service.summaries(caller, ids)?.into_iter();
             Ok(runs.filter(|run| query.status.is_none_or(|status| status == run.status)).collect())
         };
-        listing.search(fields, |run: &RunSummary| run.id, |paging| service.runs(caller, &query, paging), recall)
+        search(&listing, fields, |run: &RunSummary| run.id, |paging| service.runs(caller, &query, paging), recall)
     });
     let filters = html! {
         header.heading { h1 { "Runs" } }
@@ -45,7 +46,7 @@ pub fn runs(viewer: &Viewer, fields: &Fields) -> Result<Page> {
     };
     let found = match found {
         Ok(found) => found,
-        Err(error) => return parts::unfit_filter(error, Section::Runs, "Runs", filters),
+        Err(error) => return unfit_filter(error, Section::Runs, "Runs", filters),
     };
     // Someone who comes back from the question finds the same ones ticked.
     let ticked = viewer.may_some("workflow:*:*:run").then_some(fields.all("run")?);

@@ -2,6 +2,7 @@
 
 mod forms;
 mod listing;
+mod runs;
 
 use std::fmt::Display;
 
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use forms::*;
 pub use listing::*;
+pub use runs::*;
 
 use super::{Viewer, address};
 use crate::base::{Id, Time, shortened, unmasked};
@@ -86,7 +88,7 @@ pub fn run_link(id: Id) -> Markup {
     html! { a.id href=(run_path(id)) { (id) } }
 }
 
-pub fn may_open_hook(viewer: &Viewer, name: &str) -> bool {
+fn may_open_hook(viewer: &Viewer, name: &str) -> bool {
     viewer.may(&Permission::hook(name, "read")) || viewer.may_read_deliveries()
 }
 

@@ -2,11 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::{LONGEST_ERROR, Sheet, in_item};
+use super::{LONGEST_ERROR, Sheet};
 use crate::base::Result;
 use crate::model::Step;
 use crate::server::console::pages::calls;
-use crate::server::console::parts::{self, checkbox};
+use crate::server::console::parts::{self, checkbox, in_item};
 
 /// There can be a hundred.
 const LONGEST_CLEANUP_ERROR: usize = 500;

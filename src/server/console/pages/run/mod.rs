@@ -38,32 +38,6 @@ struct Sheet<'a> {
     has_newer_definition: bool,
 }
 
-fn is_index(item: &str) -> bool {
-    item.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-/// What comes before an event's `item`. A bare number would not say what it counts.
-pub(super) fn within(item: &str) -> &'static str {
-    if is_index(item) { "in item" } else { "in" }
-}
-
-fn in_item(item: Option<&str>) -> Markup {
-    html! { @if let Some(item) = item { " " (within(item)) " " code { (item) } } }
-}
-
-pub(super) fn place(step: &str, item: Option<&str>) -> Markup {
-    html! { code { (step) } (in_item(item)) }
-}
-
-pub(super) fn title(viewer: &Viewer, run: &Run) -> Markup {
-    html! { h1 { (parts::workflow_link(viewer, &run.workflow)) } }
-}
-
-pub(super) fn tabs(run: &Run, is_on_calls: bool) -> Markup {
-    let path = run_path(run.id);
-    parts::tabs("Run", [(path.clone(), "Timeline", !is_on_calls), (format!("{path}/calls"), "Calls", is_on_calls)])
-}
-
 fn read(viewer: &Viewer, fields: &Fields, after: u32) -> Result<(Run, RunDetail)> {
     let run = viewer.run(fields.text("id"))?;
     let detail = viewer.service.run(&viewer.caller, &run.id.to_string(), after)?;
@@ -136,7 +110,7 @@ pub fn run(viewer: &Viewer, fields: &Fields) -> Result<Page> {
     );
     let body = html! {
         header.heading {
-            (title(viewer, &run))
+            (parts::run_title(viewer, &run))
             span #status role="status" {
                 (parts::run_badge(status))
                 @if detail.outcome.is_some() { " " (parts::badge(Tone::Busy, "cleaning up")) }
@@ -151,7 +125,7 @@ pub fn run(viewer: &Viewer, fields: &Fields) -> Result<Page> {
             section.panel.good #output { (values.show("Output", output, &format!("{path}/data/{}", run.state.events), true)) }
         }
         .filters {
-            (tabs(&run, false))
+            (parts::run_tabs(&run, false))
             @if status.has_ended() { a href={ (path) "/test" } { "As a test file" } }
         }
         .columns {

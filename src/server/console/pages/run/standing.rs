@@ -15,7 +15,7 @@ const MOST_OTHERS: usize = 5;
 const GATES_PER_PAGE: usize = 50;
 
 fn place(at: &Position) -> Markup {
-    super::place(at.step.as_deref().unwrap_or_default(), at.item.as_deref())
+    parts::place(at.step.as_deref().unwrap_or_default(), at.item.as_deref())
 }
 
 fn expiry(at: &Position) -> Markup {

@@ -4,15 +4,15 @@ use std::borrow::Cow;
 
 use maud::{Markup, html};
 
+use super::LONGEST_ERROR;
 use super::outline::{Body, Entry, Outline, Stay};
-use super::{LONGEST_ERROR, is_index, within};
 use crate::base::{Duration, Json, Time, unmasked};
 use crate::config::graph::Node;
 use crate::engine::RecordedEvent;
 use crate::model::{BodyKind, RunStatus, TaskEvent, Workflow};
 use crate::ops::{RunDetail, cleanup_title};
 use crate::server::console::data::Values;
-use crate::server::console::parts::{self, Tone};
+use crate::server::console::parts::{self, Tone, is_index, within};
 
 /// A step with more branches or items has those folded that neither fail nor wait.
 const MOST_UNFOLDED: usize = 5;
