@@ -2,7 +2,7 @@
 
 use http::Method;
 
-use super::{ALERT, TEAM, apply, deliveries, put, remotely, run_until, token_for, wait_delivery, words};
+use super::{ALERT, TEAM, apply, deliveries, put, remotely, run_until, wait_delivery, words};
 use crate::support::{Backend, Site, assert_has, assert_lacks, items, json, text};
 
 const CREATE: &str = "hook create adhoc --on execution:ops:build:failed --workflow ops/notify --principal bot";
@@ -73,7 +73,7 @@ fn an_unmanaged_hook_is_created_changed_rehearsed_and_deleted() {
     }
     assert_has(site.fails(1, &words("hook get adhok")), "did you mean \"adhoc\"");
 
-    let olga = token_for(&daemon, "olga");
+    let olga = daemon.token_for("olga");
     let as_olga = |line| remotely(&site, &daemon, &olga, line);
     assert_has(as_olga("hook update adhoc --max-attempts 2 --disable").exits(0).stdout, "stopped");
     as_olga("hook update adhoc --enable").exits(3);
@@ -120,7 +120,7 @@ fn a_stop_works_while_the_principal_is_banned_and_the_tree_is_broken_and_outlast
     let (backend, config) = (Backend::start(), [TEAM, ALERT].concat());
     let site = Site::with_config(&config, &backend);
     let daemon = site.serve();
-    let olga = token_for(&daemon, "olga");
+    let olga = daemon.token_for("olga");
     site.configure(&config.replace("roles: [runner]", "roles: [runner], banned: true"), &backend);
     daemon.wait_status("the ban", |status| status["applied"]["revision"] == 2);
     site.write("config/main.yaml", "hooks: [unclosed");
@@ -167,7 +167,7 @@ fn a_refusal_names_the_actor_the_change_and_the_permission_and_is_recorded() {
     // A refusal must not be a way to read the config.
     let daemon = site.serve_with(&[]);
     site.write("empty/main.yaml", "");
-    let probe = |subject| remotely(&site, &daemon, &token_for(&daemon, subject), "apply empty --yes").exits(3).all();
+    let probe = |subject| remotely(&site, &daemon, &daemon.token_for(subject), "apply empty --yes").exits(3).all();
     assert_lacks(probe("wes"), "notify");
     assert_lacks(probe("rita"), &backend.url);
     assert_has(probe("olga"), &backend.url);
@@ -185,6 +185,6 @@ fn an_apply_that_changes_nothing_lets_no_reader_rewrite_the_status() {
     daemon.wait_status("the broken tree", |status| status["state"] == "invalid");
     let paused = daemon.post("/sync/pause", json!({})).expect(200);
     assert_eq!(items(&paused["problems"]).len(), 1);
-    remotely(&site, &daemon, &token_for(&daemon, "vera"), "apply copy --yes").exits(0);
+    remotely(&site, &daemon, &daemon.token_for("vera"), "apply copy --yes").exits(0);
     assert_eq!(daemon.get("/status"), paused);
 }

@@ -13,7 +13,7 @@ mod tokens;
 use http::Method;
 
 use crate::support::site::{Output, finish};
-use crate::support::{Backend, Daemon, Site, Value, items, json, text, wait_for, words};
+use crate::support::{Backend, Daemon, Site, Value, items, json, wait_for, words};
 
 /// A workflow that always fails, one that posts its input to `/notify`, and people with and without the grant.
 const TEAM: &str = r#"
@@ -45,11 +45,6 @@ fn apply(site: &Site, backend: &Backend, yaml: &str) {
 fn remotely(site: &Site, daemon: &Daemon, token: &str, line: &str) -> Output {
     let mut command = site.command(&words(line));
     finish(command.env("HOOKWRIGHT_SERVER_URL", &daemon.url).env("HOOKWRIGHT_TOKEN", token), b"")
-}
-
-#[track_caller]
-fn token_for(daemon: &Daemon, subject: &str) -> String {
-    text(&daemon.post("/tokens", json!({"subject": subject})).expect(201)["token"]).into()
 }
 
 #[track_caller]

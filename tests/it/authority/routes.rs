@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use http::Method;
 
-use super::{put, run_until, token_for, wait_delivery};
+use super::{put, run_until, wait_delivery};
 use crate::support::daemon::Answer;
 use crate::support::{Backend, Daemon, Site, Value, assert_has, json, text};
 
@@ -181,7 +181,7 @@ fn every_route_turns_away_a_caller_with_no_token_or_no_permission_and_a_run_that
     let backend = Backend::start();
     let site = Site::with_config(CONFIG, &backend);
     let daemon = site.serve();
-    let (fixture, nobody) = (Fixture::new(&daemon), token_for(&daemon, "nobody"));
+    let (fixture, nobody) = (Fixture::new(&daemon), daemon.token_for("nobody"));
     put(&daemon, "/secrets/KEY", json!({"value": "a value"}));
     daemon.post("/hooks/lender/test", json!({})).expect(200);
     let admins_run = backend.wait("/lend", 1)[0].json()["payload"].clone();
@@ -232,7 +232,7 @@ fn each_route_takes_exactly_its_permissions() {
     let fixture = Fixture::new(&daemon);
     for (request, body, needs, status) in CASES {
         let call = fixture.prepare(request, body);
-        let call_with = |permissions: &str| call(Some(&token_for(&daemon, &holder_of(permissions))));
+        let call_with = |permissions: &str| call(Some(&daemon.token_for(&holder_of(permissions))));
         for withheld in needs.split(' ') {
             let answer = call_with(&all_but(needs, withheld));
             assert_eq!(answer.status, 403, "{request} without {withheld}: {}", answer.text);

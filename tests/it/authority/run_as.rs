@@ -2,7 +2,7 @@
 
 use http::Method;
 
-use super::{apply, deliveries, token_for, wait_delivery};
+use super::{apply, deliveries, wait_delivery};
 use crate::support::{Backend, Daemon, Site, Value, assert_has, assert_lacks, items, json, text};
 
 const CONFIG: &str = r#"
@@ -58,8 +58,7 @@ fn a_runs_token_acts_as_its_principal_hands_its_hop_on_and_ends_with_the_run() {
     assert_eq!(items(&readable).iter().map(|run| text(&run["workflow"])).collect::<Vec<_>>(), ["default/gated"; 2]);
 
     daemon.wait_run(&lender, "paused");
-    let shown_to =
-        |subject| daemon.call_as(&token_for(&daemon, subject), Method::GET, &format!("/runs/{lender}"), None);
+    let shown_to = |subject| daemon.call_as(&daemon.token_for(subject), Method::GET, &format!("/runs/{lender}"), None);
     assert_lacks(shown_to("vera").expect(200).to_string(), callback);
     assert_eq!(shown_to("olga").expect(200)["callback_token"], callback);
     assert_lacks(shown_to("olga").text, token);

@@ -2,7 +2,7 @@
 
 use http::Method;
 
-use super::{TEAM, apply, database, remotely, token_for, words};
+use super::{TEAM, apply, database, remotely, words};
 use crate::support::daemon::Answer;
 use crate::support::{Backend, Daemon, Site, Value, assert_has, assert_lacks, items, json, text, wait_until};
 
@@ -75,7 +75,7 @@ fn revoking_takes_the_tokens_made_with_it_and_anyone_may_revoke_what_they_made()
     let (backend, site) = (Backend::start(), Site::on_sqlite());
     apply(&site, &backend, TEAM);
     let daemon = site.serve_with(&[]);
-    let [dana, olga] = ["dana", "olga"].map(|subject| token_for(&daemon, subject));
+    let [dana, olga] = ["dana", "olga"].map(|subject| daemon.token_for(subject));
     let for_bot = remotely(&site, &daemon, &dana, "token create bot").exits(0).stdout.trim().to_owned();
     let child = make(&daemon, &for_bot, json!({"subject": "bot"}));
     remotely(&site, &daemon, &olga, "token create bot").exits(3);
@@ -99,7 +99,7 @@ fn acting_as_another_needs_everything_except_to_ask_for_a_plan() {
     let (backend, site) = (Backend::start(), Site::new());
     apply(&site, &backend, TEAM);
     let daemon = site.serve_with(&[]);
-    let dana = token_for(&daemon, "dana");
+    let dana = daemon.token_for("dana");
     let acting = |token: &str, subject: &str, path: &str| {
         Answer::to(daemon.request(Method::GET, path).bearer_auth(token).header("X-Hookwright-As", subject))
     };

@@ -90,11 +90,6 @@ fn shop_on(site: Site) -> (Backend, Site) {
 }
 
 #[track_caller]
-fn token_for(daemon: &Daemon, subject: &str) -> String {
-    text(&daemon.post("/tokens", json!({"subject": subject})).expect(201)["token"]).into()
-}
-
-#[track_caller]
 fn run_until(daemon: &Daemon, workflow: &str, input: Value, status: &str) -> String {
     let id = daemon.start_run(workflow, input);
     daemon.wait_run(&id, status);
@@ -153,7 +148,7 @@ struct Session<'a> {
 impl<'a> Session<'a> {
     #[track_caller]
     fn of(daemon: &'a Daemon<'a>, subject: &str) -> Self {
-        Self::with_token(daemon, &token_for(daemon, subject))
+        Self::with_token(daemon, &daemon.token_for(subject))
     }
 
     #[track_caller]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use http::Method;
 
-use super::{MARKUP, Session, TEAM, all, dead_delivery, listed, run_until, team, token_for, words};
+use super::{MARKUP, Session, TEAM, all, dead_delivery, listed, run_until, team, words};
 use crate::git::repository::{GRANT, HOOK, Repository, WORKFLOW, applies, refuses};
 use crate::support::{assert_has, assert_lacks, items, json, wait_for, wait_until};
 
@@ -23,7 +23,7 @@ fn the_overview_shows_what_needs_attention() {
     dead_delivery(&daemon);
     run_until(&daemon, "ops/release", json!({}), "paused");
     run_until(&daemon, "ops/nap", json!({"phase": {"approval": 1}}), "paused");
-    daemon.call_as(&token_for(&daemon, "nobody"), Method::GET, "/status", None).expect(403);
+    daemon.call_as(&daemon.token_for("nobody"), Method::GET, "/status", None).expect(403);
     site.write("config/more.yaml", "workflows:\n  odd: { stepz: <b>bold</b> }\n");
     let busy = wait_for("the error", || Some(watcher.reads("/ui")).filter(|page| page.contains("Sync invalid")));
     let parts = [

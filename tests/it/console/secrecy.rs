@@ -3,7 +3,7 @@
 use http::Method;
 
 use super::lists::order;
-use super::{MARKUP, Session, all, header, run_until, shop, token_for, words};
+use super::{MARKUP, Session, all, header, run_until, shop, words};
 use crate::support::{Backend, Reply, Site, assert_has, assert_lacks, items, json, text};
 
 #[test]
@@ -12,7 +12,7 @@ fn another_teams_run_is_the_same_as_one_that_does_not_exist() {
     let daemon = site.serve();
     let (theirs, own) =
         (order(&daemon, 1, 500, "eu"), run_until(&daemon, "shop/refund", json!({"order": 1}), "paused"));
-    let (ada, token) = (Session::of(&daemon, "ada"), token_for(&daemon, "ada"));
+    let (ada, token) = (Session::of(&daemon, "ada"), daemon.token_for("ada"));
     let answers = |id: &str| {
         let pages = ["", "/calls", "/data/0", "/test", "/calls/0/request", "/gates/1/0"]
             .map(|it| ada.get(&format!("/ui/runs/{id}{it}")));

@@ -6,7 +6,7 @@ use std::io::Read;
 use http::Method;
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
-use super::{PAGES, Session, TEAM, all, form, header, run_until, team, token_for, words};
+use super::{PAGES, Session, TEAM, all, form, header, run_until, team, words};
 use crate::support::daemon::Answer;
 use crate::support::site::BINARY;
 use crate::support::{Daemon, assert_has, assert_lacks, items, json, text, wait_for, wait_until};
@@ -23,7 +23,7 @@ fn signing_in_takes_a_token_and_leads_to_the_page_that_was_asked_for() {
     let door = without_session(&daemon, header(&asked, "location"));
     let next = all(r#"name="next" value="([^"]+)""#, &door.text).remove(0);
 
-    let token = token_for(&daemon, "watcher");
+    let token = daemon.token_for("watcher");
     let sign_in = |token: &str, next: &str| form(&daemon, "/ui/sign-in", &[("token", token), ("next", next)]);
     let forged = format!("{}{}", &token[..20], "0".repeat(32));
     for (wrong, why) in [("", "not one of"), ("pässword", "not one of"), (&forged, "unknown or revoked")] {
@@ -83,7 +83,7 @@ fn a_runs_token_makes_no_session() {
 fn signing_out_revokes_the_session_and_leaves_its_token() {
     let (_backend, site) = team();
     let daemon = site.serve();
-    let token = token_for(&daemon, "nobody");
+    let token = daemon.token_for("nobody");
     let (first, second) = (Session::with_token(&daemon, &token), Session::with_token(&daemon, &token));
     assert_eq!(Answer::to(first.form("/ui/sign-out", &[]).header("sec-fetch-site", "cross-site")).status, 403);
     assert!(first.is_signed_in());
@@ -126,7 +126,7 @@ fn a_post_from_another_site_or_session_does_nothing() {
     let daemon = site.serve();
     let run = run_until(&daemon, "ops/release", json!({}), "paused");
     let (lead, approve) = (Session::of(&daemon, "lead"), format!("/ui/runs/{run}/steps/ship/approve"));
-    let token = token_for(&daemon, "lead");
+    let token = daemon.token_for("lead");
 
     let signs = [
         ("sec-fetch-site", "cross-site"),
@@ -196,7 +196,7 @@ fn every_page_needs_a_session_and_has_a_strict_policy_that_it_keeps() {
 fn a_session_that_has_ended_does_not_come_back_with_its_principal() {
     let (_backend, site) = team();
     let daemon = site.serve();
-    let token = token_for(&daemon, "lead");
+    let token = daemon.token_for("lead");
     let (ended, other) = (Session::with_token(&daemon, &token), Session::of(&daemon, "watcher"));
     for verb in ["disable", "enable"] {
         site.ok(&["principal", verb, "lead"]);

@@ -2,7 +2,7 @@
 
 use http::Method;
 
-use super::{assert_refused, run, site, token_for};
+use super::{assert_refused, run, site};
 use crate::support::*;
 
 const CONFIG: &str = r#"
@@ -96,7 +96,7 @@ fn a_filter_that_is_misspelt_is_an_error_and_nobody_finds_what_they_may_not_read
     assert_refused(get(daemon.token(), "/runs?label=order"), 400, "NAME=VALUE");
     assert_refused(get(daemon.token(), "/runs?since=yesterday"), 400, "is not a time");
     assert_has(site.fails(1, &words("runs list --workflow default/ordre")), "default/order");
-    let pat = token_for(&daemon, daemon.token(), "pat");
+    let pat = daemon.token_for("pat");
     for path in ["/runs?label=order%3D7", "/runs?search=order"] {
         assert_eq!((items(&daemon.get(path)).len(), get(&pat, path).expect(200)), (1, json!([])));
     }

@@ -43,15 +43,9 @@ fn run(daemon: &Daemon, workflow: &str, input: Value, status: &str) -> String {
     id
 }
 
-#[track_caller]
-fn token_for(daemon: &Daemon, maker: &str, subject: &str) -> String {
-    let made = daemon.call_as(maker, Method::POST, "/tokens", Some(&json!({"subject": subject})));
-    text(&made.expect(201)["token"]).into()
-}
-
 /// A request of someone who has a token of their own.
 fn post_as(daemon: &Daemon, subject: &str, path: &str, body: Value) -> Answer {
-    daemon.call_as(&token_for(daemon, daemon.token(), subject), Method::POST, path, Some(&body))
+    daemon.call_as(&daemon.token_for(subject), Method::POST, path, Some(&body))
 }
 
 #[track_caller]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use http::Method;
 use rand::prelude::*;
 
-use super::{run, token_for};
+use super::run;
 use crate::support::*;
 
 const PEOPLE: [&str; 4] = ["a", "b", "c", "d"];
@@ -39,15 +39,14 @@ impl Way {
 
 /// Each has a token from `owner`. The rest are made with other tokens, up to three deep.
 fn ways(daemon: &Daemon, random: &mut StdRng) -> Vec<Way> {
-    let own =
-        |subject| Way { token: token_for(daemon, daemon.token(), subject), acts_as: None, hands: [subject].into() };
+    let own = |subject| Way { token: daemon.token_for(subject), acts_as: None, hands: [subject].into() };
     let mut ways = Vec::from(PEOPLE.map(own));
     for acts in [false, false, true] {
         for _ in 0..4 {
             let (maker, subject) =
                 (ways.iter().filter(|it| it.acts_as.is_none()).choose(random), PEOPLE.choose(random));
             let (maker, subject) = (maker.unwrap(), *subject.unwrap());
-            let token = if acts { maker.token.clone() } else { token_for(daemon, &maker.token, subject) };
+            let token = if acts { maker.token.clone() } else { daemon.token_made_with(&maker.token, subject) };
             let hands = maker.hands.iter().copied().chain([subject]).collect();
             ways.push(Way { token, acts_as: acts.then_some(subject), hands });
         }
@@ -99,10 +98,10 @@ hooks:"#,
     let site = Site::with_config(&CONFIG.replace("\nhooks:", two_gates), &backend);
     let daemon = site.serve();
     let id = run(&daemon, "two", json!({}), "paused");
-    let [a, b, c] = ["a", "b", "c"].map(|subject| token_for(&daemon, daemon.token(), subject));
+    let [a, b, c] = ["a", "b", "c"].map(|subject| daemon.token_for(subject));
     let approve = |token: &str, step: &str| {
         daemon.call_as(token, Method::POST, &format!("/runs/{id}/steps/{step}/approve"), None).status
     };
-    assert_eq!(approve(&token_for(&daemon, &a, "b"), "first"), 200);
+    assert_eq!(approve(&daemon.token_made_with(&a, "b"), "first"), 200);
     assert_eq!([a, b, c].map(|token| approve(&token, "second")), [403, 403, 200]);
 }

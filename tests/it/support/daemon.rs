@@ -8,7 +8,7 @@ use std::sync::{LazyLock, OnceLock};
 use http::{HeaderMap, Method};
 use reqwest::blocking::{Client, RequestBuilder};
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{PATIENCE, Site, items, text, wait_for};
 
@@ -117,6 +117,18 @@ impl<'a> Daemon<'a> {
     /// A token for `owner`, made on first use.
     pub fn token(&self) -> &str {
         self.token.get_or_init(|| self.site.token("owner"))
+    }
+
+    /// A new token, made by `owner`.
+    #[track_caller]
+    pub fn token_for(&self, subject: &str) -> String {
+        self.token_made_with(self.token(), subject)
+    }
+
+    #[track_caller]
+    pub fn token_made_with(&self, maker: &str, subject: &str) -> String {
+        let made = self.call_as(maker, Method::POST, "/tokens", Some(&json!({"subject": subject})));
+        text(&made.expect(201)["token"]).into()
     }
 
     /// A request with no token.

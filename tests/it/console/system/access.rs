@@ -5,7 +5,7 @@
 use super::super::lists::order;
 use super::super::shop;
 use super::browser::Browser;
-use super::{ENTER, TAB, open_as, run_until, team, token_for};
+use super::{ENTER, TAB, open_as, run_until, team};
 use crate::git::repository::{BROKEN, sync};
 use crate::support::{Site, Value, json, text, wait_until};
 use crate::teams::two_teams;
@@ -112,7 +112,7 @@ fn every_busy_page_fits_and_has_no_serious_violation() {
     let [map, queued] = [(); 2].map(|()| daemon.start_run("shop/restock", json!({})));
     let event = daemon.post("/events/app/order.placed", json!({"id": 4, "cents": 0})).expect(202)["event_id"].take();
     daemon.post("/events/ap/order.placed", json!({})).expect(404);
-    daemon.call_as(&token_for(&daemon, "ada"), http::Method::GET, "/status", None).expect(403);
+    daemon.call_as(&daemon.token_for("ada"), http::Method::GET, "/status", None).expect(403);
 
     let browser = open_as(&site, &daemon, "on-call", &daemon.url, true);
     let runs = [("deploy", &failed), ("order", &orders[2]), ("gate", &gate), ("map", &map), ("queued", &queued)];

@@ -11,7 +11,7 @@ mod stray_clicks;
 
 use browser::Browser;
 
-use super::{LONG_NUMBER, MARKUP, Session, TEAM, dead_delivery, run_until, team, token_for};
+use super::{LONG_NUMBER, MARKUP, Session, TEAM, dead_delivery, run_until, team};
 use crate::support::postgres::SHARED;
 use crate::support::{Backend, Daemon, Site, Value, assert_has, assert_lacks, json};
 
@@ -20,7 +20,7 @@ const ENTER: char = '\u{e007}';
 const TAB: char = '\u{e004}';
 
 fn sign_in(browser: &Browser, daemon: &Daemon, subject: &str) {
-    browser.fill("token", &token_for(daemon, subject));
+    browser.fill("token", &daemon.token_for(subject));
     browser.press("Sign in");
     browser.wait_to_see("Sign out");
 }
