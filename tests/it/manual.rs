@@ -63,3 +63,15 @@ fn the_plans_in_the_readme_are_real() {
     let plan = site.run(&["plan", "config", "--as", "developer"]).exits(3);
     assert_eq!(plan.stdout, block("$ hookwright plan config --as developer\n", 1));
 }
+
+#[test]
+fn the_manual_gives_the_editor_settings_that_init_writes() {
+    let (site, page) = (Site::new(), read(&Path::new(REPOSITORY).join("docs/editors.md")));
+    site.ok(&["init"]);
+    for (file, language) in [(".nvim.lua", "lua"), (".helix/languages.toml", "toml")] {
+        let (written, opening) = (site.read(file), format!("```{language}\n"));
+        let block = page.split_once(&opening).unwrap().1.split_once("```").unwrap().0;
+        let without_comments = Vec::from_iter(written.lines().filter(|line| !line.starts_with("--")));
+        assert_eq!(without_comments, Vec::from_iter(block.lines()), "{file}");
+    }
+}
