@@ -1,6 +1,8 @@
 //! The daemon's own settings: `hookwright.toml`, overridden by variables. They never come from the watched tree.
 
 mod deny_list;
+#[cfg(test)]
+mod fuzz;
 mod variables;
 
 use std::net::IpAddr;

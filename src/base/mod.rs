@@ -1,12 +1,16 @@
 //! What every other module builds on: errors, JSON values, time and ids.
 
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod id;
 mod json;
 mod macros;
 pub mod number;
 mod shown;
 mod suggest;
+#[cfg(test)]
+pub mod testing;
 mod threads;
 mod time;
 

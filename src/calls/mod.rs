@@ -7,6 +7,8 @@ mod address;
 mod allowance;
 mod attempt;
 mod encode;
+#[cfg(test)]
+mod fuzz;
 mod grpc;
 mod judge;
 mod jwt;

@@ -2,6 +2,8 @@
 
 mod cursor;
 mod expression;
+#[cfg(test)]
+mod fuzz;
 mod names;
 mod repair;
 mod replies;

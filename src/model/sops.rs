@@ -127,8 +127,9 @@ impl AgeKey {
 
     pub fn decrypt(&mut self, name: &str, secret: &EncryptedSecret) -> Result<String, &'static str> {
         let text = String::from_utf8(self.plain(name, secret)?).map_err(|_| "it is not UTF-8 text")?;
-        // SOPS keeps a boolean as True or False.
-        Ok(if secret.encrypted.r#type == "bool" { text.to_lowercase() } else { without_final_newline(&text).into() })
+        // SOPS keeps a boolean as True or False. Nothing authenticates the type, so it may change no other value.
+        let is_boolean = secret.encrypted.r#type == "bool" && matches!(&*text, "True" | "False");
+        Ok(if is_boolean { text.to_lowercase() } else { without_final_newline(&text).into() })
     }
 
     /// `secrets` are all those of a file, in order. If one of them is at fault, the error has its position.
@@ -150,5 +151,21 @@ impl AgeKey {
             return Err((None, "its MAC is wrong, so it was edited or merged without sops; make the change with sops"));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_is_relabelled_as_a_boolean_keeps_its_case() {
+        let (cipher, nonce) = (Cipher::new_from_slice(&[7; 32]).unwrap(), [0; 32]);
+        for (plain, expected) in [("True", "true"), ("PassWord", "PassWord")] {
+            let data = cipher.encrypt(&nonce.into(), Payload { msg: plain.as_bytes(), aad: b"secrets:A:" }).unwrap();
+            let encrypted = Ciphertext { written: String::new(), data, nonce, r#type: "bool".into() };
+            let mut key = AgeKey { identities: Vec::new(), opened: [(Vec::new(), Some(cipher.clone()))].into() };
+            assert_eq!(key.decrypt("A", &EncryptedSecret { encrypted, data_keys: Vec::new() }).unwrap(), expected);
+        }
     }
 }

@@ -1,3 +1,5 @@
+mod fuzz;
+
 use rand::SeedableRng;
 use serde_json::json;
 

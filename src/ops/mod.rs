@@ -13,6 +13,8 @@ mod change;
 mod connections;
 mod events;
 mod firings;
+#[cfg(test)]
+mod fuzz;
 mod gates;
 mod hooks;
 mod identity;

@@ -1,3 +1,5 @@
+mod fuzz;
+
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};

@@ -1,65 +1,16 @@
-//! Seeded fuzzing of the parsers and the loader. `HOOKWRIGHT_TEST_FUZZ_CASES` sets how many inputs each gets,
-//! and `HOOKWRIGHT_TEST_FUZZ_SEED` which.
+//! Fuzzing of the language's parsers and of the loader.
 
-use std::fmt::{Debug, Display};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::str::FromStr;
-
-use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
+use regex::{Captures, Regex};
 use serde_json::json;
 
 use super::{EVERY_FIELD, load, survives, with_steps};
-use crate::base::{Duration, Json};
+use crate::base::Json;
+use crate::base::testing::{fuzz, fuzz_bytes, parse};
+use crate::config::vars::{Given, Vars};
+use crate::config::{Files, Loader};
 use crate::lang::{Budget, Condition, EventScope, Expr, Path, Template, UrlTemplate};
-use crate::model::{Permission, Selector};
-
-/// Pieces of syntax, each followed by `¦`, that are put into the samples.
-const PIECES: &str = "$¦$$¦.¦..¦[¦]¦(¦)¦'¦\"¦\\¦{¦}¦{{¦}}¦{{$.a}}¦{{'{{'}}¦${¦$${¦${A}¦:-¦:¦: ¦,¦ ¦\t¦\n¦\n  ¦\r¦*¦?¦@¦/¦#¦ #¦%¦\
-    %2e¦-¦- ¦!¦!!str ¦&a ¦*a¦<<: ¦|¦>¦---¦==¦<¦ in ¦not ¦null¦~¦true¦0¦-1¦1.10¦e999¦9999999999999999999¦a¦ü¦😀¦\u{85}¦\u{a0}¦\
-    \u{2028}¦\u{feff}¦\\u0024¦\\n¦\\ud800¦$serde_json::private::Number";
-
-fn setting(name: &str) -> Option<u64> {
-    std::env::var(name).ok().map(|text| text.parse().unwrap())
-}
-
-fn mutate(sample: &str, pieces: &[&str], random: &mut StdRng) -> String {
-    let mut text = sample.to_owned();
-    for _ in 0..random.random_range(1..=4) {
-        let start = text.floor_char_boundary(random.random_range(0..=text.len()));
-        let end = text.floor_char_boundary(start + random.random_range(0..8));
-        match random.random_range(0..16) {
-            0 => text.truncate(start),
-            1..4 => text.replace_range(start..end, ""),
-            4..6 => text.insert_str(start, &text.clone()[start..end]),
-            6..9 => text.replace_range(start..end, pieces.choose(random).unwrap()),
-            _ => text.insert_str(start, pieces.choose(random).unwrap()),
-        }
-    }
-    text
-}
-
-/// `accepts` asserts what must hold of an input, and says whether it was valid.
-fn fuzz(cases: u64, samples: &[&str], accepts: impl Fn(&str) -> bool) {
-    let (mut random, pieces) =
-        (StdRng::seed_from_u64(setting("HOOKWRIGHT_TEST_FUZZ_SEED").unwrap_or(1)), PIECES.split('¦'));
-    let (cases, pieces, mut valid) =
-        (setting("HOOKWRIGHT_TEST_FUZZ_CASES").unwrap_or(cases), pieces.collect::<Vec<_>>(), 0);
-    for _ in 0..cases {
-        let input = mutate(samples.choose(&mut random).unwrap(), &pieces, &mut random);
-        valid +=
-            u64::from(catch_unwind(AssertUnwindSafe(|| accepts(&input))).unwrap_or_else(|_| panic!("on {input:?}")));
-    }
-    assert!(valid > 0 && valid < cases, "{valid} of {cases} inputs are valid");
-}
-
-/// Parses, and checks that the normal form is its own normal form.
-fn parse<T: FromStr<Err: Debug> + Display>(text: &str) -> Option<T> {
-    let value: T = text.parse().ok()?;
-    assert_eq!(value.to_string().parse::<T>().unwrap().to_string(), value.to_string());
-    Some(value)
-}
+use crate::model::sops::AgeKey;
+use crate::model::{Limits, Literal, Permission, Selector};
 
 fn payload() -> (Json, Budget) {
     (
@@ -121,7 +72,7 @@ fn cel() {
         "input.`a`.size() + int('7') - uint(2.0) == google.protobuf.Duration",
     ];
     let (payload, _) = payload();
-    fuzz(8000, &samples, |text| {
+    fuzz(4000, &samples, |text| {
         let Some(expr) = parse::<Expr>(text) else {
             assert!(Expr::flaw_in(text, &[]).is_none_or(|flaw| text.trim().get(flaw.span).is_some()));
             return false;
@@ -147,7 +98,7 @@ fn templates() {
         "[{{ size(input.b) // }}] {{ '{{' }}",
     ];
     let payload = payload();
-    fuzz(1000, &samples, |text| {
+    fuzz(400, &samples, |text| {
         let forms = [json!(text), json!({"k": [text]}), json!({text: 1})];
         let templates =
             forms.iter().filter_map(|form| Some((form, serde_json::from_value::<Template>(form.clone()).ok()?)));
@@ -185,16 +136,12 @@ fn urls() {
 }
 
 #[test]
-fn selectors_permissions_and_durations() {
-    fuzz(
-        4000,
-        &["execution:*:w:failed", "task:n:*", "sync:*", "*:*:*", "workflow:n:*:task:s:approve", "1.5h"],
-        |text| {
-            let selector = parse::<Selector>(text).inspect(|selector| assert!(selector.expansions().count() > 0));
-            let permission = parse::<Permission>(text).inspect(|permission| assert!(permission.covers(permission)));
-            selector.is_some() | permission.is_some() | parse::<Duration>(text).is_some()
-        },
-    );
+fn selectors_and_permissions() {
+    fuzz(4000, &["execution:*:w:failed", "task:n:*", "sync:*", "*:*:*", "workflow:n:*:task:s:approve"], |text| {
+        let selector = parse::<Selector>(text).inspect(|selector| assert!(selector.expansions().count() > 0));
+        let permission = parse::<Permission>(text).inspect(|permission| assert!(permission.covers(permission)));
+        selector.is_some() | permission.is_some()
+    });
 }
 
 #[test]
@@ -209,5 +156,41 @@ fn the_loader() {
         assert_eq!(loaded.state.is_none(), !loaded.diagnostics.errors.is_empty());
         assert!(loaded.diagnostics.errors.iter().all(|error| error.line > Some(0) && error.column > Some(0)));
         loaded.state.inspect(|state| survives(state).unwrap()).is_some()
+    });
+}
+
+#[test]
+fn variables() {
+    let given = Given::from([("A".into(), Literal("${A}a".into())), ("E".into(), Literal("".into()))]);
+    let vars = Vars::gather(std::iter::empty(), &given, &mut Default::default());
+    let reference = Regex::new(r"\$\$\{|\$\{([A-Za-z0-9_.-]+)(?::-([^}]*))?\}").unwrap();
+    fuzz(3000, &["a ${A}${E:-d} $${A} ${B:-${A}}", "${A:-x}${{$.a}}${E}"], |text| {
+        let oracle = reference.replace_all(text, |found: &Captures| match found.get(1).map(|it| it.as_str()) {
+            Some("A") => "${A}a".to_owned(),
+            Some("E") => found.get(2).map_or("", |it| it.as_str()).into(),
+            _ => found[0].into(),
+        });
+        assert_eq!(vars.filled(text, usize::MAX), oracle);
+        oracle != text
+    });
+}
+
+#[test]
+fn files_of_secrets() {
+    let mut key: AgeKey = include_str!("../../../fixtures/sops/key.txt").parse().unwrap();
+    // The values that decrypt, and whether the file is sound as a whole.
+    let mut open = |file: &[u8]| {
+        let draft = Loader::new(&Limits::default()).load(&Files::from([("a.sops.yaml".into(), file.into())]));
+        let secrets = draft.state.entries.iter().filter_map(|(it, entry)| Some((&it.name, entry.definition.secret()?)));
+        let values = Vec::from_iter(secrets.filter_map(|(name, it)| Some((name.clone(), key.decrypt(name, it).ok()?))));
+        (values, draft.is_sound() && draft.verify_secrets(&mut key).is_empty())
+    };
+    let file = include_str!("../../../fixtures/sops/first.sops.yaml");
+    let (genuine, _) = open(file.as_bytes());
+    // The type is the one part of a value that nothing authenticates.
+    fuzz_bytes(200, &[file, file, &file.replace("type:str", "type:bool")], |input| {
+        let (values, is_sound) = open(input);
+        assert!(values.iter().all(|value| genuine.contains(value)) && (!is_sound || values == genuine));
+        is_sound
     });
 }

@@ -62,3 +62,6 @@ fn parse(text: &str) -> Option<Time> {
     let rest = Duration::millis((shown.subsec_nanosecond() % 1_000_000 != 0).into());
     Some((Time::from_clock(shown, offset) + rest).min(Time::LAST))
 }
+
+#[cfg(test)]
+mod fuzz;

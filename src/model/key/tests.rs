@@ -1,3 +1,5 @@
+mod fuzz;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pgp::composed::{Deserializable, SignedPublicKey};
 

@@ -1,4 +1,5 @@
 //! What a plan foresees, held against what the engine then does.
 
+mod fuzz;
 mod reach;
 mod trees;

@@ -112,8 +112,10 @@ impl Fields {
     /// The console's page that the field names, and nothing else, such as another site.
     pub fn destination(&self, name: &str) -> Option<&str> {
         let address = self.text(name);
-        let is_plain = address.bytes().all(|byte| byte.is_ascii_graphic()) && !address.contains("/../");
-        ((address == super::HOME || address.starts_with("/ui/")) && is_plain).then_some(address)
+        let is_ours = |path: &str| path == super::HOME || path.starts_with("/ui/");
+        // A browser knows many spellings of `..`.
+        let stays = url::Url::parse(&format!("http://console{address}")).is_ok_and(|url| is_ours(url.path()));
+        (is_ours(address) && stays && address.bytes().all(|byte| byte.is_ascii_graphic())).then_some(address)
     }
 }
 
@@ -127,5 +129,18 @@ pub fn address(path: &str, parameters: &[(&str, &str)]) -> String {
     match form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish() {
         query if query.is_empty() => path.into(),
         query => format!("{path}?{query}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_spelling_of_two_dots_leads_out_of_the_console() {
+        for next in ["/ui/../api", "/ui/..", "/ui/..?a", "/ui/.%2E/api", r"/ui/..\api"] {
+            let fields = Fields { given: vec![("next".into(), next.into())], ..Fields::default() };
+            assert_eq!(fields.destination("next"), None, "{next}");
+        }
     }
 }

@@ -7,6 +7,8 @@ mod actions;
 mod assets;
 mod data;
 mod fields;
+#[cfg(test)]
+mod fuzz;
 mod graph;
 mod headers;
 mod layout;

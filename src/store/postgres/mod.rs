@@ -6,6 +6,8 @@ mod backlog;
 mod cluster;
 mod dial;
 mod dialect;
+#[cfg(test)]
+mod fuzz;
 mod link;
 mod options;
 mod passfile;

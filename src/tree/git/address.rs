@@ -37,7 +37,7 @@ impl Address {
                 let path = Url::parse(text).ok().and_then(|url| url.to_file_path().ok());
                 local(&path.unwrap_or_else(|| rest.into()))
             }
-            Some((scheme, rest)) => Address::with_scheme(&scheme.to_ascii_lowercase(), rest, Url::parse(text).is_ok()),
+            Some((scheme, rest)) => Address::with_scheme(&scheme.to_ascii_lowercase(), rest, Url::parse(text).ok()),
             // Git's rule for `user@host:path`: a colon before any slash.
             None if text.split_once(':').is_some_and(|(host, _)| !host.contains('/')) => Address::like_scp(text),
             None => local(Path::new(text)),
@@ -76,8 +76,11 @@ impl Address {
     }
 
     /// Split by hand, since a password with an unescaped `/` or `#` spoils the URL and must be hidden all the same.
-    fn with_scheme(scheme: &str, rest: &str, well_formed: bool) -> Address {
-        let authority = if well_formed { rest.split('/').next().unwrap_or(rest) } else { rest };
+    fn with_scheme(scheme: &str, rest: &str, parsed: Option<Url>) -> Address {
+        let head = rest.split('/').next().unwrap_or(rest);
+        // A URL's credentials may also come after stray slashes.
+        let has_none = |url: Url| url.username().is_empty() && url.password().is_none();
+        let authority = if parsed.is_some_and(|url| head.contains('@') || has_none(url)) { head } else { rest };
         let (userinfo, location) = authority.rfind('@').map_or(("", rest), |at| (&rest[..at], &rest[at + 1..]));
         let (username, password) = userinfo.split_once(':').unwrap_or((userinfo, ""));
         let location = location.split(['?', '#']).next().unwrap_or(location).trim_end_matches('/');

@@ -151,3 +151,6 @@ pub fn find_commit(repository: &Repository, id: &str) -> Result<Option<Oid>, Fau
 fn unreachable(message: String) -> Fault {
     SourceError::Unreachable(message).into()
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,3 +1,5 @@
+mod fuzz;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
@@ -28,6 +30,7 @@ fn an_address_is_shown_without_credentials() {
         ("https://user:secret@git.example/a.git/", "https://git.example/a.git"),
         ("https://secret@git.example:8443/a@b", "https://git.example:8443/a@b"),
         ("https://user:se/c#r@et@git.example/a", "https://git.example/a"),
+        ("https:///user:secret@git.example/a", "https://git.example/a"),
         ("https://git.example/a?token=secret", "https://git.example/a"),
         ("ssh://git:secret@git.example:2222/a", "ssh://git@git.example:2222/a"),
         ("git@git.example:team/a.git/", "git@git.example:team/a.git"),

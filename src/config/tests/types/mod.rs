@@ -1,5 +1,6 @@
 mod answers;
 mod documents;
+mod fuzz;
 mod requests;
 mod tree;
 
