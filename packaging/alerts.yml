@@ -28,6 +28,13 @@ groups:
           or (hookwright_runs_total{status="failed"} > 0 and on (instance) time() - hookwright_start_time_seconds < 900)
         annotations:
           summary: Runs of {{ $labels.workflow }} have failed.
+      - alert: HookwrightNotCleanedUp
+        expr: |
+          increase(hookwright_failed_cleanups_total[15m]) > 0
+          or (hookwright_failed_cleanups_total > 0 unless hookwright_failed_cleanups_total offset 15m)
+          or (hookwright_failed_cleanups_total > 0 and on (instance) time() - hookwright_start_time_seconds < 900)
+        annotations:
+          summary: An undo or a finally has failed. `hookwright runs list --failed-cleanup` tells where.
       - alert: HookwrightBacklog
         expr: hookwright_backlog_calls > 0
         for: 15m

@@ -34,6 +34,7 @@ impl RunFilters {
         let route = route.query("search", self.search.as_ref()).query("since", self.since).query("until", self.until);
         route
             .query("needs_approval", self.needs_approval.then_some(true))
+            .query("failed_cleanup", self.failed_cleanup.then_some(true))
             .query("top_level", self.top_level.then_some(true))
     }
 }
@@ -73,8 +74,9 @@ pub fn run(
     if runs.is_empty() {
         let statuses =
             Vec::from_iter(batch.statuses(which.filters.status).iter().map(|status| status.as_str())).join(" or ");
+        let unclean = if which.filters.failed_cleanup { " that has failed to clean up" } else { "" };
         let children = if which.filters.top_level { ", leaving out child runs" } else { "" };
-        return context.tell(&outcome, format!("No {statuses} run fits these filters{children}."));
+        return context.tell(&outcome, format!("No {statuses} run{unclean} fits these filters{children}."));
     }
     ask(context, &runs, batch.verbs()[0], which.yes)?;
     let look = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left").expect("the template is fixed");

@@ -42,7 +42,7 @@ pub fn run(context: &mut Context, command: RunsCommand) -> Result<Exit> {
         RunsCommand::Rerun { which, wait } => steer::rerun(context, which, wait),
         RunsCommand::Cancel { which, force } => steer::cancel(context, &which, &CancelOptions { force }),
         RunsCommand::Redrive { which, latest, cleanup, new_keys, from } => {
-            steer::redrive(context, &which, &RedriveOptions { latest, cleanup, new_keys, from })
+            steer::redrive(context, which, &RedriveOptions { latest, cleanup, new_keys, from })
         }
         RunsCommand::Skip { id, reason, result } => steer::skip(context, &id, reason, result),
         RunsCommand::Approve(args) => steer::decide(context, args, true),
@@ -76,8 +76,11 @@ fn input_for(
 
 fn draw_list(screen: &mut Screen, runs: &[RunSummary]) {
     let rows = runs.iter().map(|run| {
-        let (status, started) =
-            ((status_style(run.status), run.status.to_string()), (style::DIM, moment(run.created_at)));
+        let status = match run.has_failed_cleanup {
+            true => (style::BAD, format!("{}, not cleaned", run.status)),
+            false => (status_style(run.status), run.status.to_string()),
+        };
+        let started = (style::DIM, moment(run.created_at));
         let took = optional(run.ended_at.map(|end| (end - run.created_at).rounded()));
         let (principal, title) = (optional(run.principal.as_ref()), optional(run.caption.title.as_ref()));
         [cell(run.id), cell(&run.workflow), status, started, took, principal, cell(run.revision), title]

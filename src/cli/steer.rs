@@ -33,13 +33,14 @@ pub fn cancel(context: &mut Context, which: &Selection, options: &CancelOptions)
     }
 }
 
-pub fn redrive(context: &mut Context, which: &Selection, options: &RedriveOptions) -> Result<Exit> {
+pub fn redrive(context: &mut Context, mut which: Selection, options: &RedriveOptions) -> Result<Exit> {
     let redrive = |client: &mut Client, id: &str| {
         client.send::<Redriven>(Method::POST, run_route(id)?.segment("redrive"), options)
     };
     let Some(id) = &which.id else {
         let batch = if options.cleanup { Batch::CleanUp } else { Batch::Redrive };
-        return bulk::run(context, which, batch, |client, id| {
+        which.filters.failed_cleanup |= options.cleanup;
+        return bulk::run(context, &which, batch, |client, id| {
             redrive(client, &id.to_string())?.warning.map(Error::conflict).map_or(Ok(()), Err)
         });
     };

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::Started;
 use crate::base::{Error, ErrorKind, Id, Result, words};
-use crate::model::RunStatus::{self, Failed, Paused, Queued, Running};
+use crate::model::RunStatus::{self, Cancelled, Completed, Failed, Paused, Queued, Running};
 use crate::store::RunSummary;
 
 words! {
@@ -22,6 +22,7 @@ impl Batch {
         match named {
             Some(status) => vec![status],
             None if self == Self::Cancel => vec![Queued, Running, Paused],
+            None if self == Self::CleanUp => vec![Failed, Cancelled, Completed],
             None => vec![Failed],
         }
     }

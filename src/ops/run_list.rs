@@ -37,6 +37,8 @@ pub struct RunQuery {
     pub until: Option<Moment>,
     /// Only those that wait at a gate, in any of their bodies.
     pub needs_approval: bool,
+    /// Only those in which an undo or a `finally` has failed.
+    pub failed_cleanup: bool,
     /// Leave out children.
     pub top_level: bool,
 }
@@ -128,6 +130,7 @@ impl RunQuery {
     fn takes(&self, tx: &mut Tx, run: &RunSummary) -> Result<bool> {
         let fits = self.status.is_none_or(|status| status == run.status)
             && self.workflow.as_ref().is_none_or(|workflow| *workflow == run.workflow)
+            && (run.has_failed_cleanup || !self.failed_cleanup)
             && !(self.top_level && run.parent.is_some())
             && self.label.iter().all(|Label { name, value }| run.caption.labels.get(name) == Some(value));
         let is_unchecked = fits && self.needs_approval && !self.label.is_empty();

@@ -55,6 +55,7 @@ pub struct Metrics {
     events: Counters<1>,
     refused_webhooks: Counters<1>,
     runs: Counters<2>,
+    failed_cleanups: Counter,
     steps: Counters<1, &'static str>,
     calls: Counters<1, &'static str>,
     deliveries: Counters<2>,
@@ -74,6 +75,7 @@ impl Default for Metrics {
             events,
             refused_webhooks,
             runs,
+            failed_cleanups: Counter::default(),
             steps,
             calls,
             deliveries,
@@ -117,6 +119,7 @@ impl Metrics {
         registry.register("events", "Events accepted, without repeats", self.events.clone());
         registry.register("refused_webhooks", "Webhooks that could not be verified", self.refused_webhooks.clone());
         registry.register("runs", "Runs that have ended", self.runs.clone());
+        registry.register("failed_cleanups", "Runs that have ended without cleaning up", self.failed_cleanups.clone());
         registry.register("steps", "Steps that have ended", self.steps.clone());
         registry.register("calls", "Attempts at calls, by outcome or error type", self.calls.clone());
         registry.register("deliveries", "Hook deliveries that have left the outbox", self.deliveries.clone());
@@ -157,6 +160,10 @@ impl Metrics {
                         tracing::warn!(run = %id, %workflow, trace, step, error, "run failed")
                     }
                     None => tracing::info!(run = %id, %workflow, trace, "run {status}"),
+                }
+                if run.state.has_failed_cleanup {
+                    tracing::warn!(run = %id, %workflow, trace, "run has failed to clean up");
+                    self.failed_cleanups.inc();
                 }
                 self.run_seconds
                     .observe((run.ended_at.unwrap_or_default() - run.created_at).as_millis() as f64 / 1000.0);

@@ -25,6 +25,9 @@ pub struct RunSummary {
     /// Set for a child.
     #[serde(default)]
     pub parent: Option<Id>,
+    /// Whether, as of its last end, an undo or a `finally` of its own has failed.
+    #[serde(default)]
+    pub has_failed_cleanup: bool,
     /// Why it failed.
     #[serde(skip)]
     pub error: Option<String>,
@@ -37,6 +40,7 @@ struct Listed {
     trigger: Option<Trigger>,
     caption: Caption,
     error: Option<Failure>,
+    has_failed_cleanup: bool,
 }
 
 impl RunSummary {
@@ -59,7 +63,20 @@ impl From<&Run> for RunSummary {
         let Run { id, workflow, status, principal, revision, created_at, ended_at, state, .. } = run.clone();
         let (caption, error) =
             (state.caption.as_deref().cloned().unwrap_or_default(), state.error.map(|it| it.message));
-        Self { id, workflow, status, principal, revision, created_at, ended_at, caption, parent: run.parent(), error }
+        let (parent, has_failed_cleanup) = (run.parent(), state.has_failed_cleanup);
+        Self {
+            id,
+            workflow,
+            status,
+            principal,
+            revision,
+            created_at,
+            ended_at,
+            caption,
+            parent,
+            has_failed_cleanup,
+            error,
+        }
     }
 }
 
@@ -81,10 +98,22 @@ pub(super) const RUN: &str = select_summary!(", definition FROM runs WHERE id = 
 fn summary(row: &mut Columns) -> Result<RunSummary> {
     let (id, workflow, status, principal) = (row.next()?, row.next()?, row.next()?, row.next()?);
     let (revision, created_at, ended_at) = (row.next()?, row.next()?, row.next()?);
-    let Listed { trigger, caption, error } = row.json().unwrap_or_default();
+    let Listed { trigger, caption, error, has_failed_cleanup } = row.json().unwrap_or_default();
     let parent = if let Some(Trigger::Parent(parent)) = trigger { Some(parent) } else { None };
     let error = error.map(|error| error.message);
-    Ok(RunSummary { id, workflow, status, principal, revision, created_at, ended_at, caption, parent, error })
+    Ok(RunSummary {
+        id,
+        workflow,
+        status,
+        principal,
+        revision,
+        created_at,
+        ended_at,
+        caption,
+        parent,
+        has_failed_cleanup,
+        error,
+    })
 }
 
 fn run(row: &mut Columns, state: impl Fn(Result<RunState>) -> Result<RunState>) -> Result<Run> {

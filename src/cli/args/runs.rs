@@ -40,6 +40,9 @@ pub struct RunFilters {
     /// Only those that wait at a gate
     #[arg(long)]
     pub needs_approval: bool,
+    /// Only those in which an undo or a finally has failed
+    #[arg(long)]
+    pub failed_cleanup: bool,
     /// Leave out child runs
     #[arg(long)]
     pub top_level: bool,

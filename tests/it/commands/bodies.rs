@@ -122,7 +122,17 @@ fn a_cancelled_run_says_that_it_cleans_up_and_what_of_that_has_failed() {
     assert_has(&shown, "Not cleaned   undo of grant failed at revoke: ");
     assert_has(&shown, &format!("To clean up   hookwright runs redrive {id} --cleanup\n"));
 
-    site.ok(&["runs", "redrive", id, "--cleanup"]);
+    let clean = daemon.start_run("default/lease", json!({}));
+    daemon.wait_run(&clean, "paused");
+    site.ok(&["runs", "cancel", &clean]);
+    daemon.wait_run(&clean, "cancelled");
+    let listed = site.ok(&["runs", "list", "--failed-cleanup"]);
+    assert!(listed.contains(id) && listed.contains("cancelled, not cleaned") && !listed.contains(&clean), "{listed}");
+    assert_has(crate::services::observing::metrics(&daemon), "hookwright_failed_cleanups_total 1\n");
+    assert_has(daemon.log(), "run has failed to clean up");
+
+    let redriven = site.json(&["runs", "redrive", "--workflow", "default/lease", "--cleanup", "--yes"]);
+    assert_eq!(redriven, json!({"done": [id], "failed": []}));
     let shown = site.ok(&["runs", "show", id, "--follow"]);
     assert_has(&shown, "✓ undo of grant: revoke completed");
     assert!(shown.ends_with("Status        cancelled\n"), "{shown}");

@@ -41,6 +41,12 @@ fn the_alerts_on_counters_fire_on_a_first_burst_and_after_a_restart_and_on_nothi
     let alerts = [
         ("HookwrightRunsFailing", "runs_total", json!({"workflow": "w", "status": "failed"}), "Runs of w have failed."),
         (
+            "HookwrightNotCleanedUp",
+            "failed_cleanups_total",
+            json!({}),
+            "An undo or a finally has failed. `hookwright runs list --failed-cleanup` tells where.",
+        ),
+        (
             "HookwrightWebhooksRefused",
             "refused_webhooks_total",
             json!({"source": "s"}),

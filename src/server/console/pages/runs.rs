@@ -11,8 +11,8 @@ use crate::server::console::parts::{self, Listing, checkbox, choice_field, text_
 use crate::server::console::{Fields, Viewer};
 use crate::store::RunSummary;
 
-pub(super) const FILTERS: [&str; 8] =
-    ["status", "workflow", "label", "search", "since", "until", "needs_approval", "top_level"];
+pub(super) const FILTERS: [&str; 9] =
+    ["status", "workflow", "label", "search", "since", "until", "needs_approval", "failed_cleanup", "top_level"];
 const LONGEST_TITLE: usize = 120;
 const LONGEST_ERROR: usize = 140;
 
@@ -26,6 +26,7 @@ pub(super) fn run_query(viewer: &Viewer, fields: &Fields) -> Result<RunQuery> {
         since: fields.optional("since")?,
         until: fields.optional("until")?,
         needs_approval: fields.flag("needs_approval")?,
+        failed_cleanup: fields.flag("failed_cleanup")?,
         top_level: fields.flag("top_level")?,
     };
     viewer.needs_some(&query.permission()).map(|()| query)
@@ -82,6 +83,7 @@ fn filter_form(viewer: &Viewer, fields: &Fields, listing: &Listing) -> Result<Ma
             (text_field("Until", "until", fields.text("until"), "2030-01-31"))
             .options {
                 (checkbox("Needs approval", "needs_approval", fields.text("needs_approval") == "true"))
+                (checkbox("Not cleaned up", "failed_cleanup", fields.text("failed_cleanup") == "true"))
                 (checkbox("No child runs", "top_level", fields.text("top_level") == "true"))
                 (listing.as_fields(|name| name == "status"))
                 .actions { @if listing.is_filtered() { a.button href="/ui/runs" { "Clear" } } button.primary { "Search" } }
@@ -137,7 +139,7 @@ fn row(run: &RunSummary, ticked: Option<&[Id]>) -> Markup {
                     @if let Some(error) = &run.error { p.quiet.detail { (parts::excerpt(error, LONGEST_ERROR)) } }
                 }
             } }
-            td { (parts::run_badge(run.status)) }
+            td { (parts::run_badge(run.status)) @if run.has_failed_cleanup { " " (parts::badge(parts::Tone::Bad, "not cleaned")) } }
             td.id.quiet { (run.id) }
             td.quiet { (parts::moment(run.created_at)) }
             td.quiet.minor.number { @if let Some(end) = run.ended_at { ((end - run.created_at).rounded()) } }

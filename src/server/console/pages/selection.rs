@@ -22,8 +22,9 @@ const MOST_GROUPS: usize = 20;
 fn all_matching(viewer: &Viewer, query: &RunQuery, batch: Batch) -> Result<(Vec<RunSummary>, bool)> {
     let (mut runs, began) = (Vec::new(), Instant::now());
     for status in batch.statuses(query.status) {
-        let query =
-            RunQuery { status: Some(status), top_level: query.top_level || batch == Batch::Rerun, ..query.clone() };
+        let mut query = RunQuery { status: Some(status), ..query.clone() };
+        query.top_level |= batch == Batch::Rerun;
+        query.failed_cleanup |= batch == Batch::CleanUp;
         let mut paging = Paging::first(u32::MAX);
         loop {
             let page = viewer.service.runs(&viewer.caller, &query, &paging)?;
