@@ -126,11 +126,13 @@ pub fn cron_payload<'a>() -> Type<'a> {
     record([("scheduled_at", string())])
 }
 
-const OF_OCCURRENCE: [&str; 11] = [
+const OF_OCCURRENCE: [&str; 13] = [
     "type",
     "execution_id",
     "workflow_namespace",
     "workflow_name",
+    "title",
+    "failed_step",
     "task_name",
     "task_call_id",
     "item",
@@ -142,7 +144,8 @@ const OF_OCCURRENCE: [&str; 11] = [
 
 /// The input of a hook's run.
 pub fn envelope<'a>() -> Type<'a> {
-    let others = [("domain", one_of(["execution", "task", "sync"])), ("value", Type::Any)];
+    let labels = Type::object(Object::of_any(string()), Origin::Tree);
+    let others = [("domain", one_of(["execution", "task", "sync"])), ("labels", labels), ("value", Type::Any)];
     let event = record(OF_OCCURRENCE.map(|name| (name, string())).into_iter().chain(others));
     let texts = ["hook", "selector", "delivery_id", "event_key"].map(|name| (name, string()));
     record(

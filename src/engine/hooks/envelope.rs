@@ -1,9 +1,11 @@
 //! The description of an event that a hook's run gets as its input.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Id, Json, Time, words};
-use crate::engine::{RecordedEvent, Run};
+use crate::engine::{Caption, RecordedEvent, Run};
 use crate::lang::{Budget, EventScope};
 use crate::model::{Hook, RunStatus, Selector, StepType, SyncOutcome, TaskEvent, Workflow, WorkflowName};
 
@@ -33,6 +35,14 @@ pub struct Occurrence {
     pub execution_id: Option<Id>,
     pub workflow_namespace: Option<String>,
     pub workflow_name: Option<String>,
+    /// The run's title and labels.
+    #[serde(default)]
+    pub title: Option<String>,
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    /// For a run's `failed`.
+    #[serde(default)]
+    pub failed_step: Option<String>,
     pub task_name: Option<String>,
     pub task_call_id: Option<String>,
     /// The branches and items that a task event has happened in, if any.
@@ -131,12 +141,17 @@ impl Occurrence {
 
     pub fn of_run(run: &Run, event: &RecordedEvent, now: Time) -> Self {
         let (namespace, name) = run.workflow.parts();
+        let Caption { title, labels } = run.state.caption.as_deref().cloned().unwrap_or_default();
+        let has_failed = event.step.is_none() && event.r#type == RunStatus::Failed.as_str();
         Self {
             domain: if event.step.is_some() { Domain::Task } else { Domain::Execution },
             r#type: event.r#type.to_string(),
             execution_id: Some(run.id),
             workflow_namespace: Some(namespace.into()),
             workflow_name: Some(name.into()),
+            title,
+            labels,
+            failed_step: run.state.failed_step.clone().filter(|_| has_failed),
             task_name: event.step.clone(),
             task_call_id: event.visit.map(|visit| format!("{}-{visit}", run.id)),
             item: event.item.clone(),
@@ -155,6 +170,9 @@ impl Occurrence {
             execution_id: None,
             workflow_namespace: None,
             workflow_name: None,
+            title: None,
+            labels: BTreeMap::new(),
+            failed_step: None,
             task_name: None,
             task_call_id: None,
             item: None,
@@ -178,6 +196,9 @@ impl Occurrence {
             event.execution_id = Some(run);
             event.workflow_namespace = Some(or(namespace, "default"));
             event.workflow_name = Some(or(workflow, "example"));
+            event.title = Some("example".into());
+            event.failed_step =
+                (step.is_empty() && event.r#type == RunStatus::Failed.as_str()).then(|| "example".into());
             event.task_name = step.first().map(|step| or(step, "example"));
             event.task_call_id = step.first().map(|_| format!("{run}-1"));
             if event.r#type == TaskEvent::AwaitingApproval.as_str() {

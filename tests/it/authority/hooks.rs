@@ -13,7 +13,8 @@ fn envelopes_describe_run_task_and_sync_events() {
     let hook = "
 hooks:
   all: { on: ['sync:*', 'task:ops:build:*:failed', 'execution:ops:build:failed'], workflow: notify, principal: bot }";
-    let site = Site::with_config(&[TEAM, hook].concat(), &backend);
+    let team = TEAM.replace("build: {", "build: { title: The nightly build, labels: { team: ops },");
+    let site = Site::with_config(&(team + hook), &backend);
     let daemon = site.serve();
     let run = run_until(&daemon, "ops/build", "failed");
     let (id, sent) = (text(&run["id"]), backend.wait("/notify", 3));
@@ -26,7 +27,8 @@ hooks:
         "event_key": format!("{id}:{}", last["id"]), "attempt": 1, "hop": 0,
         "event": {
             "domain": "execution", "type": "failed", "execution_id": id, "workflow_namespace": "ops",
-            "workflow_name": "build", "task_name": null, "task_call_id": null, "state": "failed", "value": "broken",
+            "workflow_name": "build", "title": "The nightly build", "labels": {"team": "ops"}, "failed_step": "work",
+            "task_name": null, "task_call_id": null, "state": "failed", "value": "broken",
             "occurred_at": last["at"],
         },
     });
@@ -36,6 +38,7 @@ hooks:
 
     let task = of("task")["event"].clone();
     assert_eq!(json!([task["task_name"], task["state"], task["value"]]), json!(["work", null, "broken"]));
+    assert_eq!(json!([task["title"], task["failed_step"]]), json!(["The nightly build", null]));
     assert!(task["task_call_id"].is_string());
 
     let sync = of("sync");

@@ -128,7 +128,7 @@ fn a_cancelled_run_says_that_it_cleans_up_and_what_of_that_has_failed() {
     daemon.wait_run(&clean, "cancelled");
     let listed = site.ok(&["runs", "list", "--failed-cleanup"]);
     assert!(listed.contains(id) && listed.contains("cancelled, not cleaned") && !listed.contains(&clean), "{listed}");
-    assert_has(crate::services::observing::metrics(&daemon), "hookwright_failed_cleanups_total 1\n");
+    assert_has(crate::services::metrics(&daemon), "hookwright_failed_cleanups_total 1\n");
     assert_has(daemon.log(), "run has failed to clean up");
 
     let redriven = site.json(&["runs", "redrive", "--workflow", "default/lease", "--cleanup", "--yes"]);

@@ -28,7 +28,7 @@ fn run(daemon: &Daemon, workflow: &str, input: Value, status: &str) -> Value {
 }
 
 /// `GET /metrics`.
-fn metrics(daemon: &Daemon) -> String {
+pub fn metrics(daemon: &Daemon) -> String {
     let answer = daemon.call_as(daemon.token(), http::Method::GET, "/metrics", None);
     assert_eq!(answer.status, 200, "{}", answer.text);
     answer.text
