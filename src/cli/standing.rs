@@ -276,6 +276,10 @@ fn way_on(screen: &mut Screen, run: &RunDetail) {
     } else if run.is_undone {
         // A child is started only by its parent.
         let id = if let Trigger::Parent(parent) = run.trigger { parent } else { run.summary.id };
+        screen.field(
+            "To go back",
+            cell(format_args!("hookwright runs redrive {id} --from STEP (the first that was undone)")),
+        );
         screen.field("To run again", cell(format_args!("hookwright runs rerun {id}")));
     // An input that does not fit the parameters would fail again.
     } else if run.failed_step.is_some() || r#type != ErrorType::Data {

@@ -46,6 +46,9 @@ pub fn redrive(context: &mut Context, mut which: Selection, options: &RedriveOpt
     };
     let redriven = redrive(&mut context.client, id)?;
     redriven.warning.iter().for_each(warn);
+    if redriven.warning.is_none() && redriven.run.status == Failed {
+        warn(format_args!("it has failed again at once; `hookwright runs show {}` says why", redriven.run.id));
+    }
     tell(context, &redriven, "Redrove", &redriven.run)
 }
 

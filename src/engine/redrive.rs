@@ -43,8 +43,8 @@ impl Run {
                 format!("run {id} is {status}; only a failed run can be redriven")
             }
             Redrive::Steps if !self.can_go_on() => format!(
-                "run {id} would go on after steps that have since been undone; start {} anew with `hookwright runs \
-                 rerun {}`{}",
+                "run {id} would go on after steps that have since been undone; go back before them with --from, or \
+                 start {} anew with `hookwright runs rerun {}`{}",
                 if self.parent().is_some() { "its parent" } else { "it" },
                 self.parent().unwrap_or(id),
                 if state.has_failed_cleanup { ", after `--cleanup` for what has failed to clean up" } else { "" }

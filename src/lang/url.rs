@@ -253,7 +253,10 @@ impl FromStr for UrlTemplate {
                 Part::Secret(_) => "secret",
                 Part::Placeholder { .. } if host_has_ended => "value",
                 Part::Placeholder { expr, .. } => {
-                    let hint = "put it after the / or ? that ends the host";
+                    let hint = match sample.is_empty() || sample.contains(':') {
+                        true => "put it after the / or ? that ends the host",
+                        false => "start the URL with https://, or with / for a path under a connection",
+                    };
                     return Err(format!("{} could choose where the request goes; {hint}", expr.as_placeholder("")));
                 }
             };

@@ -68,6 +68,7 @@ fn no_placeholder_can_choose_the_host() {
 fn a_bad_address_is_refused() {
     let cases = [
         ("example.com/a", "start it with http://"),
+        ("users/{{$.v}}", "or with / for a path under a connection"),
         ("localhost:3000/a", "start it with http://"),
         ("$BACKEND/a", "with the braces"),
         ("file:///etc/hosts", "not an HTTP address"),

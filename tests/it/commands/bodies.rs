@@ -41,7 +41,8 @@ fn bodies_are_indented_undos_name_their_step_and_an_undone_run_is_to_be_run_agai
 ";
     assert_eq!(outline(&shown), expected, "{shown}");
     assert_has(&shown, &format!("To run again  hookwright runs rerun {id}\n"));
-    assert_lacks(shown, "redrive");
+    assert_has(&shown, &format!("To go back    hookwright runs redrive {id} --from STEP ("));
+    assert_lacks(shown, "To go on");
     assert_has(site.run(&["runs", "rerun", id, "--wait"]).exits(1).stdout, &format!("by owner, as a rerun of {id}"));
 }
 

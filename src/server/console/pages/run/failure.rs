@@ -35,7 +35,7 @@ impl Sheet<'_> {
                 @if detail.is_undone {
                     p {
                         "It cannot be redriven from here, since steps before the failure have been undone. "
-                        @if run.parent().is_some() { "Its parent" } @else { "It" } " can be rerun from the start."
+                        @if run.parent().is_some() { "Its parent" } @else { "It" } " can be redriven from an earlier step, or rerun from the start."
                     }
                 } @else if detail.is_at_fail_step {
                     p { "A plain redrive would only fail again. One from an earlier step may not." }
