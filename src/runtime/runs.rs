@@ -285,7 +285,9 @@ impl Work<'_> {
             let result = match &run.state.error {
                 _ if run.status == RunStatus::Completed => Ok(data.payload),
                 Some(error) => {
-                    Err(Failure { message: format!("{} failed: {}", run.workflow, error.message), ..error.clone() })
+                    // A workflow that starts itself is named once, or the cause would be cut off the end.
+                    let named = Some(format!("{} failed: ", run.workflow)).filter(|it| !error.message.contains(it));
+                    Err(Failure { message: named.unwrap_or_default() + &error.message, ..error.clone() })
                 }
                 None => Err(Failure::data(format!("the child run {} was cancelled", run.id))),
             };

@@ -170,7 +170,9 @@ fn items_steps_and_children() {
 
     assert_eq!(outcome(&daemon, "recursive", nested(17)), "completed");
     for depth in [18, 100] {
-        assert_has(outcome(&daemon, "recursive", nested(depth)), "limits.max_child_depth");
+        let error = outcome(&daemon, "recursive", nested(depth));
+        assert_has(&error, "limits.max_child_depth");
+        assert_eq!(error.matches("recursive failed").count(), 1, "{error}");
     }
 
     let zeros = |count: usize| format!("[{}0]", "0,".repeat(count - 1));
