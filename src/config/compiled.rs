@@ -16,6 +16,8 @@ pub(super) struct Compiled {
     /// The kinds of which a part that could not be read may declare more.
     pub unread: Vec<Kind>,
     pub has_vars: bool,
+    /// See [`Report::overgrowth`](super::diagnostic::Report::overgrowth).
+    pub overgrowth: usize,
     /// Set for a SOPS file.
     pub seal: Option<Seal>,
     /// What the type checker has found, and the fingerprint of the world in which it did.

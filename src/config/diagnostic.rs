@@ -146,10 +146,15 @@ impl SourceFile {
     }
 }
 
+/// By how many times its size aliases and variables may grow any file.
+pub(super) const ORDINARY_GROWTH: usize = 50;
+
 /// Collects the findings about one file.
 pub struct Report<'a> {
     pub source: &'a SourceFile,
     pub found: Diagnostics,
+    /// About how many bytes aliases and variables have added to it.
+    pub added: usize,
     /// Places whose fault is known, so that what follows from it need not be said.
     explained: HashSet<Position>,
 }
@@ -159,7 +164,12 @@ impl<'a> Report<'a> {
     const MOST: usize = 1000;
 
     pub fn new(source: &'a SourceFile) -> Self {
-        Self { source, found: Diagnostics::default(), explained: HashSet::new() }
+        Self { source, found: Diagnostics::default(), added: 0, explained: HashSet::new() }
+    }
+
+    /// What has been added beyond that which is ordinary for a file of its size.
+    pub fn overgrowth(&self) -> usize {
+        self.added.saturating_sub(self.source.text.len().saturating_mul(ORDINARY_GROWTH))
     }
 
     pub fn is_full(&self) -> bool {

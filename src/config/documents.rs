@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
-use super::diagnostic::{Report, SourceFile};
+use super::diagnostic::{ORDINARY_GROWTH, Report, SourceFile};
 use super::yaml::{self, Node};
 use super::{ends_with_one_of, is_document_file};
 use crate::base::{Json, any_value};
@@ -44,7 +44,9 @@ pub(super) fn read(path: &str, bytes: &[u8], limits: &Limits) -> Result<Arc<Docu
         }
         let source = SourceFile::new(path, bytes);
         let mut report = Report::new(&source);
-        let documents = yaml::parse(&mut report, limits).unwrap_or_default();
+        let most = (bytes.len() * ORDINARY_GROWTH).min(limits.max_file_bytes.saturating_mul(2));
+        let bound = (most, "a document of this size may hold; write them out");
+        let documents = yaml::parse_within(&mut report, limits, bound).unwrap_or_default();
         match (report.found.errors.first(), &Vec::from_iter(documents.iter().filter(|it| !it.is_null()))[..]) {
             (Some(error), _) => Err(format!("cannot be read: {error}")),
             (_, [only]) => any_value(*only).map(Json::from).map_err(|error| format!("cannot be read: {error}")),

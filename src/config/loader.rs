@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::compiled::Compiled;
-use super::diagnostic::{Diagnostics, Report, SourceFile};
+use super::diagnostic::{Diagnostics, Position, Report, SourceFile};
 use super::vars::{self, Given, Vars};
 use super::{
     Draft, Files, Surroundings, documents, is_document_file, is_proto_file, is_secret_file, is_test_file, plain_file,
@@ -21,6 +21,20 @@ const MOST_ROUNDS: usize = 4;
 const FILES_AT_ONCE: usize = 32;
 const BYTES_AT_ONCE: usize = 1 << 20;
 
+/// What is left of the overgrowth that all files of a tree may have together. A bound for each file is not enough, since
+/// a few hundred bytes can reach it.
+struct Room(usize);
+
+impl Room {
+    fn new(limits: &Limits) -> Self {
+        Self(limits.max_file_bytes.saturating_mul(4))
+    }
+
+    fn takes(&mut self, overgrowth: usize) -> bool {
+        self.0.checked_sub(overgrowth).map(|left| self.0 = left).is_some()
+    }
+}
+
 struct Remembered {
     bytes: Arc<[u8]>,
     source: Arc<SourceFile>,
@@ -29,6 +43,8 @@ struct Remembered {
     may_declare_trees: bool,
     /// The references to documents that it has.
     documents: Vec<String>,
+    /// That of its aliases, if it had to be parsed for the above. Compiling it finds at least as much.
+    overgrowth: usize,
     compiled: Option<Arc<Compiled>>,
 }
 
@@ -38,13 +54,15 @@ impl Remembered {
         let (source, is_plain) = (Arc::new(SourceFile::new(path, bytes)), !is_secret_file(path));
         let has_vars = is_plain && source.text.contains("vars");
         let has_documents = is_plain && documents::may_be_named_in(&source.text);
-        let parsed = (has_vars || has_documents).then(|| yaml::parse(&mut Report::new(&source), limits)).flatten();
+        let mut report = Report::new(&source);
+        let parsed = (has_vars || has_documents).then(|| yaml::parse(&mut report, limits)).flatten();
         let parsed = parsed.as_deref();
         Self {
             bytes: bytes.clone(),
             vars: if has_vars { parsed.map(|it| vars::declared_in(it, &source)) } else { Some(Vec::new()) },
             may_declare_trees: source.text.contains("trees"),
             documents: parsed.filter(|_| has_documents).map(documents::named_in).unwrap_or_default(),
+            overgrowth: report.overgrowth(),
             source,
             compiled: None,
         }
@@ -65,7 +83,7 @@ fn compile_ahead(files: &mut [&mut Remembered], surroundings: &Surroundings, lim
     let sizes = Vec::from_iter(files.iter().filter(|file| file.compiled.is_none()).map(|file| file.bytes.len()));
     if sizes.len() > FILES_AT_ONCE / 2 && sizes.iter().sum::<usize>() <= BYTES_AT_ONCE {
         let compile =
-            |some: &mut [&mut Remembered]| some.iter_mut().for_each(|it| drop(it.compile(surroundings, limits)));
+            |some: &mut [&mut Remembered]| some.iter_mut().all(|it| it.compile(surroundings, limits).overgrowth == 0);
         let (first, second) = files.split_at_mut(files.len() / 2);
         drop(side_by_side(|| compile(first), || compile(second)));
     }
@@ -127,7 +145,7 @@ impl Loader {
         self.remember(files);
         let mut diagnostics = self.take_in_surroundings(files);
         self.read_documents(files);
-        let (mut compiled, mut resources) = (Vec::new(), 0);
+        let (mut compiled, mut resources, mut room) = (Vec::new(), 0, Room::new(&self.limits));
         let mut files = Vec::from_iter(self.files.values_mut());
         for at in 0..files.len() {
             if at % FILES_AT_ONCE == 0 {
@@ -135,6 +153,12 @@ impl Loader {
             }
             let file = files[at].compile(&self.surroundings, &self.limits);
             diagnostics.extend(file.diagnostics.clone());
+            if !room.takes(file.overgrowth) {
+                let message = "aliases and variables expand the files up to this one to more than a tree may hold \
+                               (four times limits.max_file_bytes)";
+                diagnostics.errors.push(file.source.diagnostic(Position::START, message.into()));
+                return Draft::unread(&self.tree, diagnostics);
+            }
             if let Some(excess) = file.resources.get(self.limits.max_resources - resources) {
                 let limit = self.limits.max_resources;
                 let message = format!("the tree declares more than {limit} resources (limits.max_resources)");
@@ -203,9 +227,12 @@ impl Loader {
         }
         self.take_in_surroundings(files);
         self.read_documents(files);
-        let (mut claims, mut kept) = (Vec::new(), BTreeSet::new());
+        let (mut claims, mut kept, mut room) = (Vec::new(), BTreeSet::new(), Room::new(&self.limits));
         for file in self.files.values_mut().filter(|file| file.may_declare_trees) {
             let file = file.compile(&self.surroundings, &self.limits);
+            if !room.takes(file.overgrowth) {
+                return skipped.clone();
+            }
             if !file.diagnostics.errors.is_empty() {
                 kept.clone_from(skipped);
             }
@@ -231,14 +258,19 @@ impl Loader {
         found
     }
 
+    /// It stops after the file at which there is no more room, where loading is sure to fail.
     fn remember(&mut self, files: &Files) {
         self.files.retain(|path, known| {
             files.get(path).is_some_and(|bytes| Arc::ptr_eq(bytes, &known.bytes) || *bytes == known.bytes)
         });
+        let mut room = Room::new(&self.limits);
         for (path, bytes) in files {
             if !self.files.contains_key(path) && !is_test_file(path) && !is_proto_file(path) && !is_document_file(path)
             {
                 self.files.insert(path.clone(), Remembered::new(path, bytes, &self.limits));
+            }
+            if self.files.get(path).is_some_and(|file| !room.takes(file.overgrowth)) {
+                break;
             }
         }
     }

@@ -44,9 +44,11 @@ pub(super) fn compile(source: &Arc<SourceFile>, surroundings: &Surroundings, lim
         }
     }
     resources.shrink_to_fit();
+    report.added += limits.max_file_bytes - budget;
     Compiled {
         source: source.clone(),
         resources,
+        overgrowth: report.overgrowth(),
         diagnostics: report.found,
         unread,
         has_vars,

@@ -40,6 +40,7 @@ pub(super) fn compile(source: &Arc<SourceFile>, limits: &Limits) -> Compiled {
     Compiled {
         source: source.clone(),
         resources,
+        overgrowth: report.overgrowth(),
         diagnostics: report.found,
         unread,
         has_vars: false,

@@ -127,18 +127,25 @@ impl Node {
 struct Reader<'a, 'r> {
     parser: TextParser<'a>,
     anchors: HashMap<String, Node>,
-    /// What aliases may still add.
-    budget: usize,
+    /// The most that aliases may add, and the end of a sentence about that.
+    bound: (usize, &'a str),
     limits: &'a Limits,
     report: &'r mut Report<'a>,
 }
 
 /// The file's documents, or `None` if it cannot be read to its end.
 pub fn parse<'a>(report: &mut Report<'a>, limits: &'a Limits) -> Option<Vec<Node>> {
+    parse_within(report, limits, (limits.max_file_bytes.saturating_mul(2), "a file may hold (limits.max_file_bytes)"))
+}
+
+pub(super) fn parse_within<'a>(
+    report: &mut Report<'a>,
+    limits: &'a Limits,
+    bound: (usize, &'a str),
+) -> Option<Vec<Node>> {
     let source = report.source;
     let documents = check_text(source, limits).and_then(|()| {
-        let (parser, budget) = (syntax::parser(&source.text), limits.max_file_bytes.saturating_mul(2));
-        Reader { parser, anchors: HashMap::new(), budget, limits, report }.documents()
+        Reader { parser: syntax::parser(&source.text), anchors: HashMap::new(), bound, limits, report }.documents()
     });
     // An earlier error on the same line is the better account of it.
     let is_news =
@@ -248,9 +255,9 @@ impl Reader<'_, '_> {
     }
 
     fn spend(&mut self, weight: usize, at: Position) -> Result<(), Fatal> {
-        let too_large = || (at, "the aliases expand to more than a file may hold (limits.max_file_bytes)".into());
-        self.budget = self.budget.checked_sub(weight).ok_or_else(too_large)?;
-        Ok(())
+        let (most, words) = self.bound;
+        self.report.added += weight;
+        if self.report.added > most { Err((at, format!("the aliases expand to more than {words}"))) } else { Ok(()) }
     }
 
     fn mapping(&mut self, keys_and_values: Vec<Node>, at: Position) -> Result<Shape, Fatal> {

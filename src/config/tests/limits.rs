@@ -81,6 +81,26 @@ fn what_aliases_and_variables_expand_to() {
 }
 
 #[test]
+fn what_they_expand_to_in_all_files_together() {
+    let limits = Limits { max_file_bytes: 100_000, ..Limits::default() };
+    let doubling = (1..11).fold("x-0: &a0 x".into(), |text, n| format!("{text}\nx-{n}: &a{n} [*a{0}, *a{0}]", n - 1));
+    let variable = format!("vars: {{A: {}}}", "x".repeat(90_000));
+    let errors = |each: &str, count: usize| {
+        let many = (0..count).map(|number| (format!("f{number:05}.yaml"), each.as_bytes().into()));
+        let files = many.chain([("a.yaml".into(), variable.as_bytes().into())]).collect();
+        crate::config::load(&files, &limits).diagnostics.errors
+    };
+    for each in [doubling.clone(), format!("{doubling}\nvars:"), format!("{doubling}\ntrees:"), "x-a: ${A}".into()] {
+        assert_eq!(errors(&each, 3), [], "{each}");
+        let errors = errors(&each, 10_000);
+        assert!(errors.len() == 1 && errors[0].message.contains("more than a tree may hold"), "{errors:?}");
+    }
+    assert_eq!(errors("x-a: &a [1, 2, 3]\nx-b: [*a, *a, *a, *a, *a]", 10_000), []);
+    let refusal = crate::config::documents::read("a.openapi.yaml", doubling.as_bytes(), &limits).err();
+    assert!(refusal.is_some_and(|it| it.contains("a document of this size")));
+}
+
+#[test]
 fn a_report_on_garbage_stays_small() {
     let many: String = (0..3000).map(|n| format!("\n  r{n}: 1")).collect();
     assert_eq!(load(&format!("roles:{many}")).diagnostics.errors.len(), 1000);
