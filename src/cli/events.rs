@@ -135,8 +135,11 @@ fn draw_event(screen: &mut Screen, event: &EventView) {
         let run = error.run.map(|run| format!(", run {run}")).unwrap_or_default();
         screen.field("Error", (style::BAD, format!("{}{run}: {}", error.workflow, error.message)));
     }
+    for it in &event.listeners {
+        screen.field("Listening", cell(format_args!("{}, {}: {}", it.workflow, it.place(), it.message)));
+    }
     let none = match event.revision {
-        Some(_) => format!("No workflow or handler had {} as its source then.", event.source),
+        Some(_) => format!("No workflow or handler was started by events from {} then.", event.source),
         None => "It was stored by 0.1.0, which did not record what it started.".into(),
     };
     let rows = event.matches.iter().map(|it| [cell(&it.workflow), reason(it.reason), cell(&it.message)]);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Duration, Error, Id, Json, Result, Time, count};
 use crate::lang::Budget;
-use crate::model::{EventTypes, Key, Kind, Name, Permission};
+use crate::model::{EventRule, EventTypes, Key, Kind, Listener, Name, Permission, WorkflowName};
 use crate::ops::lookup::{MOST_CANDIDATES, hedged, unique_id, visible_ids};
 use crate::ops::search::Search;
 use crate::ops::{Caller, Page, Paging, Service};
@@ -53,8 +53,36 @@ pub struct EventView {
     pub revision: Option<u64>,
     /// For each workflow and handler that listened to its source then, or that a replay has tried since.
     pub matches: Vec<EventMatch>,
+    /// The `await` steps and `cancel_on` entries that had its source then. A list of events leaves them out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub listeners: Vec<EventListener>,
     #[serde(flatten)]
     pub effects: Effects,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct EventListener {
+    pub workflow: WorkflowName,
+    /// Null for `cancel_on`.
+    pub step: Option<String>,
+    /// Which of its runs the event is for, or why it is for none.
+    pub message: String,
+}
+
+impl EventListener {
+    pub fn place(&self) -> String {
+        self.step.as_ref().map_or("cancel_on".into(), |step| format!("await {step}"))
+    }
+
+    fn new(workflow: &WorkflowName, listener: Listener, rule: &EventRule, r#type: &str) -> Self {
+        let message = match &rule.r#match {
+            _ if !rule.events.take(r#type) => format!("it takes {}, and this is {type}", rule.events),
+            Some(condition) => format!("it is for each run in which `{condition}`"),
+            None => "it is for every run".into(),
+        };
+        let step = if let Listener::Step(name) = listener { Some(name) } else { None };
+        Self { workflow: workflow.clone(), step, message }
+    }
 }
 
 /// Whether an event has started, woken or cancelled a run.
@@ -146,7 +174,16 @@ impl Service {
     }
 
     pub fn event(&self, caller: &Caller, id: &str) -> Result<EventView> {
-        self.view(caller, self.find_event(caller, id)?, &mut self.snapshot().catalog.clone())
+        let mut catalog = self.snapshot().catalog.clone();
+        let mut view = self.view(caller, self.find_event(caller, id)?, &mut catalog)?;
+        for (name, definition) in catalog.state.runnables().filter(|_| view.revision.is_some()) {
+            let rules = definition.workflow().into_iter().flat_map(|workflow| workflow.event_rules());
+            let may_read = || caller.actor.holds(&Permission::workflow(&name, "read"));
+            for (listener, rule) in rules.filter(|(_, rule)| *rule.source == *view.source && may_read()) {
+                view.listeners.push(EventListener::new(&name, listener, rule, &view.r#type));
+            }
+        }
+        Ok(view)
     }
 
     pub(super) fn find_event(&self, caller: &Caller, prefix: &str) -> Result<Found> {
@@ -278,6 +315,7 @@ impl Service {
             is_redacted: record.is_redacted,
             revision,
             matches,
+            listeners: Vec::new(),
             effects,
         })
     }

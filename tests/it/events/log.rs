@@ -49,6 +49,25 @@ fn each_reason_says_what_to_do_about_it_by_the_config_of_its_time() {
 }
 
 #[test]
+fn an_event_that_wakes_nothing_shows_what_listened_to_whoever_may_read_that() {
+    let waits = r#"workflows:
+  hold:
+    cancel_on: [{ source: app, events: withdrawn }]
+    steps: [{ name: paid, type: await, source: app, events: paid, match: incoming.id == input.id }]
+"#;
+    let backend = Backend::start();
+    let site = site(&backend);
+    site.write("config/waits.yaml", waits);
+    let daemon = site.serve();
+    let accepted = emit(&daemon, "paid", json!({"id": 7}));
+    let id = text(&accepted["event_id"]);
+    let shown = site.ok(&["events", "show", id]);
+    assert_has(&shown, "default/hold, cancel_on: it takes withdrawn, and this is paid\n");
+    assert_has(&shown, "default/hold, await paid: it is for each run in which `incoming.id == input.id`\n");
+    assert_lacks(site.ok(&["events", "show", id, "--as", "reader"]), "default/hold");
+}
+
+#[test]
 fn the_list_is_filtered_paged_and_only_of_what_the_caller_may_read() {
     let site = site(&Backend::start());
     let daemon = site.serve();

@@ -59,7 +59,7 @@ pub fn event(viewer: &Viewer, fields: &Fields) -> Result<Page> {
     let mut matches = Vec::from_iter(&event.matches);
     matches.sort_by_key(|it| matches!(it.reason, Reason::Type));
     let none = match event.revision {
-        Some(_) => "No workflow or handler had its source then.",
+        Some(_) => "No workflow or handler was started by events from its source then.",
         None => "It was stored by 0.1.0, which did not record what it started.",
     };
     let runs = |ids: &[Id]| {
@@ -88,6 +88,11 @@ pub fn event(viewer: &Viewer, fields: &Fields) -> Result<Page> {
             }
         }
         (card("What it started, and why not the rest", None, parts::rows(matches.into_iter().map(|it| match_row(viewer, it)), none)))
+        @if !event.listeners.is_empty() {
+            (card("What it could wake or cancel", None, parts::rows(event.listeners.iter().map(|it| html! {
+                li { div { span.name { (parts::workflow_link(viewer, &it.workflow)) } " " span.quiet { (it.place()) } p { (parts::prose(&it.message)) } } }
+            }), "")))
+        }
         (card("What it holds", None, html! {
             .padded.stack {
                 @for (part, label, json) in values_of(&event).into_iter().filter(|it| it.0 == "payload" || it.2.node().count() != Some(0)) {
