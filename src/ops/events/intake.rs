@@ -61,7 +61,13 @@ impl Service {
         found.map(|_| hop).map_err(|error| {
             let names = snapshot.state().of_kind(Kind::Source).map(|(key, _)| &*key.name);
             let open = names.filter(|name| *name != source && may_send(name));
-            Error { message: error.message + &suggestion(source, open), ..error }
+            let hint = match source_of(&snapshot, source, SourceType::Webhook) {
+                Ok(_) if may_send(source) => {
+                    format!("; it is a webhook source, so post to /webhooks/{source} with its signature")
+                }
+                _ => suggestion(source, open),
+            };
+            Error { message: error.message + &hint, ..error }
         })
     }
 

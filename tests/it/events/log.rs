@@ -45,6 +45,7 @@ fn each_reason_says_what_to_do_about_it_by_the_config_of_its_time() {
     assert_has(site.fails(1, &["events", "replay", "--source", "ap"]), "did you mean");
     assert_has(site.fails(1, &["events", "replay"]), "filter");
     assert_has(site.ok(&["send", "app", "push"]), "hookwright events show");
+    assert_has(site.fails(1, &["send", "forge", "push"]), "it is a webhook source, so post to /webhooks/forge");
     assert_has(site.fails(1, &["events", "show", "ffff"]), "no event");
 }
 
