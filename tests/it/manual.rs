@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-use crate::support::Site;
 use crate::support::site::REPOSITORY;
+use crate::support::{Site, json};
 
 fn read(page: &Path) -> String {
     std::fs::read_to_string(page).unwrap()
@@ -47,21 +47,25 @@ fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
 #[test]
 fn the_plans_in_the_readme_are_real() {
     let (site, readme) = (Site::new(), read(&Path::new(REPOSITORY).join("README.md")));
-    let block = |opening: &str, at| readme.split(opening).nth(at).unwrap().split_once("```").unwrap().0;
-    let (release, hook) = (block("```yaml\n", 1), block("```yaml\n", 2));
+    let block = |opening: &str| readme.split_once(opening).unwrap().1.split_once("```").unwrap().0;
+    let (job, plans) = (block("```yaml\n"), block("$ hookwright plan config\n"));
+    let (typo, refusal) = plans.split_once("$ hookwright plan config --as developer").unwrap();
     site.write("config/deployer.openapi.yaml", include_str!("../../examples/typed/deployer.openapi.yaml"));
-    site.write("config/main.yaml", release);
-    assert_eq!(
-        site.run(&["plan", "config"]).exits(1).all().trim_end(),
-        block("$ hookwright plan config\n", 1).trim_end()
-    );
+    let people = json!({"principals": {
+        "pager": {"type": "service_account", "roles": ["operator"]},
+        "developer": {"type": "user", "roles": ["operator"]},
+    }});
+    site.write("config/people.yaml", people.to_string());
+    site.write("config/main.yaml", job);
+    assert_eq!(site.run(&["plan", "config"]).exits(1).all().trim_end(), typo.trim_end());
 
-    site.write("config/main.yaml", release.replace("adress", "address"));
-    site.write("config/hook.yaml", hook);
+    let mended = job.replace("adress", "address");
+    site.write("config/main.yaml", mended.split_once("hooks:").unwrap().0);
     site.ok(&["apply", "config", "--yes"]);
-    site.write("config/hook.yaml", hook.replace("execution:default:release:failed", "task:default:release:*:rejected"));
-    let plan = site.run(&["plan", "config", "--as", "developer"]).exits(3);
-    assert_eq!(plan.stdout, block("$ hookwright plan config --as developer\n", 1));
+    site.write("config/main.yaml", mended);
+    let plan = site.run(&["plan", "config", "--as", "developer"]).exits(3).stdout;
+    let (start, end) = refusal.split_once('\n').unwrap().1.split_once("…\n").unwrap();
+    assert!(plan.starts_with(start) && plan.ends_with(end), "{plan}");
 }
 
 #[test]
