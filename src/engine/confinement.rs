@@ -1,8 +1,8 @@
 //! What a run learns from a result: what to redact, and what must not go unasked to a host that did not give it.
 
+use super::digest::digest;
 use super::machine::Machine;
 use super::results::result_of_branch;
-use super::run::digest;
 use super::{Context, Sensitive};
 use crate::base::Json;
 use crate::lang::{Budget, EventScope, Path, cost};

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::run::digest;
+use super::digest::digest;
 use super::{Frame, Phase, Run, WaitingFor};
 use crate::base::{Error, Id, Result, Time, is_default};
 use crate::model::token::{Token, TokenKind};

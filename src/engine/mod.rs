@@ -10,6 +10,7 @@ mod caption;
 mod cleanup;
 mod confinement;
 mod data;
+mod digest;
 mod event;
 mod frame;
 pub mod hooks;

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::run::digest;
+use super::digest::digest;
 use super::{Derived, Sensitive, variables};
 use crate::base::{Json, Node, Time, from_json, is_default};
 use crate::lang::{Budget, cost};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
+use super::digest::digest;
 use super::instance::{Activity, Census};
 use super::{Caption, Checkpoints, Data, Frame, FrameId, Redriving, WaitingFor};
 use crate::base::{Id, Json, Node, Time, is_default};
@@ -219,16 +219,6 @@ impl RunState {
             failed_step: None,
         }
     }
-}
-
-/// 128 bits that depend on every part.
-pub(super) fn digest(parts: &[&str]) -> u128 {
-    let mut hasher = Sha256::new();
-    for part in parts {
-        hasher.update(part.as_bytes());
-        hasher.update([0]);
-    }
-    hasher.finalize()[..16].iter().fold(0, |number, byte| number << 8 | u128::from(*byte))
 }
 
 impl Run {

@@ -6,13 +6,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::expect::Expect;
+use super::expect::{ByStep, Expect};
 use super::forms::{Script, Short, Shorthand, present};
 use crate::base::{Duration, Time, words};
 use crate::model::{Literal, Name, SyncOutcome, one_or_many, one_or_many_schema};
 
-/// By `step` or `namespace/workflow/step`, either of which branches and indexes may follow, as in `step/eu/3`.
-pub type ByStep<T> = BTreeMap<String, T>;
 pub type SecretValues = BTreeMap<String, Option<String>>;
 
 /// One YAML document of cases for `hookwright test`.

@@ -4,7 +4,8 @@
 use std::collections::BTreeSet;
 
 use super::backend::header;
-use super::case::{Answer, ByStep, Case, Decision, Document, SecretValues, Silence};
+use super::case::{Answer, Case, Decision, Document, SecretValues, Silence};
+use super::expect::ByStep;
 use super::file::Spot;
 use super::forms::Script;
 use super::names::find_workflow;

@@ -6,10 +6,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::case::ByStep;
 use super::forms::{Shorthand, Tally, present};
 use crate::base::Duration;
 use crate::model::{ErrorType, Method, RunStatus};
+
+/// By `step` or `namespace/workflow/step`, either of which branches and indexes may follow, as in `step/eu/3`.
+pub type ByStep<T> = BTreeMap<String, T>;
 
 /// Declares a mapping with the fields about one run. `serde(flatten)` would lose the places of errors.
 macro_rules! about_a_run {

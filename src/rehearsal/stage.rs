@@ -8,8 +8,9 @@ use serde_json::json;
 
 use super::backend::Sent;
 use super::cancels::{self, Cancels, Pending};
-use super::case::{Answer, ByStep, Case, Decision, Document, Event};
+use super::case::{Answer, Case, Decision, Document, Event};
 use super::compare::Mistake;
+use super::expect::ByStep;
 use super::file::Spot;
 use super::forms::Script;
 use super::names::{Place, find_workflow};

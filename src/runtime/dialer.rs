@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::credentials::{Bearer, Link, Links};
 use super::identity::Claims;
-use super::turnstile::Turnstile;
+use super::turnstile::{SAVE_RETRY_DELAY, Turnstile};
 use super::{Call, End, Snapshot, Writer, now};
 use crate::base::{ErrorKind, Result};
 use crate::calls::{self, Allowance, Exchange, Grant, Network, Portion, Prepared, Response, Unread};
@@ -20,7 +20,6 @@ use crate::model::{Failure, TIMEOUT};
 use crate::settings::Settings;
 use crate::store::{FailedCall, Lane, Owner, Target};
 
-pub(super) const SAVE_RETRY_DELAY: Duration = Duration::from_millis(250);
 /// A small payload can make a large request. Those in flight to a host may come to this many of the largest payloads.
 const LARGEST_REQUESTS: usize = 3;
 /// The same for its answers that are not saved yet, each of which is in memory twice for a moment.

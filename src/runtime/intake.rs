@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::metrics::Note;
-use super::starting::{Taker, scoped_key};
+use super::starting::{Replay, Taker, scoped_key};
 use super::subscriptions::EventKeys;
 use super::{Catalog, Snapshot, Work};
 use crate::base::{Error, Id, Json, Result, Time};
@@ -14,7 +14,7 @@ use crate::engine::SENSITIVE;
 use crate::engine::variables::{RunFacts, run_url};
 use crate::lang::{Budget, Event, EventScope, Extended, RequestParts, Template, Text, Variable};
 use crate::model::WorkflowName;
-use crate::store::{Effects, EventError, EventRecord, StoredEvent};
+use crate::store::{Effects, EventError, EventMatch, EventRecord, Reason, StoredEvent};
 
 #[derive(Clone)]
 pub struct NewEvent {
@@ -114,7 +114,34 @@ impl Work<'_> {
         events.iter().all(|event| self.is_current(event)).then(|| self.take_events(events)).transpose()
     }
 
-    pub(super) fn is_current(&self, matched: &Matched) -> bool {
+    /// Starts these of the workflows that take a stored event, unless it has started them by now. `None` if the config
+    /// has changed since it was matched.
+    pub fn replay_event(
+        &mut self,
+        (id, matched): (Id, &Matched),
+        workflows: &[WorkflowName],
+        replay: &Replay,
+    ) -> Result<Option<Vec<EventMatch>>> {
+        if !self.is_current(matched) {
+            return Ok(None);
+        }
+        self.tx.take_turn()?;
+        let Some(mut record) = self.tx.event(id)?.map(|event| event.record) else { return Ok(Some(Vec::new())) };
+        let mut outcomes = Vec::new();
+        for taker in matched.takers.iter().filter(|taker| workflows.contains(&taker.workflow)) {
+            let earlier = record.matches.iter().find(|it| it.workflow == taker.workflow).map(|it| it.reason);
+            if earlier != Some(Reason::Started) {
+                let replay = Replay { is_named: replay.is_named && earlier == Some(Reason::Dedupe), ..replay.clone() };
+                let outcome = self.start_for_event((id, &matched.event), taker, Some(&replay))?;
+                record.matches.retain(|it| it.workflow != taker.workflow);
+                record.matches.push(outcome.clone());
+                outcomes.push(outcome);
+            }
+        }
+        self.tx.save_event_record(id, &record).map(|()| Some(outcomes))
+    }
+
+    fn is_current(&self, matched: &Matched) -> bool {
         Arc::ptr_eq(&matched.catalog, &self.snapshot.catalog)
     }
 

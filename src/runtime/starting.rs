@@ -5,7 +5,6 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 
 use super::follow_up::FollowUp;
-use super::intake::Matched;
 use super::metrics::Note;
 use super::runs::{Open, runnable};
 use super::{NewEvent, NewRun, Work};
@@ -98,33 +97,6 @@ impl Work<'_> {
             return Ok((first, true));
         }
         Ok((self.start_as(id, new)??, false))
-    }
-
-    /// Starts these of the workflows that take a stored event, unless it has started them by now. `None` if the config
-    /// has changed since it was matched.
-    pub fn replay_event(
-        &mut self,
-        (id, matched): (Id, &Matched),
-        workflows: &[WorkflowName],
-        replay: &Replay,
-    ) -> Result<Option<Vec<EventMatch>>> {
-        if !self.is_current(matched) {
-            return Ok(None);
-        }
-        self.tx.take_turn()?;
-        let Some(mut record) = self.tx.event(id)?.map(|event| event.record) else { return Ok(Some(Vec::new())) };
-        let mut outcomes = Vec::new();
-        for taker in matched.takers.iter().filter(|taker| workflows.contains(&taker.workflow)) {
-            let earlier = record.matches.iter().find(|it| it.workflow == taker.workflow).map(|it| it.reason);
-            if earlier != Some(Reason::Started) {
-                let replay = Replay { is_named: replay.is_named && earlier == Some(Reason::Dedupe), ..replay.clone() };
-                let outcome = self.start_for_event((id, &matched.event), taker, Some(&replay))?;
-                record.matches.retain(|it| it.workflow != taker.workflow);
-                record.matches.push(outcome.clone());
-                outcomes.push(outcome);
-            }
-        }
-        self.tx.save_event_record(id, &record).map(|()| Some(outcomes))
     }
 
     pub(super) fn start_for_event(

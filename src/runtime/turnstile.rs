@@ -1,12 +1,15 @@
 //! Sees that each request of a call under a rate limit has a permit, and tells the store when it has left.
 
+use std::time::Duration;
+
 use tokio::sync::oneshot;
 
-use super::dialer::SAVE_RETRY_DELAY;
 use super::pacing::{RENEWAL, Ruling, provisional};
 use super::{Call, Permit, Writer, now};
 use crate::base::Time;
 use crate::calls::{Pacer, Ticket, Unwanted};
+
+pub(super) const SAVE_RETRY_DELAY: Duration = Duration::from_millis(250);
 
 pub(super) struct Turnstile<'a> {
     writer: &'a Writer,

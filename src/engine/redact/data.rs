@@ -2,8 +2,14 @@
 
 use std::borrow::Cow;
 
-use super::spellings;
 use crate::base::Document;
+
+/// Anything shorter turns up in ordinary text by chance.
+const SHORTEST: usize = 6;
+
+pub fn is_long_enough(value: &str) -> bool {
+    value.chars().nth(SHORTEST - 1).is_some()
+}
 
 /// Every string and number, and the keys that are data themselves. The flag is set for a number.
 pub fn data_of(document: &Document) -> impl Iterator<Item = (Cow<'_, str>, bool)> {
@@ -30,7 +36,7 @@ fn is_field_name(key: &str) -> bool {
     let (numbers, words): (Vec<_>, Vec<_>) = words.iter().partition(|word| word.starts_with(char::is_numeric));
     let letters: usize = words.iter().map(|word| word.len()).sum();
     let is_wordlike = |word: &&String| word.len() <= 14 && word.chars().all(char::is_alphabetic);
-    !spellings::is_long_enough(key)
+    !is_long_enough(key)
         || (numbers.len() <= 1
             && numbers.iter().all(|number| number.len() <= 3)
             && words.len() <= 4

@@ -3,9 +3,9 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 
-use super::data::data_of;
+use super::data::{data_of, is_long_enough};
 use super::known::{CONFINED, Known, RESULT, SECRET, is_telling};
-use super::spellings::{is_long_enough, of_any_length};
+use super::spellings::of_any_length;
 use super::{Redactor, Sensitive};
 use crate::base::{Json, from_json};
 use crate::lang::{Budget, Marks, Taint};

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::data::data_of;
+use super::data::{data_of, is_long_enough};
 use super::needles::Needles;
 use super::{REDACTED, SENSITIVE, spellings};
 use crate::base::{Json, number};
@@ -53,7 +53,7 @@ pub struct Known(pub(super) Vec<Arc<Layer>>);
 
 /// Whether a value can only have come from where it was first seen. `3600` or `"success"` can come from anywhere.
 pub(super) fn is_telling(value: &str) -> bool {
-    value.len() >= spellings::SHORTEST_PART || (spellings::is_long_enough(value) && value.contains(char::is_numeric))
+    value.len() >= spellings::SHORTEST_PART || (is_long_enough(value) && value.contains(char::is_numeric))
 }
 
 impl Summary {

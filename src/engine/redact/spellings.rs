@@ -5,20 +5,14 @@ use std::collections::BTreeSet;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use url::{Position, Url};
 
-use super::data::data_of;
+use super::data::{data_of, is_long_enough};
 use crate::base::Json;
 use crate::lang::{Template, in_query_value, percent_encode};
 
-/// Anything shorter turns up in ordinary text by chance.
-const SHORTEST: usize = 6;
 /// A part of a secret that is shorter than this is more likely a word of its format than what makes it secret.
 pub const SHORTEST_PART: usize = 16;
 /// How often a part is split again, as for a line of a key in a field of JSON that is itself a field's text.
 const DEEPEST_PART: usize = 4;
-
-pub fn is_long_enough(value: &str) -> bool {
-    value.chars().nth(SHORTEST - 1).is_some()
-}
 
 pub fn of_value(value: &str) -> BTreeSet<String> {
     if is_long_enough(value) { of_any_length(value) } else { BTreeSet::new() }

@@ -3,7 +3,7 @@
 use super::{Arrived, Exit, Machine, Phase, StepEvent};
 use crate::base::{Duration, Result};
 use crate::engine::BodyEnd;
-use crate::engine::run::digest;
+use crate::engine::digest::digest;
 use crate::model::{ErrorType, Failure, Step};
 
 pub(super) fn start<'a>(machine: &mut Machine, step: &Step, attempt: u32) -> Exit<'a> {

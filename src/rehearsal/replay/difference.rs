@@ -5,25 +5,19 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::player::{Outcome, Ran};
+use super::player::{Outcome, Ran, place};
 use super::script::{Script, Spot};
 use super::{Finding, Judged, Verdict};
 use crate::base::{Json, number, shortened};
 use crate::engine::{REDACTED, RecordedEvent, Redactor};
-use crate::model::{ErrorType, Name, RunStatus, TaskEvent, WorkflowName};
+use crate::model::{ErrorType, Name, RunStatus, TaskEvent};
 use crate::rehearsal::backend::Sent;
 use crate::rehearsal::compare::field_path;
-use crate::rehearsal::names::key_within;
 
 const LONGEST_VALUE: usize = 120;
 /// The headers that differ from one attempt to the next, or follow from the body.
 const PASSING_HEADERS: [&str; 5] =
     ["x-hookwright-", "webhook-id", "webhook-timestamp", "content-length", "traceparent"];
-
-/// As a case names it.
-pub fn place(script: &Script, workflow: &WorkflowName, (step, item): &Spot) -> String {
-    key_within(&script.takes[0].run.workflow, workflow, step, item.as_deref())
-}
 
 /// The steps that were entered, by the branch or item that they were for, so that it does not matter which was faster.
 fn paths(events: &[RecordedEvent]) -> BTreeMap<Option<&str>, Vec<&str>> {

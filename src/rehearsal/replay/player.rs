@@ -8,9 +8,10 @@ use super::{Finding, Judged, Verdict};
 use crate::base::{Duration, Error, Id, Result, Time};
 use crate::calls::{Attempt, Prepared};
 use crate::engine::{Cancel, Origin, RecordedEvent, Run};
-use crate::model::{Name, RunStatus, TaskEvent};
+use crate::model::{Name, RunStatus, TaskEvent, WorkflowName};
 use crate::rehearsal::Tree;
 use crate::rehearsal::backend::Sent;
+use crate::rehearsal::names::key_within;
 use crate::rehearsal::rig::{Cue, Reply, Rig};
 use crate::runtime::{Call, NewRun};
 
@@ -190,7 +191,7 @@ impl<'a> Player<'a> {
     }
 
     pub(super) fn unknown(&self, run: &Run, spot: &Spot, why: impl Into<String>) -> Finding {
-        Finding::new(Verdict::Unknown, Some(super::difference::place(self.script, &run.workflow, spot)), why)
+        Finding::new(Verdict::Unknown, Some(place(self.script, &run.workflow, spot)), why)
     }
 
     /// The real run has left some things waiting too, when it was cancelled or failed elsewhere. Any other gap ends the play.
@@ -296,4 +297,9 @@ impl<'a> Player<'a> {
             false => Err(self.outcome.first_gap().unwrap_or_else(|| Finding::unknown("it does not come to an end"))),
         }
     }
+}
+
+/// As a case names it.
+pub fn place(script: &Script, workflow: &WorkflowName, (step, item): &Spot) -> String {
+    key_within(&script.takes[0].run.workflow, workflow, step, item.as_deref())
 }

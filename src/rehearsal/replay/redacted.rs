@@ -4,8 +4,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::difference::place;
-use super::player::Outcome;
+use super::player::{Outcome, place};
 use super::script::Script;
 use super::{Finding, Judged, Verdict, cast};
 use crate::base::{Json, Node};

@@ -11,8 +11,12 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Config, Connection, Socket};
 
 use super::address::{Address, Host, SOCKET_FOLDER};
-use super::link::describe;
 use super::{passfile, uri};
+
+/// The driver's own text names only the kind of an error.
+pub fn describe(error: &tokio_postgres::Error) -> String {
+    std::error::Error::source(error).map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
+}
 
 type Session = (Client, Connection<Socket, TlsStream<Socket>>);
 

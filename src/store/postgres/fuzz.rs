@@ -65,7 +65,7 @@ fn service_files() {
     let file = NamedTempFile::new().unwrap();
     let find = |text: &str| {
         std::fs::write(&file, text).unwrap();
-        service::find("s".as_ref(), [file.path().to_owned()].into_iter())
+        service::find("s".as_ref(), [file.path().to_owned()].into_iter(), super::options::is_keyword)
     };
     fuzz(500, &["[s]\n# note\n host=db\r\npassword=hunter=2\n\n[t]\nport=1"], |text| {
         let found = find(&format!("[other]\nuser=stranger\n[]\n{text}"));

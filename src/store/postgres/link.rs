@@ -13,7 +13,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::{AsyncMessage, Client, Statement};
 
 use super::Address;
-use super::dial::dial;
+use super::dial::{describe, dial};
 use super::dialect::{self, Form};
 use super::value::Value;
 use crate::base::{Error, Result};
@@ -49,11 +49,6 @@ pub enum Cause {
 pub struct Fault {
     pub cause: Cause,
     message: String,
-}
-
-/// The driver's own text names only the kind of an error.
-pub fn describe(error: &tokio_postgres::Error) -> String {
-    std::error::Error::source(error).map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
 }
 
 impl From<tokio_postgres::Error> for Fault {

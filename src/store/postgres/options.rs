@@ -97,7 +97,11 @@ impl Options {
             let system =
                 PathBuf::from(variable("PGSYSCONFDIR").unwrap_or(SYSTEM_FOLDER.into())).join("pg_service.conf");
             let files = own.into_iter().filter(|file| variable("PGSERVICEFILE").is_some() || file.exists());
-            options.fill(super::service::find(&service, files.chain(Some(system).filter(|file| file.exists())))?);
+            options.fill(super::service::find(
+                &service,
+                files.chain(Some(system).filter(|file| file.exists())),
+                is_keyword,
+            )?);
         }
         let named = KEYWORDS.into_iter().filter(|(_, name)| !name.is_empty());
         options.fill(named.filter_map(|(keyword, name)| Some((keyword.into(), variable(name)?))));

@@ -3,10 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-use super::options::is_keyword;
-
 /// The options of a service, from the first of the files that has it.
-pub fn find(service: &OsStr, files: impl Iterator<Item = PathBuf>) -> Result<Vec<(String, OsString)>, String> {
+pub fn find(
+    service: &OsStr,
+    files: impl Iterator<Item = PathBuf>,
+    is_keyword: fn(&str) -> bool,
+) -> Result<Vec<(String, OsString)>, String> {
     let heading = format!("[{}]", service.display());
     for file in files {
         let text =
