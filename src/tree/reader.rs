@@ -43,6 +43,7 @@ impl Reader {
                 documents: BTreeSet::new(),
                 unsaved: Files::new(),
                 max_file_bytes: limits.max_file_bytes,
+                max_bytes: limits.max_upload_bytes,
                 is_lenient: false,
             },
             mirror: address.id.is_git().then(|| Mirror::new(cache, &address.url)),

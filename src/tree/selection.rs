@@ -15,6 +15,8 @@ pub struct Selection {
     /// For a folder: what an editor has of some files, in place of what is on disk.
     pub unsaved: Files,
     pub max_file_bytes: usize,
+    /// Of all its files together. A small repository can unpack to any size.
+    pub max_bytes: usize,
     /// Passes over what cannot be read. It is only for finding out which folders are the root's.
     pub is_lenient: bool,
 }

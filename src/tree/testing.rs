@@ -31,6 +31,7 @@ pub fn select(paths: &[&str]) -> Selection {
         documents: Default::default(),
         unsaved: Default::default(),
         max_file_bytes: 100,
+        max_bytes: usize::MAX,
         is_lenient: false,
     }
 }

@@ -25,6 +25,7 @@ pub fn walk<T: Tree>(tree: T, root: T::Node, selection: &Selection) -> Result<Co
         visited: HashSet::new(),
         links: VecDeque::new(),
         entries: 0,
+        room: selection.max_bytes,
     };
     for path in selected_paths(selection)? {
         walk.select(path)?;
@@ -72,6 +73,8 @@ struct Walk<'a, T: Tree> {
     visited: HashSet<String>,
     links: VecDeque<Link>,
     entries: usize,
+    /// How many more bytes may be read.
+    room: usize,
 }
 
 struct Link {
@@ -208,9 +211,16 @@ impl<T: Tree> Walk<'_, T> {
     }
 
     fn read(&mut self, file: &T::Node, path: &str) -> Result<Arc<[u8]>, T::Error> {
-        let limit = self.selection.max_file_bytes;
-        match self.resolver.tree.read(file, limit)? {
-            Some(content) => Ok(content),
+        let Selection { max_file_bytes: limit, max_bytes, .. } = *self.selection;
+        match self.resolver.tree.read(file, limit.min(self.room))? {
+            Some(content) => {
+                self.room = self.room.saturating_sub(content.len());
+                Ok(content)
+            }
+            None if self.room < limit => invalid(format!(
+                "with {path:?} the tree's files come to more than {max_bytes} bytes (limits.max_upload_bytes); \
+                 narrow its paths, or use {IGNORE_FILE}"
+            )),
             None => invalid(format!(
                 "{path:?} is over the limit of {limit} bytes for a config file (limits.max_file_bytes); \
                  split it, or list it in {IGNORE_FILE}"

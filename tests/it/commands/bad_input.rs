@@ -120,6 +120,11 @@ fn config_limits_hold_at_their_defaults_and_follow_their_settings() {
         site.write("hookwright.toml", format!("limits.{setting} = {}", fits - 1));
         refuses(&site, &["validate", "config"], &format!("limits.{setting}"));
     }
+    site.write("config/more.yaml", "# more");
+    site.write("hookwright.toml", format!("limits.max_upload_bytes = {}", SHOP.len() + 6));
+    site.ok(&["validate", "config"]);
+    site.write("config/more.yaml", "# more.");
+    refuses(&site, &["validate", "config"], "limits.max_upload_bytes");
 }
 
 #[cfg(target_os = "linux")]
