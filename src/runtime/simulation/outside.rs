@@ -11,7 +11,7 @@ use crate::base::{Id, Result, Time};
 use crate::calls::{self, Attempt, Exchange, HttpResponse, Prepared, Response, Unread};
 use crate::engine::{
     CallEnd, Cancel, Context, Decision, FrameId, Input, Instance, Phase, RecordedEvent, Redrive, Redriving, Run, Skip,
-    Trigger, rewind,
+    Trigger, heed_refusals, rewind,
 };
 use crate::model::{ErrorType, Failure, Key, OWNER, RunStatus, StepType};
 use crate::plan::edit;
@@ -224,7 +224,10 @@ impl Errand {
                 let (mut run, mut data) = (at.run.clone(), work.tx.data(at.frame_id())?);
                 let is_possible = match &asked.from {
                     Some(step) => {
-                        rewind(&mut run, &mut data, &workflow, step, work.tx.checkpoint(at.run.id, step)?).is_ok()
+                        let (checkpoint, gates) = (work.tx.checkpoint(run.id, step)?, work.tx.gate_events(run.id)?);
+                        rewind(&mut run, &mut data, &workflow, step, checkpoint)
+                            .and_then(|visit| heed_refusals(&mut run, &workflow, visit, &gates))
+                            .is_ok()
                     }
                     None => run.can_go_on(),
                 };
