@@ -31,6 +31,11 @@ impl EventTypes {
         self.patterns().any(|pattern| Self::covers(pattern, r#type))
     }
 
+    /// Why it does not take the type, unless it does.
+    pub fn why_not(&self, r#type: &str) -> Option<String> {
+        (!self.take(r#type)).then(|| format!("it takes {self}, and this is {type}"))
+    }
+
     /// Whether the pattern takes the type, or all types of another pattern.
     pub fn covers(pattern: &str, r#type: &str) -> bool {
         pattern.strip_suffix('*').map_or(pattern == r#type, |it| r#type.starts_with(it))

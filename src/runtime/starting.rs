@@ -39,9 +39,8 @@ pub(super) fn scoped_key(scope: &str, key: &str) -> String {
 
 /// Why a workflow that listens to an event's source does not take it.
 pub fn why_not(workflow: &Workflow, event: &EventScope) -> (Reason, String) {
-    let r#type = event.event.r#type.unwrap_or_default();
-    if !workflow.events.take(r#type) {
-        return (Reason::Type, format!("it takes {}, and this is {type}", workflow.events));
+    if let Some(why) = workflow.events.why_not(event.event.r#type.unwrap_or_default()) {
+        return (Reason::Type, why);
     }
     let Some(filter) = &workflow.filter else { return (Reason::Filter, String::new()) };
     (Reason::Filter, filter.why_false(event).unwrap_or_else(|| format!("its filter was false: {filter}")))

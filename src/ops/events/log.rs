@@ -75,11 +75,10 @@ impl EventListener {
     }
 
     fn new(workflow: &WorkflowName, listener: Listener, rule: &EventRule, r#type: &str) -> Self {
-        let message = match &rule.r#match {
-            _ if !rule.events.take(r#type) => format!("it takes {}, and this is {type}", rule.events),
+        let message = rule.events.why_not(r#type).unwrap_or_else(|| match &rule.r#match {
             Some(condition) => format!("it is for each run in which `{condition}`"),
             None => "it is for every run".into(),
-        };
+        });
         let step = if let Listener::Step(name) = listener { Some(name) } else { None };
         Self { workflow: workflow.clone(), step, message }
     }
