@@ -69,13 +69,15 @@ pub fn run(
     batch: Batch,
     act: impl Fn(&mut Client, Id) -> Result<()>,
 ) -> Result<Exit> {
+    let mut filters = which.filters.clone();
+    filters.top_level |= batch.implies_top_level();
+    filters.failed_cleanup |= batch.implies_failed_cleanup();
     let (runs, mut outcome, mut exit) =
-        (find(&mut context.client, &which.filters, batch)?, Outcome::default(), Exit::Success);
+        (find(&mut context.client, &filters, batch)?, Outcome::default(), Exit::Success);
     if runs.is_empty() {
-        let statuses =
-            Vec::from_iter(batch.statuses(which.filters.status).iter().map(|status| status.as_str())).join(" or ");
-        let unclean = if which.filters.failed_cleanup { " that has failed to clean up" } else { "" };
-        let children = if which.filters.top_level { ", leaving out child runs" } else { "" };
+        let statuses = Vec::from_iter(batch.statuses(filters.status).iter().map(|status| status.as_str())).join(" or ");
+        let unclean = if filters.failed_cleanup { " that has failed to clean up" } else { "" };
+        let children = if filters.top_level { ", leaving out child runs" } else { "" };
         return context.tell(&outcome, format!("No {statuses} run{unclean} fits these filters{children}."));
     }
     ask(context, &runs, batch.verbs()[0], which.yes)?;

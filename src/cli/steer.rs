@@ -33,13 +33,12 @@ pub fn cancel(context: &mut Context, which: &Selection, options: &CancelOptions)
     }
 }
 
-pub fn redrive(context: &mut Context, mut which: Selection, options: &RedriveOptions) -> Result<Exit> {
+pub fn redrive(context: &mut Context, which: Selection, options: &RedriveOptions) -> Result<Exit> {
     let redrive = |client: &mut Client, id: &str| {
         client.send::<Redriven>(Method::POST, run_route(id)?.segment("redrive"), options)
     };
     let Some(id) = &which.id else {
         let batch = if options.cleanup { Batch::CleanUp } else { Batch::Redrive };
-        which.filters.failed_cleanup |= options.cleanup;
         return bulk::run(context, &which, batch, |client, id| {
             redrive(client, &id.to_string())?.warning.map(Error::conflict).map_or(Ok(()), Err)
         });
@@ -52,12 +51,11 @@ pub fn redrive(context: &mut Context, mut which: Selection, options: &RedriveOpt
     tell(context, &redriven, "Redrove", &redriven.run)
 }
 
-pub fn rerun(context: &mut Context, mut which: Selection, wait: bool) -> Result<Exit> {
+pub fn rerun(context: &mut Context, which: Selection, wait: bool) -> Result<Exit> {
     let rerun = |client: &mut Client, id: &str, key| {
         client.send_bytes::<Started>(Method::POST, run_route(id)?.segment("rerun"), with_key(key)?, Vec::new())
     };
     let Some(id) = &which.id else {
-        which.filters.top_level = true;
         return bulk::run(context, &which, Batch::Rerun, |client, id| {
             rerun(client, &id.to_string(), Some(Batch::rerun_key(id)))?.in_a_batch()
         });

@@ -27,6 +27,15 @@ impl Batch {
         }
     }
 
+    /// Only a parent can start a child.
+    pub fn implies_top_level(self) -> bool {
+        self == Self::Rerun
+    }
+
+    pub fn implies_failed_cleanup(self) -> bool {
+        self == Self::CleanUp
+    }
+
     /// As in `Redrive` and `Redrove`.
     pub fn verbs(self) -> [&'static str; 2] {
         match self {

@@ -23,8 +23,8 @@ fn all_matching(viewer: &Viewer, query: &RunQuery, batch: Batch) -> Result<(Vec<
     let (mut runs, began) = (Vec::new(), Instant::now());
     for status in batch.statuses(query.status) {
         let mut query = RunQuery { status: Some(status), ..query.clone() };
-        query.top_level |= batch == Batch::Rerun;
-        query.failed_cleanup |= batch == Batch::CleanUp;
+        query.top_level |= batch.implies_top_level();
+        query.failed_cleanup |= batch.implies_failed_cleanup();
         let mut paging = Paging::first(u32::MAX);
         loop {
             let page = viewer.service.runs(&viewer.caller, &query, &paging)?;
@@ -53,18 +53,16 @@ fn why_left_out(viewer: &Viewer, run: &RunSummary, batch: Batch) -> Option<Strin
     let principal = run.principal.as_deref().filter(|_| batch != Batch::Cancel);
     match needs_to_restart(&run.workflow, principal).into_iter().find(|it| !viewer.may(it)) {
         _ if !fits => Some(format!("with the status {}", run.status)),
-        _ if batch == Batch::Rerun && run.parent.is_some() => Some("that only a parent can start".into()),
+        _ if batch.implies_top_level() && run.parent.is_some() => Some("that only a parent can start".into()),
         Some(missing) => Some(format!("for which you lack {missing}")),
-        None if batch == Batch::Cancel => None,
-        None => {
-            let run = viewer.readable_run(run.id)?;
-            match batch {
-                Batch::Redrive if !run.can_go_on() => Some("whose steps have been undone".into()),
-                Batch::CleanUp if !run.state.has_failed_cleanup => Some("with nothing that failed to clean up".into()),
-                Batch::Rerun if !run.state.reruns.is_empty() => Some("with a rerun already".into()),
-                _ => None,
+        None => match batch {
+            Batch::Redrive if !viewer.readable_run(run.id)?.can_go_on() => Some("whose steps have been undone".into()),
+            Batch::CleanUp if !run.has_failed_cleanup => Some("with nothing that failed to clean up".into()),
+            Batch::Rerun if !viewer.readable_run(run.id)?.state.reruns.is_empty() => {
+                Some("with a rerun already".into())
             }
-        }
+            _ => None,
+        },
     }
 }
 
