@@ -7,7 +7,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Name;
+use super::{Name, WorkflowName};
 use crate::base::{Duration, is_default, unknown, words};
 use crate::lang::Condition;
 
@@ -44,6 +44,15 @@ impl Failure {
 
     pub fn data(message: impl Into<String>) -> Self {
         Self::new(ErrorType::Data, message)
+    }
+
+    /// As a parent sees it. Only the innermost few workflows are named, each once, or the cause would be cut off the end.
+    pub fn of_child(&self, child: &WorkflowName) -> Self {
+        const MOST_NAMED: usize = 3;
+        let named = || self.message.split_inclusive(" failed: ").take_while(|it| it.ends_with(" failed: "));
+        let own =
+            Some(format!("{child} failed: ")).filter(|own| named().count() < MOST_NAMED && named().all(|it| it != own));
+        Self { message: own.unwrap_or_default() + &self.message, ..self.clone() }
     }
 
     /// Whether what has failed so may still have taken effect.

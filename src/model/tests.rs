@@ -156,3 +156,13 @@ fn an_input_that_does_not_fit_names_the_parameter() {
         assert_eq!(check(json!({"p": all[0].sample()})), Ok(()));
     }
 }
+
+#[test]
+fn a_long_chain_of_children_leaves_room_for_the_cause() {
+    let through = |children: &[&str]| {
+        let names = children.iter().map(|name| format!("lib/{name}").parse().unwrap());
+        names.fold(Failure::data("no disk"), |failure, name| failure.of_child(&name)).message
+    };
+    assert_eq!(through(&["a", "b", "a", "b"]), "lib/b failed: lib/a failed: no disk");
+    assert_eq!(through(&["a", "b", "c", "d", "e"]), "lib/c failed: lib/b failed: lib/a failed: no disk");
+}

@@ -284,11 +284,7 @@ impl Work<'_> {
         if let Some(parent) = run.parent_frame() {
             let result = match &run.state.error {
                 _ if run.status == RunStatus::Completed => Ok(data.payload),
-                Some(error) => {
-                    // A workflow that starts itself is named once, or the cause would be cut off the end.
-                    let named = Some(format!("{} failed: ", run.workflow)).filter(|it| !error.message.contains(it));
-                    Err(Failure { message: named.unwrap_or_default() + &error.message, ..error.clone() })
-                }
+                Some(error) => Err(error.of_child(&run.workflow)),
                 None => Err(Failure::data(format!("the child run {} was cancelled", run.id))),
             };
             let own = run.state.has_failed_cleanup.then_some(run.id);
