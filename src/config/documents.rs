@@ -44,7 +44,7 @@ pub(super) fn read(path: &str, bytes: &[u8], limits: &Limits) -> Result<Arc<Docu
         }
         let source = SourceFile::new(path, bytes);
         let mut report = Report::new(&source);
-        let most = (bytes.len() * ORDINARY_GROWTH).min(limits.max_file_bytes.saturating_mul(2));
+        let most = (bytes.len() * ORDINARY_GROWTH).min(limits.alias_bytes());
         let bound = (most, "a document of this size may hold; write them out");
         let documents = yaml::parse_within(&mut report, limits, bound).unwrap_or_default();
         match (report.found.errors.first(), &Vec::from_iter(documents.iter().filter(|it| !it.is_null()))[..]) {

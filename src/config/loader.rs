@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::compiled::Compiled;
-use super::diagnostic::{Diagnostics, Position, Report, SourceFile};
+use super::diagnostic::{Diagnostics, Report, SourceFile};
 use super::vars::{self, Given, Vars};
 use super::{
-    Draft, Files, Surroundings, documents, is_document_file, is_proto_file, is_secret_file, is_test_file, plain_file,
-    secret_file, yaml,
+    Draft, Files, Room, Surroundings, documents, is_document_file, is_proto_file, is_secret_file, is_test_file,
+    plain_file, secret_file, yaml,
 };
 use crate::base::side_by_side;
 use crate::model::{Kind, Limits, Tree, TreeName, is_within};
@@ -20,20 +20,6 @@ const MOST_ROUNDS: usize = 4;
 /// before much more of it is read.
 const FILES_AT_ONCE: usize = 32;
 const BYTES_AT_ONCE: usize = 1 << 20;
-
-/// What is left of the overgrowth that all files of a tree may have together. A bound for each file is not enough, since
-/// a few hundred bytes can reach it.
-struct Room(usize);
-
-impl Room {
-    fn new(limits: &Limits) -> Self {
-        Self(limits.max_file_bytes.saturating_mul(4))
-    }
-
-    fn takes(&mut self, overgrowth: usize) -> bool {
-        self.0.checked_sub(overgrowth).map(|left| self.0 = left).is_some()
-    }
-}
 
 struct Remembered {
     bytes: Arc<[u8]>,
@@ -50,8 +36,8 @@ struct Remembered {
 
 impl Remembered {
     /// Its variables and documents must be known before any file is compiled. Most files need no parsing to tell.
-    fn new(path: &str, bytes: &Arc<[u8]>, limits: &Limits) -> Self {
-        let (source, is_plain) = (Arc::new(SourceFile::new(path, bytes)), !is_secret_file(path));
+    fn new(source: SourceFile, bytes: &Arc<[u8]>, limits: &Limits) -> Self {
+        let (is_plain, source) = (!is_secret_file(&source.path), Arc::new(source));
         let has_vars = is_plain && source.text.contains("vars");
         let has_documents = is_plain && documents::may_be_named_in(&source.text);
         let mut report = Report::new(&source);
@@ -60,7 +46,7 @@ impl Remembered {
         Self {
             bytes: bytes.clone(),
             vars: if has_vars { parsed.map(|it| vars::declared_in(it, &source)) } else { Some(Vec::new()) },
-            may_declare_trees: source.text.contains("trees"),
+            may_declare_trees: may_declare_trees(&source),
             documents: parsed.filter(|_| has_documents).map(documents::named_in).unwrap_or_default(),
             overgrowth: report.overgrowth(),
             source,
@@ -153,10 +139,8 @@ impl Loader {
             }
             let file = files[at].compile(&self.surroundings, &self.limits);
             diagnostics.extend(file.diagnostics.clone());
-            if !room.takes(file.overgrowth) {
-                let message = "aliases and variables expand the files up to this one to more than a tree may hold \
-                               (four times limits.max_file_bytes)";
-                diagnostics.errors.push(file.source.diagnostic(Position::START, message.into()));
+            if let Err(refusal) = room.take(file.overgrowth, &file.source) {
+                diagnostics.errors.push(refusal);
                 return Draft::unread(&self.tree, diagnostics);
             }
             if let Some(excess) = file.resources.get(self.limits.max_resources - resources) {
@@ -228,10 +212,13 @@ impl Loader {
         self.take_in_surroundings(files);
         self.read_documents(files);
         let (mut claims, mut kept, mut room) = (Vec::new(), BTreeSet::new(), Room::new(&self.limits));
-        for file in self.files.values_mut().filter(|file| file.may_declare_trees) {
+        let mut declaring = Vec::from_iter(self.files.values_mut().filter(|file| file.may_declare_trees));
+        declaring.sort_by_key(|file| depth(&file.source.path));
+        for file in declaring {
             let file = file.compile(&self.surroundings, &self.limits);
-            if !room.takes(file.overgrowth) {
-                return skipped.clone();
+            if room.take(file.overgrowth, &file.source).is_err() {
+                kept.clone_from(skipped);
+                break;
             }
             if !file.diagnostics.errors.is_empty() {
                 kept.clone_from(skipped);
@@ -258,22 +245,32 @@ impl Loader {
         found
     }
 
-    /// It stops after the file at which there is no more room, where loading is sure to fail.
+    /// It stops after the file at which there is no more room, where loading is sure to fail. Those that may declare
+    /// trees go first, the outermost ahead, so that a team's files cannot crowd out the one that says whose they are.
     fn remember(&mut self, files: &Files) {
         self.files.retain(|path, known| {
             files.get(path).is_some_and(|bytes| Arc::ptr_eq(bytes, &known.bytes) || *bytes == known.bytes)
         });
+        let is_config = |path: &str| !is_test_file(path) && !is_proto_file(path) && !is_document_file(path);
+        let new = files.iter().filter(|(path, _)| !self.files.contains_key(*path) && is_config(path));
+        let mut new = Vec::from_iter(new.map(|(path, bytes)| (SourceFile::new(path, bytes), bytes)));
+        new.sort_by_cached_key(|(source, _)| (!may_declare_trees(source), depth(&source.path)));
         let mut room = Room::new(&self.limits);
-        for (path, bytes) in files {
-            if !self.files.contains_key(path) && !is_test_file(path) && !is_proto_file(path) && !is_document_file(path)
-            {
-                self.files.insert(path.clone(), Remembered::new(path, bytes, &self.limits));
-            }
-            if self.files.get(path).is_some_and(|file| !room.takes(file.overgrowth)) {
+        for (source, bytes) in new {
+            let file = self.files.entry(source.path.clone()).or_insert(Remembered::new(source, bytes, &self.limits));
+            if room.take(file.overgrowth, &file.source).is_err() {
                 break;
             }
         }
     }
+}
+
+fn may_declare_trees(source: &SourceFile) -> bool {
+    source.text.contains("trees")
+}
+
+fn depth(path: &str) -> usize {
+    path.matches('/').count()
 }
 
 fn only(files: &Files, is_wanted: impl Fn(&str) -> bool) -> Files {

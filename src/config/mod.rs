@@ -33,6 +33,7 @@ mod nesting;
 pub mod outline;
 mod plain_file;
 mod resource;
+mod room;
 mod schema;
 mod secret_file;
 mod syntax;
@@ -51,6 +52,7 @@ pub use draft::Draft;
 pub use export::export;
 pub use loader::Loader;
 pub use resource::reserved;
+pub use room::Room;
 pub use schema::{editor_schema, schema};
 
 #[cfg(test)]

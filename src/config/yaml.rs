@@ -135,7 +135,7 @@ struct Reader<'a, 'r> {
 
 /// The file's documents, or `None` if it cannot be read to its end.
 pub fn parse<'a>(report: &mut Report<'a>, limits: &'a Limits) -> Option<Vec<Node>> {
-    parse_within(report, limits, (limits.max_file_bytes.saturating_mul(2), "a file may hold (limits.max_file_bytes)"))
+    parse_within(report, limits, (limits.alias_bytes(), "a file may hold (limits.max_file_bytes)"))
 }
 
 pub(super) fn parse_within<'a>(

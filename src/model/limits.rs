@@ -56,6 +56,11 @@ impl Limits {
         Budget::trial(self.trial_cost.min(self.max_expression_cost), self.max_payload_bytes)
     }
 
+    /// What aliases may add to one file.
+    pub fn alias_bytes(&self) -> usize {
+        self.max_file_bytes.saturating_mul(2)
+    }
+
     pub fn body_bytes(&self) -> usize {
         self.max_body_bytes.unwrap_or(BODY_BYTES)
     }

@@ -4,15 +4,30 @@ use super::case::Document;
 use crate::config::decode::decode;
 use crate::config::diagnostic::{Position, Report, SourceFile};
 use crate::config::yaml::{self, Node, Shape};
-use crate::config::{Diagnostic, Diagnostics};
+use crate::config::{self, Diagnostic, Diagnostics, Files, Room};
 use crate::model::Limits;
 
 pub struct TestFile {
     source: SourceFile,
     documents: Vec<(Document, Node)>,
+    overgrowth: usize,
 }
 
 impl TestFile {
+    /// Those among a tree's files, up to the one for which there is no room.
+    pub fn read_all(files: &Files, limits: &Limits, found: &mut Diagnostics) -> Vec<Self> {
+        let (mut all, mut room) = (Vec::new(), Room::new(limits));
+        for (path, bytes) in files.iter().filter(|(path, _)| config::is_test_file(path)) {
+            let file = Self::read(path, bytes, limits, found);
+            if let Err(refusal) = room.take(file.overgrowth, &file.source) {
+                found.errors.push(refusal);
+                break;
+            }
+            all.push(file);
+        }
+        all
+    }
+
     /// A file with an error has no documents.
     pub fn read(path: &str, bytes: &[u8], limits: &Limits, found: &mut Diagnostics) -> Self {
         let source = SourceFile::new(path, bytes);
@@ -29,8 +44,9 @@ impl TestFile {
         } else if documents.iter().all(|(document, _)| document.tests.is_empty()) {
             report.warning(Position::START, "this file has no cases; list them under tests");
         }
+        let overgrowth = report.overgrowth();
         found.extend(report.found);
-        Self { source, documents }
+        Self { source, documents, overgrowth }
     }
 
     pub fn documents(&self) -> impl Iterator<Item = (&Document, Spot<'_>)> {
@@ -65,5 +81,26 @@ impl Spot<'_> {
 
     pub fn key_says(self, message: impl Into<String>) -> Diagnostic {
         self.source.diagnostic(self.heading, message.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn aliases_are_bounded_in_all_files_together() {
+        let limits = Limits { max_file_bytes: 100_000, ..Limits::default() };
+        let doubling =
+            (1..11).fold("x-0: &a0 x".to_owned(), |text, n| format!("{text}\nx-{n}: &a{n} [*a{0}, *a{0}]", n - 1));
+        let errors = |count: usize| {
+            let files = (0..count).map(|number| (format!("f{number}.test.yaml"), doubling.as_bytes().into())).collect();
+            let mut found = Diagnostics::default();
+            TestFile::read_all(&files, &limits, &mut found);
+            found.errors
+        };
+        assert_eq!(errors(3), []);
+        let errors = errors(10_000);
+        assert!(errors.len() == 1 && errors[0].message.contains("more than a tree may hold"), "{errors:?}");
     }
 }

@@ -96,9 +96,7 @@ impl Suite {
     pub fn load(offline: Offline, settings: Arc<Settings>) -> Result<(Option<Self>, Diagnostics)> {
         let Offline { files, tree: home, loaded, drafts, .. } = offline;
         let mut found = loaded.diagnostics;
-        let test_files = files.iter().filter(|(path, _)| config::is_test_file(path));
-        let files: Vec<_> =
-            test_files.map(|(path, bytes)| TestFile::read(path, bytes, &settings.limits, &mut found)).collect();
+        let files = TestFile::read_all(&files, &settings.limits, &mut found);
         let Some(state) = loaded.state else { return Ok((None, found)) };
         let mut checker = Checker::new(&state);
         files.iter().flat_map(TestFile::documents).for_each(|(document, spot)| checker.document(document, spot));

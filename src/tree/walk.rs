@@ -136,7 +136,10 @@ impl<T: Tree> Walk<'_, T> {
             ));
         }
         self.add_rules(&mut rules, folder, path)?;
-        for entry in listing.iter().filter(|entry| !entry.name.starts_with('.')) {
+        let mut entries = Vec::from_iter(listing.iter().filter(|entry| !entry.name.starts_with('.')));
+        // Files go first, so that a team's folder cannot use up the room of the one that says whose it is.
+        entries.sort_by_key(|entry| matches!(entry.kind, Kind::Folder(_)));
+        for entry in entries {
             let place = (join(path, &entry.name), join(&folder.real_path, &entry.name));
             if self.selection.admits(&place.1) {
                 self.take(entry, place, &rules).or_else(|error| self.tolerate(error))?;

@@ -294,3 +294,19 @@ hooks: {{ {name}: {{ on: 'sync:invalid', workflow: {name}, principal: south-tree
         assert_has(&metrics, line);
     }
 }
+
+#[test]
+fn a_tree_that_is_too_large_from_the_start_does_not_stop_the_root() {
+    let doubling = (1..11).fold("x-0: &a0 x".into(), |text, n| format!("{text}\nx-{n}: &a{n} [*a{0}, *a{0}]", n - 1));
+    for (each, setting) in [(format!("{doubling}\ntrees:"), "max_file_bytes"), ("#".repeat(500), "max_upload_bytes")] {
+        let site = Site::new();
+        site.write("hookwright.toml", "[limits]\nmax_file_bytes = 100000\nmax_upload_bytes = 20000");
+        site.write("config/trees.yaml", [local("north"), local("south")].join("---\n"));
+        (0..50).for_each(|number| site.write(&format!("config/teams/north/{number}.yaml"), &each));
+        site.write("config/teams/south/a.yaml", flows(&["south/one"], "first"));
+        let status = site.serve().get("/status");
+        let (north, south) = (of(&status, "north"), of(&status, "south"));
+        assert_eq!([&status["state"], &north["state"], &south["state"]], ["synced", "invalid", "synced"], "{status:#}");
+        assert_has(problems(&north), setting);
+    }
+}
