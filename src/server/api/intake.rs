@@ -10,9 +10,9 @@ use http::{HeaderValue, StatusCode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Problem;
 use super::body::{self, Bounds};
-use super::route::{blocking, caller, or_empty_object, parameters, path_parameters, receive};
+use super::route::{caller, or_empty_object, parameters, path_parameters, receive};
+use super::{Problem, blocking};
 use crate::base::Result;
 use crate::model::webhook::Scheme;
 use crate::model::{Name, TreeName, WorkflowName};

@@ -15,9 +15,9 @@ use axum::Router;
 pub use body::Bounds;
 pub use intake::RECEIPT;
 pub use problem::Problem;
-pub use route::{ACT_AS, NEXT_CURSOR, blocking};
+pub use route::{ACT_AS, NEXT_CURSOR};
 
-use crate::base::Error;
+use crate::base::{Error, Result};
 use crate::ops::Service;
 
 /// Addresses that people paste into other programs, often with a slash at the end. No sender follows a redirect.
@@ -40,4 +40,9 @@ pub fn router(service: Arc<Service>, echoes: bool) -> Router {
 
 pub fn no_such_route() -> Error {
     Error::not_found("there is no such route; /openapi.json lists them")
+}
+
+pub async fn blocking<T: Send + 'static>(operation: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let ended = tokio::task::spawn_blocking(operation).await;
+    ended.unwrap_or_else(|_| Err(Error::internal("hookwright has a fault; its log says where")))
 }

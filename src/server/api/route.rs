@@ -17,8 +17,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Problem;
 use super::body::{self, Bounds, Received};
+use super::{Problem, blocking};
 use crate::base::{Error, Result, from_json, unknown};
 use crate::model::Permission;
 use crate::ops::{Caller, Page, Paging, Report, Service};
@@ -116,11 +116,6 @@ pub async fn path_parameters<P: DeserializeOwned + Send>(parts: &mut Parts) -> R
         .await
         .map(|Path(value)| value)
         .map_err(|refusal| Error::invalid(refusal.body_text()))
-}
-
-pub async fn blocking<T: Send + 'static>(operation: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let ended = tokio::task::spawn_blocking(operation).await;
-    ended.unwrap_or_else(|_| Err(Error::internal("hookwright has a fault; its log says where")))
 }
 
 /// What every authenticated route does before its operation: who, with what parameters, and with what body.
