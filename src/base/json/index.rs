@@ -1,8 +1,10 @@
 //! Where things are in a JSON text that is known to be valid, so that finding one does not take reading all before it.
 
 use std::borrow::Cow;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
+use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
+
+use foldhash::fast::FixedState;
 
 /// A shorter value is skipped by reading it.
 const LONG: usize = 128;
@@ -65,9 +67,8 @@ impl Index {
                     index.long.extend((at - start >= LONG).then_some(start..at));
                     last_string = start..at;
                 }
-                b':' => {
-                    keys.push(BuildHasherDefault::<DefaultHasher>::new().hash_one(&*decode(&text[last_string.clone()])))
-                }
+                // A collision only sets `has_repeats`, so a weak hash will do.
+                b':' => keys.push(FixedState::default().hash_one(&*decode(&text[last_string.clone()]))),
                 b'-' | b'0'..=b'9' => {
                     at = run_end(at, |byte| matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-'));
                     index.long.extend((at - start >= LONG).then_some(start..at));
@@ -166,7 +167,8 @@ impl Index {
                 let starts = alike.take_while(|(other, _)| *other == hash).map(|(_, start)| *start);
                 starts.filter_map(|start| self.entries_from(text, start, true).next()).find(is_it)
             }
-            _ => self.entries(text, object).filter(is_it).last(),
+            _ if self.has_repeats => self.entries(text, object).filter(is_it).last(),
+            _ => self.entries(text, object).find(is_it),
         };
         found.map(|entry| entry.value)
     }
