@@ -21,6 +21,9 @@ pub(super) struct Stored {
     /// `None` if it is the input.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     payload: Option<Parts>,
+    /// The number under which the run's history has the payload, if that is short and known to be there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    event: Option<u32>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     sensitive: Vec<Parts>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -89,6 +92,13 @@ impl Tx<'_> {
         layers(stored.as_ref().map_or(&[], |it| &it.pool), |parts| self.unpack(parts)).map(Sensitive::of)
     }
 
+    /// The number under which its run's history has the frame's payload, if that has this text.
+    pub(super) fn event_with_payload(&mut self, frame: Id, text: &str) -> Result<Option<u32>> {
+        let stored = self.stored(frame)?;
+        let payload = stored.payload.as_ref().unwrap_or(&stored.input);
+        Ok(stored.event.filter(|_| payload.inline().is_some_and(|json| json.text() == text)))
+    }
+
     /// Whether the frame has a callback for that step, without reading any value.
     pub fn has_callback(&mut self, frame: Id, step: &str) -> Result<bool> {
         Ok(self.stored(frame)?.kept.callbacks.contains_key(step))
@@ -119,7 +129,9 @@ impl Tx<'_> {
         } else {
             "UPDATE run_data SET data = ?2 WHERE frame = ?1"
         };
-        let stored = Stored { input, payload, sensitive, shared_layers: data.sensitive.shared, pool, kept, held };
+        let event = self.documents.event_with(run, &data.payload);
+        let stored =
+            Stored { input, payload, event, sensitive, shared_layers: data.sensitive.shared, pool, kept, held };
         self.write_row(Table::RunData, sql, cells![frame, Text(&to_json(&stored), is_private)])?;
         self.remember_data(frame, stored);
         Ok(())

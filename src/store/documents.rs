@@ -10,7 +10,7 @@ use super::sql::{Text, Tx, cells, unreadable};
 use crate::base::{Document, Error, ErrorKind, Id, Json, Result, even_null};
 
 /// A shorter document stands where it is used.
-const LONGEST_INLINE: usize = 512;
+pub(super) const LONGEST_INLINE: usize = 512;
 /// A shorter redacted copy is stored again rather than looked for.
 const SHORTEST_COPY_LOOKED_UP: usize = 8 << 10;
 /// A transaction that has read or written more should take on no more large values.
@@ -34,6 +34,11 @@ impl Parts {
     pub(super) fn ids(&self) -> impl Iterator<Item = Id> {
         self.0.iter().filter_map(|part| part.id)
     }
+
+    /// The value, if it is one short document.
+    pub(super) fn inline(&self) -> Option<&Json> {
+        if let [only] = &self.0[..] { only.json.as_ref() } else { None }
+    }
 }
 
 /// Whether a value is stored as itself, and not as its [`Parts`].
@@ -52,6 +57,8 @@ pub(super) struct Documents {
     /// A value can pass from a run that ends to its parent, so nothing is deleted before the transaction's end.
     dropped: Vec<Id>,
     ended_holders: Vec<Id>,
+    /// The last run to add to its history, and the values that stand in that row, by the numbers of their events.
+    pub last_inline: (Id, Vec<(u32, Json)>),
     bytes: usize,
     /// Set from the start of an operation that finds the transaction heavy, until its first write.
     pub may_postpone: bool,
@@ -65,6 +72,12 @@ impl Documents {
 
     pub fn id_of(&self, document: &Arc<Document>) -> Option<Id> {
         self.ids.get(&Arc::as_ptr(document).addr()).map(|(id, _)| *id)
+    }
+
+    /// The number under which the run's history has just taken this short value.
+    pub fn event_with(&self, run: Id, json: &Json) -> Option<u32> {
+        let (last, values) = &self.last_inline;
+        values.iter().find(|(_, it)| *last == run && it.is_same(json)).map(|(number, _)| *number)
     }
 
     pub fn know_use(&mut self, holder: Id, document: Id) {

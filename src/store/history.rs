@@ -20,10 +20,13 @@ impl Tx<'_> {
     pub fn add_history(&mut self, run: &Run, now: Time, events: &[RecordedEvent], input: Option<&Json>) -> Result<()> {
         let (mut elsewhere, mut stored) = (Elsewhere::new(), Vec::new());
         let values = events.iter().filter_map(|event| Some((event.id, event.value.as_ref()?)));
-        for (number, value) in
-            input.map(|input| (INPUT, input)).into_iter().chain(values).filter(|(_, it)| !is_inline(it))
-        {
-            elsewhere.push((number, self.record(run.id, value)?));
+        self.documents.last_inline.0 = run.id;
+        self.documents.last_inline.1.clear();
+        for (number, value) in input.map(|input| (INPUT, input)).into_iter().chain(values) {
+            match is_inline(value) {
+                true => self.documents.last_inline.1.push((number, value.clone())),
+                false => elsewhere.push((number, self.record(run.id, value)?)),
+            }
         }
         if !elsewhere.is_empty() {
             stored.extend(
@@ -73,6 +76,15 @@ impl Tx<'_> {
     /// One event of a run, by its number.
     pub fn history_event(&mut self, run: Id, number: u32) -> Result<Option<RecordedEvent>> {
         Ok(self.history(run, number.saturating_sub(1), 0)?.pop())
+    }
+
+    /// That of an event, or the run's input.
+    pub(super) fn recorded_value(&mut self, run: Id, number: u32) -> Result<Option<Json>> {
+        if number == INPUT {
+            self.recorded_input(run)
+        } else {
+            Ok(self.history_event(run, number)?.and_then(|it| it.value))
+        }
     }
 
     /// The run's input, redacted.

@@ -105,7 +105,7 @@ CREATE TABLE signing_keys (
     id TEXT PRIMARY KEY, jwk TEXT NOT NULL, sealed TEXT, created_at INTEGER NOT NULL, retired_at INTEGER
 ) STRICT;
 
--- One for each attempt at a call. Its request's `body` leaves out the `slices` that it has of the run's documents.
+-- One for each attempt at a call. `attempts.rs` explains `body` and `slices`.
 CREATE TABLE attempts (
     id INTEGER PRIMARY KEY, run INTEGER NOT NULL, record TEXT NOT NULL, body TEXT, slices TEXT
 ) STRICT;
