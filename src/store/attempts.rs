@@ -11,6 +11,9 @@ use super::sql::{Cell, Tx, cells, to_json, unreadable};
 use crate::base::{Document, Id, Json, Result, from_json};
 use crate::engine::{CallRecord, Data, Excerpt, FrameId};
 
+/// A shorter body saves nothing, and history cannot tell `null` from no value.
+const SHORTEST_LEFT_OUT: usize = 16;
+
 type Body = Excerpt<Arc<Document>>;
 /// The columns `body` and `slices`.
 type StoredBody = (Option<String>, Option<String>);
@@ -47,7 +50,7 @@ impl Tx<'_> {
     }
 
     fn pack_body(&mut self, run: Id, frame: Option<FrameId>, body: &Body) -> Result<StoredBody> {
-        let is_short = body.slices.is_empty() && body.text.len() <= LONGEST_INLINE;
+        let is_short = body.slices.is_empty() && (SHORTEST_LEFT_OUT..=LONGEST_INLINE).contains(&body.text.len());
         if let Some(FrameId { frame, .. }) = frame.filter(|_| is_short)
             && let Some(number) = self.event_with_payload(frame, &body.text)?
         {

@@ -57,6 +57,56 @@ workflows:
 }
 
 #[test]
+fn a_payload_that_is_sent_as_it_is_reads_back_as_it_was_sent() {
+    let (backend, yaml) = (
+        Backend::start(),
+        r#"
+workflows:
+  w:
+    steps:
+      - { name: input, url: BACKEND/first }
+      - { name: result, url: BACKEND/flaky, retry: { interval: 1ms }, result_path: null }
+      - { name: unchanged, url: BACKEND/second, result_path: $.more }
+      - { name: merged, url: BACKEND/third }
+      - { name: own, url: BACKEND/fourth, input: { text: "other than the payload" } }
+      - { name: each, type: map, items: [{ text: an item of its own }], steps: [{ name: a, url: BACKEND/fifth }, { name: b, url: BACKEND/null }] }
+      - { name: again, url: BACKEND/null }
+      - { name: nothing, url: BACKEND/sixth }
+"#,
+    );
+    for path in ["/first", "/second", "/third", "/fourth", "/fifth"] {
+        backend.on(path, move |_| Reply::json(json!({"answer of": path})));
+    }
+    backend.on("/null", |_| Reply::json(Value::Null));
+    failing(&backend, "/flaky", 1);
+    let site = site(yaml, &backend);
+    let daemon = site.serve();
+    let id = run(&daemon, "w", json!({"text": "the input, \"quoted\""}), "completed");
+    let (all, mut seen) = (calls(&daemon, &id), Vec::new());
+    assert_eq!(all.len(), 10);
+    for call in &all {
+        let path = &text(&call["url"])[text(&call["url"]).rfind('/').unwrap()..];
+        let sent = &backend.requests(path)[seen.iter().filter(|it| **it == path).count()].body;
+        assert_eq!(call["request_body"], serde_json::from_str::<Value>(sent).unwrap_or_default(), "{call}");
+        seen.push(path);
+    }
+}
+
+#[test]
+fn a_short_payload_is_not_stored_again_for_the_call_that_sends_it() {
+    let (site, backend) = (Site::on_sqlite(), Backend::start());
+    site.configure("workflows: { w: { steps: [{ name: a, url: BACKEND/a }, { name: b, url: BACKEND/b }] } }", &backend);
+    backend.on("/a", |_| Reply::json(json!({"text": "the answer of the first"})));
+    let daemon = site.serve();
+    run(&daemon, "w", json!({"text": "the input of the run"}), "completed");
+    daemon.stop();
+    let store = rusqlite::Connection::open(site.path(".hookwright/state.db")).unwrap();
+    let counts =
+        store.query_row("SELECT count(*), count(body) FROM attempts", [], |row| Ok((row.get(0)?, row.get(1)?)));
+    assert_eq!(counts, Ok((2, 0)));
+}
+
+#[test]
 fn a_sensitive_step_keeps_no_bodies_and_a_long_answer_is_cut() {
     let (backend, yaml) = (
         Backend::start(),
