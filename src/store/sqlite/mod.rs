@@ -1,5 +1,6 @@
 //! The SQLite store: WAL mode, every commit synced, one writing connection.
 
+mod checkpointer;
 mod pairing;
 
 use std::fs::File;
@@ -16,14 +17,13 @@ use rusqlite::{ErrorCode, OpenFlags, ToSql, params_from_iter};
 use super::sql::{Cell, Connection, Row, unreadable};
 use super::{Database, Lock, Table, beside};
 use crate::base::{Error, Result};
+use checkpointer::Checkpointer;
 
 /// Each takes the store from the format of its position to the next. Released ones never change.
 const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
 const APPLICATION_ID: [u8; 4] = *b"hkwr";
 /// Past this size the writer waits for readers, which keep the log from being reused, to finish.
 const WAL_LIMIT: u64 = 64 << 20;
-/// Once the log has this many pages, they are copied into the store's file, so that it can start over.
-const CHECKPOINT_PAGES: i64 = 4000;
 const PAGE_BYTES: usize = 4096;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a purge waits for readers, with all writes held up, and how long the last one does.
@@ -32,15 +32,22 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Sqlite {
     location: PathBuf,
-    /// Released only after every connection has closed.
-    lock: Option<Arc<Lock>>,
+    held: Option<Arc<Held>>,
+}
+
+/// What is let go only after every connection has closed.
+struct Held {
+    /// The store's own. Closing any handle on it would release all of SQLite's locks.
+    file: File,
+    lock: Lock,
 }
 
 pub(super) struct Session {
     connection: rusqlite::Connection,
     is_writer: bool,
     wal: Option<File>,
-    lock: Option<Arc<Lock>>,
+    checkpointer: Option<Checkpointer>,
+    held: Option<Arc<Held>>,
 }
 
 impl From<rusqlite::Error> for Error {
@@ -73,13 +80,14 @@ pub(super) fn open(lock: Lock) -> Result<(Sqlite, Session)> {
     pairing::check(&location, &read_header(&location)?)?;
     pairing::forget(&location)?;
     // The store holds working payloads. SQLite gives its other files the same mode.
-    File::options()
+    let file = File::options()
         .append(true)
         .create(true)
         .mode(0o600)
         .open(&location)
         .map_err(Error::io("open the store", &location))?;
-    let database = Sqlite { location, lock: Some(Arc::new(lock)) };
+    let held = Arc::new(Held { file, lock });
+    let database = Sqlite { location, held: Some(held.clone()) };
     let prepare = || {
         let mut writer = database.connect(true)?;
         migrate(&mut writer)?;
@@ -89,6 +97,7 @@ pub(super) fn open(lock: Lock) -> Result<(Sqlite, Session)> {
             WAL_LIMIT / 2
         ))?;
         writer.wal = File::open(beside(&database.location, "-wal")).ok();
+        writer.checkpointer = Some(Checkpointer::start(database.open_connection()?, move || held.file.sync_data())?);
         // A process that was killed may have left its purge undone.
         writer.purge();
         Ok(writer)
@@ -100,7 +109,7 @@ pub(super) fn open(lock: Lock) -> Result<(Sqlite, Session)> {
 
 pub(super) fn in_memory() -> Result<(Sqlite, Session)> {
     let location = format!("file:/hookwright-{:x}?vfs=memdb", rand::random::<u128>()).into();
-    let database = Sqlite { location, lock: None };
+    let database = Sqlite { location, held: None };
     let mut writer = database.connect(true)?;
     migrate(&mut writer)?;
     Ok((database, writer))
@@ -127,8 +136,18 @@ fn migrate(writer: &mut Session) -> Result<()> {
 
 impl Sqlite {
     fn connect(&self, is_writer: bool) -> Result<Session> {
+        Ok(Session {
+            connection: self.open_connection()?,
+            is_writer,
+            wal: None,
+            checkpointer: None,
+            held: self.held.clone(),
+        })
+    }
+
+    fn open_connection(&self) -> Result<rusqlite::Connection> {
         let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        flags.set(OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_CREATE, self.lock.is_none());
+        flags.set(OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_CREATE, self.held.is_none());
         let connection = rusqlite::Connection::open_with_flags(&self.location, flags)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(128);
@@ -137,7 +156,7 @@ impl Sqlite {
         connection.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON;",
         )?;
-        Ok(Session { connection, is_writer, wal: None, lock: self.lock.clone() })
+        Ok(connection)
     }
 }
 
@@ -152,7 +171,7 @@ impl Database for Sqlite {
         let folder = self
             .location
             .parent()
-            .filter(|_| self.lock.is_some())
+            .filter(|_| self.held.is_some())
             .ok_or_else(|| Error::not_found("there is no store to back up"))?;
         let file =
             tempfile::Builder::new().prefix(".backup").tempfile_in(folder).map_err(Error::io("write in", folder))?;
@@ -186,6 +205,7 @@ impl Session {
     /// Moves all of the log into the store's file, and returns whether that worked.
     fn empty_the_wal(&self, patience: Duration) -> bool {
         let checkpoint = || {
+            let _paused = self.checkpointer.as_ref().map(Checkpointer::pause);
             self.connection.busy_timeout(patience)?;
             let blocked = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
             self.connection.busy_timeout(BUSY_TIMEOUT).and(blocked)
@@ -197,11 +217,12 @@ impl Session {
 /// SQLite empties the log only as its last connection closes, and readers may outlive the writer.
 impl Drop for Session {
     fn drop(&mut self) {
-        let Some(lock) = self.lock.clone().filter(|_| self.wal.is_some()) else { return };
+        let Some(held) = self.held.clone().filter(|_| self.wal.is_some()) else { return };
+        self.checkpointer = None;
         self.rollback();
         if self.empty_the_wal(CLOSE_TIMEOUT) {
             // One that stays is harmless beside an empty log.
-            drop(pairing::forget(lock.store()));
+            drop(pairing::forget(held.lock.store()));
         } else {
             tracing::warn!("the store's log cannot be emptied, so its -wal file must be kept with it");
         }
@@ -228,7 +249,7 @@ impl Connection for Session {
     }
 
     fn clear(&mut self) -> Result<()> {
-        if self.lock.is_some() {
+        if self.held.is_some() {
             return Err(super::sql::not_in_memory());
         }
         self.begin()?;
@@ -243,14 +264,7 @@ impl Connection for Session {
     }
 
     fn tidy(&mut self) -> bool {
-        let checkpoint = |sql| {
-            let pages = |row: &rusqlite::Row| Ok((row.get::<_, i64>(1)?, row.get::<_, i64>(2)?));
-            self.connection.prepare_cached(sql)?.query_row([], pages)
-        };
-        // One that fails is tried again after the next commit, which has to find out for itself what is wrong.
-        let is_due = |(logged, copied)| logged >= CHECKPOINT_PAGES && copied < logged;
-        checkpoint("PRAGMA wal_checkpoint(NOOP)").is_ok_and(is_due)
-            && checkpoint("PRAGMA wal_checkpoint(PASSIVE)").is_ok()
+        self.checkpointer.as_ref().is_some_and(|checkpointer| checkpointer.after_commit(&self.connection))
     }
 
     fn purge(&mut self) -> bool {
@@ -258,10 +272,10 @@ impl Connection for Session {
     }
 
     fn stamp(&mut self) -> Result<()> {
-        let Some(lock) = &self.lock else { return Ok(()) };
+        let Some(held) = &self.held else { return Ok(()) };
         let stamp = rand::random_range(1..1 << 30);
         self.connection.pragma_update(None, "schema_version", stamp)?;
-        if self.empty_the_wal(BUSY_TIMEOUT) { pairing::remember(lock.store(), stamp) } else { Ok(()) }
+        if self.empty_the_wal(BUSY_TIMEOUT) { pairing::remember(held.lock.store(), stamp) } else { Ok(()) }
     }
 
     fn execute(&mut self, _: Table, sql: &'static str, parameters: &[Cell]) -> Result<u64> {

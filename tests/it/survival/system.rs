@@ -59,6 +59,27 @@ fn the_log_is_synced_before_an_event_is_acknowledged_and_before_each_call() {
     }
 }
 
+#[test]
+fn a_failed_sync_of_the_stores_file_ends_the_daemon_and_loses_nothing() {
+    let (site, _backend) = set_up(CONFIG);
+    site.ok(&["apply", "config", "--yes"]);
+    let (token, store) = (site.ok(&["token", "create", "owner"]), site.path(STORE).display().to_string());
+    // Copying is slowed, so that commits come meanwhile and SQLite leaves the sync to the daemon.
+    let faults = ["-e", "inject=fdatasync:error=EIO", "-e", "inject=pwrite64:delay_enter=1000"];
+    let arguments = [&["-f", "-o", "trace", "-P", &store], &faults[..], &[BINARY], &SERVE[..]].concat();
+    let mut daemon = Daemon::spawn(&site, site.program("strace", &arguments), &[]);
+    let pid = site.read("trace").split_whitespace().next().unwrap().parse().unwrap();
+    let _traced = Traced(Pid::from_raw(pid).unwrap());
+    let start = || daemon.request(Method::POST, "/workflows/default/heavy/runs").bearer_auth(token.trim());
+    let answers = (0..12).map_while(|_| start().body(string_of(MIB)).send().ok());
+    let accepted = answers.inspect(|answer| assert_eq!(answer.status(), 202)).count();
+    assert_ne!(daemon.exit_code(), Some(0));
+    assert_has(daemon.log(), "cannot sync the store's file");
+
+    site.serve().stop();
+    assert!(accepted > 0 && count(&open_intact(&site, STORE), "runs") >= accepted);
+}
+
 const TIMED: &str = r#"
 workflows:
   wait: { steps: [{ name: a, type: wait, seconds: 1h }] }
