@@ -100,10 +100,7 @@ fn a_short_payload_is_not_stored_again_for_the_call_that_sends_it() {
     let daemon = site.serve();
     run(&daemon, "w", json!({"text": "the input of the run"}), "completed");
     daemon.stop();
-    let store = rusqlite::Connection::open(site.path(".hookwright/state.db")).unwrap();
-    let counts =
-        store.query_row("SELECT count(*), count(body) FROM attempts", [], |row| Ok((row.get(0)?, row.get(1)?)));
-    assert_eq!(counts, Ok((2, 0)));
+    assert_eq!((site.count("attempts"), site.count("attempts WHERE body IS NOT NULL")), (2, 0));
 }
 
 #[test]

@@ -35,16 +35,21 @@ impl Drop for Traced {
     }
 }
 
+/// Serves under `strace`, which writes to the file `trace`.
+fn serve_traced<'a>(site: &'a Site, options: &[&str]) -> (Daemon<'a>, Traced) {
+    let arguments = [&["-f", "-o", "trace"], options, &[BINARY], &SERVE[..]].concat();
+    let daemon = Daemon::spawn(site, site.program("strace", &arguments), &[]);
+    let pid = site.read("trace").split_whitespace().next().unwrap().parse().unwrap();
+    (daemon, Traced(Pid::from_raw(pid).unwrap()))
+}
+
 #[test]
 fn the_log_is_synced_before_an_event_is_acknowledged_and_before_each_call() {
     let (site, backend) = set_up(CONFIG);
     // A traced daemon can be too slow to finish its first sync before it serves.
     site.ok(&["apply", "config", "--yes"]);
     let calls = "trace=fsync,fdatasync,read,recvfrom,write,writev,sendto";
-    let arguments = [&["-f", "-y", "-o", "trace", "-e", calls, BINARY], &SERVE[..]].concat();
-    let daemon = Daemon::spawn(&site, site.program("strace", &arguments), &[]);
-    let pid = site.read("trace").split_whitespace().next().unwrap().parse().unwrap();
-    let _traced = Traced(Pid::from_raw(pid).unwrap());
+    let (daemon, _traced) = serve_traced(&site, &["-y", "-e", calls]);
     let held = backend.hold("/a");
     Answer::to(daemon.request(Method::POST, "/events/app/go").body("{}")).expect(202);
     held.open();
@@ -65,11 +70,8 @@ fn a_failed_sync_of_the_stores_file_ends_the_daemon_and_loses_nothing() {
     site.ok(&["apply", "config", "--yes"]);
     let (token, store) = (site.ok(&["token", "create", "owner"]), site.path(STORE).display().to_string());
     // Copying is slowed, so that commits come meanwhile and SQLite leaves the sync to the daemon.
-    let faults = ["-e", "inject=fdatasync:error=EIO", "-e", "inject=pwrite64:delay_enter=1000"];
-    let arguments = [&["-f", "-o", "trace", "-P", &store], &faults[..], &[BINARY], &SERVE[..]].concat();
-    let mut daemon = Daemon::spawn(&site, site.program("strace", &arguments), &[]);
-    let pid = site.read("trace").split_whitespace().next().unwrap().parse().unwrap();
-    let _traced = Traced(Pid::from_raw(pid).unwrap());
+    let faults = ["-P", &store, "-e", "inject=fdatasync:error=EIO", "-e", "inject=pwrite64:delay_enter=1000"];
+    let (mut daemon, _traced) = serve_traced(&site, &faults);
     let start = || daemon.request(Method::POST, "/workflows/default/heavy/runs").bearer_auth(token.trim());
     let answers = (0..12).map_while(|_| start().body(string_of(MIB)).send().ok());
     let accepted = answers.inspect(|answer| assert_eq!(answer.status(), 202)).count();
