@@ -9,7 +9,7 @@ use super::Table;
 use super::sql::{Text, Tx, cells, unreadable};
 use crate::base::{Document, Error, ErrorKind, Id, Json, Result, even_null};
 
-/// A shorter document stands where it is used.
+/// A shorter document stands where it is used. Sharing those too would save some space, but cost throughput.
 pub(super) const LONGEST_INLINE: usize = 512;
 /// A shorter redacted copy is stored again rather than looked for.
 const SHORTEST_COPY_LOOKED_UP: usize = 8 << 10;
