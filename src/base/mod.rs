@@ -20,7 +20,7 @@ pub use json::{Document, Json, JsonType, Node, any_value, from_json, mask_key};
 pub(crate) use macros::{inline_schema, string_form, words};
 pub use shown::{count, is_deceptive, shortened, unmasked};
 pub use suggest::{nearest, suggestion, unknown};
-pub use threads::{STACK_BYTES, side_by_side};
+pub use threads::{STACK_BYTES, side_by_side, spawn};
 pub use time::{Duration, EPOCH, Time};
 
 /// For an optional field, in which `null` differs from leaving it out.

@@ -10,7 +10,7 @@ use axum::extract::Request;
 use axum::middleware::{Next, from_fn};
 use tokio::sync::oneshot;
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, spawn};
 use crate::model::TreeName;
 use crate::ops::Service;
 use crate::store::{Cluster, Membership, Signal};
@@ -27,7 +27,7 @@ impl Replica {
     pub fn start(service: &Arc<Service>, membership: Membership) -> Result<Self> {
         let is_ending = Arc::<AtomicBool>::default();
         let (service, ends) = (service.clone(), is_ending.clone());
-        let thread = crate::runtime::spawn("lease", move || take_part(&service, membership, &ends))?;
+        let thread = spawn("lease", move || take_part(&service, membership, &ends))?;
         Ok(Self { is_ending, thread })
     }
 
@@ -75,7 +75,7 @@ fn sync_for(service: &Service, tree: Option<TreeName>, ticket: Option<u64>) {
     let (Some(syncing), Some(cluster)) = (&service.syncing, service.store.cluster().cloned()) else { return };
     if let (Ok(requested), Some(ticket)) = (syncing.request(tree), ticket) {
         // Whoever asked gives up by itself if no answer comes.
-        drop(crate::runtime::spawn("answer", move || {
+        drop(spawn("answer", move || {
             drop(requested.wait());
             drop(cluster.answer_sync(ticket));
         }));
@@ -86,7 +86,7 @@ fn sync_for(service: &Service, tree: Option<TreeName>, ticket: Option<u64>) {
 /// or a revocation binds everywhere at once. The requests that wait together share one query.
 pub fn keeping_up(router: Router, service: Arc<Service>, cluster: Arc<Cluster>) -> Result<Router> {
     let (ask, asked) = mpsc::channel::<oneshot::Sender<Result<()>>>();
-    crate::runtime::spawn("probe", move || {
+    spawn("probe", move || {
         while let Ok(first) = asked.recv() {
             let waiting: Vec<_> = [first].into_iter().chain(asked.try_iter()).collect();
             let caught_up = catch_up(&service, &cluster);

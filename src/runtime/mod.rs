@@ -61,17 +61,11 @@ pub use workers::Workers;
 pub use writer::Writer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::thread::JoinHandle;
 
-use crate::base::{Error, Result, STACK_BYTES, Time};
+use crate::base::{Error, Result, Time};
 
 pub fn now() -> Time {
     jiff::Timestamp::now().into()
-}
-
-pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    let spawned = std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(run);
-    spawned.map_err(|error| Error::internal(format!("cannot start a thread: {error}")))
 }
 
 pub fn without_panics<T>(action: impl FnOnce() -> Result<T>) -> Result<T> {

@@ -12,7 +12,7 @@ use tokio::sync::{oneshot, watch};
 use super::dialer::Dialer;
 use super::metrics::Note;
 use super::{Call, Core, End, Job, Metrics, Snapshot, Work, Workers, log, now, shutting_down};
-use crate::base::{ErrorKind, Result};
+use crate::base::{ErrorKind, Result, spawn};
 use crate::calls::Network;
 use crate::store::Owner;
 
@@ -82,7 +82,7 @@ impl Writer {
             runtime,
             metrics,
         };
-        super::spawn("writer", || thread.run(messages)).map(|_| writer)
+        spawn("writer", || thread.run(messages)).map(|_| writer)
     }
 
     /// Runs `operation` in the next transaction. It may be run more than once, and only the last time counts.

@@ -12,10 +12,10 @@ use super::fetch::{Fetched, Look, Origin};
 use super::outcome::{Halt, Synced};
 use super::syncer::{Syncer, Turn};
 use super::syncing::{Syncing, Waiter};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, spawn};
 use crate::model::{SyncOutcome, TreeName};
 use crate::ops::Service;
-use crate::runtime::{spawn, without_panics};
+use crate::runtime::without_panics;
 use crate::tree::Place;
 use crate::tree::watch::Watch;
 

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::scheduler::Wake;
-use crate::base::{Error, Result, Time};
+use crate::base::{Error, Result, Time, spawn};
 use crate::model::{Limits, TreeName};
-use crate::runtime::{now, spawn};
+use crate::runtime::now;
 use crate::tree::git::Mirror;
 use crate::tree::{Address, Place, Reader, SourceError};
 

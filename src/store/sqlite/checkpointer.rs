@@ -10,7 +10,7 @@ use std::thread::JoinHandle;
 use parking_lot::{Mutex, MutexGuard};
 use rusqlite::Connection;
 
-use crate::base::{Error, Result};
+use crate::base::{Result, spawn};
 
 /// The log starts over once it has this many pages.
 const LOG_PAGES: i64 = 4000;
@@ -48,9 +48,7 @@ impl Checkpointer {
                 }
             }
         };
-        let thread = std::thread::Builder::new().name("checkpointer".into()).spawn(run);
-        let thread = thread.map_err(|error| Error::internal(format!("cannot start a thread: {error}")))?;
-        Ok(Self { connection, thread: Some((wake, thread)) })
+        Ok(Self { connection, thread: Some((wake, spawn("checkpointer", run)?)) })
     }
 
     /// Returns whether that has held up the writer. What fails is tried again after the next commit.
